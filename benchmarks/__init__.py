@@ -1,0 +1,1 @@
+"""Tickfence timed beside its rivals. Run `python -m benchmarks --help` from the repository root."""

@@ -1,0 +1,1 @@
+"""The models that only the benchmarks need, written with the public API alone."""

@@ -1,0 +1,1 @@
+"""The same workloads written without Tickfence. Nothing in this package imports it."""
