@@ -1,0 +1,1 @@
+"""What lies in shared memory, and the kernels that keep it in shape."""

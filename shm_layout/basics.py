@@ -1,0 +1,97 @@
+"""Small kernels that everything uses: bit loops, mixing, logs and private buffers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .native import F32x4, Ptr, Struct, Vec, f32, inline, kernel, struct, u8
+from .native.ops import atomic_add, bits, call_c, field, front_order, lowest_bit, permute, popcount, splat, store, view
+from .structs import Log
+
+INF = float("inf")
+F32_MAX = 3.4028234663852886e38
+GOLDEN = 0x9E3779B97F4A7C15
+
+
+@inline
+def set_bits(mask: int) -> Iterator[int]:
+    while mask:
+        yield lowest_bit(mask)
+        mask &= mask - 1
+
+
+@inline
+def low_bits(count: int) -> int:
+    """A mask of the first `count` slots, for a positive count of any size."""
+    return -1 >> (64 - min(count, 64))
+
+
+@inline
+def mix(value: Vec) -> Vec:
+    """A bijection that scrambles 64 bits, with the constants of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    once = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9
+    twice = (once ^ (once >> 27)) * 0x94D049BB133111EB
+    return twice ^ (twice >> 31)
+
+
+@inline
+def point(value: float) -> F32x4:
+    return splat(value, f32, 4)
+
+
+@inline
+def every(lanes: Vec) -> bool:
+    return bits(~lanes) == 0
+
+
+@inline
+def is_finite(value: Vec) -> Vec:
+    return abs(value) <= F32_MAX
+
+
+@inline
+def append_chosen(to: Any, eight: Vec, byte: int) -> int:
+    """Store the lanes whose bits are set, and return how many. It may write all eight places."""
+    store(to, permute(eight, front_order(byte)))
+    return popcount(byte)
+
+
+@inline
+def entry_of(log: Log, index: int, kind: Any) -> Any:
+    return view(log.data + index * log.stride, kind)[0]
+
+
+@inline
+def claim_entries(log: Log, count: int) -> int:
+    """The index of the first of `count` new entries, or -1 if the log is too small."""
+    first = atomic_add(field(log, "count"), count)
+    return first if first + count <= log.capacity else -1
+
+
+@struct
+class Buffer(Struct):
+    """Bytes that belong to one process."""
+
+    data: Ptr[u8]
+    size: int
+
+
+@kernel
+def _enlarge(buffer: Buffer, size: int) -> None:
+    buffer.size = 2 * size
+    buffer.data = view(call_c("realloc", int, buffer.data, buffer.size), u8)
+    if not buffer.data:
+        call_c("abort", None)
+
+
+@inline
+def room_for(buffer: Buffer, size: int, kind: Any) -> Any:
+    """The buffer as an array of `kind`, with at least `size` bytes and its contents kept."""
+    if size > buffer.size:
+        _enlarge(buffer, size)
+    return view(buffer.data, kind)
+
+
+@inline
+def free_buffer(buffer: Buffer) -> None:
+    call_c("free", None, buffer.data)
+    buffer.data, buffer.size = view(0, u8), 0

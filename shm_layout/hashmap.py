@@ -1,0 +1,57 @@
+"""Linear probing with backward-shift deletion, so churn leaves no tombstones. An entry holds its key plus one."""
+
+from .basics import GOLDEN
+from .native import Ptr, inline, kernel
+from .structs import NONE, Map
+
+
+@inline
+def _home(table: Map, key: int) -> int:
+    """Four keys in a row share a cache line."""
+    return key if table.direct else ((key >> 2) * GOLDEN >> table.shift) & -4 | key & 3
+
+
+@inline
+def _place_of(table: Map, key: int) -> int:
+    """Where the key is, or else the empty place where it would go."""
+    place = _home(table, key)
+    while table.entries[place].key != key + 1 and table.entries[place].key:
+        place = (place + 1) & (table.capacity - 1)
+    return place
+
+
+@inline
+def lookup(table: Map, key: int) -> int:
+    entry = table.entries[_place_of(table, key)]
+    return entry.value if entry.key else NONE
+
+
+@kernel
+def put(table: Map, key: int, value: int) -> None:
+    entry = table.entries[_place_of(table, key)]
+    entry.key, entry.value = key + 1, value
+
+
+@kernel
+def erase(table: Map, key: int) -> None:
+    mask = table.capacity - 1
+    hole = _place_of(table, key)
+    place = (hole + 1) & mask
+    while not table.direct and table.entries[place].key:
+        if (place - _home(table, table.entries[place].key - 1)) & mask >= (place - hole) & mask:
+            table.entries[hole] = table.entries[place]
+            hole = place
+        place = (place + 1) & mask
+    table.entries[hole].key = 0
+
+
+@kernel
+def put_all(table: Map, keys: Ptr[int], values: Ptr[int], count: int) -> None:
+    for index in range(count):
+        put(table, keys[index], values[index])
+
+
+@kernel
+def lookup_all(table: Map, keys: Ptr[int], values: Ptr[int], count: int) -> None:
+    for index in range(count):
+        values[index] = lookup(table, keys[index])

@@ -1,0 +1,76 @@
+"""Call kernels from Python. Each is compiled, or read from the cache, when it is first called."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from . import machine
+from .cache import cached
+from .kinds import F, Pointer, f32, is_struct
+from .translate import Routine, Unit
+
+ENTRY = "entry"
+_CTYPES = {None: None, float: ctypes.c_double, f32: ctypes.c_float}
+_LOCK = threading.RLock()
+
+
+def address(value: Any) -> Any:
+    """The address of a struct or an array's data; an address stays as it is."""
+    if isinstance(value, np.ndarray):
+        return value.ctypes.data
+    return value if isinstance(value, int) else ctypes.addressof(value)
+
+
+class Kernel(Routine):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._fixed = [index for index, kind in enumerate(self.kinds) if kind is None]
+        self._passed = [
+            (index, isinstance(kind, Pointer) or is_struct(kind))
+            for index, kind in enumerate(self.kinds)
+            if kind is not None
+        ]
+        self._loaded: dict[tuple[Any, ...], tuple[machine.Image, Any]] = {}
+
+    def code(self, *constants: Any) -> bytes:
+        """Object code that exports this kernel as `ENTRY`."""
+
+        def make() -> bytes:
+            unit = Unit()
+            unit.instance(self, constants, export=ENTRY)
+            return machine.emit(machine.parse(str(unit.module)))
+
+        return cached(f"{self!r}{constants!r}", make)
+
+    def loaded(self, *constants: Any) -> Any:
+        """The kernel as a ctypes function of its other arguments."""
+        if constants not in self._loaded:
+            with _LOCK:
+                image = machine.Image(self.code(*constants))
+                kinds = [self.returns, *(self.kinds[index] for index, _ in self._passed)]
+                prototype = ctypes.CFUNCTYPE(*(_CTYPES.get(kind, ctypes.c_int64) for kind in kinds))
+                self._loaded.setdefault(constants, (image, prototype(image.address(ENTRY))))
+        return self._loaded[constants][1]
+
+    def __call__(self, *args: Any) -> Any:
+        function = self.loaded(*[args[index] for index in self._fixed])
+        result = function(*[address(args[index]) if pointer else args[index] for index, pointer in self._passed])
+        return bool(result & 1) if self.returns is bool else result
+
+
+def kernel(function: F) -> F:
+    """The decorator of every function in the engine that is not `inline`."""
+    return cast(F, Kernel(function))
+
+
+def code_of(function: Any, *constants: Any) -> bytes:
+    return function.code(*constants)
+
+
+def preload(*functions: Any) -> None:
+    """Compile kernels now, so that their first call is not timed with it."""
+    for function in functions:
+        function.loaded()

@@ -1,0 +1,306 @@
+"""The operations that kernels have beyond Python's: vectors, bits, atomics, memory and C calls.
+
+Each takes the emitter first; a kernel calls it without. Vectors may have any width, and LLVM
+lowers them to what the host has.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from llvmlite import ir
+
+from .emitter import Emitter, element_of, is_float, shaped_like, type_of
+from .kinds import (
+    ADDRESS,
+    F32,
+    F64,
+    I1,
+    I8,
+    I32,
+    I64,
+    SCALARS,
+    Packed,
+    Pointer,
+    Ref,
+    f32,
+    is_struct,
+    kind_of,
+    register_type,
+    size_of,
+)
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Op:
+    emit: Callable[..., Any]
+
+
+def op(emit: Callable[Concatenate[Emitter, P], R]) -> Callable[P, R]:
+    return cast(Callable[P, R], Op(emit))
+
+
+def _variable(e: Emitter, value: Any) -> Any:
+    return e.convert(value, type_of(value))
+
+
+def _extreme(symbol: str, e: Emitter, *values: Any) -> Any:
+    """As x86 does it: the later value wins a tie, and wins when either is NaN."""
+    items = values[0] if len(values) == 1 else values
+    return functools.reduce(lambda a, b: e.select(e.compare(symbol, a, b), a, b), items)
+
+
+def _absolute(e: Emitter, value: Any) -> Any:
+    return e.intrinsic("fabs", value) if is_float(value.type) else e.intrinsic("abs", value, I1(0))
+
+
+def _caster(element: Any) -> Callable[[Emitter, Any], Any]:
+    return lambda e, value: e.convert(e.number(value), shaped_like(type_of(e.number(value)), element))
+
+
+BUILTINS: dict[Any, Callable[..., Any]] = {
+    min: functools.partial(_extreme, "<"),
+    max: functools.partial(_extreme, ">"),
+    abs: _absolute,
+    sum: lambda e, items: functools.reduce(functools.partial(e.binary, "+"), items),
+    all: lambda e, items: functools.reduce(functools.partial(e.binary, "&"), items),
+    any: lambda e, items: functools.reduce(functools.partial(e.binary, "|"), items),
+    int: _caster(I64),
+    float: _caster(F64),
+    f32: _caster(F32),
+    bool: _caster(I1),
+}
+
+
+# Numbers, and vectors of them
+
+
+def _rounding(name: str) -> Callable[[Any], Any]:
+    return op(lambda e, value: e.intrinsic(name, value))
+
+
+floor, ceil, rint, sqrt = (_rounding(name) for name in ("floor", "ceil", "rint", "sqrt"))
+
+
+@op
+def select(e: Emitter, condition: Any, yes: Any, no: Any) -> Any:
+    return e.select(condition, yes, no)
+
+
+@op
+def convert(e: Emitter, value: Any, kind: Any) -> Any:
+    """The value of each lane as another kind of number."""
+    return e.convert(value, shaped_like(type_of(value), SCALARS[kind].stored))
+
+
+@op
+def reinterpret(e: Emitter, value: Any, kind: Any) -> Any:
+    """The bits of each lane as another kind of number of the same size."""
+    return e.builder.bitcast(_variable(e, value), shaped_like(type_of(value), SCALARS[kind].stored))
+
+
+@op
+def popcount(e: Emitter, mask: Any) -> int:
+    return e.intrinsic("ctpop", _variable(e, mask))
+
+
+@op
+def lowest_bit(e: Emitter, mask: Any) -> int:
+    """The index of the lowest set bit; 64 for none."""
+    return e.intrinsic("cttz", _variable(e, mask), I1(0))
+
+
+@op
+def bit_length(e: Emitter, mask: Any) -> int:
+    return e.binary("-", 64, e.intrinsic("ctlz", _variable(e, mask), I1(0)))
+
+
+# Vectors
+
+
+@op
+def splat(e: Emitter, value: Any, kind: Any, count: int) -> Any:
+    return e.convert(value, register_type(Packed(kind, count)))
+
+
+@op
+def pack(e: Emitter, items: Any, kind: Any, count: int = 4) -> Any:
+    """A vector of `items`, padded with zeros."""
+    vector = register_type(Packed(kind, count))(None)
+    for lane, item in enumerate(items):
+        vector = e.builder.insert_element(vector, e.convert(item, SCALARS[kind].stored), I32(lane))
+    return vector
+
+
+@op
+def iota(e: Emitter, count: int) -> Any:
+    return ir.VectorType(I32, count)([I32(lane) for lane in range(count)])
+
+
+@op
+def bits(e: Emitter, lanes: Any) -> int:
+    """One bit per lane of a comparison."""
+    return e.convert(e.builder.bitcast(lanes, ir.IntType(lanes.type.count)), I64, signed=False)
+
+
+@op
+def lanes_of(e: Emitter, mask: Any, count: int) -> Any:
+    """The inverse of `bits`, for the low `count` bits."""
+    return e.builder.bitcast(e.convert(mask, ir.IntType(count)), ir.VectorType(I1, count))
+
+
+def _fold(e: Emitter, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Halve and combine until one lane is left: a fixed order, so a float sum is the same on any host."""
+    while (half := vector.type.count // 2) >= 1:
+        parts = [ir.VectorType(I32, half)([I32(start + lane) for lane in range(half)]) for start in (0, half)]
+        vector = combine(*(e.builder.shuffle_vector(vector, vector, part) for part in parts))
+    lane = e.builder.extract_element(vector, I32(0))
+    return lane if is_float(lane.type) else e.convert(lane, I64)
+
+
+@op
+def least(e: Emitter, vector: Any) -> Any:
+    return _fold(e, vector, functools.partial(_extreme, "<", e))
+
+
+@op
+def greatest(e: Emitter, vector: Any) -> Any:
+    return _fold(e, vector, functools.partial(_extreme, ">", e))
+
+
+@op
+def total(e: Emitter, vector: Any) -> Any:
+    return _fold(e, vector, functools.partial(e.binary, "+"))
+
+
+@op
+def permute(e: Emitter, vector: Any, order: Any) -> Any:
+    """`vector[order]`. LLVM knows this pattern as one variable shuffle."""
+    result = vector.type(ir.Undefined)
+    for lane in range(order.type.count):
+        item = e.builder.extract_element(vector, e.builder.extract_element(order, I32(lane)))
+        result = e.builder.insert_element(result, item, I32(lane))
+    return result
+
+
+@op
+def front_order(e: Emitter, byte: Any) -> Any:
+    """The order for `permute` that brings the lanes whose bits are set in `byte` to the front of eight."""
+    table = e.module.globals.get("front_order")
+    if table is None:
+        rows = [[lane for lane in range(8) if mask >> lane & 1] for mask in range(256)]
+        data = bytearray(lane for row in rows for lane in row + [0] * (8 - len(row)))
+        table = ir.GlobalVariable(e.module, ir.ArrayType(I8, len(data)), "front_order")
+        table.initializer, table.global_constant, table.linkage = table.value_type(data), True, "internal"
+        table.type = ADDRESS
+    return e.convert(e.builder.load(e.offset(table, byte, 8), typ=ir.VectorType(I8, 8), align=1), ir.VectorType(I32, 8))
+
+
+# Memory
+
+
+@op
+def load(e: Emitter, pointer: Any, count: int) -> Any:
+    return e.load(pointer.address, Packed(pointer.kind.target, count))
+
+
+@op
+def store(e: Emitter, pointer: Any, vector: Any) -> None:
+    e.store(pointer.address, Packed(pointer.kind.target, vector.type.count), vector)
+
+
+@op
+def view(e: Emitter, address: Any, kind: Any) -> Any:
+    """An address, a pointer or a struct as a pointer to `kind`."""
+    return Ref(e.assignable(address, ADDRESS), Pointer(kind_of(kind)))
+
+
+def _referring(address: Any, kind: Any, count: int | None) -> Ref:
+    return Ref(address, kind if count is None and is_struct(kind) else Pointer(kind_of(kind)))
+
+
+@op
+def stack(e: Emitter, kind: Any, count: int | None = None) -> Any:
+    """A struct, or an array of `count`, on the stack and not cleared."""
+    return _referring(e.reserve(ir.ArrayType(I8, size_of(kind_of(kind)) * (count or 1)), align=32), kind, count)
+
+
+@op
+def static(e: Emitter, name: Any, kind: Any, count: int | None = None) -> Any:
+    """A struct or an array that starts at zero, one per `name` in each loaded copy of the code."""
+    symbol = "static." + (".".join(map(str, name)) if isinstance(name, tuple) else name)
+    variable = e.module.globals.get(symbol)
+    if variable is None:
+        variable = ir.GlobalVariable(e.module, ir.ArrayType(I8, size_of(kind_of(kind)) * (count or 1)), symbol)
+        variable.initializer, variable.linkage, variable.align = variable.value_type(None), "linkonce_odr", 64
+        variable.type = ADDRESS
+    return _referring(variable, kind, count)
+
+
+@op
+def field(e: Emitter, record: Any, name: str) -> Any:
+    """A pointer to one field of a struct."""
+    return Ref(e.offset(record.address, getattr(record.kind, name).offset), Pointer(record.kind._kinds_[name]))
+
+
+@op
+def copy_bytes(e: Emitter, to: Any, source: Any, size: Any) -> None:
+    arguments = e.assignable(to, ADDRESS), e.assignable(source, ADDRESS), e.convert(size, I64), I1(0)
+    e.call("llvm.memcpy.p0.p0.i64", ir.VoidType(), *arguments)
+
+
+@op
+def zero_bytes(e: Emitter, to: Any, size: Any) -> None:
+    e.call("llvm.memset.p0.i64", ir.VoidType(), e.assignable(to, ADDRESS), I8(0), e.convert(size, I64), I1(0))
+
+
+@op
+def prefetch(e: Emitter, pointer: Any) -> None:
+    e.call("llvm.prefetch.p0", ir.VoidType(), pointer.address, I32(0), I32(3), I32(1))
+
+
+# Between processes
+
+
+@op
+def atomic_add(e: Emitter, pointer: Any, amount: Any) -> int:
+    """Add, with a full barrier, and return the value before."""
+    element = SCALARS[pointer.kind.target].stored
+    address = e.builder.bitcast(pointer.address, ir.PointerType(element))
+    return e.convert(e.builder.atomic_rmw("add", address, e.convert(amount, element), "seq_cst"), I64)
+
+
+@op
+def atomic_load(e: Emitter, pointer: Any) -> int:
+    kind = pointer.kind.target
+    return e.convert(e.builder.load_atomic(pointer.address, "seq_cst", size_of(kind), typ=SCALARS[kind].stored), I64)
+
+
+# Calls
+
+
+def _passed(e: Emitter, args: tuple[Any, ...]) -> list[Any]:
+    return [_variable(e, e.number(arg)) for arg in args]
+
+
+@op
+def call_c(e: Emitter, name: str, returns: Any, *args: Any) -> Any:
+    """Call a function by its symbol, passing pointers as integers."""
+    return e.call(name, ir.VoidType() if returns is None else register_type(returns), *_passed(e, args))
+
+
+@op
+def call_address(e: Emitter, address: Any, *args: Any) -> int:
+    """Call a function that takes and returns integers."""
+    signature = ir.FunctionType(I64, [I64] * len(args))
+    return e.builder.call(e.builder.inttoptr(address, ir.PointerType(signature)), _passed(e, args))
+
+
+@op
+def is_single(e: Emitter, value: Any) -> bool:
+    """Decided when compiling, so that one kernel serves float32 and float64."""
+    return element_of(type_of(value)) == F32

@@ -1,0 +1,1 @@
+"""The spatial index: the sparse grid and the per-cell R-Tree."""

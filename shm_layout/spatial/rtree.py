@@ -1,0 +1,235 @@
+"""An R-Tree over the clusters of one crowded cell.
+
+Leaves hold fat boxes, so a cluster that moves a little changes nothing. Every leaf is at height 0
+and a full node splits in half, so no order of inserts can make the tree lopsided.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..basics import INF, point
+from ..native import F32x4, i32, inline, kernel
+from ..native.ops import bits, greatest, lowest_bit, stack, total, view
+from ..sorting import group_start, set_item, split_into_groups, tag_of
+from ..structs import FANOUT, NONE, Cell, Cluster, Node, Table
+from .cells import clusters_of
+
+_BULK_FILL = 6
+_DEEPEST = 32
+
+
+def nodes_for(clusters: int) -> int:
+    """The nodes that a table keeps room for. The limits in `build` and `insert` stay within it."""
+    return 2 * clusters + 2 * _DEEPEST
+
+
+@inline
+def _has_room(table: Table, nodes: int) -> bool:
+    """It looks at the clusters in use and not at the capacity, so that history cannot change the answer."""
+    return table.node_pool.used + nodes <= 2 * table.cluster_pool.used + 2 * _DEEPEST
+
+
+@inline
+def _new_node(table: Table, cell: Cell, height: int) -> int:
+    pool = table.node_pool
+    index = pool.free
+    if index == NONE:
+        index = pool.top
+        pool.top += 1
+    else:
+        pool.free = table.nodes[index].parent
+    pool.used += 1
+    cell.nodes += 1
+    node = table.nodes[index]
+    node.count, node.height, node.parent = 0, height, NONE
+    return index
+
+
+@inline
+def _free_node(table: Table, cell: Cell, index: int) -> None:
+    table.nodes[index].parent, table.node_pool.free = table.node_pool.free, index
+    table.node_pool.used -= 1
+    cell.nodes -= 1
+
+
+@inline
+def _place_in(node: Node, child: int) -> int:
+    place = 0
+    while node.children[place] != child:
+        place += 1
+    return place
+
+
+@inline
+def _cover(node: Node) -> tuple[F32x4, F32x4]:
+    lo, hi = point(INF), point(-INF)
+    for place in range(node.count):
+        lo, hi = min(lo, node.lo[place]), max(hi, node.hi[place])
+    return lo, hi
+
+
+@kernel
+def _adopt(table: Table, index: int, child: int, lo: F32x4, hi: F32x4) -> None:
+    node = table.nodes[index]
+    node.lo[node.count], node.hi[node.count], node.children[node.count] = lo, hi, child
+    node.count += 1
+    if node.height:
+        table.nodes[child].parent = index
+    else:
+        table.links[child].node = index
+
+
+@inline
+def _drop(node: Node, place: int) -> None:
+    node.count -= 1
+    last = node.count
+    node.lo[place], node.hi[place], node.children[place] = node.lo[last], node.hi[last], node.children[last]
+
+
+@kernel
+def _refit_above(table: Table, index: int) -> None:
+    while table.nodes[index].parent != NONE:
+        parent = table.nodes[table.nodes[index].parent]
+        place = _place_in(parent, index)
+        parent.lo[place], parent.hi[place] = _cover(table.nodes[index])
+        index = table.nodes[index].parent
+
+
+@inline
+def _fat_box(table: Table, header: Cluster) -> tuple[F32x4, F32x4]:
+    return header.lo - header.pad - table.tuning.margin, header.hi + header.pad + table.tuning.margin
+
+
+@inline
+def overshoot(table: Table, cluster: int) -> float:
+    """How far a cluster reaches out of its fat box; 0 while it is inside."""
+    header, node = table.clusters[cluster], table.nodes[table.links[cluster].node]
+    place = _place_in(node, cluster)
+    return greatest(max(node.lo[place] - (header.lo - header.pad), header.hi + header.pad - node.hi[place], 0.0))
+
+
+@kernel
+def _free_below(table: Table, cell: Cell, index: int) -> None:
+    node = table.nodes[index]
+    for place in range(node.count):
+        if node.height:
+            _free_below(table, cell, node.children[place])
+        else:
+            table.links[node.children[place]].node = NONE
+    _free_node(table, cell, index)
+
+
+@kernel
+def demote(table: Table, cell: Cell) -> None:
+    _free_below(table, cell, cell.root)
+    cell.root = NONE
+    table.promoted -= 1
+
+
+@kernel
+def build(table: Table, cell: Cell) -> None:
+    """Bulk load: split the boxes' centres into compact groups, make each a node, and go up a level."""
+    if not _has_room(table, cell.clusters):
+        return
+    items, count, height = view(table.scratch, F32x4), 0, 0
+    for cluster, header in clusters_of(table, cell):
+        set_item(items, count, header.lo * 0.5 + header.hi * 0.5, cluster)
+        count += 1
+    while count > 1 or height == 0:
+        groups = 1 if count <= FANOUT else (count + _BULK_FILL - 1) // _BULK_FILL
+        split_into_groups(items, count, groups)
+        for group in range(groups):
+            index = _new_node(table, cell, height)
+            for item in range(group_start(count, groups, group), group_start(count, groups, group + 1)):
+                child = tag_of(items, item)
+                lo, hi = _cover(table.nodes[child]) if height else _fat_box(table, table.clusters[child])
+                _adopt(table, index, child, lo, hi)
+            low, high = _cover(table.nodes[index])
+            set_item(items, group, low * 0.25 + high * 0.25, index)
+        count, height = groups, height + 1
+    cell.root = tag_of(items, 0)
+    table.promoted += 1
+
+
+@kernel
+def remove(table: Table, cell: Cell, cluster: int) -> None:
+    """Take a cluster out of its leaf. The last one takes the tree with it."""
+    index, child = table.links[cluster].node, cluster
+    table.links[cluster].node = NONE
+    while table.nodes[index].count == 1:
+        index, child = table.nodes[index].parent, index
+        _free_node(table, cell, child)
+        if index == NONE:
+            cell.root = NONE
+            table.promoted -= 1
+            return
+    _drop(table.nodes[index], _place_in(table.nodes[index], child))
+    _refit_above(table, index)
+
+
+@kernel
+def _split(table: Table, cell: Cell, index: int) -> None:
+    """Give the upper half of a full node, along its longest side, to a new sibling. Its parent has room."""
+    node = table.nodes[index]
+    if node.parent == NONE:
+        cell.root = _new_node(table, cell, node.height + 1)
+        _adopt(table, cell.root, index, *_cover(node))
+    lo, hi = _cover(node)
+    axis = lowest_bit(bits(hi - lo == greatest(hi - lo)) | 4)
+    sibling = _new_node(table, cell, node.height)
+    while node.count > FANOUT // 2:
+        far = 0
+        for place in range(1, node.count):
+            if (node.lo[place] + node.hi[place])[axis] > (node.lo[far] + node.hi[far])[axis]:
+                far = place
+        _adopt(table, sibling, node.children[far], node.lo[far], node.hi[far])
+        _drop(node, far)
+    _adopt(table, node.parent, sibling, *_cover(table.nodes[sibling]))
+    _refit_above(table, index)
+
+
+@inline
+def _least_enlarged(node: Node, lo: F32x4, hi: F32x4) -> int:
+    best, least = 0, INF
+    for place in range(node.count):
+        girth = total(node.hi[place] - node.lo[place])
+        cost = total(max(hi, node.hi[place]) - min(lo, node.lo[place])) - 0.99 * girth
+        if cost < least:
+            best, least = place, cost
+    return node.children[best]
+
+
+@kernel
+def insert(table: Table, cell: Cell, cluster: int) -> None:
+    """Put a cluster in a leaf, splitting full nodes on the way down. A tree worn thin is built again."""
+    if cell.nodes > cell.clusters // 2 + 2 or not _has_room(table, _DEEPEST):
+        demote(table, cell)
+        build(table, cell)
+        return
+    lo, hi = _fat_box(table, table.clusters[cluster])
+    index = cell.root
+    while table.nodes[index].height or table.nodes[index].count == FANOUT:
+        if table.nodes[index].count == FANOUT:
+            _split(table, cell, index)
+            index = table.nodes[index].parent
+        index = _least_enlarged(table.nodes[index], lo, hi)
+    _adopt(table, index, cluster, lo, hi)
+    _refit_above(table, index)
+
+
+@inline
+def clusters_under(table: Table, root: int, touches: Any, probe: Any) -> Iterator[int]:
+    """The clusters whose fat boxes pass `touches(probe, lo, hi)`, in an order that does not depend on the probe."""
+    pending = stack(i32, FANOUT * _DEEPEST)
+    pending[0] = root
+    depth = 1
+    while depth:
+        depth -= 1
+        node = table.nodes[pending[depth]]
+        for place in range(node.count):
+            if touches(probe, node.lo[place], node.hi[place]):
+                if node.height:
+                    pending[depth] = node.children[place]
+                    depth += 1
+                else:
+                    yield node.children[place]

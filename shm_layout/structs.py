@@ -1,0 +1,256 @@
+"""The records that describe one archetype in shared memory.
+
+A *slot* is one of a cluster's 64 places, and a *row* is `64 * cluster + slot`: the index of an
+entity in every column. Points and boxes are four floats, with zero on the axes that a world lacks.
+"""
+
+from typing import Annotated
+
+from .native import F32x4, F64x4, I32x4, Ptr, Struct, f32, i32, struct, u8
+
+SLOTS = 64
+NONE = -1
+BANKS = 3
+MAX_LEVELS = 12
+FANOUT = 8
+
+# What happened to a cluster since the last fence: the bits of `Table.marks`.
+SURVEYED = 1  # its finding is valid
+LOOSE = 2  # it may be wide enough to nominate its cell
+DRIFTING = 4  # its finding has drifters
+SHRUNK = 8  # it lost entities
+STALE = 16  # its box is larger than its entities need
+RESHAPED = 32  # the fence changed its box
+BEREAVED = 64  # a system destroyed some of its entities
+
+
+@struct
+class Cluster(Struct):
+    """One cache line: all that a query reads before it opens the cluster."""
+
+    lo: F32x4  # the box around the centres
+    hi: F32x4
+    pad: F32x4  # the largest `half` on each axis
+    live: int
+    cell: i32
+    next: i32  # in its cell, or among the free clusters
+
+
+@struct
+class Link(Struct):
+    """The rest of a cluster, which only the coordinator reads."""
+
+    previous: i32
+    node: i32  # the R-Tree leaf that holds it
+    gone: int  # the slots that systems destroyed in this tick
+
+
+@struct
+class Finding(Struct):
+    """What the survey saw in one cluster."""
+
+    lo: F32x4  # the box of those who stay
+    hi: F32x4
+    pad: F32x4
+    crossing: int
+    drifters: int
+    first_record: int
+
+
+@struct
+class Cell(Struct):
+    coords: I32x4  # x, y, z at its level, then the level
+    key: int
+    first: i32  # its clusters are a linked list; for a free cell, the next free one
+    open: i32  # where the search for a free slot starts
+    clusters: i32
+    entities: i32
+    incoming: i32  # planned arrivals, valid while `stamp` is the table's
+    stamp: i32
+    root: i32  # its R-Tree
+    nodes: i32
+    waiting: i32  # ticks in the repair queue; NONE outside it
+    worst: f32  # the widest extent that nominated it, over the cell edge
+
+
+@struct
+class Node(Struct):
+    """An R-Tree node. A leaf's children are clusters, under fat boxes."""
+
+    lo: Annotated[Ptr[F32x4], FANOUT]
+    hi: Annotated[Ptr[F32x4], FANOUT]
+    children: Annotated[Ptr[i32], FANOUT]
+    count: i32
+    height: i32
+    parent: i32  # for a free node, the next free one
+    spare: i32
+
+
+@struct
+class Record(Struct):
+    """The head of an entity on its way into a cluster; its values follow."""
+
+    key: int
+    cell: i32
+    table: i32
+
+
+@struct
+class Pair(Struct):
+    key: int
+    value: int
+
+
+@struct
+class Map(Struct):
+    """An open-addressed hash table of non-negative integers."""
+
+    entries: Ptr[Pair]
+    capacity: int  # a power of two; 0 while the map is not kept
+    shift: int
+    direct: int  # every key is below the capacity, and so is its own hash
+
+
+@struct
+class Log(Struct):
+    """Entries that workers append. `count` may pass `capacity`: then the log grows and the tick runs again."""
+
+    data: Ptr[u8]
+    capacity: int
+    stride: int
+    before: Annotated[Ptr[u8], 64]
+    count: int
+    after: Annotated[Ptr[u8], 64]
+
+
+@struct
+class Pool(Struct):
+    """An array with a free list."""
+
+    top: int
+    free: int
+    used: int
+    capacity: int
+    wanted: int  # what the fence needs before it can commit
+
+
+@struct
+class Geometry(Struct):
+    lo: F32x4
+    hi: F32x4
+    least: F32x4  # the range of a stored position: the world on a wrapped axis, else any finite float
+    most: F32x4
+    period: F32x4  # 0 on an open axis
+    per_period: F32x4
+    edge: F64x4
+    per_edge: F64x4
+    band: F64x4  # the hysteresis, in world units
+    slack: F64x4  # covers float32 rounding anywhere in the world
+    last: I32x4  # the highest coordinate on level 0
+    cell_size: float
+    # A box too large for the cells of one level is filed on a higher one, with cells four times as wide.
+    levels: int
+    first_key: Annotated[Ptr[int], MAX_LEVELS]
+    cells_on: Annotated[Ptr[int], MAX_LEVELS]
+
+
+@struct
+class Tuning(Struct):
+    """The grid settings that kernels read; see `Grid`."""
+
+    target_extent_ratio: float
+    packing_slack: float
+    drift_margin_ratio: float
+    repair_extent_ratio: float
+    critical_extent_ratio: float
+    budget_ms: float
+    ns_per_entity: float
+    adaptive_budget: int
+    repair_unit_clusters: int
+    repair_aging_rate: float
+    repair_queue_max: int
+    placement: int
+    growth_cap_slack: float
+    max_open_clusters: int
+    tree_threshold: int
+    tree_tightness: float
+    margin: float
+
+
+@struct
+class Counters(Struct):
+    """What happened in one tick."""
+
+    migrations: int
+    hysteresis_absorbed: int
+    drifters_detected: int
+    drift_absorbed: int
+    drifters_unplaced: int
+    relocations: int
+    relocations_throttled: int
+    relocations_superseded: int
+    repair_units: int
+    repaired_entities: int
+    repair_units_refused: int
+    repair_valve_fires: int
+    repair_queue_evicted: int
+    fat_absorbed: int
+    fat_escapes: int
+    spawned: int
+    destroyed: int
+
+
+@struct
+class Table(Struct):
+    """One archetype's storage."""
+
+    number: int
+    dims: int
+    boxes: int
+    columns: int
+    wide_columns: int  # the first columns are 8 bytes wide, the next 4, the rest 1
+    narrow_start: int
+    pos_column: int
+    half_column: int
+    pos_offset: int  # in a record
+    half_offset: int
+    # The address of each column in each bank, at `bank * columns + column`. Bank 0 is as the last fence left it.
+    banks: Ptr[int]
+    final_bank: Ptr[u8]  # per column, the bank that the tick's last writer fills
+    clusters: Ptr[Cluster]
+    links: Ptr[Link]
+    findings: Ptr[Finding]
+    marks: Ptr[u8]
+    cells: Ptr[Cell]
+    nodes: Ptr[Node]
+    queue: Ptr[Pair]
+    scratch: Ptr[u8]
+    cell_map: Map
+    index: Map  # from id to row, kept only while something uses it
+    geometry: Geometry
+    tuning: Tuning
+    population: int
+    dying: int  # of whom systems have destroyed this many in this tick
+    cluster_pool: Pool
+    cell_pool: Pool
+    node_pool: Pool
+    queued: int
+    promoted: int
+    widening: float  # multiplies the drift target while relocation is throttled
+    throttled_ticks: int
+    measured_ns: float
+    price_ns: float
+    moves_left: int
+    moves_made: int
+    moving_ns: int
+    stamp: int
+    fresh_left: int  # clusters that relocation may still open
+    changes: int  # rises whenever the structure or a box changes
+    movers: Log  # the records of those who cross
+    roster: Log  # for `sample`: every living id and at most as many dead ones, ascending; else no capacity
+    counters: Counters
+    lifetime: Counters
+    unpaid_moves: int  # over its lifetime: the repair and relocation that the budget put off
+    overshoot: float  # over its lifetime: how far escaping boxes passed their fat ones
+    stirred: int  # some cluster is marked
+    strayed: int  # something has been seen outside an open world
