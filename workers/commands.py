@@ -1,0 +1,56 @@
+"""What a system asks to be done when it ends: spawns, destroys, adds and claims.
+
+A worker gathers them privately and appends them to the system's log after each chunk. One entity's
+commands stay together and in order, so a stable sort by caller undoes the workers' interleaving.
+"""
+
+from typing import Any
+
+from ..shm_layout.basics import Buffer, claim_entries, room_for
+from ..shm_layout.native import Struct, inline, struct, u8
+from ..shm_layout.native.ops import copy_bytes, view
+from ..shm_layout.structs import Log, Table
+
+
+@struct
+class Command(Struct):
+    caller_id: int
+    caller: int  # a handle
+    target: int  # a handle
+    amount: int  # the bits of an int or a float
+
+
+@struct
+class Outbox(Struct):
+    buffer: Buffer
+    count: int
+
+
+@inline
+def handle(table: Table, row: int) -> int:
+    """An entity anywhere in the world, until the next fence."""
+    return table.number << 32 | row
+
+
+@inline
+def row_in(entity: int) -> int:
+    return entity & 0xFFFFFFFF
+
+
+@inline
+def table_in(entity: int) -> int:
+    return entity >> 32
+
+
+@inline
+def new_entry(outbox: Outbox, log: Log, kind: Any) -> Any:
+    outbox.count += 1
+    return view(room_for(outbox.buffer, outbox.count * log.stride, u8) + (outbox.count - 1) * log.stride, kind)[0]
+
+
+@inline
+def post(outbox: Outbox, log: Log) -> None:
+    if outbox.count:
+        first = claim_entries(log, outbox.count)
+        if first >= 0:
+            copy_bytes(log.data + first * log.stride, outbox.buffer.data, outbox.count * log.stride)

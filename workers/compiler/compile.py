@@ -1,0 +1,45 @@
+"""Compile a system, or find it in the cache. numba is imported only on a miss."""
+
+import functools
+import importlib.metadata
+import pickle
+from dataclasses import dataclass
+
+from ...shm_layout.native.cache import cached
+from ..model.declare import Archetype
+from ..model.signature import System
+from .access import Compiled
+from .fingerprint import Fingerprint, Uncacheable
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a system's code depends on besides its own source."""
+
+    wrap: tuple[bool, ...]
+    moved: bool = False  # an earlier system of the tick may have moved `me`
+    lanes: int = 0  # entities per vector; 0 keeps every loop on the mask walk
+
+
+@functools.cache
+def _numba_version() -> str:
+    return importlib.metadata.version("numba")
+
+
+def compile_system(system: System, archetype: type[Archetype], target: Target) -> Compiled:
+    def make() -> Compiled:
+        from .link import build
+
+        return build(system, archetype, target)
+
+    fingerprint = Fingerprint()
+    try:
+        fingerprint.note(_numba_version(), target, system.name)
+        fingerprint.add((system.function, archetype, system.arguments))
+    except Uncacheable:
+        return make()
+    return pickle.loads(cached(str(fingerprint), lambda: pickle.dumps(make())))
+
+
+def lane_width() -> int:
+    return 0

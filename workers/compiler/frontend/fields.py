@@ -1,0 +1,46 @@
+"""How a field's type looks in a system, and the check on what is assigned to it."""
+
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from ....shm_layout.native import f32
+from ....shm_layout.native.kinds import I64
+from ....shm_layout.schema import FieldType
+from ...model.values import holds
+from .base import as_number, is_number, is_whole
+from .build import Arg, Emit
+from .vectors import VecType, components, dims_of
+
+
+def numba_type(kind: FieldType) -> Any:
+    """Every integer is 64 bits in a system, so that arithmetic on a narrow field does not wrap."""
+    if kind.dims:
+        return VecType(kind.dims)
+    return {float: types.float64, f32: types.float32, bool: types.boolean}.get(kind.scalar, types.int64)
+
+
+def assemble(g: Emit, kind: FieldType, scalars: list[Any]) -> Any:
+    return g.make(VecType(kind.dims), *scalars) if kind.dims else scalars[0]
+
+
+def scalars_for(g: Emit, value: Arg, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
+    """A value as one number per column of a field. One that the field cannot hold fails the tick."""
+    value, b = g.present(value), g.builder
+    if dims_of(value.type) != kind.dims or not (kind.dims or is_number(value.type)):
+        raise g.build.error(f"{what} is a {kind}, and cannot take a {types.unliteral(value.type)}.")
+    if kind.dtype.kind == "f":
+        parts = components(g, value) if kind.dims else [as_number(g, value, numba_type(kind))]
+        # One NaN for all: its other bits would depend on which instructions computed it.
+        return [b.select(b.fcmp_unordered("!=", part, part), part.type(float("nan")), part) for part in parts]
+    if not is_whole(value.type):
+        raise g.build.error(
+            f"{what} holds {holds(kind)}, and this is a float. Wrap it in {'bool' if kind.scalar is bool else 'int'}()."
+        )
+    number = as_number(g, value, numba_type(kind))
+    if checked and kind.dtype.kind != "b" and kind.dtype.itemsize < 8:
+        limits = np.iinfo(kind.dtype)
+        outside = b.icmp_unsigned(">", b.sub(number, I64(limits.min)), I64(limits.max - limits.min))
+        g.fail_if(outside, f"{what} holds {holds(kind)}, and the value is outside that. Clamp it, or use a wider type")
+    return [number]

@@ -1,0 +1,47 @@
+"""Turn numba's errors into one cause at one line of the user's code."""
+
+import re
+
+from ....shm_layout.errors import ModelError
+from ...model.places import Place, is_library, is_ours
+from .build import REFUSAL_MARKS, current
+
+_DEBUG = "A system is compiled by numba: numbers, vectors, tuples, arrays, `math`, loops and plain helpers."
+_REWORDINGS = (
+    (r"NameError: name '(\w+)' is not defined", "The name '{}' is not defined. Define or import it."),
+    (
+        r"Untyped global name '(\w+)'.*?<class '([\w.]+)'>",
+        "'{}' is a {}, which compiled code cannot use. Make it a number, a tuple, a numpy array or a parameter.",
+    ),
+    (
+        r"Cannot unify (.+?) and (.+?) for '(\w+)",
+        "'{2}' is a {0} on one path and a {1} on another. Give it one type, or use two names.",
+    ),
+    (r"Can't unify return type from the following types: (.*)", "It returns different types: {}. Return one."),
+    (r"found for signature:\s+>>> (.*)", "There is no such operation as {}. Check the types of its arguments."),
+    (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", "Compiled code has no {1}.{0}. " + _DEBUG),
+    (r"Unknown attribute '(\w+)' of type (.*)", "A {1} has no attribute '{0}'. Check its name and the value's type."),
+)
+
+
+def _cause(text: str) -> str:
+    if ours := re.search("(.*?)".join(REFUSAL_MARKS), text, re.DOTALL):
+        return ours[1]
+    for pattern, wording in _REWORDINGS:
+        if found := re.search(pattern, text):
+            return re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", wording.format(*found.groups())).replace(
+                "unicode_type", "str"
+            )
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
+    return f"{lines[0].partition('. Raised from')[0].rstrip('.: ')}. {_DEBUG}"
+
+
+def explain(error: Exception, fallback: Place) -> ModelError:
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    loc = getattr(error, "loc", None)
+    places = [Place(loc.filename, loc.line)] if loc and loc.line else []
+    places += [Place(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
+    theirs = [
+        place for place in places if place.file == fallback.file or not (is_ours(place.file) or is_library(place.file))
+    ]
+    return current.get().error(_cause(text), next(iter(theirs), fallback))

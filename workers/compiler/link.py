@@ -1,0 +1,117 @@
+"""Build one system: numba types and lowers its body, which is then linked to our kernels and optimised as a whole."""
+
+import ctypes
+import re
+import warnings
+from typing import Any
+
+from llvmlite import ir
+from numba.core import targetconfig
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaWarning
+
+from ...shm_layout.native import machine
+from ...shm_layout.native.calling import ENTRY
+from ...shm_layout.native.kinds import F32, F64
+from ...shm_layout.native.translate import Unit
+from .. import maths
+from ..model.context import Context
+from ..model.declare import Archetype, Params
+from ..model.places import Place
+from ..model.signature import System
+from ..program import RELEASE, Code
+from .access import Compiled, Loop
+from .compile import Target
+from .entry import BODY, Outline, release, run_system
+from .frontend import functions, lowering
+from .frontend.build import Build, current
+from .frontend.context import ContextType
+from .frontend.entities import Me, declare
+from .frontend.shared import ParamsType, TotalsType
+
+_MATHS = re.compile(r'@"?(?:llvm\.(sin|cos|exp|log)\.f(32|64)|(sin|cos|exp|log)(f?))"?\(')
+
+
+def _argument_type(kind: Any) -> Any:
+    if kind is Context:
+        return ContextType()
+    return (ParamsType if issubclass(kind, Params) else TotalsType)(kind.__name__, kind._fields)
+
+
+def _with_our_maths(text: str, used: set[tuple[str, bool]]) -> str:
+    def replace(found: re.Match[str]) -> str:
+        name, single = found[1] or found[3], found[2] == "32" or found[4] == "f"
+        used.add((name, single))
+        return f'@"tf.{name}.{single}"('
+
+    return _MATHS.sub(replace, text)
+
+
+def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
+    """The system and all that it calls in numba's world, as one module; and the maths that it needs."""
+    arguments = (Me(declare(build.me)), *map(_argument_type, system.arguments))
+    with global_compiler_lock, targetconfig.ConfigStack().enter(functions.flags()), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NumbaWarning)
+        library = lowering.lower_all(functions.typed(system.function, arguments), BODY)
+        used: set[tuple[str, bool]] = set()
+        module = machine.parse("")
+        for text in library.modules:
+            module.link_in(machine.parse(_with_our_maths(text, used)))
+        for linked in library.linked:
+            module.link_in(machine.parse(re.sub(r"\bnoinline\b", "nounwind", str(linked._get_module_for_linking()))))
+    for total, place in build.access.sums.items():
+        if total in build.access.counts:
+            raise build.error(f"It adds to {total}, so the sum is not known yet. Read it in a later system.", place)
+    if any(variable.name.startswith("numba.dynamic.globals") for variable in module.global_variables):
+        raise build.error(
+            "It uses an address in this process, such as a ctypes function. Use a plain helper.",
+            Place.of(system.function),
+        )
+    return module, used
+
+
+def _outline(build: Build) -> Outline:
+    numbered = list(enumerate(build.access.bindings))
+    writes = [(at, build.bind("own", b[1]), build.me.columns[b[1]].scalar) for at, b in numbered if b[0] == "before"]
+    found = {binding: at for at, binding in numbered}
+    return Outline(
+        words=len(numbered),
+        spatial=bool(build.me.dims),
+        sites=len(build.sites),
+        writes=tuple(writes),
+        counts=tuple(build.counted.items()),
+        logs=tuple(at for at, binding in numbered if binding[0] == "log"),
+        spawn_log=found.get(("log", "spawn")),
+        salt=found.get(("salt",)),
+    )
+
+
+def _needs_numba(module: Any) -> bool:
+    process = ctypes.CDLL(None)
+    wanted = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
+    return not all(name.startswith("llvm.") or hasattr(process, name) for name in wanted)
+
+
+def build(system: System, archetype: type[Archetype], target: Target) -> Compiled:
+    state = Build(system.name, archetype._schema, target)
+    token = current.set(state)
+    try:
+        module, used = _body(state, system)
+    finally:
+        current.reset(token)
+    unit, outline = Unit(), _outline(state)
+    for marker, name in state.markers.items():
+        unit.define(name, marker.signature, marker.kernel, marker.constants).attributes.add("alwaysinline")
+    for name, single in sorted(used):
+        number = F32 if single else F64
+        unit.define(f"tf.{name}.{single}", ir.FunctionType(number, [number]), getattr(maths, name), ())
+    state.access.loops = [Loop(place, question, "mask walk") for place, question in state.sites]
+    unit.instance(run_system, (outline,), export=ENTRY)  # type: ignore[arg-type]
+    unit.instance(release, (outline,), export=RELEASE)  # type: ignore[arg-type]
+    module.link_in(machine.parse(str(unit.module)))
+    machine.hide(module, (ENTRY, RELEASE))
+    for function in module.functions:
+        if function.name.startswith(("_ZN", "tf.", "NRT_")) and not function.is_declaration:
+            function.add_function_attribute("alwaysinline")
+    code = machine.emit(module)
+    return Compiled(state.me.name, state.access, Code(code, _needs_numba(module)))

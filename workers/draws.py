@@ -1,0 +1,45 @@
+"""Random numbers with no shared state: each entity has a SplitMix64 stream per seed, tick and system."""
+
+import math
+
+from ..shm_layout.basics import GOLDEN, mix
+from ..shm_layout.native import Vec, inline
+from ..shm_layout.native.ops import reinterpret, select, sqrt
+from .maths import cos, log
+
+
+@inline
+def stream_of(seed: int, tick: int, salt: int) -> int:
+    return mix(mix(mix(seed + GOLDEN) + tick * GOLDEN) + salt)
+
+
+@inline
+def first_state(stream: int, entity_id: Vec) -> Vec:
+    return mix(stream + entity_id * GOLDEN)
+
+
+@inline
+def uniform(state: Vec) -> Vec:
+    """52 random bits as a float in [0, 1). Each draw first adds `GOLDEN` to the state."""
+    return reinterpret(mix(state) >> 12 | 0x3FF0000000000000, float) - 1.0
+
+
+@inline
+def normal(state: Vec) -> Vec:
+    """Box and Muller's method, on the draws at `state` and the one before it."""
+    return sqrt(-2.0 * log(1.0 - uniform(state - GOLDEN))) * cos(2 * math.pi * uniform(state))
+
+
+@inline
+def randint(state: Vec, lo: Vec, hi: Vec) -> Vec:
+    """The top 64 bits of the 128-bit product of a draw and the range, from four products of halves."""
+    draw, span, low = mix(state), hi - lo, 0xFFFFFFFF
+    middle = (draw >> 32) * (span & low) + ((draw & low) * (span & low) >> 32)
+    carry = (draw & low) * (span >> 32) + (middle & low)
+    return select(hi > lo, lo + (draw >> 32) * (span >> 32) + (middle >> 32) + (carry >> 32), lo)
+
+
+@inline
+def rank_of(state: Vec, entity_id: int) -> int:
+    """A place in a random order that depends on ids and not on layout."""
+    return mix(mix(state) ^ mix(entity_id)) >> 1

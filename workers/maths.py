@@ -1,0 +1,104 @@
+"""`sin`, `cos`, `exp` and `log` as plain arithmetic, so that they vectorise and give the same bits when they do.
+
+Each reduces its argument to a short range and sums a Taylor series there, to within two units in
+the last place. Arguments outside the range that the reduction is exact for go to the C library.
+"""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+from ..shm_layout.native import Vec, f32, i32, inline
+from ..shm_layout.native.ops import call_c, convert, is_single, reinterpret, rint, select
+
+_HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291")
+_LN_2 = Fraction("0.69314718055994530941723212145817656807550013436025525")
+
+
+def _pieces(value: Fraction, count: int, bits: int) -> tuple[float, ...]:
+    """`value` as a sum of floats, all but the last so short that a whole multiple of them is exact."""
+    if count == 1:
+        return (float(value),)
+    unit = Fraction(2) ** (math.frexp(value)[1] - bits)
+    head = value // unit * unit
+    return (float(head), *_pieces(value - head, count - 1, bits))
+
+
+def _series(first: int, last: int, step: int, sign: int = 1) -> tuple[float, ...]:
+    """Taylor coefficients of the powers from `first` to `last`, highest first."""
+    return tuple(sign ** (power // 2) / math.factorial(power) for power in range(last, first - 1, -step))
+
+
+@inline
+def _horner(x: Vec, coefficients: Any) -> Vec:
+    if len(coefficients) == 1:
+        return coefficients[0]
+    return _horner(x, _without_last(coefficients)) * x + coefficients[-1]
+
+
+def _without_last(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return items[:-1]
+
+
+@inline
+def _less(x: Vec, multiple: Vec, pieces: Any) -> Vec:
+    if len(pieces) == 0:
+        return x
+    return _less(x, multiple, _without_last(pieces)) - multiple * pieces[-1]
+
+
+@inline
+def _sine(x: Vec, quarter_turns: int, name: str) -> Vec:
+    single = is_single(x)
+    if not abs(x) <= (4096.0 if single else 1e6):
+        return call_c(name + "f", f32, x) if single else call_c(name, float, x)
+    turns = rint(x * (2 / math.pi))
+    rest = _less(x, turns, _pieces(_HALF_PI, 4, 12) if single else _pieces(_HALF_PI, 3, 33))
+    square, quadrant = rest * rest, convert(turns, i32) + quarter_turns
+    sine = rest + rest * square * _horner(square, _series(3, 9 if single else 17, 2, -1))
+    cosine = 1.0 + square * _horner(square, _series(2, 10 if single else 16, 2, -1))
+    value = select(quadrant & 1 == 0, sine, cosine)
+    return select(quadrant & 2 == 0, value, -value)
+
+
+@inline
+def sin(x: Vec) -> Vec:
+    return _sine(x, 0, "sin")
+
+
+@inline
+def cos(x: Vec) -> Vec:
+    return _sine(x, 1, "cos")
+
+
+@inline
+def exp(x: Vec) -> Vec:
+    single = is_single(x)
+    if not abs(x) <= (87.0 if single else 708.0):
+        return call_c("expf", f32, x) if single else call_c("exp", float, x)
+    doublings = rint(x * (1 / math.log(2)))
+    rest = _less(x, doublings, _pieces(_LN_2, 2, 12 if single else 40))
+    near = 1.0 + (rest + rest * rest * _horner(rest, _series(2, 7 if single else 13, 1)))
+    if single:
+        return near * reinterpret(convert(doublings, i32) + convert(127, i32) << convert(23, i32), f32)
+    return near * reinterpret(int(convert(doublings, i32)) + 1023 << 52, float)
+
+
+@inline
+def log(given: Vec) -> Vec:
+    """With x = m * 2^e and m near 1, log m = 2 artanh s for s = (m - 1) / (m + 1)."""
+    x = float(given)
+    if not (x >= 2.3e-308) & (x <= 1.7e308):
+        result = call_c("log", float, x)
+    else:
+        shifted = reinterpret(x, int) + (0x3FF0000000000000 - 0x3FE6A09E667F3BCD)
+        exponent = reinterpret(shifted >> 52 | 0x4330000000000000, float) - (2.0**52 + 1023)
+        excess = reinterpret((shifted & 2**52 - 1) + 0x3FE6A09E667F3BCD, float) - 1.0
+        s = excess / (2.0 + excess)
+        tail = s * s * _horner(s * s, [2 / power for power in (_ODD_SINGLE if is_single(given) else _ODD)])
+        high, low = _pieces(_LN_2, 2, 40)
+        result = exponent * high + (excess - s * (excess - tail) + exponent * low)
+    return f32(result) if is_single(given) else result
+
+
+_ODD, _ODD_SINGLE = tuple(range(21, 2, -2)), tuple(range(9, 2, -2))

@@ -1,0 +1,1 @@
+"""What a model imports, and how a module becomes systems."""

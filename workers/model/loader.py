@@ -1,0 +1,154 @@
+"""From a path, a module object or bare functions to the parts of a model."""
+
+import contextlib
+import dataclasses
+import hashlib
+import importlib
+import inspect
+import linecache
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ...shm_layout.errors import CapacityError, ConfigError, ModelError, TickfenceError
+from .declare import Archetype, Params, Totals, mark_of
+from .places import Place, describe, located
+from .signature import System, is_kind, read_system
+
+_PRIVATE = "_tickfence_model_"
+
+
+@dataclass(frozen=True)
+class Hook:
+    name: str
+    function: Callable[..., Any]
+    every: int
+
+
+@dataclass
+class Module:
+    name: str
+    systems: list[System] = field(default_factory=list)
+    hooks: list[Hook] = field(default_factory=list)
+    classes: list[Any] = field(default_factory=list)  # its archetypes, Params and Totals
+    grid: Any = None
+    setup: Callable[..., Any] | None = None
+    path: Path | None = None  # if it was loaded from one
+    digest: str = ""  # of the source, if it was loaded from a path
+    whole: bool = True  # bare functions join a module; a whole one replaces it
+
+    def add(self, name: str, function: Callable[..., Any]) -> None:
+        mark = mark_of(function)
+        if mark and mark.every:
+            self.hooks.append(Hook(name, function, mark.every))
+        else:
+            self.systems.append(read_system(self.name, name, function))
+
+
+@contextlib.contextmanager
+def beside(path: Path | None) -> Iterator[None]:
+    """Let code import the files next to `path`, freshly each time and without leaving them in `sys.modules`."""
+    if path is None:
+        yield
+        return
+    folder, before, wrote_bytecode = path.parent.absolute(), set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True  # bytecode is trusted by the second, and edits can be quicker
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        with contextlib.suppress(ValueError):
+            sys.path.remove(str(folder))
+        new = set(sys.modules) - before
+        siblings = {name for name in new if _lies_in(sys.modules[name], folder / name)}
+        for name in new:
+            if name.partition(".")[0] in siblings:
+                del sys.modules[name]
+
+
+def _lies_in(module: Any, stem: Path) -> bool:
+    return getattr(module, "__file__", None) == f"{stem}.py" or str(stem) in list(getattr(module, "__path__", ()))
+
+
+def failure(error: BaseException, doing: str) -> str:
+    """The message for an exception that the user's Python raised."""
+    if isinstance(error, ModelError):
+        return str(error)
+    cause = str(error) if isinstance(error, TickfenceError) else describe(error)
+    return located(Place.of_error(error), f"{doing}: {cause}")
+
+
+class _ModelConfigError(ModelError, ConfigError):
+    """A module failed to load because it gave a wrong setting or wrong data, so either class catches it."""
+
+
+def load_failure(error: BaseException, doing: str) -> TickfenceError:
+    if isinstance(error, CapacityError | MemoryError):
+        return CapacityError(failure(error, doing))
+    return (_ModelConfigError if isinstance(error, ConfigError) else ModelError)(failure(error, doing))
+
+
+def _execute(path: Path) -> ModuleType:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        hint = f"Did you mean {path}.py?" if Path(f"{path}.py").is_file() else "Give the path of a .py file."
+        raise ModelError(f"Cannot read the module {path}: {error.strerror}. {hint}") from None
+    module = ModuleType(_PRIVATE + path.stem)
+    module.__file__ = str(path.absolute())
+    vars(module)["__tickfence_digest__"] = hashlib.sha256(source).hexdigest()
+    sys.modules[module.__name__] = module
+    linecache.checkcache()
+    importlib.invalidate_caches()
+    try:
+        with beside(path):
+            exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise load_failure(error, f"The module {path.name} does not import") from None
+    return module
+
+
+def _name_of(names: dict[str, Any]) -> str:
+    file = names.get("__file__")
+    return (
+        Path(file).stem if file and Path(file).stem != "__init__" else names.get("__name__", "main").rpartition(".")[2]
+    )
+
+
+def _is_imported(function: Callable[..., Any], names: dict[str, Any]) -> bool:
+    """A function that another module's factory made for this one is not."""
+    return function.__globals__ is not names and any(value is function for value in function.__globals__.values())
+
+
+def _read(module: ModuleType, path: Path | None) -> Module:
+    names = vars(module)
+    read = Module(_name_of(names), grid=names.get("grid"), path=path)
+    seen = set()
+    for name, value in names.items():
+        if any(is_kind(value, base) for base in (Archetype, Params, Totals)):
+            read.classes.append(value)
+        elif inspect.isfunction(value) and not _is_imported(value, names):
+            if mark_of(value) and value not in seen:
+                seen.add(value)
+                read.add(name, value)
+            elif name == "setup":
+                read.setup = value
+    return read
+
+
+def load(item: Any) -> Module:
+    if isinstance(item, str | os.PathLike):
+        executed = _execute(Path(item))
+        return dataclasses.replace(_read(executed, Path(item).absolute()), digest=executed.__tickfence_digest__)
+    if isinstance(item, ModuleType):
+        return _read(item, None)
+    if inspect.isfunction(item):
+        module = Module(_name_of(item.__globals__), whole=False)
+        module.add(item.__name__, item)
+        return module
+    raise ModelError(f"{item!r} cannot be submitted. Give a system, a hook, a module or the path of one.")

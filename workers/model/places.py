@@ -1,0 +1,64 @@
+"""Point at a line of the user's code."""
+
+import linecache
+import os
+import sysconfig
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = Path(__file__).parents[2]
+_OURS = tuple(
+    f"{root / part}{os.sep}" for root in (_PACKAGE, _PACKAGE.parent) for part in ("shm_layout", "workers", "runtime")
+)
+_LIBRARIES = (*{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<frozen ")
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "Place":
+        """The line with the function's `def`, below its decorators."""
+        code = function.__code__
+        line = code.co_firstlineno
+        while linecache.getline(code.co_filename, line).lstrip().startswith("@"):
+            line += 1
+        return cls(code.co_filename, line)
+
+    @classmethod
+    def of_error(cls, error: BaseException) -> "Place | None":
+        """The deepest line of a traceback that the user wrote."""
+        if isinstance(error, SyntaxError) and error.filename and error.lineno:
+            return cls(error.filename, error.lineno)
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_ours(frame.filename)]
+        frames = [frame for frame in frames if not is_library(frame.filename)] or frames
+        return cls(frames[-1].filename, frames[-1].lineno or 0) if frames else None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_OURS)
+
+
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARIES)
+
+
+def located(place: Place | None, message: str) -> str:
+    """A message under its file and line, with that line quoted."""
+    if place is None:
+        return message
+    source = linecache.getline(place.file, place.line).strip()
+    return f"{place}: {message}" + (f"\n    {place.line} | {source}" if source else "")
+
+
+def describe(error: BaseException) -> str:
+    text = error.msg if isinstance(error, SyntaxError) else str(error)
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,46 @@
+"""The machine code that a world runs, as it is shipped to workers and loaded there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..shm_layout.native import machine
+from ..shm_layout.native.calling import ENTRY
+
+
+@dataclass(frozen=True)
+class Code:
+    """One task's kernel."""
+
+    object_code: bytes
+    needs_numba: bool = False
+
+
+RELEASE = "release"
+
+
+class Program:
+    """Kernels loaded into this process. One that stays in the program is not loaded again."""
+
+    def __init__(self) -> None:
+        self._images: dict[Code, machine.Image] = {}
+        self.entries = np.zeros(0, np.int64)
+
+    def load(self, codes: list[Code]) -> None:
+        if any(code.needs_numba for code in codes):
+            _start_numba_runtime()
+        images = {
+            code: self._images.pop(code, None) or machine.Image(code.object_code) for code in dict.fromkeys(codes)
+        }
+        for image in self._images.values():
+            image.call_if_present(RELEASE)
+        self._images = images
+        self.entries = np.array([images[code].address(ENTRY) for code in codes], np.int64)
+
+
+def _start_numba_runtime() -> None:
+    """Register numba's symbols. Only a system that allocates, or calls numba's C helpers, pays for the import."""
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
+
+    rtsys.initialize(cpu_target.target_context)

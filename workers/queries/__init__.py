@@ -1,0 +1,1 @@
+"""Spatial queries, as kernels that fill a `Site` with rows."""

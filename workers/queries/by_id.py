@@ -1,0 +1,29 @@
+"""`get`: the entity with an id."""
+
+from ...shm_layout.hashmap import lookup
+from ...shm_layout.native import inline, kernel
+from ...shm_layout.structs import NONE, Table
+from .site import Site, room_for_hits
+
+
+@inline
+def is_live(table: Table, row: int) -> bool:
+    """False from the end of the system that destroyed it, though the index knows it until the fence."""
+    return table.clusters[row >> 6].live >> (row & 63) & 1 != 0
+
+
+@inline
+def row_of(table: Table, entity_id: int) -> int:
+    row = lookup(table.index, entity_id) if entity_id > 0 else NONE
+    return row if row != NONE and is_live(table, row) else NONE
+
+
+@inline
+def zero_or_one(site: Site, row: int) -> int:
+    room_for_hits(site, 1)[0] = row
+    return int(row != NONE)
+
+
+@kernel
+def get(table: Table, site: Site, entity_id: int) -> int:
+    return zero_or_one(site, row_of(table, entity_id))

@@ -1,0 +1,50 @@
+"""Turn a vector test into rows, or into a count.
+
+A test is an inline kernel `test(shape, probe, values, seam)`, where `values` holds a vector for each
+coordinate and then each half. The same test serves the 64 slots of a cluster and a tile.
+"""
+
+from typing import Any
+
+from ...shm_layout.basics import append_chosen
+from ...shm_layout.native import inline
+from ...shm_layout.native.ops import bit_length, bits, iota, load, popcount
+from ...shm_layout.spatial.cells import Shape
+from ...shm_layout.structs import SLOTS, Table
+from .site import Site, room_for_hits
+from .tile import coordinate_columns, seam_cases, tile_columns, tile_rows
+from .walk import found_clusters
+
+
+@inline
+def scan_tile(shape: Shape, site: Site, test: Any, probe: Any, skip_row: int, counting: bool) -> int:
+    tile, count = site.tile, 0
+    columns, rows, hits = tile_columns(shape, tile), tile_rows(tile), room_for_hits(site, tile.count)
+    for seam in seam_cases(shape, tile.seam):
+        for at in range(0, tile.count, 8):
+            eight = load(rows + at, 8)
+            chosen = bits(test(shape, probe, [load(values + at, 8) for values in columns], seam) & (eight != skip_row))
+            count += popcount(chosen) if counting else append_chosen(hits + count, eight, chosen)
+    return count
+
+
+@inline
+def scan_clusters(
+    shape: Shape, table: Table, site: Site, clusters: int, test: Any, probe: Any, skip_row: int, covers: Any
+) -> int:
+    """With `covers(shape, probe, lo, hi)`, only count, and take a cluster that lies wholly inside unopened."""
+    columns, count = coordinate_columns(shape, table), 0
+    hits = room_for_hits(site, SLOTS * clusters if covers is None else 0)
+    for seam in seam_cases(shape, site.window.seam):
+        for index in range(clusters):
+            cluster = found_clusters(site)[index]
+            header = table.clusters[cluster]
+            chosen = header.live & ~((skip_row >> 6 == cluster) << (skip_row & 63))
+            if covers is None or seam or not covers(shape, probe, header.lo, header.hi):
+                chosen &= bits(test(shape, probe, [load(values + SLOTS * cluster, SLOTS) for values in columns], seam))
+            if covers is not None:
+                count += popcount(chosen)
+                continue
+            for slot in range(0, bit_length(chosen), 8):
+                count += append_chosen(hits + count, iota(8) + (SLOTS * cluster + slot), chosen >> slot & 255)
+    return count

@@ -1,0 +1,147 @@
+"""Batching: entities that stand together ask nearly the same question, so their cluster walks the grid once."""
+
+from typing import Any
+
+from ...shm_layout.basics import append_chosen, every, room_for
+from ...shm_layout.clusters import column
+from ...shm_layout.native import F32x4, Ptr, f32, i32, inline, kernel
+from ...shm_layout.native.ops import bit_length, bits, greatest, iota, load, popcount, splat, store, view
+from ...shm_layout.spatial.cells import Shape
+from ...shm_layout.structs import SLOTS, Table
+from .site import Asker, Site, Tile, Window
+from .walk import GENEROUS, found_clusters, on_axis, walk_box
+
+NAN = float("nan")
+_FEWEST_ASKERS = 3
+_MOST_ATTEMPTS = 3
+# A tile this small beats a walk per entity however little of it each one needs.
+_SMALL_TILE = 640
+
+
+@inline
+def coordinate_columns(shape: Shape, table: Table) -> Any:
+    """The position's columns, then the half's, as the last fence left them."""
+    firsts = (table.pos_column, table.half_column) if shape.boxes else (table.pos_column,)
+    return [column(table, firsts[part] + axis, f32) for part, axis in _parts(shape)]
+
+
+def _parts(shape: Shape) -> list[tuple[int, int]]:
+    return [(part, axis) for part in range(1 + shape.boxes) for axis in shape.axes]
+
+
+@inline
+def tile_columns(shape: Shape, tile: Tile) -> Any:
+    return [view(tile.memory.data, f32) + (index + 1) * tile.stride for index, _ in enumerate(_parts(shape))]
+
+
+@inline
+def tile_rows(tile: Tile) -> Ptr[i32]:
+    return view(tile.memory.data, i32)
+
+
+@inline
+def size_tile(shape: Shape, tile: Tile, most: int) -> None:
+    tile.stride = (most + 23) & -8
+    room_for(tile.memory, 4 * tile.stride * (1 + len(_parts(shape))), f32)
+
+
+@inline
+def close_tile(shape: Shape, tile: Tile, count: int) -> None:
+    """No test accepts NaN, so the last eight need no mask."""
+    tile.count = count
+    store(tile_columns(shape, tile)[0] + count, splat(NAN, f32, 8))
+
+
+@inline
+def seam_cases(shape: Shape, seam: int) -> Any:
+    """Run the loop's body once, compiled apart for the seam and for the interior."""
+    if shape.wraps and seam:
+        yield True
+    else:
+        yield False
+
+
+@inline
+def _in_window(shape: Shape, window: Window, values: Any, seam: bool) -> Any:
+    dims = len(shape.axes)
+    pads = [values[dims + axis] * GENEROUS if shape.boxes else 0 for axis in shape.axes]
+    lows = [values[axis] - pads[axis] if shape.boxes else values[axis] for axis in shape.axes]
+    highs = [values[axis] + pads[axis] if shape.boxes else values[axis] for axis in shape.axes]
+    return all([on_axis(window, axis, lows[axis], highs[axis], seam) for axis in shape.axes])
+
+
+@kernel
+def fill_tile(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, hi: F32x4) -> None:
+    """Pack what lies in the window of the walk just made, from `lo` to `hi`."""
+    tile, window, count = site.tile, site.window, 0
+    size_tile(shape, tile, SLOTS * clusters)
+    tile.lo, tile.hi, tile.seam = lo, hi, window.seam
+    sources, targets, rows = coordinate_columns(shape, table), tile_columns(shape, tile), tile_rows(tile)
+    for seam in seam_cases(shape, window.seam):
+        for index in range(clusters):
+            cluster = found_clusters(site)[index]
+            live = table.clusters[cluster].live
+            for slot in range(0, bit_length(live), 8):
+                values = [load(source + (SLOTS * cluster + slot), 8) for source in sources]
+                chosen = bits(_in_window(shape, window, values, seam)) & (live >> slot)
+                for target, value in zip(targets, values):  # noqa: B905
+                    append_chosen(target + count, value, chosen)
+                count += append_chosen(rows + count, iota(8) + (SLOTS * cluster + slot), chosen)
+    close_tile(shape, tile, count)
+
+
+@inline
+def population_of(table: Table, site: Site, clusters: int) -> int:
+    count = 0
+    for index in range(clusters):
+        count += popcount(table.clusters[found_clusters(site)[index]].live)
+    return count
+
+
+@inline
+def volume(shape: Shape, sides: F32x4) -> float:
+    flat = float(sides[0]) * sides[1]
+    return flat * sides[2] if len(shape.axes) == 3 else flat
+
+
+@kernel
+def _try_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, spare: f32) -> bool:
+    """Make a tile for this question as any of the cluster might ask it, unless most of it would be wasted."""
+    centre, own = lo * 0.5 + hi * 0.5, asker.hi - asker.lo
+    astray = max(max(asker.lo - centre, centre - asker.hi), 0.0)
+    if not greatest(astray) <= greatest(hi - lo):
+        return False
+    site.attempts += 1
+    reach = ((hi - lo) * (0.5 * spare) + astray) * (1.0001 if site.attempts == 1 else 1.25) + f32(table.geometry.slack)
+    cells = volume(shape, (own + 2 * reach) * f32(table.geometry.per_edge) + 1)
+    if min(cells, table.cell_pool.top) <= 27 * asker.population:
+        clusters = walk_box(shape, table, site, asker.lo - reach, asker.hi + reach)
+        waste = volume(shape, own + 2 * reach) > 4 * volume(shape, hi - lo)
+        if not waste or population_of(table, site, clusters) <= _SMALL_TILE:
+            fill_tile(shape, table, site, clusters, asker.lo - reach, asker.hi + reach)
+            site.stamp = asker.stamp
+            return _holds(site.tile, lo, hi)
+    site.attempts = _MOST_ATTEMPTS
+    return False
+
+
+@inline
+def _holds(tile: Tile, lo: F32x4, hi: F32x4) -> bool:
+    return every((lo >= tile.lo) & (hi <= tile.hi))
+
+
+@inline
+def is_new_asker(site: Site, asker: Asker) -> bool:
+    return abs(site.stamp) != asker.stamp
+
+
+@inline
+def has_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, spare: Any) -> bool:
+    """Whether the site's tile holds all that touches a box. With `spare`, make one that many times as wide."""
+    if asker.population < _FEWEST_ASKERS:
+        return False
+    if site.stamp == asker.stamp and _holds(site.tile, lo, hi):
+        return True
+    if is_new_asker(site, asker):
+        site.stamp, site.attempts = -asker.stamp, 0
+    return spare > 0 and site.attempts < _MOST_ATTEMPTS and _try_tile(shape, table, site, asker, lo, hi, spare)
