@@ -1,0 +1,1 @@
+"""The coordinator: the world, its tick and its reports."""

@@ -1,0 +1,1 @@
+"""Save a world to a file, and restore it."""

@@ -1,0 +1,132 @@
+"""The memory and the merge for what one system does beyond its own fields."""
+
+import ctypes
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..shm_layout.arena import Arena, Block
+from ..shm_layout.errors import TickError
+from ..shm_layout.native.calling import preload
+from ..shm_layout.store import SharedLog, Store
+from ..shm_layout.structs import NONE, Log, Map, Pair
+from ..workers.board import Births, Board
+from ..workers.commands import Command
+from ..workers.compiler.schedule import Step
+from ..workers.model.places import Place, located
+from ..workers.model.values import holds
+from .fence.apply import order_births
+from .fence.merge import merge_adds, merge_claims, merge_counts, merge_destroys, undo_adds
+from .registry import Registry
+
+
+def salt_for(name: str, namesakes: int) -> int:
+    """A system's draws depend on its function's name, and not on its file's."""
+    return int.from_bytes(hashlib.sha256(f"{name}/{namesakes}".encode()).digest()[:8], "little", signed=True)
+
+
+def bank_word(store: Store, step_banks: dict[tuple[str, str], int], column: int) -> int:
+    """The address of the word that holds the address of a column, in the bank that a step gives it."""
+    field = next(name for name in store.schema.by_name if column in store.schema.columns_of(name))
+    return store.banks[step_banks.get((store.schema.name, field), 0), column:].ctypes.data
+
+
+class Effects:
+    def __init__(
+        self, arena: Arena, board: Board, registry: Registry, step: Step, salt: int, new: Callable[..., Any]
+    ) -> None:
+        """`new(kind)` gives a zeroed struct that lasts as long as the plan."""
+        self._arena, self._board, self._registry, self._new = arena, board, registry, new
+        self.step, self.salt = step, salt
+        self.logs: dict[tuple[Any, ...], SharedLog] = {}
+        self.outcome: Map = new(Map)
+        self.births: Births | None = None
+        self._outcome_block = arena.block()
+        self._partials: list[tuple[Store, Block, Any, Any, int]] = []
+        self._order: Any = np.zeros((0, 2), np.int64)
+        self._added: list[tuple[Any, Log, int]] = []
+
+    def log(self, *key: Any) -> Log:
+        if key not in self.logs:
+            spawned = [self._registry[name].store.schema.record.itemsize for name in self.step.built.union("spawns")]
+            stride = max(spawned) if key == ("spawn",) else ctypes.sizeof(Command)
+            self.logs[key] = SharedLog(self._arena, self._new(Log), stride)
+            self.logs[key].reserve(1024)
+            if key[0] == "add":
+                merge_adds.loaded(self._registry[key[1]].store.schema.columns[key[2]].scalar)  # type: ignore[attr-defined]
+            else:
+                preload({"spawn": order_births, "destroy": merge_destroys, "claim": merge_claims}[key[0]])
+        return self.logs[key].log
+
+    def partials(self, store: Store, kind: Any, total_address: int) -> int:
+        """The address of a word that holds the address of one partial sum per cluster."""
+        word = self._new(ctypes.c_int64)
+        self._partials.append((store, self._arena.block(), word, kind, total_address))
+        merge_counts.loaded(kind)  # type: ignore[attr-defined]
+        return ctypes.addressof(word)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.logs or self._partials)
+
+    def release(self) -> None:
+        for log in self.logs.values():
+            log.release()
+        for block in (self._outcome_block, *(block for _, block, *_ in self._partials)):
+            block.clear()
+
+    def begin(self) -> None:
+        for log in self.logs.values():
+            log.log.count = 0
+        for store, block, word, *_ in self._partials:
+            block.grow(8 * store.table.cluster_pool.capacity)
+            word.value = block.address
+
+    def _order_for(self, count: int) -> Any:
+        if len(self._order) < 2 * count:
+            self._order = np.empty((3 * count, 2), np.int64)
+        return self._order
+
+    def merge(self) -> None:
+        """Destroys come first, so that claims pass over the destroyed; births last, as they keep the sorting space."""
+        for store, _, word, kind, total in self._partials:
+            merge_counts(kind, ctypes.addressof(word), store.table.cluster_pool.top, total)  # type: ignore[arg-type]
+        logs = {key: shared.log for key, shared in self.logs.items()}
+        if (log := logs.get(("destroy",))) and log.count:
+            merge_destroys(self._board, log)
+        for key, log in logs.items():
+            if key[0] == "add" and log.count:
+                self._merge_adds(log, self._registry[key[1]].store, key[2])
+        if log := logs.get(("claim",)):
+            self._outcome_block.grow(ctypes.sizeof(Pair) * (4 << log.count.bit_length()))
+            self.outcome.entries = self._outcome_block.address
+            merge_claims(self._board, log, self.salt, self._order_for(log.count), self.outcome)
+        if self.births is not None and (count := logs["spawn",].count):
+            self.births.order = self._order_for(count).ctypes.data
+            order_births(self.births)
+
+    def _merge_adds(self, log: Log, store: Store, column: int) -> None:
+        kind, word = store.schema.columns[column], bank_word(store, self.step.after, column)
+        order = self._order_for(log.count)
+        self._added.append((kind.scalar, log, word))
+        failed = merge_adds(kind.scalar, log, word, order)  # type: ignore[arg-type]
+        if failed != NONE:
+            command, system = Command.from_address(log.data + failed * log.stride), self.step.built.system  # type: ignore[arg-type]
+            field = next(name for name in store.schema.by_name if column in store.schema.columns_of(name))
+            raise TickError(
+                located(
+                    Place.of(system.function),
+                    f"System '{system.name}' failed in tick {self._board.tick}: entity {command.caller_id} added "
+                    f"{command.amount} to {store.schema.name}.{field} of entity {store.column(0)[command.target & 0xFFFFFFFF]}, "
+                    f"but {kind} holds {holds(kind)}. Use a wider type. The world is as it was before the tick.",
+                )
+            )
+
+    def commit(self) -> None:
+        self._added.clear()
+
+    def undo(self) -> None:
+        while self._added:
+            undo_adds(*self._added.pop())

@@ -1,0 +1,254 @@
+"""The coordinator: all that a `World` is, behind its public methods."""
+
+import contextlib
+import copy
+import dataclasses
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..shm_layout import snapshot
+from ..shm_layout.arena import Arena
+from ..shm_layout.errors import CapacityError, ConfigError, TickError
+from ..shm_layout.spatial.settings import Grid, changed, checked_setting, sides, wrapped_axes
+from ..workers.board import Board
+from ..workers.compiler.schedule import schedule
+from ..workers.model.declare import Params
+from ..workers.model.loader import Module, beside, failure, load_failure
+from ..workers.model.signature import is_kind
+from ..workers.pool import Pool
+from . import modules as admission
+from .advice import Adviser
+from .checkpoint.expected import Expected
+from .fence.commit import MIGRATE
+from .history import History
+from .parameters import Values
+from .plan import SURVEY, Plan
+from .population import REVIEW_EVERY_TICKS, Population
+from .registry import Registry
+from .report import TickReport, all_counters
+from .signals import uninterrupted
+from .tick import Ticker
+
+
+class Engine:
+    def __init__(
+        self, grid: Grid, workers: int, seed: int, dt: float, tick_timeout: float | None, name: str | None, debug: bool
+    ) -> None:
+        self.name, self.tick_timeout = name, tick_timeout
+        self.owner = os.getpid()
+        self.arena = Arena()
+        self.board = board = self.arena.new(Board)
+        board.seed, board.dt, board.next_id = seed, dt, 1
+        for axis, (wraps, size) in enumerate(zip(wrapped_axes(grid), sides(grid), strict=True)):
+            board.period[axis], board.per_period[axis] = size * wraps, wraps / size
+        self.rng = np.random.default_rng(seed)
+        self.registry = Registry(self.arena, board, grid)
+        self.params, self.totals, self.history = Values(), Values(), History()
+        self.modules: list[Module] = []
+        self.set_up: set[str] = set()  # the modules whose `setup` has run
+        self.expected = Expected()
+        if debug:
+            from .debug import DebugCompiler, DebugPool
+        self.compiler = DebugCompiler(self) if debug else admission.Compiler(self.registry)
+        self.pool = DebugPool(self) if debug else Pool(self.arena, board, workers)
+        self.ticker = Ticker(board, self.pool, self.registry, tick_timeout)
+        self.plan = Plan(self.arena, board, self.registry, [], self.totals)
+        self.stopped = self._stepping = False
+        self._advisers: dict[Population, Adviser] = {}
+        self._hooks: list[tuple[Module, Any, list[Any]]] = []
+        self._saved: list[dict[Population, Any]] = []  # per open transaction
+
+    def close(self) -> None:
+        if os.getpid() == self.owner:
+            self.pool.close()
+            self.arena.close()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the caller is a hook or a `setup`."""
+        return self._stepping or bool(self._saved)
+
+    @property
+    def advisers(self) -> list[Adviser]:
+        if list(self._advisers) != list(self.registry):
+            self._advisers = {p: self._advisers.get(p) or Adviser(p, self.board.tick) for p in self.registry}
+        return list(self._advisers.values())
+
+    # Changes between ticks
+
+    @contextlib.contextmanager
+    def editing(self, *populations: Population) -> Iterator[None]:
+        for saved in self._saved:
+            for population in set(populations) - saved.keys():
+                saved[population] = snapshot.take(population.store), copy.copy(population.sizing)
+        try:
+            with uninterrupted():
+                yield
+        except MemoryError:
+            raise CapacityError("There is not enough memory for this many entities. Use fewer, or free some.") from None
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """If the block fails, put everything back. An archetype is copied only when the block first edits it."""
+        board, registry = self.board, self.registry
+        before = (
+            self.modules,
+            self.params.copy(),
+            self.totals.copy(),
+            set(self.set_up),
+            registry.grid,
+            registry.margin,
+        )
+        numbers, known, draws, plan = (
+            (board.tick, board.next_id),
+            len(registry),
+            self.rng.bit_generator.state,
+            self.plan,
+        )
+        self._saved.append({})
+        try:
+            yield
+        except BaseException:
+            with uninterrupted():
+                self.modules, self.params, self.totals, self.set_up, registry.grid, registry.margin = before
+                (board.tick, board.next_id), self.rng.bit_generator.state = numbers, draws
+                for population, (kept, sizing) in self._saved[-1].items():
+                    snapshot.restore(population.store, kept)
+                    population.sizing = sizing
+                registry.truncate(known)
+                if self.plan is not plan:
+                    self._follow(plan.stages, self._world_type)
+                self.plan.publish(self.params)
+            raise
+        finally:
+            self._saved.pop()
+
+    def _follow(self, stages: list[Any], world_type: type) -> None:
+        plan = Plan(self.arena, self.board, self.registry, stages, self.totals)
+        hooks = [(m, hook, admission.wanted_by(hook.function, world_type)) for m in self.modules for hook in m.hooks]
+        with uninterrupted():
+            plan.activate(self.params)
+            self.plan.release()
+            self.plan, self._hooks, self._world_type = plan, hooks, world_type
+            self.pool.set_program(plan.codes)
+
+    def run_modules(self, modules: list[Module], world: Any) -> None:
+        self.modules = modules
+        self._follow(schedule(self.compiler.build(modules, self.params, self.totals)), type(world))
+
+    def submit(self, new: list[Module], world: Any) -> None:
+        with self.transaction():
+            modules = self.modules
+            for module in new:
+                admission.declare_values(module, type(world), self.params, self.totals)
+                admission.declare_archetypes(module, self.registry)
+                modules = admission.joined(modules, module)
+            self.run_modules(self.expected.admit(modules, new), world)
+            for module in new:
+                if module.setup and module.name not in self.set_up:
+                    self.set_up.add(module.name)
+                    self._set_up(module, module.setup, world)
+
+    def _set_up(self, module: Module, setup: Callable[..., Any], world: Any) -> None:
+        try:
+            self._call(module, setup, admission.wanted_by(setup, type(world)), world)
+        except Exception as error:
+            raise load_failure(error, f"`setup` of {module.name} failed") from None
+
+    def _call(self, module: Module, function: Callable[..., Any], kinds: list[Any], world: Any) -> None:
+        values = [
+            world if kind is type(world) else (self.params if is_kind(kind, Params) else self.totals).view(kind)
+            for kind in kinds
+        ]
+        with beside(module.path):
+            function(*values)
+
+    def retune(self, populations: list[Population] | None, settings: dict[str, Any]) -> None:
+        """None means every archetype, also those to come. One with its own `cell_size=` or `margin=` keeps it."""
+        registry, settings = self.registry, dict(settings)
+        margins = [checked_setting("margin", settings.pop("margin"))] if "margin" in settings else []
+        changes = []
+        for population in list(registry) if populations is None else populations:
+            store, schema = population.store, population.store.schema
+            grid = changed(store.grid, settings)
+            if populations is None and schema.cell_size:
+                grid = dataclasses.replace(grid, cell_size=store.grid.cell_size)
+            changes.append((population, grid, margins[0] if margins else store.margin))
+        default = changed(registry.grid, settings) if populations is None else registry.grid
+        risky = len(changes) > 1 and "cell_size" in settings
+        with self.transaction() if risky else contextlib.nullcontext(), self.editing(*(p for p, *_ in changes)):
+            for population, grid, margin in changes:
+                population.retune(grid, margin)
+            registry.grid = default
+            registry.margin = margins[0] if margins and populations is None else registry.margin
+        for adviser in self.advisers:
+            if populations is None or adviser.population in populations:
+                adviser.restart(self.board.tick)
+
+    # Ticks
+
+    def step(self, count: int, world: Any) -> TickReport:
+        if self._stepping:
+            raise ConfigError("`step` cannot be called from a hook, which runs inside one. Let the run go on instead.")
+        self.expected.require(self.modules)
+        if self._saved:
+            with self.editing(*self.registry):
+                pass
+        report = TickReport()
+        self.stopped, self._stepping = False, True
+        try:
+            for remaining in reversed(range(count)):
+                tick_ns = self._tick()
+                due = [hook for hook in self._hooks if self.board.tick % hook[1].every == 0]
+                if due or not remaining:
+                    report = self._report(tick_ns)
+                self._run_hooks(due, world)
+                if self.stopped:
+                    break
+        finally:
+            self._stepping = False
+        return report
+
+    def _tick(self) -> int:
+        advisers, board = self.advisers, self.board
+        began = time.perf_counter_ns()
+        self.ticker.run(self.plan)
+        if self.totals.types:
+            self.totals.values = self.plan.totals()
+            self.history.record(board.tick, self.totals.values)
+        if board.tick % REVIEW_EVERY_TICKS == 0:
+            reviewing = time.perf_counter_ns()
+            for adviser in advisers:
+                (adviser.restart if adviser.population.review() else adviser.mark)(board.tick)
+            self.ticker.phase_ns[MIGRATE] += time.perf_counter_ns() - reviewing
+        for adviser in advisers:
+            adviser.warn(board.tick)
+        return time.perf_counter_ns() - began - self.ticker.preparing_ns
+
+    def _run_hooks(self, due: list[tuple[Module, Any, list[Any]]], world: Any) -> None:
+        for module, hook, kinds in due:
+            try:
+                self._call(module, hook.function, kinds, world)
+            except Exception as error:
+                doing = f"The hook '{hook.name}' failed after tick {self.board.tick - 1}, which stands"
+                raise TickError(failure(error, doing)) from error
+
+    def _report(self, tick_ns: int) -> TickReport:
+        plan = self.plan
+        systems, survey_ms = dict.fromkeys(plan.labels.values(), 0.0), 0.0
+        for work, ns in zip(plan.work, self.board.task_ns[: len(plan.work)], strict=True):  # type: ignore[index, call-overload]
+            if work.step:
+                systems[plan.labels[work.step.built.system.full_name]] += ns / 1e6
+            else:
+                survey_ms += ns / 1e6
+        fence = self.ticker.fence_ms()
+        counters = all_counters([adviser.meter for adviser in self.advisers])
+        counters.update(self.ticker.counters(), shared_bytes=self.arena.committed_bytes)
+        tick_ms = tick_ns / 1e6
+        upkeep_ms = tick_ms - sum(systems.values())
+        phases = {SURVEY: survey_ms, **fence}
+        return TickReport(tick_ms, sum(fence.values()), upkeep_ms, systems, phases, counters, dict(self.totals.values))

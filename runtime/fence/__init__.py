@@ -1,0 +1,1 @@
+"""The serial tick fence, one file per phase."""

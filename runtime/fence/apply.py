@@ -1,0 +1,87 @@
+"""Apply: the destroyed leave for good, and the spawned get their ids and slots."""
+
+from collections.abc import Iterator
+
+from ...shm_layout.basics import entry_of, set_bits
+from ...shm_layout.clusters import id_at, marked, vacate
+from ...shm_layout.hashmap import erase, lookup
+from ...shm_layout.native import inline, kernel
+from ...shm_layout.native.ops import popcount, view
+from ...shm_layout.sorting import sort_pairs
+from ...shm_layout.structs import BEREAVED, NONE, SHRUNK, SLOTS, STALE, Record, Table
+from ...workers.board import Births, Board
+from .placement import admit
+from .plan import expect
+
+_ID_WORD = 2  # of a record
+
+
+@kernel
+def order_births(births: Births) -> None:
+    """By the parent's id, and then as it called."""
+    log = births.log[0]
+    for index in range(log.count):
+        births.order[index].key, births.order[index].value = view(entry_of(log, index, Record), int)[_ID_WORD], index
+    sort_pairs(births.order, births.order + log.count, log.count)
+
+
+@inline
+def _newborn(board: Board) -> Iterator[tuple[Table, Record]]:
+    for number in range(board.birth_logs):
+        births = board.births[number]
+        for index in range(births.log[0].count):
+            record = entry_of(births.log[0], births.order[index].value, Record)
+            yield board.tables[record.table][0], record
+
+
+@kernel
+def expect_births(board: Board) -> None:
+    for table, record in _newborn(board):
+        expect(table, record)
+
+
+@kernel
+def admit_births(board: Board) -> None:
+    for table, record in _newborn(board):
+        view(record, int)[_ID_WORD] = board.next_id
+        if table.roster.capacity:
+            view(table.roster.data, int)[table.roster.count] = board.next_id
+            table.roster.count += 1
+        board.next_id += 1
+        admit(table, record, table.tuning.placement)
+        table.population, table.stirred = table.population + 1, 1
+        table.counters.spawned += 1
+
+
+@kernel
+def bury(table: Table) -> None:
+    if not table.dying:
+        return
+    for cluster in marked(table, BEREAVED):
+        gone = table.links[cluster].gone
+        for slot in set_bits(gone if table.index.capacity else 0):
+            erase(table.index, id_at(table, SLOTS * cluster + slot))
+        vacate(table, table.clusters[cluster], gone, popcount(gone))
+        table.links[cluster].gone = 0
+        table.marks[cluster] |= SHRUNK | STALE
+    table.population -= table.dying
+    table.counters.destroyed, table.dying = table.dying, 0
+
+
+@kernel
+def revive(table: Table) -> None:
+    for cluster in marked(table, BEREAVED):
+        table.clusters[cluster].live |= table.links[cluster].gone
+        table.links[cluster].gone = 0
+    table.dying = 0
+
+
+@kernel
+def prune_roster(table: Table) -> None:
+    """Strike the dead off once they outnumber the living."""
+    roster, ids, kept = table.roster, view(table.roster.data, int), 0
+    if roster.count > 2 * table.population:
+        for index in range(roster.count):
+            ids[kept] = ids[index]
+            kept += lookup(table.index, ids[index]) != NONE
+        roster.count = kept

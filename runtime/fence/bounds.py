@@ -1,0 +1,66 @@
+"""Bounds: take over the survey's boxes, and afterwards tidy the clusters that the fence itself changed."""
+
+from ...shm_layout.basics import INF, set_bits
+from ...shm_layout.clusters import marked, move_within_cell, release_cluster, tighten, vacate
+from ...shm_layout.native import inline, kernel
+from ...shm_layout.native.ops import popcount
+from ...shm_layout.spatial.cells import extent_of
+from ...shm_layout.spatial.packing import WELL_FILLED, drift_target, girth
+from ...shm_layout.structs import NONE, SHRUNK, SLOTS, STALE, SURVEYED, Cell, Table
+from .placement import GROWTH_CAP
+
+_MERGED_AT_MOST = 56
+_PARTNERS_TRIED = 64
+
+
+@kernel
+def adopt_findings(table: Table) -> None:
+    """Each surveyed cluster loses those who cross, and takes the box of those who stay."""
+    for cluster in marked(table, SURVEYED):
+        header, finding = table.clusters[cluster], table.findings[cluster]
+        header.lo, header.hi, header.pad = finding.lo, finding.hi, finding.pad
+        vacate(table, header, finding.crossing, popcount(finding.crossing))
+        table.marks[cluster] |= SHRUNK * (finding.crossing != 0)
+
+
+@inline
+def _partner_for(table: Table, cell: Cell, cluster: int) -> int:
+    """The cluster that holds this one's entities too in the smallest box, among the next few of its cell."""
+    own, other, best, least = table.clusters[cluster], cluster, NONE, INF
+    cap = table.tuning.growth_cap_slack * drift_target(table, cell) if table.tuning.placement == GROWTH_CAP else INF
+    for _ in range(min(cell.clusters - 1, _PARTNERS_TRIED)):
+        other = cell.first if table.clusters[other].next == NONE else table.clusters[other].next
+        header = table.clusters[other]
+        if header.live and popcount(header.live) + popcount(own.live) <= _MERGED_AT_MOST:
+            lo, hi = min(own.lo, header.lo), max(own.hi, header.hi)
+            if girth(lo, hi) < least and extent_of(table.geometry, lo, hi) <= cap:
+                best, least = other, girth(lo, hi)
+    return best
+
+
+@kernel
+def _merge(table: Table, cell: Cell, cluster: int) -> None:
+    partner = _partner_for(table, cell, cluster)
+    if partner == NONE:
+        return
+    smaller = popcount(table.clusters[cluster].live) <= popcount(table.clusters[partner].live)
+    source, target = (cluster, partner) if smaller else (partner, cluster)
+    for slot in set_bits(table.clusters[source].live):
+        move_within_cell(table, SLOTS * source + slot, target)
+    release_cluster(table, source)
+
+
+@kernel
+def tidy(table: Table) -> None:
+    """Release empty clusters, merge thin ones, and shrink the boxes that are too large."""
+    for cluster in marked(table, SHRUNK):
+        header = table.clusters[cluster]
+        if header.cell == NONE:
+            continue
+        cell = table.cells[header.cell]
+        if not header.live:
+            release_cluster(table, cluster)
+        elif cell.entities <= WELL_FILLED * (cell.clusters - 1):
+            _merge(table, cell, cluster)
+    for cluster in marked(table, STALE):
+        tighten(table, cluster)

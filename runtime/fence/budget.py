@@ -1,0 +1,32 @@
+"""The budget that repair and relocation share. It is counted in entity moves, so the clock decides nothing."""
+
+from ...shm_layout.native import inline
+from ...shm_layout.structs import Table
+
+_SMOOTHING = 0.25
+_UNLIMITED = 2.0**60
+
+
+@inline
+def whole_budget(table: Table) -> int:
+    return int(min(table.tuning.budget_ms * 1e6 / table.price_ns, _UNLIMITED))
+
+
+@inline
+def open_budget(table: Table) -> None:
+    table.price_ns = table.measured_ns if table.tuning.adaptive_budget else table.tuning.ns_per_entity
+    table.moves_left, table.moves_made, table.moving_ns = whole_budget(table), 0, 0
+
+
+@inline
+def spend(table: Table, moves: int) -> None:
+    table.moves_left = max(table.moves_left - moves, 0)
+    table.moves_made += moves
+
+
+@inline
+def measure_price(table: Table) -> None:
+    if table.moves_made:
+        listed = table.tuning.ns_per_entity
+        sample = min(max(table.moving_ns / table.moves_made, listed / 10), listed * 20)
+        table.measured_ns += _SMOOTHING * (sample - table.measured_ns)

@@ -1,0 +1,56 @@
+"""Which of a cell's clusters takes an arrival."""
+
+from ...shm_layout.basics import INF
+from ...shm_layout.clusters import half_of, open_cluster, pos_of, take_slot, unpack
+from ...shm_layout.native import F32x4, inline, kernel
+from ...shm_layout.spatial.cells import clusters_of, extent_of
+from ...shm_layout.spatial.packing import drift_target, girth
+from ...shm_layout.spatial.settings import PLACEMENTS
+from ...shm_layout.structs import LOOSE, NONE, RESHAPED, SLOTS, Cell, Record, Table
+
+FIRST_FIT, GROWTH_CAP = PLACEMENTS.index("first_fit"), PLACEMENTS.index("growth_cap")
+FULL = -1
+
+
+@inline
+def _first_fit(table: Table, cell: Cell) -> int:
+    """The search goes on from where the last one ended, so that filling a large cell is not quadratic."""
+    while table.clusters[cell.open].live == FULL:
+        following = table.clusters[cell.open].next
+        cell.open = cell.first if following == NONE else following
+    return cell.open
+
+
+@kernel
+def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
+    cell, best, least, unfilled = table.cells[cell_index], NONE, INF, 0
+    for cluster, header in clusters_of(table, cell):
+        if header.live != FULL:
+            unfilled += 1
+            growth = girth(min(header.lo, place), max(header.hi, place)) - girth(header.lo, header.hi)
+            if best == NONE or growth < least:
+                best, least = cluster, growth
+    tuning = table.tuning
+    if tuning.placement == GROWTH_CAP and unfilled < tuning.max_open_clusters and least > 0 and cell.incoming > 0:
+        chosen = table.clusters[best]
+        extent = extent_of(table.geometry, min(chosen.lo, place), max(chosen.hi, place))
+        if extent > tuning.growth_cap_slack * drift_target(table, cell):
+            # The plan allowed for this many openings in the cell, and no more.
+            cell.incoming = min(cell.incoming, tuning.max_open_clusters) - 1
+            return open_cluster(table, cell_index)
+    return best
+
+
+@inline
+def admit(table: Table, record: Record, placement: int) -> None:
+    """Put a planned record in a slot of its cell."""
+    cell, place = table.cells[record.cell], pos_of(table, record)
+    if cell.entities == SLOTS * cell.clusters:
+        cluster = open_cluster(table, record.cell)
+    elif placement == FIRST_FIT:
+        cluster = _first_fit(table, cell)
+    else:
+        cluster = _least_enlarged(table, record.cell, place)
+    cell.entities += 1
+    table.marks[cluster] |= RESHAPED | LOOSE * (cell.clusters > 1)
+    unpack(table, record, take_slot(table, cluster, place, half_of(table, record)))

@@ -1,0 +1,70 @@
+"""Refit: keep the R-Trees of promoted cells true, and decide which cells have one."""
+
+from ...shm_layout.clusters import marked
+from ...shm_layout.native import inline, kernel
+from ...shm_layout.native.ops import popcount
+from ...shm_layout.spatial import rtree
+from ...shm_layout.spatial.cells import clusters_of, edge_of, extent_of
+from ...shm_layout.structs import NONE, RESHAPED, STALE, SURVEYED, Cell, Table
+
+_CHANGED = SURVEYED | RESHAPED | STALE
+
+
+@inline
+def _tightness(table: Table, cell: Cell) -> float:
+    weighted = 0.0
+    for _, header in clusters_of(table, cell):
+        weighted += extent_of(table.geometry, header.lo, header.hi) * float(popcount(header.live))
+    return weighted / cell.entities / edge_of(table.geometry, cell)
+
+
+@inline
+def _refit_leaf(table: Table, cell: Cell, cluster: int) -> None:
+    if table.links[cluster].node != NONE:
+        overshoot = rtree.overshoot(table, cluster)
+        if overshoot == 0:
+            table.counters.fat_absorbed += 1
+            return
+        table.counters.fat_escapes += 1
+        table.overshoot += overshoot
+        rtree.remove(table, cell, cluster)
+    if cell.root != NONE:
+        rtree.insert(table, cell, cluster)
+
+
+@inline
+def _review(table: Table, cell: Cell) -> None:
+    """Demotion is at half the threshold or twice the tightness, so that a cell on the line does not flap."""
+    threshold, tightness = table.tuning.tree_threshold, table.tuning.tree_tightness
+    if cell.root == NONE:
+        if cell.clusters >= threshold and _tightness(table, cell) <= tightness:
+            rtree.build(table, cell)
+    elif 2 * cell.clusters <= threshold or _tightness(table, cell) >= 2 * tightness:
+        rtree.demote(table, cell)
+
+
+@kernel
+def refit(table: Table) -> None:
+    if not table.tuning.tree_threshold:
+        return
+    for cluster in marked(table, _CHANGED):
+        owner = table.cells[table.clusters[cluster].cell]
+        if owner.root != NONE:
+            _refit_leaf(table, owner, cluster)
+    table.stamp += 1
+    for cluster in marked(table, _CHANGED):
+        cell = table.cells[table.clusters[cluster].cell]
+        if cell.stamp != table.stamp:
+            cell.stamp = table.stamp
+            _review(table, cell)
+
+
+@kernel
+def fell_trees(table: Table) -> None:
+    """After the tree settings change: demote every cell, and mark every cluster for the next `refit`."""
+    for cluster in range(table.cluster_pool.top):
+        if table.clusters[cluster].live:
+            table.marks[cluster] |= RESHAPED
+            cell = table.cells[table.clusters[cluster].cell]
+            if cell.root != NONE:
+                rtree.demote(table, cell)

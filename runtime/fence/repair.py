@@ -1,0 +1,113 @@
+"""Repair: cells with a very wide cluster wait in a ranked queue, and each in turn has its widest clusters sorted."""
+
+from ...shm_layout.clusters import marked
+from ...shm_layout.native import Ptr, inline, kernel
+from ...shm_layout.native.ops import bit_length, popcount, reinterpret, view
+from ...shm_layout.sorting import sort_pairs
+from ...shm_layout.spatial.cells import clusters_of, edge_of, extent_of
+from ...shm_layout.spatial.packing import packing_bound, repair_limit
+from ...shm_layout.structs import LOOSE, NONE, Cell, Cluster, Pair, Table
+from .budget import spend, whole_budget
+from .resort import resort
+
+
+@inline
+def _extent(table: Table, header: Cluster) -> float:
+    return float(extent_of(table.geometry, header.lo, header.hi))
+
+
+@kernel
+def nominate(table: Table) -> None:
+    if table.tuning.budget_ms == 0:
+        return
+    for cluster in marked(table, LOOSE):
+        header = table.clusters[cluster]
+        cell, extent = table.cells[header.cell], _extent(table, header)
+        if extent <= repair_limit(table, cell):
+            continue
+        if cell.waiting == NONE:
+            table.queue[table.queued].value = header.cell
+            table.queued += 1
+            cell.waiting, cell.worst = 0, 0.0
+        cell.worst = max(cell.worst, extent / edge_of(table.geometry, cell))
+
+
+@inline
+def _rank_queue(table: Table) -> None:
+    """Best first, with ties in the order of nomination; what does not fit is evicted."""
+    for place in range(table.queued):
+        cell = table.cells[table.queue[place].value]
+        degradation = max(cell.worst - packing_bound(table, cell), 0.0)
+        rank = degradation * bit_length(cell.clusters) + table.tuning.repair_aging_rate * cell.waiting
+        table.queue[place].key = 2**63 - 1 - reinterpret(rank, int)
+    sort_pairs(table.queue, table.queue + table.queued, table.queued)
+    while table.queued > table.tuning.repair_queue_max:
+        table.queued -= 1
+        table.cells[table.queue[table.queued].value].waiting = NONE
+        table.counters.repair_queue_evicted += 1
+
+
+@inline
+def _choose_unit(table: Table, cell: Cell, unit: Ptr[Pair]) -> tuple[int, int]:
+    """Put a cell's widest clusters in `unit`, and return their number and their entities'."""
+    wanted = table.tuning.repair_unit_clusters
+    room, size = min(wanted, cell.clusters) if wanted else cell.clusters, 0
+    for cluster, header in clusters_of(table, cell):
+        width, place = reinterpret(_extent(table, header), int), size
+        while room < cell.clusters and place and unit[place - 1].key < width:
+            unit[place] = unit[place - 1]
+            place -= 1
+        unit[place].key, unit[place].value = width, cluster
+        size = min(size + 1, room)
+    entities = 0
+    for member in range(size):
+        entities += popcount(table.clusters[unit[member].value].live)
+    return size, entities
+
+
+@inline
+def _still_wide(table: Table, cell: Cell) -> bool:
+    widest = 0.0
+    for _, header in clusters_of(table, cell):
+        widest = max(widest, _extent(table, header))
+    cell.worst = widest / edge_of(table.geometry, cell)
+    return widest > repair_limit(table, cell)
+
+
+@inline
+def _serve(table: Table, cell: Cell) -> bool:
+    """Repair one unit if it can be paid for, and say whether the cell goes on waiting."""
+    counters, critical_ratio = table.counters, table.tuning.critical_extent_ratio
+    if not _still_wide(table, cell):
+        return False
+    unit = view(table.scratch, Pair)
+    clusters, entities = _choose_unit(table, cell, unit)
+    if entities > table.moves_left:
+        critical = critical_ratio > 0 and cell.worst > critical_ratio
+        if not critical or counters.repair_valve_fires:
+            counters.repair_units_refused += 1
+            table.unpaid_moves += entities
+            cell.waiting += 1
+            # A unit that no tick could pay for would wait for ever.
+            return critical or entities <= whole_budget(table)
+        counters.repair_valve_fires += 1
+    spend(table, entities)
+    counters.repair_units += 1
+    counters.repaired_entities += entities
+    cell.waiting = 0
+    return resort(table, unit, clusters) and _still_wide(table, cell)
+
+
+@kernel
+def repair(table: Table) -> None:
+    nominate(table)
+    _rank_queue(table)
+    kept = 0
+    for place in range(table.queued):
+        index = table.queue[place].value
+        if table.tuning.budget_ms > 0 and _serve(table, table.cells[index]):
+            table.queue[kept].value = index
+            kept += 1
+        else:
+            table.cells[index].waiting = NONE
+    table.queued = kept

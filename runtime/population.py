@@ -1,0 +1,209 @@
+"""One archetype's entities as Python changes them between ticks. Each change reserves first, then cannot fail."""
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..shm_layout.arena import array_at
+from ..shm_layout.errors import CapacityError
+from ..shm_layout.spatial.cells import lay_out
+from ..shm_layout.spatial.settings import Grid
+from ..shm_layout.store import SCRATCH_BYTES_PER_SLOT, Store
+from ..shm_layout.structs import LOOSE, NONE, SLOTS, STALE, Log, Table
+from . import cell_size
+from .fence.edits import admit_all, locate_all, plan_arrivals, settle, vacate_rows
+from .fence.plan import abandon_plan
+from .fence.refit import fell_trees
+from .signals import uninterrupted
+
+REVIEW_EVERY_TICKS = 8
+_INDEX_IDLE_REVIEWS = 4
+_NO_ROWS = np.zeros(0, np.int64)
+
+
+def _as_log(records: NDArray[Any]) -> Log:
+    return Log(data=records.ctypes.data, stride=records.itemsize, count=len(records))
+
+
+def _in_key_order(records: NDArray[Any]) -> NDArray[Any]:
+    keys = records["$key"]
+    shift = len(keys).bit_length()
+    if len(keys) and int(keys.max()).bit_length() + shift < 63:
+        order = np.sort(keys << shift | np.arange(len(keys))) & ((1 << shift) - 1)
+    else:
+        order = np.argsort(keys, kind="stable")
+    return records.view((np.void, records.itemsize))[order].view(records.dtype)
+
+
+@dataclasses.dataclass
+class Sizing:
+    """What the automatic cell size remembers, so that it follows the world without flapping."""
+
+    population: int = 0  # when it was last derived
+    crowd: float = 0.0  # that this reached
+    strikes: int = 0  # reviews in a row that found the crowd far off
+
+
+class Population:
+    def __init__(self, store: Store) -> None:
+        self.store, self.table, self.name = store, store.table, store.schema.name
+        self.sizing = Sizing()
+        self.index_is_needed = False  # by a system
+        self._index_idle = 0
+        self._crowd = (NONE, 0.0)
+        if store.schema.dims and store.grid.cell_size:
+            store.reset(store.grid.cell_size)
+
+    @property
+    def is_automatic(self) -> bool:
+        return bool(self.store.schema.dims) and self.store.grid.cell_size is None
+
+    def crowd(self) -> float:
+        if self._crowd[0] != self.table.changes:
+            self._crowd = self.table.changes, cell_size.crowd_of(self.store.cells["entities"])
+        return self._crowd[1]
+
+    def rows_of(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
+        """NONE for an id that is not here."""
+        with uninterrupted():
+            self.store.keep_index()
+        self._index_idle = 0
+        return self.store.index.get(ids)
+
+    # Changes
+
+    def add(self, records: NDArray[Any]) -> None:
+        """`records` are checked, and have their ids."""
+        store, total = self.store, self.table.population + len(records)
+        ids = records["id"].copy()
+        store.reserve(entities=total)
+        if self.is_automatic and (total >= 2 * self.sizing.population or not self.table.population):
+            everyone = np.concatenate([store.records(store.live_rows()), records]) if self.table.population else records
+            self._lay_out(store.grid, everyone, cell_size.derive(store.grid, everyone["pos"], True), len(records))
+        else:
+            locate_all(self.table, _as_log(records))
+            self._move(_NO_ROWS, records)
+        store.enrol(ids)
+
+    def remove(self, rows: Any) -> None:
+        vacate_rows(self.table, rows, len(rows))
+        settle(self.table)
+
+    def write(self, rows: NDArray[np.int64], values: dict[str, NDArray[Any]]) -> None:
+        """`rows` are distinct."""
+        store = self.store
+        if not values.keys() & {"pos", "half"}:
+            for name, value in values.items():
+                self._scatter(name, rows, value)
+            return
+        records = store.records(rows)
+        for name, value in values.items():
+            records[name] = value
+        locate_all(self.table, _as_log(records))
+        leaving = records["$cell"] != store.clusters["cell"][rows // SLOTS]
+
+        def write_the_rest() -> None:
+            for name in values:
+                self._scatter(name, rows[~leaving], records[name][~leaving])
+            array_at(self.table.marks, np.uint8, self.table.cluster_pool.top)[rows // SLOTS] |= STALE | LOOSE
+
+        self._move(rows[leaving], records[leaving], write_the_rest)
+
+    def _scatter(self, name: str, rows: NDArray[np.int64], value: NDArray[Any]) -> None:
+        columns = self.store.schema.columns_of(name)
+        for axis, column in enumerate(columns):
+            self.store.column(column)[rows] = value[..., axis] if len(columns) > 1 else value
+
+    def _sorts(self, count: int) -> bool:
+        return bool(self.table.dims) and 0 < self.store.grid.spawn_sort_threshold <= count
+
+    def _move(self, rows: Any, records: NDArray[Any], meanwhile: Any = None, sort: bool | None = None) -> None:
+        """Vacate `rows` and admit located `records`."""
+        table, scratch = self.table, None
+        sort = self._sorts(len(records)) if sort is None else sort
+        records = _in_key_order(records) if sort else records
+        try:
+            while not plan_arrivals(table, _as_log(records)):
+                self.store.reserve(table.cluster_pool.wanted, table.cell_pool.wanted)
+            if sort and len(records):
+                cells = self.store.cells
+                most = (
+                    int((cells["clusters"] + (cells["incoming"] * (cells["stamp"] == table.stamp)) // SLOTS).max()) + 1
+                )
+                scratch = np.empty(most * SLOTS * SCRATCH_BYTES_PER_SLOT, np.uint8)
+        except BaseException:
+            abandon_plan(table)
+            raise
+        if meanwhile:
+            meanwhile()
+        if len(rows):
+            vacate_rows(table, rows, len(rows))
+        admit_all(table, _as_log(records), 0 if scratch is None else scratch)  # type: ignore[arg-type]
+        settle(table)
+
+    # The grid
+
+    def _lay_out(self, grid: Grid, records: NDArray[Any], size: float, new: int = 0) -> None:
+        """Replace the table's contents with `records`, of which `new` are a spawn, on a grid of this cell size."""
+        store = self.store
+        trial = Table.from_buffer_copy(self.table)
+        trial.geometry, trial.cell_map.direct = lay_out(grid, size, store.schema.boxes)[0], 0
+        locate_all(trial, _as_log(records))
+        records["$cell"] = NONE
+        populations = cell_size.run_lengths(np.sort(records["$key"])) if len(records) else _NO_ROWS
+        spare = np.minimum(populations, grid.max_open_clusters).sum() if grid.placement == "growth_cap" else 0
+        store.reserve(int((-(-populations // SLOTS)).sum() + spare), len(populations) + 1)
+        store.tune(grid, store.margin)
+        store.reset(size)
+        self.table.strayed = trial.strayed
+        self._move(_NO_ROWS, records, sort=len(records) > new or self._sorts(new))
+        self.sizing = Sizing(len(records), self.crowd())
+
+    def retune(self, grid: Grid, margin: float | None) -> None:
+        store, old = self.store, self.store.grid
+        if store.schema.dims and (grid.cell_size, grid.hysteresis_ratio) != (old.cell_size, old.hysteresis_ratio):
+            records = store.records(store.live_rows())
+            unchanged = grid.cell_size == old.cell_size
+            size = store.requested_cell_size if unchanged else grid.cell_size or cell_size.derive(grid, records["pos"])
+            self._lay_out(grid, records, size)
+        trees = (grid.tree_threshold, grid.tree_tightness, margin) != (
+            old.tree_threshold,
+            old.tree_tightness,
+            store.margin,
+        )
+        repairs = any(getattr(grid, name) != getattr(old, name) for name in _REPAIR_SETTINGS)
+        store.tune(grid, margin)
+        if trees:
+            fell_trees(self.table)
+        if repairs:
+            live = store.clusters["live"] != 0
+            array_at(self.table.marks, np.uint8, len(live))[live] |= LOOSE
+        settle(self.table)
+
+    def review(self) -> bool:
+        """Every few ticks: drop an idle index, and follow the density. Say whether the grid was laid out anew."""
+        store, sizing = self.store, self.sizing
+        self._index_idle += 1
+        if self._index_idle > _INDEX_IDLE_REVIEWS and not (self.index_is_needed or self.table.roster.capacity):
+            store.index.drop()
+        if not (self.is_automatic and self.table.population):
+            return False
+        crowd, (low, high) = self.crowd(), cell_size.CROWD_RANGE
+        off = crowd > max(high, sizing.crowd * cell_size.FAR) or crowd < min(low, sizing.crowd / cell_size.FAR)
+        sizing.strikes = sizing.strikes + 1 if off else 0
+        if sizing.strikes < 2:
+            return False
+        with uninterrupted(), contextlib.suppress(CapacityError, MemoryError):
+            self.sizing = Sizing(self.table.population, crowd)
+            records = store.records(store.live_rows())
+            size = cell_size.derive(store.grid, records["pos"])
+            if abs(np.log(size / store.requested_cell_size)) > 0.1:
+                self._lay_out(store.grid, records, size)
+                return True
+        return False
+
+
+_REPAIR_SETTINGS = ("budget_ms", "ns_per_entity", "packing_slack", "repair_extent_ratio", "repair_unit_clusters")

@@ -1,0 +1,91 @@
+"""The archetypes that a world knows, by name."""
+
+import ctypes
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..shm_layout.arena import Arena
+from ..shm_layout.errors import CapacityError, ConfigError, suggest
+from ..shm_layout.schema import Schema
+from ..shm_layout.spatial.settings import Grid
+from ..shm_layout.store import Store
+from ..workers.board import Board
+from ..workers.model.declare import Archetype
+from ..workers.model.signature import is_kind
+from .population import Population
+
+MAX_ARCHETYPES = 256
+_OPTIONS = ("static", "swept", "cell_size", "margin")
+
+
+class Registry:
+    def __init__(self, arena: Arena, board: Board, grid: Grid) -> None:
+        self._arena, self._board = arena, board
+        self.grid = grid  # for archetypes still to come
+        self.margin: float | None = None
+        self._populations: dict[str, Population] = {}
+        block = arena.block(8 * MAX_ARCHETYPES)
+        board.tables, self._addresses = block.address, block.array(np.int64, MAX_ARCHETYPES)
+
+    def __iter__(self) -> Iterator[Population]:
+        return iter(self._populations.values())
+
+    def __len__(self) -> int:
+        return len(self._populations)
+
+    def __getitem__(self, name: str) -> Population:
+        if name not in self._populations:
+            raise ConfigError(f"This world has no archetype '{name}'. {suggest(name, self._populations)}")
+        return self._populations[name]
+
+    def find(self, archetype: Any) -> tuple[Population, Schema]:
+        """A class's or a name's entities, and the declaration whose defaults apply."""
+        if isinstance(archetype, str):
+            return self[archetype], self[archetype].store.schema
+        if not is_kind(archetype, Archetype):
+            raise ConfigError(f"{archetype!r} is not an archetype. Give a subclass of Archetype, or its name.")
+        return self.declare(archetype._schema), archetype._schema
+
+    def declare(self, schema: Schema) -> Population:
+        if schema.name in self._populations:
+            _require_same(self._populations[schema.name].store.schema, schema)
+            return self._populations[schema.name]
+        if schema.dims not in (0, len(self.grid.lo)):
+            dims = len(self.grid.lo)
+            raise ConfigError(
+                f"{schema.name}.pos is a Vec{schema.dims}, but the grid is {dims}D. Use a Vec{dims}, or change the Grid."
+            )
+        if len(self) == MAX_ARCHETYPES:
+            raise CapacityError(
+                f"A world can have {MAX_ARCHETYPES} archetypes. Join some, and tell them apart by a field."
+            )
+        grid = dataclasses.replace(self.grid, cell_size=schema.cell_size) if schema.cell_size else self.grid
+        store = Store(self._arena, schema, grid, len(self))
+        store.tune(grid, self.margin if schema.margin is None else schema.margin)
+        self._addresses[len(self)] = ctypes.addressof(store.table)
+        self._populations[schema.name] = Population(store)
+        self._board.table_count = len(self)
+        return self._populations[schema.name]
+
+    def truncate(self, count: int) -> None:
+        """Forget all but the first archetypes."""
+        self._board.table_count = count
+        while len(self) > count:
+            self._populations.popitem()[1].store.release()
+
+
+def _require_same(known: Schema, other: Schema) -> None:
+    """A second declaration may leave the options out, but may not contradict them."""
+    if known.identity != other.identity:
+        raise ConfigError(
+            f"This world already has {known}, and this is {other}. Give it the same fields, or another name."
+        )
+    for option in _OPTIONS:
+        if getattr(other, option) not in (getattr(known, option), False, None):
+            raise ConfigError(
+                f"This world already has {known.name} with {option}={getattr(known, option)}, and this declares "
+                f"{option}={getattr(other, option)}. Declare it the same way, or give it another name."
+            )

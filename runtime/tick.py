@@ -1,0 +1,121 @@
+"""One tick: the stages in parallel, a merge after each, and then the fence. It happens whole or not at all."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from ..shm_layout.errors import TickError
+from ..shm_layout.native.calling import preload
+from ..workers.board import Board
+from ..workers.pool import Interruption, Pool
+from . import faults
+from .fence.commit import APPLY, PHASES, begin_tick, fence, undo_tick
+from .plan import Plan
+from .recovery import Recovery
+from .registry import Registry
+from .signals import uninterrupted
+
+_BOOT_SECONDS = 10.0
+
+
+class Ticker:
+    def __init__(self, board: Board, pool: Pool, registry: Registry, timeout: float | None) -> None:
+        self._board, self._pool, self._registry, self._timeout = board, pool, registry, timeout
+        self._deadline = math.inf
+        self.phase_ns: Any = np.zeros(len(PHASES) + 1, np.int64)
+        self._phase_address: Any = self.phase_ns.ctypes.data
+        self.merge_ns = self.preparing_ns = 0
+        self._recovery = Recovery()
+
+    def _is_late(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def _prepare(self) -> None:
+        """Start workers and load code, which is no part of a tick's time."""
+        began = time.perf_counter_ns()
+        preload(begin_tick, fence)
+        self._deadline = time.monotonic() + _BOOT_SECONDS + (self._timeout or math.inf)
+        self._pool.prepare(self._is_late)
+        self.preparing_ns += time.perf_counter_ns() - began
+
+    def run(self, plan: Plan) -> None:
+        tick, self.preparing_ns = self._board.tick, 0
+        self._recovery.begin_tick()
+        while True:
+            try:
+                if not self._pool.is_ready:
+                    self._prepare()
+                if self._attempt(plan):
+                    return
+                self._undo(plan)
+            except BaseException as error:
+                self._undo(plan) if self._board.tick == tick else self._commit(plan)
+                if not isinstance(error, Interruption):
+                    raise
+                if not self._recovery.should_retry(error, tick):
+                    self._pool.start()
+                    raise faults.from_interruption(plan, tick, error, self._timeout) from None
+
+    def fence_ms(self) -> dict[str, float]:
+        """The last tick's serial phases."""
+        phases = {name: ns / 1e6 for name, ns in zip(PHASES, self.phase_ns.tolist(), strict=False)}
+        phases["apply"] += self.merge_ns / 1e6
+        return phases
+
+    def counters(self) -> dict[str, Any]:
+        """The last tick's counters that belong to no archetype."""
+        return {"worker_restarts": self._recovery.deaths}
+
+    def _commit(self, plan: Plan) -> None:
+        for effects in plan.effects:
+            effects.commit()
+
+    def _undo(self, plan: Plan) -> None:
+        with uninterrupted():
+            for effects in reversed(plan.effects):
+                effects.undo()
+            undo_tick(self._board)
+
+    def _attempt(self, plan: Plan) -> bool:
+        """False if a log was too small: it has grown, and the tick, being repeatable, can simply run again."""
+        board = self._board
+        self._deadline = time.monotonic() + (self._timeout or math.inf)
+        begin_tick(board)
+        plan.begin()
+        self.merge_ns = 0
+        for run in plan.runs:
+            self._pool.run(run.first_job, run.last_job, self._is_late)
+            if board.failed:
+                found = [seat.fault for seat in self._pool.seats if seat.fault.kind]
+                raise faults.from_faults(plan, board, self._registry, found, self._timeout)
+            logs = [store.movers for store in run.surveyed] + [log for e in run.effects for log in e.logs.values()]
+            if any(log.is_overfull for log in logs):
+                with uninterrupted():
+                    for log in logs:
+                        log.make_room()
+                return False
+            began = time.perf_counter_ns()
+            for effects in run.effects:
+                effects.merge()
+            self.merge_ns += time.perf_counter_ns() - began
+        if self._timeout and self._is_late():
+            cause = (
+                f"Tick {board.tick} passed the tick_timeout of {self._timeout} s. Make it faster, or allow more time."
+            )
+            raise TickError(f"{cause} {faults.UNDONE}")
+        self._fence(plan)
+        self._commit(plan)
+        return True
+
+    def _fence(self, plan: Plan) -> None:
+        self.phase_ns.fill(0)
+        plan.reserve_for_births()
+        while not fence(self._board, self._phase_address):
+            began = time.perf_counter_ns()
+            with uninterrupted():
+                for population in self._registry:
+                    table = population.table
+                    population.store.reserve(table.cluster_pool.wanted, table.cell_pool.wanted)
+            self.phase_ns[APPLY] += time.perf_counter_ns() - began

@@ -1,0 +1,309 @@
+"""`World`: the public face of a simulation. It checks arguments; the `Engine` does the work."""
+
+import hashlib
+import inspect
+import math
+import os
+import weakref
+from collections.abc import Callable, Mapping
+from numbers import Real
+from types import ModuleType
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..shm_layout import linux
+from ..shm_layout.errors import ConfigError
+from ..shm_layout.spatial.settings import Grid
+from ..shm_layout.store import Store
+from ..shm_layout.structs import NONE, SLOTS
+from ..workers.model import loader
+from ..workers.model.declare import Archetype
+from . import inputs, launch, modules
+from .asking import Questions
+from .engine import Engine
+from .report import TickReport
+from .validate import validate
+
+Kind: TypeAlias = type[Archetype] | str
+Source: TypeAlias = str | os.PathLike[str] | ModuleType | Callable[..., Any]
+Ids: TypeAlias = NDArray[np.int64]
+
+MAX_WORKERS = 1024
+
+
+def _positive(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
+        raise ConfigError(f"{name}={value!r} must be a finite number above zero.")
+    return float(value)
+
+
+class World:
+    """A running simulation: its entities in shared memory, its workers, and the systems submitted to it.
+
+    `workers=0` runs everything in this process; the default is one worker per usable core. A tick
+    that takes over `tick_timeout` seconds fails. Use it as a context manager, or call `close`.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        *,
+        workers: int | None = None,
+        seed: int = 0,
+        dt: float = 1.0,
+        name: str | None = None,
+        debug: bool = False,
+        tick_timeout: float | None = None,
+    ) -> None:
+        if not isinstance(grid, Grid):
+            raise ConfigError(f"A World needs a Grid, such as Grid(lo=(0, 0), hi=(100, 100)), and was given {grid!r}.")
+        if not isinstance(name, str | None):
+            raise ConfigError(f"name={name!r} must be text.")
+        count = linux.usable_cores() if workers is None else inputs.whole_number(workers, "workers", 0, MAX_WORKERS)
+        timeout = None if tick_timeout in (None, math.inf) else _positive(tick_timeout, "tick_timeout")
+        self._engine = Engine(
+            grid,
+            count,
+            inputs.whole_number(seed, "seed", 0, 2**64 - 1),
+            _positive(dt, "dt"),
+            timeout,
+            name,
+            bool(debug),
+        )
+        self._finalizer = weakref.finalize(self, self._engine.close)
+        self._questions, self._last_tick = Questions(), 0
+        self._engine.pool.start()
+
+    @classmethod
+    def load(cls, path: Source, *, params: Mapping[str, Any] | None = None, **options: Any) -> Self:
+        """A world with a model's `grid`, after its `setup`, and with its systems and hooks. `options` are `World`'s."""
+        return launch.launch(cls, loader.load(path), dict(params or {}), options)
+
+    @classmethod
+    def restore(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """The world in a checkpoint. Submit its modules again, or remove them, before `step`."""
+        from .checkpoint.reading import restore
+
+        return restore(cls, path, options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint: all that the next tick depends on, but no code."""
+        from .checkpoint.writing import save
+
+        save(self._open, path)
+
+    @property
+    def _open(self) -> Engine:
+        if not self._finalizer.alive:
+            raise ConfigError("This world is closed. Use it inside its `with` block, or make a new one.")
+        if os.getpid() != self._engine.owner:
+            raise ConfigError("This world belongs to the process that made it. Make a new one after a fork.")
+        return self._engine
+
+    def close(self) -> None:
+        """End the workers and free the memory. Closing twice is harmless."""
+        if self._finalizer.alive:
+            if self._engine.is_busy:
+                raise ConfigError("A hook or `setup` cannot close its world. Call `world.stop()` to end the run.")
+            self._last_tick = self._engine.board.tick
+            self._finalizer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        counts = (
+            [f"{p.table.population:,} {p.name}" for p in self._engine.registry] if self._finalizer.alive else ["closed"]
+        )
+        return f"<World at tick {self.tick}: {', '.join(counts) or 'empty'}>"
+
+    @property
+    def tick(self) -> int:
+        """The number of ticks done."""
+        return self._engine.board.tick if self._finalizer.alive else self._last_tick
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """A generator seeded with the world's seed, for `setup` and hooks."""
+        return self._engine.rng
+
+    @property
+    def worker_pids(self) -> list[int]:
+        return self._engine.pool.pids
+
+    # Systems
+
+    def submit(self, *sources: Source) -> None:
+        """Add or replace systems, hooks, modules or the modules at paths. If it fails, nothing changes."""
+        self._open.submit([loader.load(source) for source in sources], self)
+
+    def remove(self, name: Source) -> None:
+        """Remove a module, a system or a hook. Its entities and parameters stay."""
+        engine = self._open
+        if isinstance(name, ModuleType) or inspect.isfunction(name):
+            module = loader.load(name)
+            name = module.name if module.whole else f"{module.name}.{name.__name__}"
+        if engine.expected.forget(str(name)):
+            return
+        with engine.transaction():
+            engine.run_modules(modules.without(engine.modules, str(name)), self)
+
+    def set(self, /, **params: Any) -> None:
+        """Change parameters. Nothing is compiled again."""
+        engine = self._open
+        engine.params.set(params)
+        engine.plan.publish(engine.params)
+
+    def retune(self, *, archetype: Kind | None = None, **settings: Any) -> None:
+        """Change any grid setting but `lo`, `hi` and `wrap`, or `margin`, for one archetype or for all."""
+        engine = self._open
+        engine.retune(None if archetype is None else [engine.registry.find(archetype)[0]], settings)
+
+    def step(self, n: int = 1) -> TickReport:
+        """Run `n` ticks, or fewer if a hook calls `stop`, and report on the last."""
+        return self._open.step(inputs.whole_number(n, "n"), self)
+
+    def stop(self) -> None:
+        """From a hook: end the run after this tick."""
+        self._open.stopped = True
+
+    # Entities
+
+    def spawn(self, archetype: Kind, /, count: int | None = None, **fields: Any) -> Ids:
+        """Make entities and return their ids. One value or one vector serves all rows."""
+        engine = self._open
+        population, schema = engine.registry.find(archetype)
+        first = engine.board.next_id
+        with engine.editing(population):
+            records = inputs.new_records(schema, count, fields, first, population.store.bytes_per_cluster() / SLOTS)
+            if len(records):
+                population.add(records)
+            engine.board.next_id += len(records)
+        return np.arange(first, engine.board.next_id)
+
+    def spawn_from(self, archetype: Kind, source: Any) -> Ids:
+        """Spawn the rows of a CSV or Parquet file, a recording, or a pandas, polars or Arrow table."""
+        from .data.loading import fields_from
+
+        count, fields = fields_from(self._open.registry.find(archetype)[1], source)
+        return self.spawn(archetype, count, **fields)
+
+    def table(self, archetype: Kind) -> Any:
+        """An Arrow table in id order, with `id` and a column per scalar, such as `pos_x`."""
+        from .data.tables import table_of
+
+        return table_of(self._store(archetype))
+
+    def write(self, archetype: Kind, /, ids: ArrayLike, **fields: Any) -> None:
+        """Set fields of living entities."""
+        engine = self._open
+        population, schema = engine.registry.find(archetype)
+        wanted = inputs.id_array(ids, engine.board.next_id)
+        _, values = inputs.columns(schema, len(wanted), fields, "`ids` has")
+        rows = population.rows_of(wanted)
+        if (rows == NONE).any():
+            row = int(np.argmax(rows == NONE))
+            raise ConfigError(f"The id {wanted[row]} in row {row} is not a living {schema.name}. Take ids from `read`.")
+        ordered = np.sort(wanted)
+        if (twice := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+            raise ConfigError(f"The id {twice[0]} is given twice, so its value would be ambiguous. Give each once.")
+        with engine.editing(population):
+            population.write(rows, values)
+
+    def destroy(self, ids: ArrayLike) -> None:
+        """Remove entities of any archetype. An id that is already dead is ignored."""
+        engine = self._open
+        wanted, found = np.unique(inputs.id_array(ids, engine.board.next_id)), {}
+        for population in engine.registry:
+            if len(wanted) and population.table.population:
+                rows = population.rows_of(wanted)
+                found[population], wanted = rows[rows != NONE], wanted[rows == NONE]
+        with engine.editing(*(population for population, rows in found.items() if len(rows))):
+            for population, rows in found.items():
+                if len(rows):
+                    population.remove(rows)
+
+    def _store(self, archetype: Kind) -> Store:
+        return self._open.registry.find(archetype)[0].store
+
+    def count(self, archetype: Kind) -> int:
+        return self._store(archetype).table.population
+
+    def read(self, archetype: Kind) -> dict[str, NDArray[Any]]:
+        """Copies of `id` and every field, in id order. Vectors have shape (n, 2) or (n, 3)."""
+        store = self._store(archetype)
+        rows = store.rows_by_id()
+        return {name: store.gather(name, rows) for name in store.schema.by_name}
+
+    # Queries
+
+    def _ids(self, archetype: Kind, ask: Callable[..., Ids], *args: Any) -> Ids:
+        store = self._store(archetype)
+        return store.column(0)[ask(store, *args)]
+
+    def within(self, archetype: Kind, center: ArrayLike, radius: float) -> Ids:
+        """The ids within `radius` of a point, ascending."""
+        return np.sort(self._ids(archetype, self._questions.within, center, radius))
+
+    def in_box(self, archetype: Kind, lo: ArrayLike, hi: ArrayLike) -> Ids:
+        """The ids whose extent touches a box, ascending."""
+        return np.sort(self._ids(archetype, self._questions.box, "in_box", lo, hi))
+
+    def centers_in_box(self, archetype: Kind, lo: ArrayLike, hi: ArrayLike) -> Ids:
+        """The ids whose centre is in a box, leaving out its maximum faces, ascending."""
+        return np.sort(self._ids(archetype, self._questions.box, "centers_in_box", lo, hi))
+
+    def nearest(self, archetype: Kind, center: ArrayLike, k: int, max_distance: float = math.inf) -> Ids:
+        """The `k` nearest ids, nearest first; ties go to the lower id."""
+        return self._ids(archetype, self._questions.nearest, center, k, max_distance)
+
+    def in_frustum(self, archetype: Kind, planes: ArrayLike) -> Ids:
+        """The ids not wholly outside any plane, ascending. A plane is `(normal..., offset)`."""
+        return np.sort(self._ids(archetype, self._questions.in_frustum, planes))
+
+    def ray(
+        self, archetype: Kind, origin: ArrayLike, direction: ArrayLike, max_distance: float = math.inf
+    ) -> tuple[Ids, NDArray[np.float64]]:
+        """The ids that a ray enters and the distance to each, nearest first."""
+        store = self._store(archetype)
+        rows, distances = self._questions.ray(store, origin, direction, max_distance)
+        return store.column(0)[rows], distances
+
+    def contacts(self, first: Kind, second: Kind) -> NDArray[Any]:
+        """What touched during the last tick's move: a structured array of `a`, `b`, `time` and `began`, in time order."""
+        from .contacts.listing import listing
+
+        return listing(self._open, self._store(first), self._store(second))
+
+    # Watching
+
+    def history(self) -> dict[str, NDArray[Any]]:
+        """Every total for the last 100,000 ticks. `"tick"` is the value that `world.tick` had after each."""
+        engine = self._open
+        return engine.history.read(engine.board.tick, engine.totals.values)
+
+    def digest(self) -> str:
+        """A hash of every entity's id and fields, which layout and the number of workers do not change."""
+        digest = hashlib.sha256()
+        for population in sorted(self._open.registry, key=lambda population: population.name):
+            store = population.store
+            if len(rows := store.rows_by_id()):
+                digest.update(f"{store.schema.identity}{len(rows)}".encode())
+                for column in range(store.table.columns):
+                    digest.update(store.column(column)[rows].data)
+        return digest.hexdigest()
+
+    def validate(self) -> None:
+        """Check every internal invariant, or raise."""
+        engine = self._open
+        validate([population.store for population in engine.registry], engine.board.next_id)
+
+    def advice(self) -> list[str]:
+        """Sentences that each name a wrong setting and a value to try, from the last few dozen ticks."""
+        engine = self._open
+        return [sentence for adviser in engine.advisers for sentence in adviser.advice(engine.board.tick)]
