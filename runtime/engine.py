@@ -61,6 +61,9 @@ class Engine:
         self._advisers: dict[Population, Adviser] = {}
         self._hooks: list[tuple[Module, Any, list[Any]]] = []
         self._saved: list[dict[Population, Any]] = []  # per open transaction
+        self.watchers: list[Callable[[TickReport], object]] = []  # called after every tick and its hooks
+        self.preparing_ns = 0  # spent in `step` on starting workers and loading code
+        self.desk: Any = None
 
     def close(self) -> None:
         if os.getpid() == self.owner:
@@ -204,9 +207,11 @@ class Engine:
             for remaining in reversed(range(count)):
                 tick_ns = self._tick()
                 due = [hook for hook in self._hooks if self.board.tick % hook[1].every == 0]
-                if due or not remaining:
+                if due or not remaining or self.watchers:
                     report = self._report(tick_ns)
                 self._run_hooks(due, world)
+                for watcher in self.watchers:
+                    watcher(report)
                 if self.stopped:
                     break
         finally:
@@ -227,6 +232,7 @@ class Engine:
             self.ticker.phase_ns[MIGRATE] += time.perf_counter_ns() - reviewing
         for adviser in advisers:
             adviser.warn(board.tick)
+        self.preparing_ns += self.ticker.preparing_ns
         return time.perf_counter_ns() - began - self.ticker.preparing_ns
 
     def _run_hooks(self, due: list[tuple[Module, Any, list[Any]]], world: Any) -> None:

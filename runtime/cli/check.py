@@ -1,0 +1,61 @@
+"""`tickfence check`: compile a model, and show what the compiler made of it."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ...workers.compiler.access import Compiled
+from ...workers.compiler.schedule import Stage
+from ..launch import launch
+from ..monitor.text import counted, printable
+from ..world import World
+from .console import console
+from .options import Model, Settings, model_with
+
+
+def _facts(part: Compiled) -> Iterator[tuple[str, str]]:
+    access = part.access
+    named: dict[str, Iterable[str]] = {
+        "reads": [*sorted(access.reads), *(f"other {kind}.{name}" for kind, name in sorted(access.others))],
+        "writes": access.writes,
+        "params": dict.fromkeys(name for name, _ in access.bound("param")),
+        "spawns": sorted(access.spawns),
+        "destroys": sorted(access.destroys),
+        "claims": sorted(access.claims),
+        "adds to": [f"{kind}.{name}" for kind, name in sorted(access.adds)],
+        "counts": access.counts,
+        "sums": access.sums,
+    }
+    for label, names in named.items():
+        if (listed := ", ".join(names)) or label in ("reads", "writes"):
+            yield label, listed or "nothing"
+    for loop in access.loops:
+        why = f", because {loop.obstacle}" if loop.obstacle else ""
+        yield "loop", f"{Path(loop.place.file).name}:{loop.place.line} {loop.question}: {loop.form}{why}"
+    why = f", because {access.obstacle}" if access.obstacle else ""
+    yield "body", "vectorised" if access.vectorised else f"one entity at a time{why}"
+
+
+def _lines(stages: list[Stage]) -> Iterator[tuple[str, str]]:
+    """Each line with its style."""
+    for number, stage in enumerate(stages, 1):
+        yield f"\nstage {number}: {f'begins because {stage.reason}' if stage.reason else 'begins the tick'}", "bold"
+        for step in stage.steps:
+            for part in step.built.parts:
+                yield f"  {step.built.system.name} on {part.archetype}", "cyan"
+                for label, text in _facts(part):
+                    yield f"    {label:<9}{text}", ""
+        if stage.surveys:
+            yield f"  survey of {', '.join(stage.surveys)}", "dim"
+
+
+def check(model: Model, settings: Settings = None) -> None:
+    """Compile a model, and print its schedule and the form of each loop."""
+    module, values = model_with(model, settings)
+    with launch(World, dataclasses.replace(module, setup=None), values, {"workers": 0}) as world:
+        stages = world._engine.plan.stages
+    out = console()
+    title = f"{model} compiles: {counted(len(module.systems), 'system')} in {counted(len(stages), 'stage')}"
+    hooks = [(f"\nhook {hook.name}: after every {counted(hook.every, 'tick')}", "") for hook in module.hooks]
+    for line, style in [(title, "green"), *_lines(stages), *hooks]:
+        out.print(printable(line), style=style, soft_wrap=True)

@@ -1,0 +1,33 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...shm_layout.errors import ConfigError
+from ...workers.model import loader
+from ..control.settings import pairs, parsed
+from ..launch import parameters_of
+from ..world import World
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model: a Python file.", show_default=False)]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A parameter, or a grid setting such as grid.budget_ms=2."),
+]
+
+
+def existing(path: Path) -> Path:
+    if not path.is_file():
+        problem = "is not a file" if path.exists() else "does not exist"
+        hint = f"Did you mean {path}.py?" if Path(f"{path}.py").is_file() else "Give the path of a .py file."
+        raise ConfigError(f"The module {path} {problem}. {hint}")
+    return path
+
+
+def model_with(path: Path, assignments: list[str] | None) -> tuple[loader.Module, dict[str, Any]]:
+    """A model's module, and its `--set` values."""
+    texts = pairs(assignments or ())
+    module = loader.load(existing(path))
+    return module, parsed(texts, parameters_of(module, World))

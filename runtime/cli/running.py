@@ -1,0 +1,198 @@
+"""A run from the command line: launch the world, attach what watches it, step, and report."""
+
+import contextlib
+import math
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...shm_layout.errors import ConfigError, TickError, TickfenceError
+from ..engine import Engine
+from ..launch import launch
+from ..monitor.ledger import Ledger
+from ..monitor.text import as_json
+from ..world import World
+from .console import reserved_stdout, say
+from .options import model_with
+from .progress import progress, waiting
+
+_FOR_EVER = 2**62
+
+
+@dataclass(frozen=True)
+class Launch:
+    model: Path
+    settings: list[str]
+    options: dict[str, Any]  # of `World`
+    loads: list[str]
+    resume: Path | None
+
+    def __post_init__(self) -> None:
+        if self.loads and self.resume:
+            raise ConfigError("--load cannot go with --resume: the checkpoint holds the entities. Leave --load out.")
+        for load in self.loads:
+            if not all(load.partition("=")):
+                raise ConfigError(f"--load {load} is not ARCHETYPE=FILE. Write it like --load Boid=boids.csv.")
+
+
+@dataclass(frozen=True)
+class Run:
+    ticks: int | None
+    hz: float | None
+    as_json: bool
+    record: Path | None
+    every: int | None
+    checkpoint: Path | None
+    checkpoint_every: int | None
+
+    def __post_init__(self) -> None:
+        if self.hz is not None and not 0 < self.hz < math.inf:
+            raise ConfigError(f"--hz {self.hz:g} must be a finite number above zero. Leave it out for full speed.")
+        if self.every and not self.record:
+            raise ConfigError("--every says how often to record. Add --record DIR, or leave it out.")
+
+
+@dataclass(frozen=True)
+class Watching:
+    view: bool
+    trace: Path | None
+    metrics: int | None
+
+
+def _launch(start: Launch, watching: Watching, stack: contextlib.ExitStack) -> World:
+    options = dict(start.options)
+    if watching.view:
+        options.setdefault("name", f"{start.model.stem}-{os.getpid()}")
+    with waiting(f"Loading {start.model}", shown=not options["debug"]):
+        module, values = model_with(start.model, start.settings)
+        if start.resume:
+            from ..checkpoint.running import resume
+
+            return stack.enter_context(resume(World, start.resume, start.model, values, options))
+        world: World = stack.enter_context(launch(World, module, values, options))
+        for load in start.loads:
+            world.spawn_from(*load.split("=", 1))
+    return world
+
+
+def _watch(engine: Engine, watching: Watching, stack: contextlib.ExitStack) -> None:
+    if watching.metrics is not None or any(name.startswith("OTEL_") for name in os.environ):
+        from ..monitor.metrics import exporting
+
+        stack.enter_context(exporting(engine, watching.metrics))
+    if watching.view and engine.name:
+        from ..monitor.view import serving
+
+        say(f"Watch it at {stack.enter_context(serving(engine.name))}")
+    if watching.trace:
+        from ..monitor.trace import Trace
+
+        stack.callback(Trace(engine, watching.trace).close)
+
+
+def _keep(world: World, run: Run, checkpoints: Any, stack: contextlib.ExitStack) -> None:
+    """Record and checkpoint. A recording is flushed before each checkpoint, so that a resumed one has no gap."""
+    watchers = world._engine.watchers
+    if run.record:
+        from ..data.recording import Recorder
+
+        recorder = stack.enter_context(Recorder(world._engine, run.record, run.every or 1))
+        watchers.append(lambda _: recorder.after_tick())
+        if period := run.checkpoint_every:
+            watchers.append(lambda _: None if world.tick % period else recorder.flush())
+    if checkpoints:
+        watchers.append(lambda _: checkpoints.after_tick(world))
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(engine: Engine) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM lets the tick finish. The second undoes it, in case it never would."""
+    asked = []
+
+    def handle(number: int, _: Any) -> None:
+        if asked:
+            raise KeyboardInterrupt
+        asked.append(number)
+        engine.stopped = True
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
+    """Run to the end, and return what cut the run short, if anything did."""
+    try:
+        with progress(world._engine, ticks, shown=not debug), _stopping_on_signals(world._engine):
+            world.step(_FOR_EVER if ticks is None else min(max(ticks - world.tick, 0), _FOR_EVER))
+    except (TickfenceError, KeyboardInterrupt) as error:
+        if debug and isinstance(error, TickError) and error.__cause__:
+            traceback.print_exception(error.__cause__)
+        return error
+    return None
+
+
+def _result(world: World, model: Path, ledger: Ledger, seconds: float) -> dict[str, Any]:
+    engine = world._engine
+    archetypes = {population.name: population.table.population for population in engine.registry}
+    return {
+        "model": str(model),
+        "ticks": world.tick,
+        "ticks_run": ledger.ticks,
+        "seconds": seconds,
+        "workers": len(world.worker_pids),
+        "seed": engine.board.seed % 2**64,
+        "entities": sum(archetypes.values()),
+        "archetypes": archetypes,
+        "digest": world.digest(),
+        **ledger.summary(),
+        **(engine.desk.pace.summary() if engine.desk else {}),
+        "advice": world.advice(),
+    }
+
+
+def run_model(start: Launch, run: Run, watching: Watching) -> None:
+    checkpoints = None
+    if run.checkpoint or run.checkpoint_every:
+        from ..checkpoint.running import Checkpoints
+
+        checkpoints = Checkpoints(run.checkpoint, run.checkpoint_every)
+    with contextlib.ExitStack() as stack:
+        out = stack.enter_context(reserved_stdout()) if run.as_json else sys.stdout
+        world, ledger = _launch(start, watching, stack), Ledger()
+        engine = world._engine
+        engine.watchers.append(ledger.record)
+        if run.hz:
+            engine.open_desk().pace.hz = run.hz
+        _watch(engine, watching, stack)
+        _keep(world, run, checkpoints, stack)
+        began = time.perf_counter()
+        failure = _step(world, run.ticks, start.options["debug"])
+        seconds = time.perf_counter() - began - engine.preparing_ns / 1e9
+        try:
+            if checkpoints:
+                checkpoints.finish(world)
+        except TickfenceError:
+            if isinstance(failure, TickfenceError):
+                say(failure, "error", "bold red")
+            raise
+        if isinstance(failure, TickfenceError):
+            raise failure
+        result = _result(world, start.model, ledger, seconds)
+        if run.as_json:
+            print(as_json(result), file=out)
+        else:
+            from .summary import show_summary
+
+            show_summary(result)
+        if failure:
+            raise failure

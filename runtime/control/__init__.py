@@ -1,0 +1,1 @@
+"""Acting on a running world from another process."""

@@ -1,0 +1,69 @@
+"""Settings written as text, such as `speed=0.2` or `grid.budget_ms=2`, as the values that they stand for."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ...shm_layout.errors import ConfigError
+from ...shm_layout.schema import FieldType
+from ..launch import GRID_PREFIX
+from ..parameters import Values, resolve
+
+_WORDS = {"true": True, "false": False, "none": None}
+_FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def pairs(assignments: Iterable[str]) -> dict[str, str]:
+    """`KEY=VALUE` strings by key. The last of one key wins."""
+    found = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise ConfigError(f"'{assignment}' is not a setting. Write KEY=VALUE, such as speed=0.2.")
+        found[key.strip()] = text
+    return found
+
+
+def _literal(text: str) -> Any:
+    """A number, a flag, None, or several of them with commas between; anything else stays text."""
+    text = text.strip()
+    if "," in text:
+        return tuple(map(_literal, text.removeprefix("Vec2").removeprefix("Vec3").strip("()[]").split(",")))
+    for convert in (int, float):
+        try:
+            return convert(text)
+        except ValueError:
+            pass
+    return _WORDS.get(text.lower(), text)
+
+
+def _typed(name: str, kind: FieldType, text: str) -> Any:
+    if kind.scalar is str:
+        return text
+    if kind.scalar is bool:
+        if text.strip().lower() not in _FLAGS:
+            raise ConfigError(f"The parameter {name} is a bool, and was given '{text}'. Write true or false.")
+        return _FLAGS[text.strip().lower()]
+    value = _literal(text)
+    if not all(type(part) in (int, float) for part in (value if isinstance(value, tuple) else [value])):
+        example = ",".join("123"[: kind.dims]) or ("3" if kind.dtype.kind in "iu" else "0.5")
+        raise ConfigError(f"The parameter {name} is of type {kind}, and was given '{text}'. Write it like {example}.")
+    return value
+
+
+def parsed(texts: Mapping[str, str], params: Values) -> dict[str, Any]:
+    """Each parameter read by its type, and each `grid.` setting as it is written."""
+    values = {}
+    for key, text in texts.items():
+        if key.startswith(GRID_PREFIX):
+            values[key] = _literal(text)
+        else:
+            name = resolve(key, params.types, "parameter")
+            values[name] = _typed(name, params.types[name], text)
+    return values
+
+
+def as_text(value: Any) -> str:
+    """What `parsed` reads back as the same value."""
+    if isinstance(value, bool) or value is None:
+        return str(value).lower()
+    return str(value) if isinstance(value, str | int | float) else ",".join(f"{part:.9g}" for part in value)

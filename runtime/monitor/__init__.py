@@ -1,0 +1,1 @@
+"""Watching a world: its timings, `top`, the web view, metrics and traces."""

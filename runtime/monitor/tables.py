@@ -1,0 +1,49 @@
+"""The tables that a run's summary and `top` share."""
+
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from .text import milliseconds, printable
+
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+SYSTEM_STYLE, PHASE_STYLE = "cyan", "magenta"
+
+
+def bar(share: float, width: int, style: str) -> Text:
+    whole, part = divmod(round(min(max(share, 0), 1) * width * 8), 8)
+    return Text(("█" * whole + _EIGHTHS[part]).ljust(width)[:width], style)
+
+
+def plain_table(*headers: str, left: int = 1) -> Table:
+    """Names in the first `left` columns, and numbers in the rest."""
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for index, header in enumerate(headers):
+        table.add_column(header, justify="left" if index < left else "right", no_wrap=index >= left, overflow="fold")
+    return table
+
+
+def timing_rows(timings: dict[str, Any]) -> list[tuple[Text, dict[str, float], str]]:
+    """The tick, then its parts in the order that they run: a label, the times and a colour."""
+    phases = dict(timings["phases"])
+    survey = [(Text("  survey"), phases.pop("survey"), "blue")] if "survey" in phases else []
+    return [
+        (Text("tick", "bold"), timings["tick_ms"], "green"),
+        *((Text(f"  {printable(name)}"), times, SYSTEM_STYLE) for name, times in timings["systems"].items()),
+        *survey,
+        (Text("  fence", "bold"), timings["fence_ms"], PHASE_STYLE),
+        *((Text(f"    {name}"), times, PHASE_STYLE) for name, times in phases.items()),
+    ]
+
+
+def timing_table(rows: list[tuple[Text, dict[str, float], str]], columns: tuple[str, ...], bar_width: int) -> Table:
+    """Each row's share is of the first row's median."""
+    table = plain_table("ms", *columns, "share")
+    table.add_column(width=bar_width)
+    tick_ms = rows[0][1]["p50"] or 1.0
+    for label, times, style in rows:
+        share = times["p50"] / tick_ms
+        cells = [milliseconds(times[column]) for column in columns]
+        table.add_row(label, *cells, f"{share:.0%}", bar(share, bar_width, style))
+    return table

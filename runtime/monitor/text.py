@@ -1,0 +1,43 @@
+"""Names and numbers as they are shown."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelled out, so that a name cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def number(value: Any) -> str:
+    if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e15):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{int(value):,}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:,.{3 if value < 10 else 2 if value < 100 else 0}f}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_json(value: Any) -> str:
+    """Strict JSON on one line: NaN and infinity, which it cannot hold, become null."""
+    try:
+        return json.dumps(value, allow_nan=False)
+    except (ValueError, TypeError):
+        return json.dumps(_plain(value))
