@@ -1,0 +1,74 @@
+"""What `tickfence run` does for --checkpoint, --checkpoint-every and --resume."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from ...shm_layout.errors import CheckpointError, ConfigError
+from ...workers.model import loader
+from ..launch import GRID_PREFIX
+from .durable import check_writable
+from .writing import unwritable
+
+logger = logging.getLogger("tickfence")
+
+
+class Checkpoints:
+    """Saves a run every so many ticks and at its end. With no path it does nothing."""
+
+    def __init__(self, path: str | os.PathLike[str] | None, every: int | None) -> None:
+        if every is not None and path is None:
+            raise ConfigError("--checkpoint-every needs a file to write. Add --checkpoint FILE.")
+        if every is not None and every < 1:
+            raise ConfigError(f"--checkpoint-every {every} must be a whole number of ticks, at least 1.")
+        self._path, self._every = None if path is None else Path(path).absolute(), every
+        if self._path:
+            try:
+                check_writable(self._path)
+            except OSError as error:
+                raise ConfigError(str(unwritable(self._path, error))) from None
+
+    def after_tick(self, world: Any) -> None:
+        if self._every and world.tick % self._every == 0:
+            try:
+                world.save(self._path)
+            except CheckpointError as error:
+                logger.warning("%s The run goes on, and tries again in %d ticks.", error, self._every)
+
+    def finish(self, world: Any) -> None:
+        if self._path:
+            world.save(self._path)
+
+
+def _modules(world: Any, checkpoint: Any, model: Path) -> list[Path]:
+    """The model, and beside it any other module that the checkpoint lists. A checkpoint never chooses a folder."""
+    names = list(world._engine.expected.waiting)
+    if model.stem not in names:
+        raise ConfigError(
+            f"The checkpoint {checkpoint} is of {', '.join(map(repr, names)) or 'a world with no modules'}, "
+            f"not of '{model.stem}'. Resume it with the model that it was saved from, under the same file name."
+        )
+    paths = [model if name == model.stem else model.with_name(f"{Path(name).name}.py") for name in names]
+    for path in paths:
+        if path != model and not path.is_file():
+            raise ConfigError(f"The checkpoint {checkpoint} also ran the module '{path.stem}'. Put it at {path}.")
+    return paths
+
+
+def resume(world_type: Any, checkpoint: Any, model: Any, settings: dict[str, Any], options: dict[str, Any]) -> Any:
+    """The world in a checkpoint with its modules submitted, and then `settings` applied."""
+    world = world_type.restore(checkpoint, **options)
+    try:
+        world._engine.submit([loader.load(path) for path in _modules(world, checkpoint, Path(model))], world)
+        world.set(**{name: value for name, value in settings.items() if not name.startswith(GRID_PREFIX)})
+        tuning = {name.removeprefix(GRID_PREFIX): v for name, v in settings.items() if name.startswith(GRID_PREFIX)}
+        registry = world._engine.registry
+        now = {**vars(registry.grid), "margin": registry.margin}
+        # Retuning resets the fence's feedback, so repeating the first run's --set must not do it.
+        if tuning := {name: value for name, value in tuning.items() if name not in now or now[name] != value}:
+            world.retune(**tuning)
+    except BaseException:
+        world.close()
+        raise
+    return world

@@ -1,0 +1,73 @@
+"""Fields, parameters, totals and grids as the manifest holds them. Reading checks each as a user's would be."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from ...shm_layout.schema import FIELD_TYPES, Field, Schema
+from ...shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
+from ...workers.model.declare import MAX_FIELDS, TEXT, checked_value
+from ..parameters import Values
+from .container import require
+
+
+def whole(value: Any, what: str, least: int = 0, below: int = 2**63) -> int:
+    require(type(value) is int and least <= value < below, f"{what} is {value!r}")
+    return int(value)
+
+
+def text(value: Any) -> str:
+    require(isinstance(value, str), f"{value!r} is not a name")
+    return str(value)
+
+
+def plain(value: Any) -> Any:
+    """A number, a vector or a text in the types that JSON has."""
+    return value if isinstance(value, str | None) else np.asarray(value).tolist()
+
+
+def _field_entry(field: Field) -> dict[str, Any]:
+    return {"name": field.name, "type": field.type.name, "value": plain(field.default)}
+
+
+def _field_from(entry: dict[str, Any], types: dict[str, Any]) -> Field:
+    name, kind = text(entry["name"]), types[entry["type"]]
+    return Field(name, kind, checked_value(entry["value"], kind, name))
+
+
+def values_entry(values: Values) -> list[dict[str, Any]]:
+    return [_field_entry(Field(name, kind, values.values[name])) for name, kind in values.types.items()]
+
+
+def values_from(entries: list[dict[str, Any]]) -> Values:
+    values = Values()
+    for entry in entries:
+        field = _field_from(entry, {**FIELD_TYPES, TEXT.name: TEXT})
+        values.types[field.name], values.values[field.name] = field.type, field.default
+    return values
+
+
+def schema_entry(schema: Schema) -> dict[str, Any]:
+    options = {name: getattr(schema, name) for name in ("name", "static", "swept", "cell_size", "margin")}
+    return {**options, "fields": [_field_entry(field) for field in schema.fields]}
+
+
+def schema_from(entry: dict[str, Any]) -> Schema:
+    fields = tuple(_field_from(field, FIELD_TYPES) for field in entry["fields"])
+    sizes = [checked_setting(name, entry[name]) for name in ("cell_size", "margin")]
+    schema = Schema(text(entry["name"]), fields, bool(entry["static"]), bool(entry["swept"]), *sizes)
+    require(len(schema.by_name) - 1 == len(fields) <= MAX_FIELDS, f"{schema.name} has a field twice, or too many")
+    spatial = {schema.by_name[name].type.dims for name in ("pos", "half") if name in schema.by_name}
+    require(spatial == {schema.dims} - {0} and (spatial or not schema.swept), f"{schema.name} has no fit `pos`")
+    return schema
+
+
+def settings_entry(grid: Grid, margin: float | None) -> dict[str, Any]:
+    return {**{name: plain(value) for name, value in dataclasses.asdict(grid).items()}, "margin": margin}
+
+
+def settings_from(entry: dict[str, Any]) -> tuple[Grid, float | None]:
+    """A setting that the file is too old to have takes its default."""
+    grid = Grid(**{name: entry[name] for name in SETTINGS if name in entry})
+    return grid, checked_setting("margin", entry["margin"])
