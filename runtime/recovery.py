@@ -1,27 +1,73 @@
-"""What to do when a worker dies: undo the tick, replace the worker and run the tick again."""
+"""What to do when a worker dies. The tick is undone by then, so a replacement can simply run it again."""
 
 import logging
 
-from ..workers.pool import Interruption
+from ..shm_layout.errors import TickError
+from ..shm_layout.structs import NONE
+from ..workers.model.places import Place, located
+from ..workers.pool import Interruption, Pool
+from .faults import UNDONE
+from .plan import Plan
 
 logger = logging.getLogger("tickfence")
 
 MOST_DEATHS = 3
 
 
+def _where(plan: Plan, death: Interruption) -> str:
+    if death.task == NONE:
+        return ""
+    work = plan.work[death.task]
+    return f" in system '{work.step.built.system.name}'" if work.step else f" while surveying {work.store.schema.name}"
+
+
+def _verdict(plan: Plan, tick: int, deaths: list[Interruption]) -> TickError:
+    """It blames the last death that was inside a system, if any was."""
+    steps = [None if death.task == NONE else plan.work[death.task].step for death in deaths]
+    death, step = next(((d, s) for d, s in zip(deaths[::-1], steps[::-1], strict=True) if s), (deaths[-1], None))
+    if "SIGKILL" in death.cause:
+        remedy = "The kernel does that when memory runs out: look in `dmesg`, and for a system that allocates much"
+    elif step:
+        remedy = "Look for endless recursion or a call into native code, or run with debug=True"
+    else:
+        remedy = "Look at what it printed, and at the limits on this machine's processes and memory"
+    message = (
+        f"Tick {tick} lost a worker {len(deaths)} times, and failed: worker {death.pid} {death.cause}"
+        f"{_where(plan, death)}. {remedy}. {UNDONE}"
+    )
+    return TickError(located(step and Place.of(step.built.system.function), message))
+
+
 class Recovery:
-    def __init__(self) -> None:
-        self.deaths = 0  # in this tick
+    def __init__(self, pool: Pool | None = None) -> None:
+        self._pool = pool
+        self._deaths: list[Interruption] = []  # in this tick; workers that die together are one
+        self.restarts = 0  # workers replaced since the world began
 
     def begin_tick(self) -> None:
-        self.deaths = 0
+        self._deaths = []
 
-    def should_retry(self, interruption: Interruption, tick: int) -> bool:
+    def recover(self, plan: Plan, tick: int, interruption: Interruption) -> bool:
+        """Fill the empty seats, and say whether to run the tick again: not after a timeout. The third death raises."""
+        assert self._pool
+        left = len(self._pool.pids)
+        self._pool.start()
+        self.restarts += len(self._pool.pids) - left
         if not interruption.cause:
             return False
-        self.deaths += 1
-        if self.deaths < MOST_DEATHS:
-            logger.warning(
-                "Worker %s %s. Tick %d runs again, with a fresh worker.", interruption.pid, interruption.cause, tick
-            )
-        return self.deaths < MOST_DEATHS
+        self._deaths.append(interruption)
+        if len(self._deaths) == MOST_DEATHS:
+            raise _verdict(plan, tick, self._deaths) from None
+        what = f"{interruption.cause}{_where(plan, interruption)}"
+        logger.warning(
+            "Worker %s %s. Tick %d is undone, and runs again with a new worker.", interruption.pid, what, tick
+        )
+        return True
+
+    @property
+    def deaths(self) -> int:
+        return len(self._deaths)
+
+    def should_retry(self, interruption: Interruption, tick: int) -> bool:
+        self._deaths += [interruption] * bool(interruption.cause)
+        return bool(interruption.cause) and self.deaths < MOST_DEATHS

@@ -1,0 +1,85 @@
+"""`tickfence sweep`: many runs, one table."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from .console import console, say
+from .options import Model, existing
+from .progress import waiting
+
+if TYPE_CHECKING:
+    from ..sweep.table import Table
+
+_PLAIN_REPORTS = 10
+
+
+@contextlib.contextmanager
+def _progress(total: int, done: int) -> Iterator[Callable[[], object]]:
+    """A bar on a terminal. A batch job's log gets a line for each tenth instead."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = ("runs", BarColumn(bar_width=24), MofNCompleteColumn(), TimeRemainingColumn())
+    with contextlib.ExitStack() as stack:
+        bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
+        task = bar.add_task("", total=total, completed=done)
+        if sys.stderr.isatty():
+            stack.enter_context(bar)
+
+        def advance() -> None:
+            bar.advance(task)
+            count = int(bar.tasks[0].completed)
+            if not sys.stderr.isatty() and count * _PLAIN_REPORTS % total < _PLAIN_REPORTS:
+                say(f"{count:,} of {total:,} runs done")
+
+        yield advance
+
+
+def _summarise(table: "Table", ran: int) -> None:
+    errors = [row["error"] for row in table.rows.values() if "error" in row]
+    print(f"{table.path} has {len(table.rows):,} runs: {ran:,} new, {len(table.rows) - ran:,} done before.")
+    if errors:
+        say(f"{len(errors):,} failed; the column `error` says why. One of them: {errors[0]}", "error", "bold red")
+        raise Exit(1)
+
+
+def sweep(
+    model: Model,
+    ticks: Annotated[int, Option(min=1, metavar="N", help="The length of each run.", show_default=False)],
+    out: Annotated[Path, Option(metavar="FILE", help="The table: a .csv or .parquet file.", show_default=False)],
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=A,B,C", help="The values of a parameter or a grid setting.")
+    ] = None,
+    seeds: Annotated[int, Option(min=1, metavar="N", help="Run each combination with the seeds 0 to N-1.")] = 1,
+    workers: Annotated[
+        int | None, Option(min=1, max=1024, metavar="N", help="Runs at a time, without MPI. [default: one per core]")
+    ] = None,
+    tick_timeout: Annotated[float | None, Option(metavar="S", help="Fail a run whose tick takes more seconds.")] = None,
+) -> None:
+    """Run every combination of values and seeds into one table. Run it again to do what is missing."""
+    from ..sweep.executors import executor
+    from ..sweep.filling import fill
+    from ..sweep.study import Study
+    from ..sweep.table import Table, claimed
+
+    with executor(workers) as found:
+        if found is None:
+            return
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        study = Study(existing(model), settings or [], seeds, ticks, tick_timeout)
+        with claimed(out):
+            with waiting(f"Loading {model}"):
+                table = Table(out, study, study.compile())
+            missing = [key for key in study.runs() if key not in table.rows]
+            try:
+                with _progress(study.size, study.size - len(missing)) as advance:
+                    fill(table, study, missing, *found, advance)
+            except KeyboardInterrupt:
+                say(f"Stopped with {len(table.rows):,} runs in {out}. The same command does the rest.")
+                raise
+    _summarise(table, len(missing))
