@@ -1,21 +1,24 @@
 """A schedule made concrete: the tasks, jobs and bindings in shared memory that workers follow."""
 
 import ctypes
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..shm_layout.arena import Arena, Block
-from ..shm_layout.errors import CapacityError
+from ..shm_layout.errors import CapacityError, ModelError
 from ..shm_layout.native.calling import code_of
 from ..shm_layout.store import Store
 from ..shm_layout.structs import Map
 from ..workers.board import MAX_TASKS, Births, Board, Job, Task
 from ..workers.compiler.access import Binding, Compiled
 from ..workers.compiler.schedule import Stage, Step
+from ..workers.model.places import Place, located
 from ..workers.program import Code
 from ..workers.survey import survey
+from .contacts.listing import why_not_swept
 from .effects import Effects, bank_word, salt_for
 from .parameters import Values, short_names
 from .registry import Registry
@@ -26,7 +29,7 @@ _SLAB_BYTES = 1 << 14
 
 @dataclass(frozen=True)
 class Work:
-    """What a task is, in Python's terms. The survey has no step."""
+    """What a task is, in Python's terms. The survey and the tasks of the `contacts` phase have no step."""
 
     store: Store
     step: Step | None = None
@@ -45,6 +48,19 @@ class Run:
 
 def _word(value: Any) -> int:
     return int(np.float64(value).view(np.int64)) if isinstance(value, float | np.floating) else int(value)
+
+
+def _require_few(tasks: int) -> None:
+    if tasks > MAX_TASKS:
+        raise CapacityError(f"A world can run {MAX_TASKS} systems, each archetype of one counted apart. Join some.")
+
+
+def _require_swept(step: Step, own: Store, other: Store) -> None:
+    if reason := why_not_swept(own.schema, other.schema):
+        system, question = step.built.system, f"contacts({other.schema.name})"
+        places = [loop.place for part in step.built.parts for loop in part.access.loops if question in loop.question]
+        place = places[0] if places else Place.of(system.function)
+        raise ModelError(located(place, f"System '{system.name}' does not compile. {reason}"))
 
 
 class Plan:
@@ -71,7 +87,10 @@ class Plan:
         self.work: list[Work] = []
         self.codes: list[Code] = []
         self.runs: list[Run] = []
+        self.swept: list[Store] = []
+        self._scene = self._new(ctypes.c_int64)
         self._lay_out(stages)
+        self._own_tasks, self._own_jobs = len(self._tasks), len(self._jobs)
         self.effects = [effects for effects in self._effects.values() if not effects.is_idle]
         self._spawning = [effects for effects in self.effects if ("spawn",) in effects.logs]
         self._births = self._new(Births * len(self._spawning))
@@ -99,8 +118,7 @@ class Plan:
                 self.work += [item for item in work if item.store is store]
                 jobs.append((first, len(self.work)))
             ranges.append((first_job, len(jobs)))
-        if len(self.work) > MAX_TASKS:
-            raise CapacityError(f"A world can run {MAX_TASKS} systems, each archetype of one counted apart. Join some.")
+        _require_few(len(self.work))
         self._jobs = self._new(Job * len(jobs))
         for job, (first, last) in zip(self._jobs, jobs, strict=True):
             job.first_task, job.last_task = first, last
@@ -148,6 +166,9 @@ class Plan:
                 return self._holding(
                     self._effects[id(step.rounds[name])].outcome if name in step.rounds else self._new(Map)
                 )
+            case ("contacts", name):
+                _require_swept(step, own, self._registry[name].store)
+                return ctypes.addressof(self._scene)
             case ("board", name, index):
                 return ctypes.addressof(self._board) + getattr(Board, name).offset + 8 * index
         assert binding == ("salt",)
@@ -177,6 +198,37 @@ class Plan:
         board.tasks, board.jobs, board.births = map(ctypes.addressof, (self._tasks, self._jobs, self._births))  # type: ignore[assignment]
         board.birth_logs = len(self._spawning)
         self.publish(params)
+
+    def add_contacts(self, swept: list[Store], kernels: list[Code], tilings: list[int], scene: int) -> list[range]:
+        """Give the active plan one more stage for each kernel, over every swept archetype, and return their jobs.
+
+        An archetype may be declared long after the plan is made, so these replace any that were added before.
+        """
+        own_tasks, own_jobs, count = self._own_tasks, self._own_jobs, len(kernels) * len(swept)
+        _require_few(own_tasks + count)
+        tasks, jobs = self._new(Task * (own_tasks + count)), self._new(Job * (own_jobs + count))
+        tasks[:own_tasks], jobs[:own_jobs] = self._tasks[:own_tasks], self._jobs[:own_jobs]
+        work, codes = self.work[:own_tasks], self.codes[:own_tasks]
+        for task, job, (code, (store, tiling)) in zip(
+            tasks[own_tasks:],
+            jobs[own_jobs:],
+            itertools.product(kernels, zip(swept, tilings, strict=True)),
+            strict=True,
+        ):
+            words = self._new(ctypes.c_int64 * 2)
+            words[:] = tiling, scene
+            task.entry, task.table, task.bindings = len(codes), ctypes.addressof(store.table), ctypes.addressof(words)
+            job.first_task, job.last_task = len(work), len(work) + 1
+            work.append(Work(store))
+            codes.append(code)
+        self.swept, self.work, self.codes, self._tasks, self._jobs = swept, work, codes, tasks, jobs
+        self._board.tasks, self._board.jobs = map(ctypes.addressof, (tasks, jobs))  # type: ignore[assignment]
+        self._scene.value = scene
+        return [range(own_jobs + len(swept) * at, own_jobs + len(swept) * (at + 1)) for at in range(len(kernels))]
+
+    @property
+    def contact_tasks(self) -> range:
+        return range(self._own_tasks, len(self.work))
 
     def publish(self, params: Values) -> None:
         for (name, part), word in self._params.items():

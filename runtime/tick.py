@@ -11,6 +11,7 @@ from ..shm_layout.native.calling import preload
 from ..workers.board import Board
 from ..workers.pool import Interruption, Pool
 from . import faults
+from .contacts.phase import Contacts
 from .fence.commit import APPLY, PHASES, begin_tick, fence, undo_tick
 from .plan import Plan
 from .recovery import Recovery
@@ -28,6 +29,8 @@ class Ticker:
         self._phase_address: Any = self.phase_ns.ctypes.data
         self.merge_ns = self.preparing_ns = 0
         self._recovery = Recovery()
+        self.contacts = Contacts(registry._arena, board, registry)
+        self._joined: tuple[Any, ...] = ()  # the plan and the archetypes that `contacts` last saw
 
     def _is_late(self) -> bool:
         return time.monotonic() > self._deadline
@@ -40,8 +43,16 @@ class Ticker:
         self._pool.prepare(self._is_late)
         self.preparing_ns += time.perf_counter_ns() - began
 
+    def _join(self, plan: Plan) -> None:
+        began = time.perf_counter_ns()
+        self.contacts.join(plan, self._pool.set_program)
+        self._joined = (plan, *self._registry)
+        self.preparing_ns += time.perf_counter_ns() - began
+
     def run(self, plan: Plan) -> None:
         tick, self.preparing_ns = self._board.tick, 0
+        if self._joined != (plan, *self._registry):
+            self._join(plan)
         self._recovery.begin_tick()
         while True:
             try:
@@ -59,23 +70,25 @@ class Ticker:
                     raise faults.from_interruption(plan, tick, error, self._timeout) from None
 
     def fence_ms(self) -> dict[str, float]:
-        """The last tick's serial phases."""
+        """The last tick's phases after the survey."""
         phases = {name: ns / 1e6 for name, ns in zip(PHASES, self.phase_ns.tolist(), strict=False)}
         phases["apply"] += self.merge_ns / 1e6
-        return phases
+        return {"contacts": self.contacts.elapsed_ns / 1e6, **phases} if self.contacts.swept else phases
 
     def counters(self) -> dict[str, Any]:
         """The last tick's counters that belong to no archetype."""
-        return {"worker_restarts": self._recovery.deaths}
+        return {"worker_restarts": self._recovery.deaths, **self.contacts.counters()}
 
     def _commit(self, plan: Plan) -> None:
         for effects in plan.effects:
             effects.commit()
+        self.contacts.commit()
 
     def _undo(self, plan: Plan) -> None:
         with uninterrupted():
             for effects in reversed(plan.effects):
                 effects.undo()
+            self.contacts.undo()
             undo_tick(self._board)
 
     def _attempt(self, plan: Plan) -> bool:
@@ -100,6 +113,10 @@ class Ticker:
             for effects in run.effects:
                 effects.merge()
             self.merge_ns += time.perf_counter_ns() - began
+        if self.contacts.swept:
+            self.contacts.run(self._run_jobs)
+            for task in plan.contact_tasks:
+                board.task_ns[task] = 0  # the phase is timed whole
         if self._timeout and self._is_late():
             cause = (
                 f"Tick {board.tick} passed the tick_timeout of {self._timeout} s. Make it faster, or allow more time."
@@ -108,6 +125,9 @@ class Ticker:
         self._fence(plan)
         self._commit(plan)
         return True
+
+    def _run_jobs(self, jobs: range) -> None:
+        self._pool.run(jobs.start, jobs.stop, self._is_late)
 
     def _fence(self, plan: Plan) -> None:
         self.phase_ns.fill(0)

@@ -1,0 +1,95 @@
+"""The memory of the two collision heaps, and their contents as plain arrays."""
+
+import ctypes
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...shm_layout.arena import Arena, array_at
+from ...shm_layout.errors import CapacityError
+from ...shm_layout.spatial.heap import Scene, Touch, chain_touches
+from ...shm_layout.store import SharedLog
+from ...shm_layout.structs import NONE
+
+TOUCH = np.dtype(Touch)
+MAX_CONTACTS = 2**30 - 1
+_HEADS_PER_TOUCH = 4
+
+
+class Heaps:
+    """Each method takes the tick that reads the heap."""
+
+    def __init__(self, arena: Arena) -> None:
+        self.scene = arena.new(Scene)
+        self._heaps = [self.scene.heaps[0], self.scene.heaps[1]]
+        self._logs = [SharedLog(arena, heap.touches, ctypes.sizeof(Touch)) for heap in self._heaps]
+        self._heads = [arena.block(), arena.block()]
+        for tick in (0, 1):
+            self.clear(tick)
+
+    def clear(self, tick: int) -> None:
+        heap = self._heaps[tick & 1]
+        heap.tick, heap.touches.count = NONE, 0
+
+    def count(self, tick: int) -> int:
+        heap = self._heaps[tick & 1]
+        return heap.touches.count if heap.tick == tick else 0
+
+    def is_overfull(self, tick: int) -> bool:
+        return self._logs[tick & 1].is_overfull
+
+    def make_room(self, tick: int) -> None:
+        log = self._logs[tick & 1]
+        try:
+            if log.log.count > MAX_CONTACTS:
+                raise CapacityError
+            log.make_room()
+        except CapacityError:
+            raise CapacityError(
+                f"Tick {tick - 1} has {log.log.count:,} contacts, and there is no room for them. Every two swept "
+                "bodies that touch are a contact, so spread out those that start in one place, or sweep fewer."
+            ) from None
+
+    def seal(self, tick: int) -> None:
+        """Make a heap that has been filled readable."""
+        heap, heads = self._heaps[tick & 1], self._heads[tick & 1]
+        heap.bits = (_HEADS_PER_TOUCH * heap.touches.count + 1).bit_length()
+        heads.grow(8 << heap.bits)
+        heap.heads = heads.address
+        chain_touches(heap)
+        heap.tick = tick
+
+    def touches(self, tick: int) -> NDArray[Any]:
+        """A view, in no order."""
+        count = self.count(tick)
+        return array_at(self._heaps[tick & 1].touches.data, TOUCH, count) if count else np.zeros(0, TOUCH)
+
+    def read(self, tick: int, dims: int) -> dict[str, NDArray[Any]]:
+        touches = self.touches(tick)
+        touches = touches[np.lexsort((touches["ids"][:, 1], touches["ids"][:, 0], touches["time"]))]
+        return {name: view.copy() for name, view in _fields(touches, dims).items()}
+
+    def write(self, tick: int, dims: int, arrays: Mapping[str, NDArray[Any]]) -> None:
+        touches = np.zeros(np.size(arrays.get("a", ())), TOUCH)
+        for name, view in _fields(touches, dims).items():
+            if name not in arrays or arrays[name].shape != view.shape:
+                raise ValueError(f"the contacts lack '{name}' of shape {view.shape}")
+            view[:] = arrays[name]
+        log = self._logs[tick & 1]
+        log.reserve(len(touches) + 1)
+        log.log.count = len(touches)
+        array_at(log.log.data, TOUCH, len(touches))[:] = touches
+        self.seal(tick)
+
+
+def _fields(touches: NDArray[Any], dims: int) -> dict[str, NDArray[Any]]:
+    return {
+        "a": touches["ids"][:, 0],
+        "b": touches["ids"][:, 1],
+        "time": touches["time"],
+        "point": touches["point"][:, :dims],
+        "normal": touches["normal"][:, :dims],
+        "began": touches["began"],
+    }

@@ -1,0 +1,142 @@
+"""The `contacts` phase: workers sweep, the coordinator edits the bins, and workers test the pairs.
+
+It runs after the last stage and before the fence commits, while both ends of each move are in the banks.
+"""
+
+import ctypes
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ...shm_layout.arena import Arena
+from ...shm_layout.errors import TickError
+from ...shm_layout.native.calling import code_of, preload
+from ...shm_layout.spatial.cells import Shape
+from ...shm_layout.spatial.heap import chain_touches
+from ...shm_layout.spatial.settings import wrapped_axes
+from ...workers.board import Board
+from ...workers.contacts.impact import MOST_LAPS
+from ...workers.contacts.pairs import find_pairs
+from ...workers.contacts.sweep import sweep
+from ...workers.program import Code
+from ..faults import UNDONE
+from ..fence.bins import edit_bins, undo_bins
+from ..plan import Plan
+from ..registry import MAX_ARCHETYPES, Registry
+from ..signals import uninterrupted
+from .bins import Bins
+from .heaps import Heaps
+
+# The other's id, the time, the point, the normal, and whether it began.
+PlainContact = tuple[int, float, tuple[float, ...], tuple[float, ...], bool]
+
+
+class Contacts:
+    """It takes no memory and compiles nothing until the world has a swept archetype."""
+
+    def __init__(self, arena: Arena, board: Board, registry: Registry) -> None:
+        self._arena, self._board, self._registry = arena, board, registry
+        self.swept: list[Bins] = []
+        self.elapsed_ns = 0
+        self._stages: list[range] = []
+        self._by_entity: dict[int, list[PlainContact]] | None = None
+
+    @functools.cached_property
+    def heaps(self) -> Heaps:
+        heaps = Heaps(self._arena)
+        heaps.scene.tilings = self._arena.block(8 * MAX_ARCHETYPES).address
+        return heaps
+
+    def join(self, plan: Plan, set_program: Callable[[list[Code]], None]) -> None:
+        """Follow the world's swept archetypes, and give a plan their tasks."""
+        stores = [population.store for population in self._registry if population.store.schema.swept]
+        known = {bins.store: bins for bins in self.swept}
+        if plan.swept == stores == list(known):
+            return
+        shape = Shape(wrapped_axes(self._registry.grid))
+        kernels = [Code(code_of(kernel, shape)) for kernel in (sweep, find_pairs)]
+        preload(edit_bins, undo_bins, chain_touches)
+        with uninterrupted():
+            self.swept, scene = (
+                [known.pop(store, None) or Bins(self._arena, store) for store in stores],
+                self.heaps.scene,
+            )
+            for bins in known.values():
+                bins.release()
+            tilings = [ctypes.addressof(bins.tiling) for bins in self.swept]
+            (ctypes.c_int64 * len(tilings)).from_address(scene.tilings)[:] = tilings  # type: ignore[arg-type]
+            scene.tiling_count = len(tilings)
+            self._stages = plan.add_contacts(stores, kernels, tilings, ctypes.addressof(scene))
+            set_program(plan.codes)
+
+    def run(self, run_stage: Callable[[range], None]) -> None:
+        began, heaps, tick = time.perf_counter_ns(), self.heaps, self._board.tick
+        scene, stale = heaps.scene, [bins for bins in self.swept if bins.begin()]
+        if stale:
+            run_stage(self._stages[0])
+        for bins in stale:
+            bins.edit()
+        while True:
+            heaps.clear(tick + 1)
+            scene.pairs_tested = scene.runaways = 0
+            run_stage(self._stages[1])
+            if not heaps.is_overfull(tick + 1):
+                break
+            with uninterrupted():
+                heaps.make_room(tick + 1)
+        if scene.runaways:
+            raise TickError(
+                f"In tick {tick} a swept body went round the world more than {MOST_LAPS:,} times, too often to find "
+                f"what it hit. Limit its speed, or place it with `world.write`. {UNDONE}"
+            )
+        heaps.seal(tick + 1)
+        self.elapsed_ns = time.perf_counter_ns() - began
+
+    def commit(self) -> None:
+        self._by_entity = None
+        for bins in self.swept:
+            bins.commit()
+
+    def undo(self) -> None:
+        for bins in self.swept:
+            bins.undo()
+
+    def counters(self) -> dict[str, int]:
+        if not self.swept:
+            return {}
+        return {
+            "bin_changes": sum(bins.tiling.changes.count for bins in self.swept),
+            "pairs_tested": self.heaps.scene.pairs_tested,
+            "contacts": self.heaps.count(self._board.tick),
+        }
+
+    # From Python
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """The last tick's contacts in time order, which is all that the future depends on; `{}` for none."""
+        if "heaps" not in vars(self) or not self.heaps.count(self._board.tick):
+            return {}
+        return self.heaps.read(self._board.tick, len(self._registry.grid.lo))
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Take on a `state`, once the world is at its tick."""
+        self._by_entity = None
+        if "heaps" in vars(self):
+            for tick in (0, 1):
+                self.heaps.clear(tick)
+        if arrays:
+            self.heaps.write(self._board.tick, len(self._registry.grid.lo), arrays)
+
+    def of(self, entity_id: int) -> list[PlainContact]:
+        """One entity's contacts with every archetype, the dead included, earliest first and then by id."""
+        if self._by_entity is None:
+            found = defaultdict(list)
+            for a, b, moment, point, normal, began in zip(*(v.tolist() for v in self.state().values()), strict=True):
+                found[a].append((b, moment, tuple(point), tuple(0.0 - part for part in normal), began))
+                found[b].append((a, moment, tuple(point), tuple(normal), began))
+            self._by_entity = found
+        return self._by_entity.get(entity_id, [])

@@ -1,0 +1,1 @@
+"""The parallel part of swept contacts: sweeping bodies, and testing pairs."""

@@ -1,0 +1,156 @@
+"""The sweep: each body's box over this tick's move, and a change for each that its bin no longer suits.
+
+It runs after the survey, so every position is finite. It writes a cluster's `Sweeps`, the rows of
+its bodies and the log of changes; the first two are copies, which a failed tick makes anew.
+"""
+
+from typing import Any
+
+from ...shm_layout.basics import INF, claim_entries, set_bits
+from ...shm_layout.clusters import column, final_column, id_at
+from ...shm_layout.hashmap import lookup
+from ...shm_layout.native import Ptr, Vec, f32, inline, kernel
+from ...shm_layout.native.kinds import size_of
+from ...shm_layout.native.ops import (
+    bit_length,
+    bits,
+    copy_bytes,
+    greatest,
+    lanes_of,
+    least,
+    load,
+    pack,
+    select,
+    splat,
+    stack,
+    store,
+    view,
+    zero_bytes,
+)
+from ...shm_layout.spatial.cells import Shape, wrap_offset
+from ...shm_layout.spatial.tiling import (
+    ROOM_PER_BODY,
+    Change,
+    Sweeps,
+    Tiling,
+    bin_of,
+    level_for,
+    middle_of,
+    vector_at,
+)
+from ...shm_layout.structs import NONE, SLOTS, Geometry, Table
+from ..board import Board, Seat, Task
+
+_STEP = 8
+_ROUNDING = 2.0**-20  # several times what float32 can lose between here and a comparison of two boxes
+_SHRUNK = 4 * ROOM_PER_BODY  # a body this much smaller than its room belongs two layers down
+
+
+@inline
+def _suits(shape: Shape, tiling: Tiling, centre: Any, reach: Any, home: Any, room: Vec) -> Vec:
+    """Whether a swept box may stay in a bin: for one body or a vector of them, given per axis."""
+    geometry, margin = tiling.table[0].geometry, f32(tiling.table[0].tuning.margin)
+    fits = all([_away(shape, geometry, axis, centre[axis], home[axis]) + reach[axis] <= room for axis in shape.axes])
+    fat_half = max([reach[axis] for axis in shape.axes]) + margin
+    return fits & ((_SHRUNK * fat_half > room) | (room == tiling.layers[0].room))
+
+
+@inline
+def _away(shape: Shape, geometry: Geometry, axis: int, centre: Vec, home: Vec) -> Vec:
+    if shape.wrap[axis]:
+        return abs(wrap_offset(centre - home, geometry.period[axis], geometry.per_period[axis]))
+    return abs(min(max(centre, geometry.lo[axis]), geometry.hi[axis]) - home)
+
+
+@inline
+def _swept(table: Table, axis: int, row: int) -> tuple[Vec, Vec]:
+    """The centre and reach on one axis, of the bodies from `row` on."""
+    start = load(column(table, table.pos_column + axis, f32) + row, _STEP) * 0.5
+    end = load(final_column(table, table.pos_column + axis, f32) + row, _STEP) * 0.5
+    half = load(column(table, table.half_column + axis, f32) + row, _STEP) if table.boxes else splat(0, f32, _STEP)
+    centre, reach = start + end, half + abs(end - start)
+    scale = max(abs(table.geometry.lo[axis]), abs(table.geometry.hi[axis]))
+    return centre, reach + (reach + abs(centre) + scale) * _ROUNDING
+
+
+@inline
+def _sweep_cluster(shape: Shape, tiling: Tiling, cluster: int, live: int) -> int:
+    """Fill in the swept boxes, and return the slots that are not known to suit their bins."""
+    table, sweeps, settled = tiling.table[0], tiling.sweeps[cluster], 0
+    lows, highs = [splat(INF, f32, _STEP) for _ in shape.axes], [splat(-INF, f32, _STEP) for _ in shape.axes]
+    for slot in range(0, bit_length(live), _STEP):
+        row, alive = SLOTS * cluster + slot, lanes_of(live >> slot, _STEP)
+        boxes = [_swept(table, axis, row) for axis in shape.axes]
+        centre, reach = [box[0] for box in boxes], [box[1] for box in boxes]
+        for axis in shape.axes:
+            store(sweeps.centre + (SLOTS * axis + slot), centre[axis])
+            store(sweeps.reach + (SLOTS * axis + slot), reach[axis])
+        lows = [min(select(alive, centre[axis] - reach[axis], INF), lows[axis]) for axis in shape.axes]
+        highs = [max(select(alive, centre[axis] + reach[axis], -INF), highs[axis]) for axis in shape.axes]
+        home = [load(sweeps.home + (SLOTS * axis + slot), _STEP) for axis in shape.axes]
+        known = load(sweeps.ids + slot, _STEP) == load(column(table, 0, int) + row, _STEP)
+        settled |= bits(known & _suits(shape, tiling, centre, reach, home, load(sweeps.room + slot, _STEP))) << slot
+    sweeps.lo, sweeps.hi = pack([least(low) for low in lows], f32), pack([greatest(high) for high in highs], f32)
+    return live & ~settled
+
+
+@inline
+def _note_home(shape: Shape, tiling: Tiling, sweeps: Sweeps, slot: int, level: int, key: int) -> None:
+    home = middle_of(tiling.table[0].geometry, tiling.layers[level], key)
+    for axis in shape.axes:
+        sweeps.home[SLOTS * axis + slot] = home[axis]
+    sweeps.room[slot] = tiling.layers[level].room
+
+
+@inline
+def _find_bin(shape: Shape, tiling: Tiling, row: int, change: Change) -> bool:
+    """For a body that is new, in another row, or out of its room. Say whether `change` must be made."""
+    table, sweeps, slot = tiling.table[0], tiling.sweeps[row >> 6], row & 63
+    centre, reach = vector_at(shape, sweeps.centre, slot), vector_at(shape, sweeps.reach, slot)
+    change.entity_id, change.row = id_at(table, row), row
+    change.body = lookup(tiling.index, change.entity_id)
+    if change.body != NONE and sweeps.ids[slot] != change.entity_id:
+        body = tiling.bodies[change.body]
+        body.row, sweeps.ids[slot] = row, change.entity_id
+        _note_home(shape, tiling, sweeps, slot, body.level, body.key)
+        if _suits(shape, tiling, centre, reach, vector_at(shape, sweeps.home, slot), sweeps.room[slot]):
+            return False
+    change.level = level_for(tiling, greatest(reach) + f32(table.tuning.margin))
+    change.key, sweeps.ids[slot] = bin_of(table.geometry, tiling.layers[change.level], centre), change.entity_id
+    _note_home(shape, tiling, sweeps, slot, change.level, change.key)
+    return change.body == NONE or tiling.bodies[change.body].key != change.key
+
+
+@inline
+def _post(tiling: Tiling, changes: Ptr[Change], count: int) -> None:
+    """The log has room for a change of every body."""
+    if count:
+        first = claim_entries(tiling.changes, count)
+        copy_bytes(view(tiling.changes.data, Change) + first, changes, count * size_of(Change))
+
+
+@kernel
+def sweep(shape: Shape, board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
+    tiling, table = view(task.bindings[0], Tiling)[0], task.table[0]
+    changes, count = stack(Change, 2 * SLOTS), 0
+    for cluster in range(first, first if tiling.is_current else last):
+        sweeps, live = tiling.sweeps[cluster], table.clusters[cluster].live
+        if cluster >= tiling.swept_clusters:
+            zero_bytes(sweeps.ids, 8 * SLOTS)
+            sweeps.live = 0
+        # Who leaves a slot is forgotten there, as it may come back from another bin.
+        for slot in set_bits(sweeps.live & ~live):
+            sweeps.ids[slot] = 0
+        sweeps.live = live
+        for slot in set_bits(_sweep_cluster(shape, tiling, cluster, live)):
+            count += _find_bin(shape, tiling, SLOTS * cluster + slot, changes[count])
+        for slot in set_bits(table.links[cluster].gone if table.dying else 0):
+            change = changes[count]
+            change.entity_id, change.key, change.row = id_at(table, SLOTS * cluster + slot), NONE, 0
+            change.body = lookup(tiling.index, change.entity_id)
+            count += change.body != NONE
+        if count >= SLOTS:
+            _post(tiling, changes, count)
+            count = 0
+    _post(tiling, changes, count)
+    return 0
