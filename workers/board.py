@@ -57,12 +57,16 @@ class Fault(Struct):
 
 @struct
 class Seat(Struct):
-    """Written by one worker alone."""
+    """Written by one worker alone, while a stage runs."""
 
     finished: int  # the last generation that it has done
     task: int  # the one that it is in, or NONE
     fault: Fault
+    began_ns: int  # when it joined the last stage, on the monotonic clock
+    worked_ns: int  # in all stages so far
+    has_numba: int
     busy_ns: Annotated[Ptr[int], MAX_TASKS]
+    spent_ns: Annotated[Ptr[int], MAX_TASKS]  # what `busy_ns` was when the task's stage ended
     gap: _Gap
 
 
@@ -89,6 +93,7 @@ class Board(Struct):
     recalled: int  # this generation sends the workers back to Python
     should_stop: int  # with no workers: the address of a function that a long loop asks
     failed: int
+    wants_numba: int  # code that needs numba's runtime is on its way
     task_ns: Annotated[Ptr[int], MAX_TASKS]
     generation: i32  # rises to start a stage
     sleepers: i32

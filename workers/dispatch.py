@@ -34,7 +34,7 @@ def _run_chunk(board: Board, seat: Seat, entries: Ptr[int], job: Job, first: int
 
 @kernel
 def run_chunks(board: Board, seat: Seat, entries: Ptr[int]) -> None:
-    number, passed = board.first_job, 0
+    number, passed, seat.began_ns = board.first_job, 0, now_ns()
     while not atomic_load(field(board, "failed")):
         chunk = atomic_add(field(board, "cursor"), 1)
         while number < board.last_job and chunk >= passed + board.jobs[number].chunks:
@@ -110,7 +110,19 @@ def time_stage(board: Board) -> None:
         for number in range(first, last):
             own += seat.busy_ns[number]
             board.task_ns[number] += seat.busy_ns[number]
+            seat.spent_ns[number] = seat.busy_ns[number]
             seat.busy_ns[number] = 0
+        seat.worked_ns += own
         longest, whole = max(longest, own), whole + own
     for number in range(first, last):
         board.task_ns[number] = int(board.task_ns[number] * (longest / whole))
+
+
+@kernel
+def run_stage(board: Board, first_job: int, last_job: int, limit_ns: int) -> bool:
+    """All of a short stage in one call. If this returns False, the stage is still open, or was a recall."""
+    open_stage(board, first_job, last_job)
+    if board.recalled or not await_barrier(board, limit_ns):
+        return False
+    time_stage(board)
+    return True

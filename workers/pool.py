@@ -1,82 +1,24 @@
 """The coordinator's side of the workers: it starts them, runs stages on them, and ends them."""
 
-import contextlib
 import ctypes
 import os
-import signal
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from multiprocessing import Pipe
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-
-import psutil
 
 from ..shm_layout import linux
 from ..shm_layout.arena import Arena
-from ..shm_layout.native.calling import code_of, preload
-from ..shm_layout.structs import NONE
+from ..shm_layout.native.calling import preload
 from .board import Board, Seat
-from .dispatch import await_barrier, open_stage, run_chunks, serve, time_stage
+from .dispatch import await_barrier, open_stage, run_chunks, run_stage, time_stage
+from .handle import Interruption, Worker
 from .program import Code, Program
+
+__all__ = ["Interruption", "Pool"]
 
 _CHECK_EVERY_NS = 20_000_000
 _GRACE_S = 1.0
 _START_LIMIT_S = 120.0
-# It needs no `__main__` guard in the user's script, and finds the same Tickfence as the coordinator.
-_LAUNCH = "import sys; sys.path[:0] = {!r}; from tickfence.workers.process import main; main()"
-
-
-@dataclass
-class Interruption(Exception):
-    """A stage did not finish. `task` is where the worker was, or NONE; no `pid` means that it was told to stop."""
-
-    task: int = NONE
-    pid: int | None = None
-    cause: str = ""
-
-
-@dataclass(frozen=True)
-class Usage:
-    pid: int
-    cpu_seconds: float
-    memory_bytes: int
-
-
-class _Worker:
-    def __init__(self, arena: Arena, board: Board, seat: Seat) -> None:
-        self.seat, self.is_new = seat, True
-        self.connection, theirs = Pipe()
-        numbers = [os.getpid(), theirs.fileno(), arena.descriptor, arena.base, arena.size]
-        numbers += [ctypes.addressof(board), ctypes.addressof(seat)]
-        path = [entry for entry in sys.path if entry.endswith("-packages")]
-        with theirs:
-            self.process = psutil.Popen(
-                [sys.executable, "-P", "-c", _LAUNCH.format([*path, str(Path(__file__).parents[2])])]
-                + [str(number) for number in numbers],
-                stdin=subprocess.DEVNULL,
-                pass_fds=(theirs.fileno(), arena.descriptor),
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                process_group=0,  # Ctrl-C is the coordinator's to handle
-            )
-
-    def is_dead(self) -> bool:
-        return self.process.poll() is not None
-
-    def end(self) -> None:
-        if not self.is_dead():
-            with contextlib.suppress(psutil.Error):
-                self.process.kill()
-            self.process.wait()
-        self.connection.close()
-
-    def obituary(self) -> Interruption:
-        status = int(self.process.returncode)
-        cause = f"was killed by {signal.Signals(-status).name}" if -32 < status < 0 else f"exited with status {status}"
-        return Interruption(self.seat.task, self.process.pid, cause)
 
 
 class _Watch:
@@ -118,45 +60,48 @@ class Pool:
         cores = linux.usable_cores()
         board.spin_ns = 2_000_000 if count <= cores else 0
         board.coordinator_spin_ns = 2_000_000 if count < cores else 100_000 if count == cores else 0
+        self.after_stage: Callable[[int, int], None] | None = None  # is given the stage's range of jobs
         self._codes: list[Code] = []
         self._shipped = False
         self._local = Program()
         self._watch = _Watch()
-        self._workers: list[_Worker | None] = [None] * count
+        self._workers: list[Worker | None] = [None] * count
+        self._run_stage: Any = None
         if not count:
             board.should_stop = self._watch.address
 
     @property
+    def _seated(self) -> list[Worker]:
+        return [worker for worker in self._workers if worker]
+
+    @property
     def pids(self) -> list[int]:
-        return [worker.process.pid for worker in self._workers if worker]
+        return [worker.process.pid for worker in self._seated]
 
     @property
     def is_ready(self) -> bool:
         return self._shipped
 
-    def usage(self) -> list[Usage]:
-        found = []
-        for process in [worker.process for worker in self._workers if worker]:
-            with contextlib.suppress(psutil.Error), process.oneshot():
-                found.append(Usage(process.pid, sum(process.cpu_times()[:2]), process.memory_info().rss))
-        return found
-
     def start(self) -> None:
         """Launch a worker for each empty seat. They boot while the coordinator compiles."""
         for index, worker in enumerate(self._workers):
             if worker is None:
-                self._workers[index] = _Worker(self._arena, self._board, self.seats[index])
+                self._workers[index] = Worker(self._arena, self._board, self.seats[index])
 
     def close(self) -> None:
         if os.getpid() == self._owner:
-            self._dismiss(self._workers)
+            self._dismiss(self._seated)
             self._local.load([])
 
-    def _dismiss(self, leaving: list[Any]) -> None:
-        for worker in filter(None, list(leaving)):
+    def _dismiss(self, leaving: Iterable[Worker]) -> None:
+        """All are killed before any is waited for, so that a Ctrl-C in between leaves none writing."""
+        workers = list(leaving)
+        for worker in workers:
+            self._shipped = False
+            worker.kill()
+        for worker in workers:
             worker.end()
             self._workers[self._workers.index(worker)] = None
-            self._shipped = False
 
     def set_program(self, codes: list[Code]) -> None:
         self._codes, self._shipped = codes, False
@@ -165,76 +110,81 @@ class Pool:
         """Have every seat filled by a worker that holds the program. `should_stop` is asked while waiting."""
         if self._workers:
             self.start()
-            try:
-                self._ship(should_stop)
-            except BaseException:
-                self._dismiss(self._workers)  # some may be half way through the exchange
-                raise
+            self._run_stage = run_stage.loaded()  # type: ignore[attr-defined]
+            preload(await_barrier, time_stage)
+            self._ship(should_stop)
         else:
             self._local.load(self._codes)
-            preload(run_chunks)
-        preload(open_stage, await_barrier, time_stage)
+            preload(run_chunks, open_stage, time_stage)
         self._shipped = True
 
     def _ship(self, should_stop: Callable[[], bool]) -> None:
-        workers = [worker for worker in self._workers if worker]
-        open_stage(self._board, 0, 0)
-        deadline = time.monotonic() + _START_LIMIT_S
-        for worker in workers:
-            try:
-                # One that is stopped never reads, and a full pipe would hold the coordinator for ever.
-                while worker.process.status() == psutil.STATUS_STOPPED:
-                    self._pause(worker, should_stop, deadline)
-                    time.sleep(0.01)
-                if worker.is_new:
-                    worker.connection.send(code_of(serve))
-                worker.seat.finished, worker.seat.task = self._board.generation, NONE
-                worker.connection.send(self._codes)
-                worker.is_new = False
-                while not worker.connection.poll(0.02):
-                    self._pause(worker, should_stop, deadline)
-                worker.connection.recv()
-            except (EOFError, OSError, psutil.Error):
-                worker.process.wait()
-                raise worker.obituary() from None
+        """Recall the workers and send each the program. They load it side by side, and one's death spares the rest."""
+        deadline, unsettled, losses = time.monotonic() + _START_LIMIT_S, self._seated, []
 
-    def _pause(self, worker: _Worker, should_stop: Callable[[], bool], deadline: float) -> None:
-        if should_stop() or time.monotonic() > deadline:
-            raise Interruption(NONE, worker.process.pid, "did not answer")
+        def is_late() -> bool:
+            return should_stop() or time.monotonic() > deadline
+
+        try:
+            self._run_stage(ctypes.addressof(self._board), 0, 0, 0)
+            for worker in unsettled:
+                worker.send(self._board.generation, self._codes, is_late)
+            for worker in list(unsettled):
+                if loss := worker.await_ready(is_late):
+                    losses.append(loss)
+                else:
+                    unsettled.remove(worker)
+        finally:
+            self._dismiss(unsettled)  # they may be half way through the exchange
+        if losses:
+            raise losses[0]
 
     def run(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
         """Run one stage to its barrier. When this returns or raises, no worker is writing."""
         board = self._board
-        open_stage(board, first_job, last_job)
         if not self._workers:
-            self._watch.should_stop = should_stop
-            run_chunks(board, self.seats[0], self._local.entries)  # type: ignore[arg-type]
-        try:
-            self._watch.raise_caught()
-            while self._workers and not await_barrier(board, _CHECK_EVERY_NS):
-                self._check(should_stop)
-        except BaseException:
-            self._abort()
-            raise
-        finally:
-            time_stage(board)
+            self._run_here(first_job, last_job, should_stop)
+        elif first_job < last_job:
+            try:
+                if not self._run_stage(ctypes.addressof(board), first_job, last_job, _CHECK_EVERY_NS) & 1:
+                    self._check(should_stop)
+                    while not await_barrier(board, _CHECK_EVERY_NS):
+                        self._check(should_stop)
+                    time_stage(board)
+            except BaseException:
+                self._abort()
+                raise
+        if self.after_stage:
+            self.after_stage(first_job, last_job)
 
-    def _late(self) -> list[_Worker]:
-        return [w for w in self._workers if w and w.seat.finished != self._board.generation]
+    def _run_here(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
+        self._watch.should_stop = should_stop
+        open_stage(self._board, first_job, last_job)
+        run_chunks(self._board, self.seats[0], self._local.entries)  # type: ignore[arg-type]
+        time_stage(self._board)
+        self._watch.raise_caught()
+
+    def _late(self) -> list[Worker]:
+        return [worker for worker in self._seated if worker.seat.finished != self._board.generation]
 
     def _check(self, should_stop: Callable[[], bool]) -> None:
-        for worker in self._workers:
-            if worker and worker.is_dead():
+        for worker in self._seated:
+            if worker.is_dead():
                 raise worker.obituary()
-        if should_stop() and (late := self._late()):
+        # With none late, one may still have been stopped between its last chunk and the barrier.
+        if should_stop() and (late := self._late() or [worker for worker in self._seated if worker.is_stopped()]):
             task = max(worker.seat.task for worker in late)
             self._dismiss(late)
             raise Interruption(task)
 
     def _abort(self) -> None:
+        self._shipped = False  # the recall also proves that the rest have left the barrier
         self._board.failed += 1
         deadline = time.monotonic() + _GRACE_S
-        while any(not worker.is_dead() for worker in self._late()) and time.monotonic() < deadline:
-            time.sleep(0.001)
-        self._dismiss([w for w in self._workers if w and (w.is_dead() or w in self._late())])
-        self._shipped = False  # the recall also proves that the rest have left the barrier
+        try:
+            while any(not worker.is_dead() for worker in self._late()) and time.monotonic() < deadline:
+                time.sleep(0.001)
+        finally:
+            late = self._late()
+            self._dismiss(worker for worker in self._seated if worker in late or worker.is_dead())
+        time_stage(self._board)

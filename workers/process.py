@@ -3,34 +3,54 @@
 import contextlib
 import ctypes
 import os
+import pickle
 import sys
 import threading
 import time
-from multiprocessing.connection import Connection
+from collections.abc import Callable
 
 from ..shm_layout import linux
 from ..shm_layout.native import machine
 from ..shm_layout.native.calling import ENTRY
-from .program import Program
+from .board import Board, Seat
+from .program import Program, start_numba_runtime
+
+_POLL_S = 0.1
 
 
-def _exit_with(parent: int) -> None:
-    """Compiled code holds no lock of Python's, so this thread can end the process wherever it is."""
-    while os.getppid() == parent:
-        time.sleep(0.1)
-    os._exit(1)
+def exit_with(parent: int, chore: Callable[[], object] = bool) -> None:
+    """End this process when its parent ends. Compiled code holds no lock of Python's, so a thread can do that."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            chore()
+            time.sleep(_POLL_S)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _import_ahead(board: Board, seat: Seat) -> None:
+    """Importing numba takes many ticks, so it is done beside them."""
+    if board.wants_numba and not seat.has_numba:
+        try:
+            start_numba_runtime()
+        finally:
+            seat.has_numba = 1
 
 
 def main() -> None:
-    parent, channel, segment, base, size, board, seat = map(int, sys.argv[1:])
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    parent, channel, segment, base, size, board_at, seat_at = map(int, sys.argv[1:])
     if not linux.map_at(base, size, segment):
         sys.exit("A Tickfence worker could not map the world at the coordinator's address.")
-    connection, program = Connection(channel), Program()
-    with contextlib.suppress(EOFError, ConnectionError):
-        loop = machine.Image(connection.recv())
+    board, seat, program = Board.from_address(board_at), Seat.from_address(seat_at), Program()
+    exit_with(parent, lambda: _import_ahead(board, seat))
+    with contextlib.suppress(EOFError, ConnectionError, pickle.UnpicklingError), open(channel, "rb") as messages:
+        loop = machine.Image(pickle.load(messages))
         serve = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(loop.address(ENTRY))
         while True:
-            program.load(connection.recv())
-            connection.send("ready")
-            serve(board, seat, program.entries.ctypes.data)
+            # Were the coordinator to write `finished`, it could hide the recall from a worker yet to notice it.
+            seat.finished, codes = pickle.load(messages)
+            program.load(codes)
+            os.write(channel, b"!")
+            serve(board_at, seat_at, program.entries.ctypes.data)

@@ -1,5 +1,6 @@
 """The machine code that a world runs, as it is shipped to workers and loaded there."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ class Code:
 
 
 RELEASE = "release"
+_NUMBA_LOCK = threading.Lock()
 
 
 class Program:
@@ -28,7 +30,7 @@ class Program:
 
     def load(self, codes: list[Code]) -> None:
         if any(code.needs_numba for code in codes):
-            _start_numba_runtime()
+            start_numba_runtime()
         images = {
             code: self._images.pop(code, None) or machine.Image(code.object_code) for code in dict.fromkeys(codes)
         }
@@ -38,9 +40,10 @@ class Program:
         self.entries = np.array([images[code].address(ENTRY) for code in codes], np.int64)
 
 
-def _start_numba_runtime() -> None:
+def start_numba_runtime() -> None:
     """Register numba's symbols. Only a system that allocates, or calls numba's C helpers, pays for the import."""
-    from numba.core.registry import cpu_target
-    from numba.core.runtime import rtsys
+    with _NUMBA_LOCK:
+        from numba.core.registry import cpu_target
+        from numba.core.runtime import rtsys
 
-    rtsys.initialize(cpu_target.target_context)
+        rtsys.initialize(cpu_target.target_context)
