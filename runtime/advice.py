@@ -4,20 +4,28 @@ import logging
 import math
 from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ..shm_layout.spatial.settings import sides
+from ..shm_layout.spatial.settings import Grid, sides
+from ..shm_layout.structs import SLOTS
 from . import cell_size
 from .population import Population
 from .report import EVENTS, Meter
 
 logger = logging.getLogger("tickfence")
 
-_STORM = 0.25  # of the entities migrate in a tick
-_CALM = 0.10
+Means = dict[str, float]
+
+_STORM, _CALM = 0.25, 0.10  # of the entities migrate in a tick
+_THIN_BAND = 0.03
 _COARSE_CROWD, _FINE_CROWD, _FULLEST_ADVISED = 320, 6, 256
-_ESCAPES = 0.10
+_WORTH_CHANGING = 1.5  # a cell size closer than this to the one in use is not advised
+_TOO_FEW_TO_MATTER = 2 * SLOTS
+_FIRING = 0.3  # of the ticks
+_LOOSE = 0.9
+_ESCAPES, _FEWEST_ESCAPES = 0.10, 8
 
 
 def _rounded_up(value: float) -> float:
@@ -26,17 +34,25 @@ def _rounded_up(value: float) -> float:
     return float(f"{math.ceil(value / unit) * unit:.2g}")
 
 
+def _corner(values: Any) -> str:
+    return f"({', '.join(f'{value:.9g}' for value in values)})"
+
+
 class Adviser:
     def __init__(self, population: Population, tick: int) -> None:
         self.population, self.meter = population, Meter(population)
-        self._marks: deque[dict[str, float]] = deque(maxlen=4)
+        self._name, self._table, self._store = population.name, population.table, population.store
+        self._marks: deque[Means] = deque(maxlen=4)
         self._told_of_strays = self._told_of_escapes = False
         self.restart(tick)
 
-    def _lifetime(self, tick: int) -> dict[str, float]:
-        table = self.population.table
-        sums = {name: getattr(table.lifetime, name) for name in EVENTS}
-        return sums | {"ticks": tick, "unpaid": table.unpaid_moves, "overshoot": table.overshoot}
+    @property
+    def _grid(self) -> Grid:
+        return self._store.grid
+
+    def _lifetime(self, tick: int) -> Means:
+        sums = {name: getattr(self._table.lifetime, name) for name in EVENTS}
+        return sums | {"ticks": tick, "unpaid": self._table.unpaid_moves, "overshoot": self._table.overshoot}
 
     def restart(self, tick: int) -> None:
         """What happened under other settings says nothing about these."""
@@ -48,90 +64,108 @@ class Adviser:
         """Move the window on. Advice is about the last few marks."""
         self._marks.append(self._lifetime(tick))
 
-    def _recent(self, tick: int) -> dict[str, float]:
-        """Each counter's mean per tick."""
+    def _recent(self, tick: int) -> Means:
+        """Each counter's mean per tick, and the number of `ticks` that they cover."""
         now, then = self._lifetime(tick), self._marks[0]
-        return {name: (now[name] - then[name]) / max(tick - then["ticks"], 1) for name in now}
+        ticks = max(tick - then["ticks"], 1)
+        return {name: (now[name] - then[name]) / ticks for name in now} | {"ticks": ticks}
 
     def warn(self, tick: int) -> None:
         """Log, once each, what a user should hear without asking."""
-        table = self.population.table
-        if table.strayed and table.dims and not self._told_of_strays:
+        if self._table.strayed and self._table.dims and not self._told_of_strays:
             for sentence in self._strays():
                 self._told_of_strays = True
                 logger.warning(sentence)
-        if table.counters.fat_escapes and not self._told_of_escapes:
+        if self._table.counters.fat_escapes and not self._told_of_escapes:
             for sentence in self._escapes(self._recent(tick)):
                 self._told_of_escapes = True
                 logger.warning(sentence)
 
     def advice(self, tick: int) -> list[str]:
-        if not (self.population.table.dims and self.population.table.population):
+        if not (self._table.dims and self._table.population):
             return []
         recent = self._recent(tick)
-        return [*self._cells(recent), *self._upkeep(recent), *self._escapes(recent), *self._strays()]
+        cells = [*self._storm(recent)] or [*self._cells()]
+        return [*cells, *self._budget(recent), *self._queue(recent), *self._escapes(recent), *self._strays()]
 
-    def _cells(self, recent: dict[str, float]) -> Iterator[str]:
-        population, store = self.population, self.population.store
-        name, edge, crowd = population.name, store.table.geometry.cell_size, population.crowd()
-        wrong = crowd < _FINE_CROWD or (crowd > _COARSE_CROWD and not store.table.promoted)
-        share = recent["migrations"] / store.table.population
-        if not (share > _STORM or (wrong and not population.is_automatic)):
+    def _derived_size(self) -> float:
+        return cell_size.derive(self._grid, self._store.gather("pos", self._store.live_rows()))
+
+    def _storm(self, recent: Means) -> Iterator[str]:
+        share, edge = recent["migrations"] / self._table.population, self._table.geometry.cell_size
+        if share <= _STORM or self._table.population < _TOO_FEW_TO_MATTER:
             return
-        derived = cell_size.derive(store.grid, store.gather("pos", store.live_rows()))
-        if share > _STORM:
-            storm = f"{name} has a migration storm: {share:.0%} of its entities change cell every tick."
-            fullest = min(
-                derived * (_FULLEST_ADVISED / cell_size.TARGET_CROWD) ** (1 / store.schema.dims),
-                sides(store.grid).max(),
-            )
-            calm = min(max(edge * -math.log(max(1 - share, 1e-3)) / _CALM, derived), fullest)
-            if store.grid.hysteresis_ratio < 0.03:
-                yield f"{storm} Those that tremble on a face would stay with a band around it. Try hysteresis_ratio=0.1."
-            if calm > 1.5 * edge:
-                fine = "too fine" if crowd < _FINE_CROWD else "small"
-                yield f"{storm} Cells of {edge:.3g} are {fine} for its speed. Try cell_size={calm:.3g}."
-                return
-        if wrong and not population.is_automatic and not 1 / 1.5 < derived / edge < 1.5:
-            fault = (
-                "too fine, so clusters are nearly empty"
-                if crowd < _FINE_CROWD
-                else "too coarse, so queries test too many"
-            )
-            yield f"{name}'s cells are {fault}: an entity shares its cell of {edge:.3g} with {crowd - 1:,.0f} others. Try cell_size={derived:.3g}."
+        storm = f"{self._name} has a migration storm: {share:.0%} of its entities change cell every tick."
+        if self._grid.hysteresis_ratio < _THIN_BAND:
+            yield f"{storm} Those that tremble on a face would stay with a band around it. Try hysteresis_ratio=0.1."
+        # Crossings come about as a Poisson process whose rate falls with the edge.
+        calm, derived = edge * -math.log(max(1 - share, 1e-3)) / _CALM, self._derived_size()
+        fullest = derived * (_FULLEST_ADVISED / cell_size.TARGET_CROWD) ** (1 / self._table.dims)
+        advised = min(max(calm, derived), fullest, sides(self._grid).max())
+        if advised > _WORTH_CHANGING * edge:
+            yield f"{storm} Cells of {edge:.3g} are too fine for its speed. Try cell_size={advised:.3g}."
 
-    def _upkeep(self, recent: dict[str, float]) -> Iterator[str]:
-        name, table, grid = self.population.name, self.population.table, self.population.store.grid
+    def _cells(self) -> Iterator[str]:
+        crowd, edge = self.population.crowd(), self._table.geometry.cell_size
+        fine, coarse = crowd < _FINE_CROWD, crowd > _COARSE_CROWD and not self._table.promoted
+        if self.population.is_automatic or self._table.population < _TOO_FEW_TO_MATTER or not (fine or coarse):
+            return
+        derived = self._derived_size()
+        if (derived / edge if fine else edge / derived) > _WORTH_CHANGING:
+            fault = "too fine, so clusters are nearly empty" if fine else "too coarse, so queries test too many"
+            yield (
+                f"{self._name}'s cells are {fault}: an entity shares its cell of {edge:.3g} "
+                f"with {crowd - 1:,.0f} others. Try cell_size={derived:.3g}."
+            )
+
+    def _budget(self, recent: Means) -> Iterator[str]:
+        table, budget_ms = self._table, self._grid.budget_ms
+        if budget_ms == 0:
+            loose = self.meter.gauges.extents > _LOOSE * table.population
+            if loose and self.population.crowd() > _COARSE_CROWD and not self._store.schema.static:
+                yield (
+                    f"{self._name}'s budget is starved: at 0 ms nothing is repaired, "
+                    "and its clusters are as wide as their cells. Try budget_ms=1."
+                )
+            return
         made, unpaid = recent["repaired_entities"] + recent["relocations"], recent["unpaid"]
-        enough = _rounded_up(max(2 * (made + unpaid) * grid.ns_per_entity / 1e6, 2 * min(grid.budget_ms, 1e9), 0.01))
-        if recent["repair_valve_fires"] > 0.3:
-            fires = f"in {recent['repair_valve_fires']:.0%} of ticks a critical cell is repaired beyond the budget"
-            yield f"{name}'s repair valve keeps firing (critical_extent_ratio): {fires}. Try budget_ms={enough:g}."
+        enough = _rounded_up(max(2 * (made + unpaid) * table.price_ns / 1e6, 2 * min(budget_ms, 1e9), 0.01))
+        if recent["repair_valve_fires"] > _FIRING:
+            yield (
+                f"{self._name}'s repair valve keeps firing: in {recent['repair_valve_fires']:.0%} of ticks a cell "
+                f"passes critical_extent_ratio and is repaired beyond the budget. Try budget_ms={enough:g}."
+            )
         if unpaid > max(0.05 * table.population, made / 4) or table.widening > 1.5:
-            unmet = f"{grid.budget_ms:g} ms pays for {made:,.0f} moves a tick and leaves {unpaid:,.0f} undone, so clusters loosen"
-            yield f"{name}'s budget is starved: {unmet}. Try budget_ms={enough:g}."
-        if recent["repair_queue_evicted"]:
-            room = 1 << (2 * int((self.population.store.cells["clusters"] > 1).sum())).bit_length()
-            evicts = f"{recent['repair_queue_evicted']:,.1f} cells a tick lose their place"
-            yield f"{name}'s repair queue evicts: {evicts}. Try repair_queue_max={max(room, 2 * grid.repair_queue_max)}."
+            widened = f", with a drift target widened {table.widening:.1f} times" if table.widening > 1.05 else ""
+            yield (
+                f"{self._name}'s budget is starved: with {budget_ms:g} ms it makes {made:,.0f} moves a tick and leaves "
+                f"{unpaid:,.0f} undone{widened}, so clusters loosen. Try budget_ms={enough:g}."
+            )
 
-    def _escapes(self, recent: dict[str, float]) -> Iterator[str]:
-        escapes, margin = recent["fat_escapes"], self.population.table.tuning.margin
-        if escapes > _ESCAPES * (escapes + recent["fat_absorbed"]):
-            share = f"{escapes / (escapes + recent['fat_absorbed']):.0%} of its moved clusters escape their fat boxes"
+    def _queue(self, recent: Means) -> Iterator[str]:
+        if evicted := recent["repair_queue_evicted"]:
+            room = 1 << (2 * int((self._store.cells["clusters"] > 1).sum())).bit_length()
+            yield (
+                f"{self._name}'s repair queue evicts: {evicted:,.1f} cells a tick lose their place. "
+                f"Try repair_queue_max={max(room, 2 * self._grid.repair_queue_max)}."
+            )
+
+    def _escapes(self, recent: Means) -> Iterator[str]:
+        escapes, margin = recent["fat_escapes"], self._table.tuning.margin
+        moves = escapes + recent["fat_absorbed"]
+        if escapes > _ESCAPES * moves and escapes * recent["ticks"] >= _FEWEST_ESCAPES:
             wider = _rounded_up(max(3 * margin, 20 * recent["overshoot"] / escapes))
-            yield f"{self.population.name}'s margin of {margin:.3g} is too small: {share}. Try margin={wider:g}."
+            yield (
+                f"{self._name}'s margin of {margin:.3g} is too small: {escapes / moves:.0%} of its moved clusters "
+                f"escape their fat boxes. Try margin={wider:g}."
+            )
 
     def _strays(self) -> Iterator[str]:
         if outside := self.meter.gauges.outside_world:
-            store = self.population.store
-            live = store.clusters[store.clusters["live"] != 0]
-            lo = np.minimum(np.floor(live["lo"].min(axis=0)[: store.schema.dims]), store.grid.lo)
-            hi = np.maximum(np.ceil(live["hi"].max(axis=0)[: store.schema.dims]), store.grid.hi)
-            corners = ", ".join(
-                f"{name}=({', '.join(f'{v:.9g}' for v in corner)})" for name, corner in (("lo", lo), ("hi", hi))
-            )
+            live, dims = self._store.clusters[self._store.clusters["live"] != 0], self._table.dims
+            lo = np.minimum(np.floor(live["lo"].min(axis=0)[:dims]), self._grid.lo)
+            hi = np.maximum(np.ceil(live["hi"].max(axis=0)[:dims]), self._grid.hi)
             yield (
-                f"{outside:,} of {self.population.name} {'is' if outside == 1 else 'are'} outside the world. Queries find "
-                f"them, but more slowly, in the edge cells. Try a Grid with {corners}, or wrap=True."
+                f"{outside:,} of {self._name} {'is' if outside == 1 else 'are'} outside the world. Queries find them, "
+                f"but more slowly, in the edge cells. Try a Grid with lo={_corner(lo)}, hi={_corner(hi)}, or wrap=True."
             )

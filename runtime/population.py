@@ -21,6 +21,16 @@ from .signals import uninterrupted
 
 REVIEW_EVERY_TICKS = 8
 _INDEX_IDLE_REVIEWS = 4
+_BOOM = 8  # a crowd or a population this many times too large cannot wait for a second review
+_REPAIR_SETTINGS = (
+    "budget_ms",
+    "ns_per_entity",
+    "packing_slack",
+    "repair_extent_ratio",
+    "critical_extent_ratio",
+    "repair_unit_clusters",
+    "repair_queue_max",
+)
 _NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -183,6 +193,13 @@ class Population:
             array_at(self.table.marks, np.uint8, len(live))[live] |= LOOSE
         settle(self.table)
 
+    def is_due(self, tick: int) -> bool:
+        """Whether to `review` after this tick: every few, and at once if systems have multiplied the population."""
+        return tick % REVIEW_EVERY_TICKS == 0 or self._has_boomed()
+
+    def _has_boomed(self) -> bool:
+        return self.table.population > _BOOM * (self.sizing.population + SLOTS) and self.is_automatic
+
     def review(self) -> bool:
         """Every few ticks: drop an idle index, and follow the density. Say whether the grid was laid out anew."""
         store, sizing = self.store, self.sizing
@@ -194,7 +211,9 @@ class Population:
         crowd, (low, high) = self.crowd(), cell_size.CROWD_RANGE
         off = crowd > max(high, sizing.crowd * cell_size.FAR) or crowd < min(low, sizing.crowd / cell_size.FAR)
         sizing.strikes = sizing.strikes + 1 if off else 0
-        if sizing.strikes < 2:
+        sudden = off and (self._has_boomed() or crowd > _BOOM * max(high, sizing.crowd))
+        if sizing.strikes < 2 and not sudden:
+            sizing.population = self.table.population if self._has_boomed() else sizing.population
             return False
         with uninterrupted(), contextlib.suppress(CapacityError, MemoryError):
             self.sizing = Sizing(self.table.population, crowd)
@@ -204,6 +223,3 @@ class Population:
                 self._lay_out(store.grid, records, size)
                 return True
         return False
-
-
-_REPAIR_SETTINGS = ("budget_ms", "ns_per_entity", "packing_slack", "repair_extent_ratio", "repair_unit_clusters")

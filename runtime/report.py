@@ -13,6 +13,8 @@ from ..shm_layout.structs import SLOTS, Counters, Table
 from .population import Population
 
 EVENTS = tuple(name for name, *_ in Counters._fields_)
+_LEVELS = ("entities", "outside_world", "repair_queue_depth", "active_clusters", "occupied_cells", "promoted_cells")
+_SUMMED = (*EVENTS, *_LEVELS, "budget_used_ms")
 _EventArray = ctypes.c_int64 * len(EVENTS)
 
 
@@ -48,9 +50,8 @@ def read_gauges(table: Table, gauges: Gauges) -> None:
         extents += extent_of(geometry, header.lo, header.hi) / edge * popcount(header.live)
         if table.strayed and pokes_out(geometry, header.lo, header.hi):
             for slot in set_bits(header.live):
-                outside += pokes_out(
-                    geometry, pos_at(table, SLOTS * cluster + slot), pos_at(table, SLOTS * cluster + slot)
-                )
+                place = pos_at(table, SLOTS * cluster + slot)
+                outside += pokes_out(geometry, place, place)
     for index in range(table.cell_pool.top if table.dims else 0):
         densest = max(densest, table.cells[index].entities)
     gauges.changes, gauges.extents, gauges.densest_cell, gauges.outside_world = table.changes, extents, densest, outside
@@ -107,9 +108,8 @@ def all_counters(meters: list[Meter]) -> dict[str, Any]:
 
 def _in_total(readings: list[dict[str, Any]]) -> dict[str, Any]:
     def mean(name: str, weights: list[float]) -> float:
-        return sum(reading[name] * weight for reading, weight in zip(readings, weights, strict=True)) / (
-            sum(weights) or 1
-        )
+        weighted = sum(reading[name] * weight for reading, weight in zip(readings, weights, strict=True))
+        return weighted / (sum(weights) or 1)
 
     total = {name: sum(reading[name] for reading in readings) for name in _SUMMED}
     total["densest_cell"] = max((reading["densest_cell"] for reading in readings), default=0)
@@ -117,7 +117,3 @@ def _in_total(readings: list[dict[str, Any]]) -> dict[str, Any]:
     total["tightness"] = mean("tightness", [reading["entities"] * bool(reading["cell_size"]) for reading in readings])
     total["slot_occupancy"] = mean("slot_occupancy", [reading["active_clusters"] for reading in readings])
     return total
-
-
-_SUMMED = (*EVENTS, "outside_world", "repair_queue_depth", "budget_used_ms", "active_clusters", "occupied_cells")
-_SUMMED += ("promoted_cells", "entities")

@@ -66,7 +66,7 @@ def _choose_unit(table: Table, cell: Cell, unit: Ptr[Pair]) -> tuple[int, int]:
 
 
 @inline
-def _still_wide(table: Table, cell: Cell) -> bool:
+def _is_wide(table: Table, cell: Cell) -> bool:
     widest = 0.0
     for _, header in clusters_of(table, cell):
         widest = max(widest, _extent(table, header))
@@ -75,16 +75,16 @@ def _still_wide(table: Table, cell: Cell) -> bool:
 
 
 @inline
-def _serve(table: Table, cell: Cell) -> bool:
+def _serve(table: Table, cell: Cell, valve_is_open: bool) -> bool:
     """Repair one unit if it can be paid for, and say whether the cell goes on waiting."""
     counters, critical_ratio = table.counters, table.tuning.critical_extent_ratio
-    if not _still_wide(table, cell):
+    if not _is_wide(table, cell):
         return False
     unit = view(table.scratch, Pair)
     clusters, entities = _choose_unit(table, cell, unit)
     if entities > table.moves_left:
         critical = critical_ratio > 0 and cell.worst > critical_ratio
-        if not critical or counters.repair_valve_fires:
+        if not (critical and valve_is_open and not counters.repair_valve_fires):
             counters.repair_units_refused += 1
             table.unpaid_moves += entities
             cell.waiting += 1
@@ -95,19 +95,30 @@ def _serve(table: Table, cell: Cell) -> bool:
     counters.repair_units += 1
     counters.repaired_entities += entities
     cell.waiting = 0
-    return resort(table, unit, clusters) and _still_wide(table, cell)
+    # Sorting a whole cell again would change nothing.
+    return resort(table, unit, clusters) and clusters < cell.clusters and _is_wide(table, cell)
 
 
-@kernel
-def repair(table: Table) -> None:
-    nominate(table)
-    _rank_queue(table)
+@inline
+def _serve_queue(table: Table, valve_is_open: bool) -> None:
+    """One unit for each cell, best first. Those that are done, or that repair cannot improve, leave."""
     kept = 0
     for place in range(table.queued):
         index = table.queue[place].value
-        if table.tuning.budget_ms > 0 and _serve(table, table.cells[index]):
+        if table.tuning.budget_ms > 0 and _serve(table, table.cells[index], valve_is_open):
             table.queue[kept].value = index
             kept += 1
         else:
             table.cells[index].waiting = NONE
     table.queued = kept
+
+
+@kernel
+def repair(table: Table) -> None:
+    """Go round the queue until it is empty or a unit is refused. Only a cell's first unit may use the valve."""
+    nominate(table)
+    _rank_queue(table)
+    rounds = 0
+    while table.queued and not table.counters.repair_units_refused:
+        _serve_queue(table, rounds == 0)
+        rounds += 1

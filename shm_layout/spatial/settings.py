@@ -91,7 +91,7 @@ class Grid:
     repair_extent_ratio: float = 0.75
     critical_extent_ratio: float = 1.0
     budget_ms: float = 1.0
-    ns_per_entity: float = 40.0
+    ns_per_entity: float = 30.0
     adaptive_budget: bool = False
     repair_unit_clusters: int = 8
     repair_aging_rate: float = 0.05

@@ -14,19 +14,18 @@ from .walk import on_axis, open_window, walk_box
 
 
 @inline
-def extents(shape: Shape, values: Any) -> Any:
-    """Per axis, the low and the high end."""
+def corner_towards(shape: Shape, values: Any, sign: Any) -> Any:
+    """The corner of each extent that lies this way, where `sign` is 1 or -1 for each axis."""
     dims = len(shape.axes)
-    if shape.boxes:
-        return [(values[axis] - values[dims + axis], values[axis] + values[dims + axis]) for axis in shape.axes]
-    return [(values[axis], values[axis]) for axis in shape.axes]
+    return [values[axis] + sign[axis] * values[dims + axis] if shape.boxes else values[axis] for axis in shape.axes]
 
 
 @inline
 def _in_box(shape: Shape, probe: Any, values: Any, seam: bool) -> Vec:
     window, centres = probe
-    ends = [(values[axis], values[axis]) for axis in shape.axes] if centres else extents(shape, values)
-    return all([on_axis(window, axis, *ends[axis], seam and shape.wrap[axis], centres) for axis in shape.axes])
+    lo = values if centres else corner_towards(shape, values, (-1, -1, -1))
+    hi = values if centres else corner_towards(shape, values, (1, 1, 1))
+    return all([on_axis(window, axis, lo[axis], hi[axis], seam and shape.wrap[axis], centres) for axis in shape.axes])
 
 
 @inline

@@ -1,49 +1,69 @@
-"""`in_frustum`: all that is not wholly outside any plane, in float64."""
+"""`in_frustum`: all that is not wholly outside any plane, in float64.
+
+Boxes and entities go through one formula, and rounding is monotonic, so what holds for a box's
+corner holds exactly for every entity in the box.
+"""
 
 from typing import Any
 
-from ...shm_layout.basics import F32_MAX, room_for
-from ...shm_layout.native import F32x4, F64x4, Vec, inline, kernel
-from ...shm_layout.native.ops import select, view
+from ...shm_layout.basics import F32_MAX, append_chosen, every, room_for
+from ...shm_layout.native import F32x4, F64x4, Ptr, Vec, f32, inline, kernel
+from ...shm_layout.native.ops import bit_length, bits, iota, load, select, view
 from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.structs import NONE, Table
-from .box import extents
-from .scan import scan_clusters
-from .site import Site
-from .walk import walk_shape
+from ...shm_layout.structs import SLOTS, Table
+from .box import corner_towards
+from .site import Site, room_for_hits
+from .tile import NAN, coordinate_columns
+from .walk import found_clusters, walk_shape
 
 
 @kernel
 def set_plane(site: Site, index: int, plane: F64x4) -> None:
-    """A plane is its normal, with the offset in the fourth lane."""
-    room_for(site.spare, 32 * (index + 1), F64x4)[index] = plane
+    """A plane is its normal, with the offset in the fourth lane. One whose normal is not finite has no inside."""
+    sensible = every((plane - plane == 0) | (iota(4) == 3))
+    room_for(site.spare, 32 * (index + 1), F64x4)[index] = select(sensible, plane, NAN)
 
 
 @inline
-def _inside(shape: Shape, planes: Any, ends: Any) -> Vec:
-    """Test the corner that lies farthest along each plane's normal."""
-    site, count = planes
-    inside = ends[0][0] == ends[0][0]
-    for index in range(count):
-        plane = view(site.spare.data, F64x4)[index]
-        corner = [float(select(plane[axis] > 0, ends[axis][1], ends[axis][0])) for axis in shape.axes]
-        inside &= sum([corner[axis] * plane[axis] for axis in shape.axes]) + plane[3] >= 0
-    return inside
+def _is_inside(shape: Shape, plane: F64x4, place: Any) -> Vec:
+    return sum([float(place[axis]) * plane[axis] for axis in shape.axes]) + plane[3] >= 0
 
 
 @inline
 def _touches(probe: Any, lo: F32x4, hi: F32x4) -> bool:
-    shape, planes = probe
-    return _inside(shape, planes, [(max(lo[axis], -F32_MAX), min(hi[axis], F32_MAX)) for axis in shape.axes])
+    """Test the corner that lies farthest along each plane's normal."""
+    shape, planes, count = probe
+    low, high, touching = max(lo, -F32_MAX), min(hi, F32_MAX), True
+    for index in range(count):
+        touching &= _is_inside(shape, planes[index], select(planes[index] > 0, high, low))
+    return touching
 
 
 @inline
-def _in_frustum(shape: Shape, planes: Any, values: Any, seam: bool) -> Vec:
-    return _inside(shape, planes, extents(shape, values))
+def _chosen_slots(shape: Shape, table: Table, cluster: int, planes: Ptr[F64x4], count: int) -> int:
+    """Only a plane that cuts through the cluster's centres needs its entities."""
+    header, columns = table.clusters[cluster], coordinate_columns(shape, table)
+    chosen = header.live
+    for index in range(count):
+        plane = planes[index]
+        if _is_inside(shape, plane, select(plane > 0, header.lo, header.hi)):
+            continue
+        sign, inside = f32(select(plane > 0, 1.0, -1.0)), 0
+        for slot in range(0, bit_length(chosen), 8):
+            values = [load(values + (SLOTS * cluster + slot), 8) for values in columns]
+            inside |= bits(_is_inside(shape, plane, corner_towards(shape, values, sign))) << slot
+        chosen &= inside
+    return chosen
 
 
 @kernel
-def in_frustum(shape: Shape, table: Table, site: Site, planes: int) -> int:
-    clusters = walk_shape(shape, table, site, _touches, (shape, (site, planes)))
-    flat = Shape((False,) * len(shape.axes), shape.boxes)
-    return scan_clusters(flat, table, site, clusters, _in_frustum, (site, planes), NONE, None)
+def in_frustum(shape: Shape, table: Table, site: Site, plane_count: int) -> int:
+    planes = view(site.spare.data, F64x4)
+    clusters = walk_shape(shape, table, site, _touches, (shape, planes, plane_count))
+    hits, count = room_for_hits(site, SLOTS * clusters), 0
+    for index in range(clusters):
+        cluster = found_clusters(site)[index]
+        chosen = _chosen_slots(shape, table, cluster, planes, plane_count)
+        for slot in range(0, bit_length(chosen), 8):
+            count += append_chosen(hits + count, iota(8) + (SLOTS * cluster + slot), chosen >> slot & 255)
+    return count

@@ -2,10 +2,10 @@
 
 from ...shm_layout.basics import INF, every, is_finite
 from ...shm_layout.native import F32x4, f32, inline, kernel
-from ...shm_layout.native.ops import popcount, reinterpret, sqrt, total
+from ...shm_layout.native.ops import popcount, sqrt, total, view
 from ...shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
 from ...shm_layout.structs import Table
-from .ranking import keep_first
+from .ranking import keep_nearest
 from .scan import scan_clusters, scan_tile
 from .site import Asker, Site, hits_of, room_for_pairs
 from .sphere import distance_squared, in_sphere, sphere_box, torus_of
@@ -13,6 +13,7 @@ from .tile import coordinate_columns, has_tile, is_new_asker
 from .walk import GENEROUS, found_clusters, walk_box
 
 _MANY_CLUSTERS = 32
+_GROWTH = 1.3
 
 
 @inline
@@ -36,6 +37,37 @@ def _first_radius(table: Table, site: Site, asker: Asker) -> f32:
     return f32(max(site.guess, table.geometry.slack[0]))
 
 
+@inline
+def _remember(site: Site, needed: float) -> None:
+    """A running mean, which one far answer cannot hold up for long."""
+    site.lately = min(site.lately + (needed - site.lately) / 8, 8 * needed) if site.lately > 0 else needed
+
+
+@inline
+def _gather(
+    shape: Shape, table: Table, site: Site, asker: Asker, centre: F32x4, k: int, limit: f32, skip_row: int
+) -> int:
+    """Make the site's hits a sphere's worth: at least `k`, or all that lie within the limit."""
+    radius = limit if k >= table.population else min(_first_radius(table, site, asker), limit)
+    growth, spare, may_shrink, count = f32(_GROWTH), f32(_GROWTH), True, 0
+    while True:
+        lo, hi = sphere_box(shape, centre, radius)
+        probe = torus_of(table), centre, radius * radius
+        if has_tile(shape, table, site, asker, lo, hi, spare):
+            count = scan_tile(shape, site, in_sphere, probe, skip_row, False)
+        else:
+            clusters = walk_box(shape, table, site, lo, hi)
+            enough = _enough(table, site, clusters, centre, k) if clusters > _MANY_CLUSTERS else radius
+            if may_shrink and enough < radius:
+                radius, may_shrink = enough, False
+                continue
+            count = scan_clusters(shape, table, site, clusters, in_sphere, probe, skip_row, None)
+        if count >= k or radius >= limit:
+            break
+        radius, growth, spare = min(radius * growth, limit), growth * 1.25, f32(0)
+    return count
+
+
 @kernel
 def nearest(
     shape: Shape, table: Table, site: Site, asker: Asker, given: F32x4, k: int, limit: f32, skip_row: int
@@ -43,31 +75,13 @@ def nearest(
     if not (k > 0 and limit >= 0 and every(is_finite(given))):
         return 0
     centre = wrap_point(table.geometry, given) if shape.wraps else given
-    radius = limit if k >= table.population else min(_first_radius(table, site, asker), limit)
-    growth, spare, count = f32(1.3), f32(1.3), 0
-    while True:
-        lo, hi = sphere_box(shape, centre, radius)
-        if has_tile(shape, table, site, asker, lo, hi, spare):
-            count = scan_tile(shape, site, in_sphere, (torus_of(table), centre, radius * radius), skip_row, False)
-        else:
-            clusters = walk_box(shape, table, site, lo, hi)
-            if clusters > _MANY_CLUSTERS and growth > 0:
-                enough = _enough(table, site, clusters, centre, k)
-                if enough < radius:
-                    radius, growth = enough, f32(0)
-                    continue
-            probe = torus_of(table), centre, radius * radius
-            count = scan_clusters(shape, table, site, clusters, in_sphere, probe, skip_row, None)
-        if count >= k or radius >= limit:
-            break
-        radius, growth, spare = min(radius * max(growth, 1.3), limit), growth * 1.25, f32(0)
-    pairs, columns = room_for_pairs(site, count), coordinate_columns(shape, table)
+    count = _gather(shape, table, site, asker, centre, k, limit, skip_row)
+    pairs, columns = room_for_pairs(site, count + 8), coordinate_columns(shape, table)
+    keys = view(pairs + (count + 8), f32)
     for index in range(count):
         row = hits_of(site)[index]
-        squared = distance_squared(shape, torus_of(table), centre, [values[row] for values in columns], True)
-        pairs[index].key, pairs[index].value = reinterpret(float(squared), int), row
-    kept = keep_first(table, site, pairs, count, k)
+        keys[index] = distance_squared(shape, torus_of(table), centre, [values[row] for values in columns], True)
+    kept, farthest = keep_nearest(table, site, pairs, keys, count, k)
     if kept == k:
-        needed = min(sqrt(reinterpret(pairs[k - 1].key, float)), 1e18)
-        site.lately = site.lately + (needed - site.lately) / 8 if site.lately > 0 else needed
+        _remember(site, min(float(sqrt(farthest)), 1e18))
     return kept

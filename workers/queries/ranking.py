@@ -1,10 +1,14 @@
 """Order a query's hits by a key, with ties to the lower id."""
 
+from ...shm_layout.basics import INF, low_bits
 from ...shm_layout.clusters import id_at
-from ...shm_layout.native import Ptr, inline, kernel
+from ...shm_layout.native import Ptr, f32, i32, inline, kernel
+from ...shm_layout.native.ops import convert, load, reinterpret, splat, stack, store
 from ...shm_layout.sorting import sort_pairs
 from ...shm_layout.structs import Pair, Table
-from .site import Site, room_for_hits
+from .site import Site, hits_of, room_for_hits
+
+_FEW = 56
 
 
 @inline
@@ -33,3 +37,35 @@ def keep_first(table: Table, site: Site, pairs: Ptr[Pair], count: int, most: int
     for index in range(kept):
         hits[index] = pairs[index].value
     return kept
+
+
+@inline
+def _rank_by_counting(keys: Ptr[f32], count: int, ranks: Ptr[i32]) -> None:
+    """Each key's rank is the number of smaller ones. It is quadratic, but has no branch to mispredict."""
+    store(keys + count, splat(INF, f32, 8))
+    for first in range(0, count, 8):
+        eight, smaller = load(keys + first, 8), splat(0, i32, 8)
+        for index in range(count):
+            smaller += convert(keys[index] < eight, i32)
+        store(ranks + first, smaller)
+
+
+@inline
+def keep_nearest(table: Table, site: Site, pairs: Ptr[Pair], keys: Ptr[f32], count: int, most: int) -> tuple[int, f32]:
+    """Order the site's hits by `keys`, which has eight spare places. Return how many stay, and the last one's key."""
+    hits, kept = hits_of(site), min(count, most)
+    if 0 < count <= _FEW:
+        ranks, rows, ordered, taken = stack(i32, _FEW), stack(i32, _FEW), stack(f32, _FEW), 0
+        _rank_by_counting(keys, count, ranks)
+        for index in range(count):
+            rows[ranks[index]], ordered[ranks[index]] = hits[index], keys[index]
+            taken |= 1 << ranks[index]
+        # Keys that tie share a rank and leave the next one empty.
+        if not ~taken & low_bits(min(kept + 1, count)):
+            for index in range(kept):
+                hits[index] = rows[index]
+            return kept, ordered[kept - 1]
+    for index in range(count):
+        pairs[index].key, pairs[index].value = reinterpret(float(keys[index]), int), hits[index]
+    keep_first(table, site, pairs, count, most)
+    return kept, f32(reinterpret(pairs[kept - 1].key, float)) if kept else f32(0)
