@@ -18,7 +18,9 @@ def _where(plan: Plan, death: Interruption) -> str:
     if death.task == NONE:
         return ""
     work = plan.work[death.task]
-    return f" in system '{work.step.built.system.name}'" if work.step else f" while surveying {work.store.schema.name}"
+    if work.step:
+        return f" in system '{work.step.built.system.name}'"
+    return f" in the {'contacts' if death.task in plan.contact_tasks else 'survey'} of {work.store.schema.name}"
 
 
 def _verdict(plan: Plan, tick: int, deaths: list[Interruption]) -> TickError:

@@ -84,6 +84,7 @@ def _fill(engine: Engine, reader: Reader) -> None:
     engine.expected.wait_for(listed, lambda: engine.modules)
     for entry in manifest["archetypes"]:
         archetypes.restore(reader, engine.registry, entry, board.next_id)
+    engine.ticker.contacts.restore({name: reader.array(f"contacts/{name}") for name in reader.names("contacts/")})
 
 
 def _check_options(options: dict[str, Any], fixed: dict[str, Any]) -> None:

@@ -24,6 +24,8 @@ class Checkpoints:
             raise ConfigError(f"--checkpoint-every {every} must be a whole number of ticks, at least 1.")
         self._path, self._every = None if path is None else Path(path).absolute(), every
         if self._path:
+            if self._path.suffix == ".py":
+                raise ConfigError(f"--checkpoint {path} would take the place of a Python file. Try {self._path.stem}.ckpt.")
             try:
                 check_writable(self._path)
             except OSError as error:

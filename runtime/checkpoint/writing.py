@@ -41,6 +41,7 @@ def save(engine: Engine, destination: Any) -> None:
     path, entries = container.as_path(destination), []
     history = engine.history.read(engine.board.tick, engine.totals.values)
     arrays: dict[str, Any] = {f"history/{name}": array for name, array in history.items() if name != "tick"}
+    arrays |= {f"contacts/{name}": array for name, array in engine.ticker.contacts.state().items()}
     for population in engine.registry:
         entry, own = archetypes.describe(population)
         entries.append(entry)

@@ -20,8 +20,8 @@ class Settings(Params):
     count: int = 10_000
     size: float = 200.0
     speed: float = 0.5
-    earshot: float = 1.5
-    chance: float = 0.05
+    earshot: float = 2.0
+    chance: float = 0.5
 
 
 class Person(Archetype):
