@@ -27,10 +27,13 @@ def salt_for(name: str, namesakes: int) -> int:
     return int.from_bytes(hashlib.sha256(f"{name}/{namesakes}".encode()).digest()[:8], "little", signed=True)
 
 
+def _field_of(store: Store, column: int) -> str:
+    return next(name for name in store.schema.by_name if column in store.schema.columns_of(name))
+
+
 def bank_word(store: Store, step_banks: dict[tuple[str, str], int], column: int) -> int:
     """The address of the word that holds the address of a column, in the bank that a step gives it."""
-    field = next(name for name in store.schema.by_name if column in store.schema.columns_of(name))
-    return store.banks[step_banks.get((store.schema.name, field), 0), column:].ctypes.data
+    return store.banks[step_banks.get((store.schema.name, _field_of(store, column)), 0), column:].ctypes.data
 
 
 class Effects:
@@ -46,7 +49,7 @@ class Effects:
         self._outcome_block = arena.block()
         self._partials: list[tuple[Store, Block, Any, Any, int]] = []
         self._order: Any = np.zeros((0, 2), np.int64)
-        self._added: list[tuple[Any, Log, int]] = []
+        self._added: list[tuple[Any, Log, Any]] = []
 
     def log(self, *key: Any) -> Log:
         if key not in self.logs:
@@ -113,16 +116,18 @@ class Effects:
         self._added.append((kind.scalar, log, word))
         failed = merge_adds(kind.scalar, log, word, order)  # type: ignore[arg-type]
         if failed != NONE:
-            command, system = Command.from_address(log.data + failed * log.stride), self.step.built.system  # type: ignore[arg-type]
-            field = next(name for name in store.schema.by_name if column in store.schema.columns_of(name))
-            raise TickError(
-                located(
-                    Place.of(system.function),
-                    f"System '{system.name}' failed in tick {self._board.tick}: entity {command.caller_id} added "
-                    f"{command.amount} to {store.schema.name}.{field} of entity {store.column(0)[command.target & 0xFFFFFFFF]}, "
-                    f"but {kind} holds {holds(kind)}. Use a wider type. The world is as it was before the tick.",
-                )
-            )
+            raise self._overflow(Command.from_address(log.data + failed * log.stride), store, column)  # type: ignore[arg-type]
+
+    def _overflow(self, command: Command, store: Store, column: int) -> TickError:
+        built, kind = self.step.built, store.schema.columns[column]
+        what = f"{store.schema.name}.{_field_of(store, column)}"
+        places = [place for part in built.parts for place, how in part.access.lines if how == f"adding to {what}"]
+        message = (
+            f"System '{built.system.name}' failed on entity {command.caller_id} in tick {self._board.tick}: it added "
+            f"{command.amount} to {what} of entity {store.column(0)[command.target & 0xFFFFFFFF]}, but {kind} holds "
+            f"{holds(kind)}. Use a wider type. The world is as it was before the tick."
+        )
+        return TickError(located(places[0] if len(set(places)) == 1 else Place.of(built.system.function), message))
 
     def commit(self) -> None:
         self._added.clear()

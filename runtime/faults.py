@@ -1,6 +1,8 @@
 """A kernel reports a fault as data. This turns it into a sentence."""
 
+import math
 import pickle
+from collections.abc import Iterable
 
 from ..shm_layout.arena import array_at
 from ..shm_layout.errors import TickError
@@ -10,10 +12,15 @@ from ..workers.compiler.access import CANCELLED
 from ..workers.model.places import Place, describe, located
 from ..workers.model.vectors import VECTORS
 from ..workers.pool import Interruption
+from . import replay
 from .plan import Plan, Work
 from .registry import Registry
 
 UNDONE = "The world is as it was before the tick."
+_NEEDS = {
+    "pos": "A position must be finite, not NaN or infinite: look for a division by zero.",
+    "half": "Half a size must be finite, not NaN, and not negative: clamp it.",
+}
 
 
 def _exception(fault: Fault) -> str:
@@ -29,53 +36,54 @@ def _line(plan: Plan, fault: Fault) -> tuple[Place | None, str]:
     return part.access.lines[fault.line - 1] if part and fault.kind == RAISED and fault.line else (None, "")
 
 
-def _value(work: Work, name: str, bank: int, row: int) -> object:
-    store = work.store
+def _value(work: Work, name: str, banks: dict[tuple[str, str], int], row: int) -> Iterable[float]:
+    store, bank = work.store, banks.get((work.store.schema.name, name), 0)
     parts = [array_at(int(store.banks[bank, column]), "f4", row + 1)[row] for column in store.schema.columns_of(name)]
     return VECTORS[len(parts)](*parts)
 
 
-def _is_wrong(name: str, value: object) -> bool:
-    return not all(abs(part) < float("inf") and (name == "pos" or part >= 0) for part in value)  # type: ignore[attr-defined]
+def _is_wrong(name: str, value: Iterable[float]) -> bool:
+    return not all(math.isfinite(part) and (name == "pos" or part >= 0) for part in value)
 
 
-def _misplaced(plan: Plan, fault: Fault, tick: int) -> str:
-    """The survey saw the end of the tick, so the systems that write the field are all that is known."""
-    work, row = plan.work[fault.task], SLOTS * fault.cluster + fault.line
+def _guilty(plan: Plan, board: Board, writers: list[Work], name: str, row: int) -> list[Work]:
+    """The survey saw only the end of the tick. A replay finds the system after which the value stayed wrong."""
+    wrong_since: list[Work] = []
+    if len(writers) > 1:
+        for work in replay.tasks(plan, board, writers[-1], row // SLOTS):
+            if work.step and any(work is writer for writer in writers):
+                wrong = _is_wrong(name, _value(work, name, work.step.after, row))
+                wrong_since = (wrong_since or [work]) if wrong else []
+    return wrong_since or writers
+
+
+def _misplaced(plan: Plan, board: Board, fault: Fault) -> str:
+    work, row, entity_id = plan.work[fault.task], SLOTS * fault.cluster + fault.line, fault.entity_id
     schema = work.store.schema
-    values = {
-        name: _value(work, name, plan.final_banks.get((schema.name, name), 0), row)
-        for name in ("pos", "half")
-        if name in schema.by_name
-    }
+    values = {name: _value(work, name, plan.final_banks, row) for name in ("pos", "half") if name in schema.by_name}
     name = next(name for name, value in values.items() if _is_wrong(name, value))
-    writers = [
-        (w.step, w.part)
-        for w in plan.work
-        if w.store is work.store and w.step and w.part and name in w.part.access.writes
-    ]
-    who = " or ".join(f"'{step.built.system.name}'" for step, _ in writers)
-    need = (
-        "A position must be finite, not NaN or infinite"
-        if name == "pos"
-        else "Half a size must be finite and not negative"
-    )
+    writers = [w for w in plan.work if w.store is work.store and w.part and name in w.part.access.writes]
+    guilty = {
+        f"'{w.step.built.system.name}'": w.part.access.writes[name]
+        for w in _guilty(plan, board, writers, name, row)
+        if w.step and w.part
+    }
     return located(
-        writers[-1][1].access.writes[name],
-        f"System {who} set {name} of {schema.name} {fault.entity_id} to {values[name]} in tick {tick}. "
-        f"{need}: look for a division by zero. {UNDONE}",
+        list(guilty.values())[-1],
+        f"System {' or '.join(guilty)} set {name} of {schema.name} {entity_id} to {values[name]} in tick {board.tick}. "
+        f"{_NEEDS[name]} {UNDONE}",
     )
 
 
 def from_faults(plan: Plan, board: Board, registry: Registry, faults: list[Fault], timeout: float | None) -> TickError:
-    """Chunks are taken in order and finished once begun, so the first fault is the same on any number of workers."""
+    """Chunks are taken in order and finished once begun, so a system's first fault does not depend on who met it."""
     stores = list(dict.fromkeys(work.store for work in plan.work[min(fault.task for fault in faults) :]))
     fault = min(
         faults, key=lambda f: (_line(plan, f)[1] == CANCELLED, stores.index(plan.work[f.task].store), f.cluster)
     )
     work = plan.work[fault.task]
     if fault.kind == MISPLACED or work.step is None:
-        return TickError(_misplaced(plan, fault, board.tick))
+        return TickError(_misplaced(plan, board, fault))
     system, (place, cause) = work.step.built.system, _line(plan, fault)
     remedy = "Correct it, or run with debug=True to step through it"
     if cause == CANCELLED:
@@ -86,7 +94,8 @@ def from_faults(plan: Plan, board: Board, registry: Registry, faults: list[Fault
     elif fault.kind != RAISED:
         cause = f"it spawned a {list(registry)[fault.line].name} whose pos or half is NaN, infinite or a negative size"
     subject = f"System '{system.name}' failed on {work.store.schema.name} {fault.entity_id} in tick {board.tick}"
-    message = f"{subject}: {(cause or _exception(fault)).rstrip('.')}. {remedy}. {UNDONE}"
+    sentences = cause if cause.endswith(".") else f"{(cause or _exception(fault)).rstrip('.')}. {remedy}."
+    message = f"{subject}: {sentences} {UNDONE}"
     return TickError(located(place or Place.of(system.function), message))
 
 
@@ -98,4 +107,4 @@ def from_interruption(plan: Plan, tick: int, interruption: Interruption, timeout
     else:
         cause = f"Tick {tick} passed the tick_timeout of {timeout} s{where}. Make its loops end, or allow more time."
     message = f"{cause} {UNDONE} The next step starts a fresh worker."
-    return TickError(located(step and Place.of(step.built.system.function), message))
+    return TickError(located(Place.of(step.built.system.function) if step else None, message))

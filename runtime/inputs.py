@@ -67,9 +67,8 @@ def _converted(schema: Schema, name: str, array: NDArray[Any], count: int) -> ND
         if wrong.any():
             index = int(np.argmax(wrong.ravel()))
             need = "A position must be finite" if name == "pos" else "Half a size must be finite and not negative"
-            raise ConfigError(
-                f"{place(index)} has {str(converted.ravel()[index]).replace('nan', 'NaN')}. {need}: correct or drop the row."
-            )
+            shown = str(converted.ravel()[index]).replace("nan", "NaN")
+            raise ConfigError(f"{place(index)} has {shown}. {need}: correct or drop the row.")
     return np.broadcast_to(converted, (count, *kind.shape))
 
 

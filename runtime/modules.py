@@ -1,14 +1,15 @@
 """The modules that a world runs, in order; and the checks and compilation that admit them."""
 
 import contextlib
-import dataclasses
 import os
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..shm_layout.errors import CapacityError, ConfigError, ModelError, suggest
 from ..shm_layout.spatial.settings import wrapped_axes
+from ..workers.compiler.access import Compiled
 from ..workers.compiler.compile import Target, compile_system, lane_width
 from ..workers.compiler.schedule import Built, moves
 from ..workers.model.declare import Archetype, Params, Totals
@@ -25,30 +26,22 @@ def joined(modules: list[Module], new: Module) -> list[Module]:
     if old is None:
         return [*modules, new]
     if not new.whole:
-        systems = {system.name: system for system in (*old.systems, *new.systems)}
-        hooks = {hook.name: hook for hook in (*old.hooks, *new.hooks)}
-        new = dataclasses.replace(old, systems=list(systems.values()), hooks=list(hooks.values()))
+        parts = {part.name: part for part in (*old.parts, *new.parts)}
+        new = old.with_parts(list(parts.values()))
     return [new if module is old else module for module in modules]
 
 
 def without(modules: list[Module], name: str) -> list[Module]:
     """Less one module, system or hook."""
     stem = os.path.basename(name).removesuffix(".py") if name.endswith(".py") else name
-    parts = [f"{module.name}.{part.name}" for module in modules for part in (*module.systems, *module.hooks)]  # type: ignore[attr-defined]
+    parts = [f"{module.name}.{part.name}" for module in modules for part in module.parts]
     if any(module.name == stem for module in modules):
         return [module for module in modules if module.name != stem]
     if not any(name in (part, part.rpartition(".")[2]) for part in parts):
         known = [*(module.name for module in modules), *(part.rpartition(".")[2] for part in parts)]
         raise ConfigError(f"There is no module or system '{name}' to remove. {suggest(name, known)}")
-    owner, _, part = resolve(name, parts, "system").rpartition(".")
-    return [
-        dataclasses.replace(
-            m, systems=[s for s in m.systems if s.name != part], hooks=[h for h in m.hooks if h.name != part]
-        )
-        if m.name == owner
-        else m
-        for m in modules
-    ]
+    owner, _, gone = resolve(name, parts, "system").rpartition(".")
+    return [m.with_parts([part for part in m.parts if part.name != gone]) if m.name == owner else m for m in modules]
 
 
 def wanted_by(function: Callable[..., Any], world_type: type | None) -> list[Any]:
@@ -56,6 +49,8 @@ def wanted_by(function: Callable[..., Any], world_type: type | None) -> list[Any
     example = f"def {function.__name__}({'world: World, ' if world_type else ''}p: Settings)"
     kinds = annotations(function, example)
     for name, kind in kinds.items():
+        if world_type and kind in world_type.__mro__[:-1]:
+            kinds[name] = kind = world_type
         if not (is_kind(kind, Params) or (world_type and (kind is world_type or is_kind(kind, Totals)))):
             allowed = "the World, Params and Totals" if world_type else "Params"
             raise refuse(function, f"'{function.__name__}' cannot take '{name}'. It may take {allowed}: `{example}`.")
@@ -91,7 +86,9 @@ class Compiler:
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._built: dict[tuple[int, Any], Built] = {}
+        self._parts: weakref.WeakKeyDictionary[System, dict[frozenset[str], tuple[Compiled, ...]]]
+        self._parts = weakref.WeakKeyDictionary()
+        self._warned: set[tuple[System, Place, str]] = set()
 
     def _compile(self, system: System, moved: frozenset[str]) -> Built:
         wrap = wrapped_axes(self._registry.grid)
@@ -99,18 +96,22 @@ class Compiler:
         return Built(system, tuple(parts))
 
     def build(self, modules: list[Module], params: Values, totals: Values) -> list[Built]:
-        built: dict[tuple[int, Any], Built] = {}
-        movers: dict[str, str] = {}
+        built: list[Built] = []
+        moved: set[str] = set()
         for system in (system for module in modules for system in module.systems):
-            moved = frozenset(archetype.__name__ for archetype in system.archetypes) & movers.keys()
-            key = id(system), frozenset(moved)
-            built[key] = self._built.get(key) or self._compile(system, key[1])
-            self._check(built[key], params, totals)
-            if key not in self._built:
-                _warn_of_stale_positions(built[key], movers)
-            movers |= {part.archetype: system.name for part in built[key].parts if "pos" in part.access.writes}
-        self._built = built
-        return list(built.values())
+            known = self._parts.setdefault(system, {})
+            key = frozenset(moved & {archetype.__name__ for archetype in system.archetypes})
+            if key not in known:
+                known[key] = self._compile(system, key).parts
+            built.append(Built(system, known[key]))
+            self._check(built[-1], params, totals)
+            moved |= {part.archetype for part in known[key] if "pos" in part.access.writes}
+        doubts = list(dict.fromkeys((*_stale_positions(built), *_early_prizes(built))))
+        for system, place, message in doubts:
+            if (system, place, message) not in self._warned:
+                warnings.warn_explicit(message, UserWarning, place.file, place.line)
+        self._warned = set(doubts)
+        return built
 
     def _check(self, built: Built, params: Values, totals: Values) -> None:
         system = built.system
@@ -135,13 +136,24 @@ class Compiler:
                     )
 
 
-def _warn_of_stale_positions(built: Built, movers: dict[str, str]) -> None:
-    for name, place in {name: place for part in built.parts for name, place in part.access.queried.items()}.items():
-        if name in movers:
-            warnings.warn_explicit(
-                f"System '{built.system.name}' queries {name} after '{movers[name]}' has moved it in the same tick, and "
-                f"will see the positions from before that move. Put '{built.system.name}' first if that is not what you want.",
-                UserWarning,
-                place.file,
-                place.line,
-            )
+def _stale_positions(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
+    movers: dict[str, str] = {}
+    for built in systems:
+        name = built.system.name
+        for archetype, place in (item for part in built.parts for item in part.access.queried.items()):
+            if archetype in movers:
+                cause = f"System '{name}' queries {archetype} after '{movers[archetype]}' has moved it in the same tick"
+                remedy = f"Put '{name}' first if that is not what you want."
+                yield built.system, place, f"{cause}, and will see the positions from before that move. {remedy}"
+        movers |= {part.archetype: name for part in built.parts if "pos" in part.access.writes}
+
+
+def _early_prizes(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
+    claimed: set[str] = set()
+    for index, built in enumerate(systems):
+        later = {archetype for other in systems[index:] for archetype in other.union("claims")}
+        for archetype in sorted(built.rounds & later - claimed):
+            cause = f"System '{built.system.name}' reads the claims on {archetype} before any is settled"
+            remedy = "Read `won` and `claimed_by` in a system after the one that claims."
+            yield built.system, Place.of(built.system.function), f"{cause}, and will find none. {remedy}"
+        claimed |= built.union("claims")

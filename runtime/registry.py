@@ -1,5 +1,6 @@
 """The archetypes that a world knows, by name."""
 
+import contextlib
 import ctypes
 import dataclasses
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..shm_layout.arena import Arena
-from ..shm_layout.errors import CapacityError, ConfigError, suggest
+from ..shm_layout.errors import CapacityError, ConfigError, TickfenceError, suggest
 from ..shm_layout.schema import Schema
 from ..shm_layout.spatial.settings import Grid
 from ..shm_layout.store import Store
@@ -23,7 +24,8 @@ _OPTIONS = ("static", "swept", "cell_size", "margin")
 
 class Registry:
     def __init__(self, arena: Arena, board: Board, grid: Grid) -> None:
-        self._arena, self._board = arena, board
+        self.arena = self._arena = arena
+        self._board = board
         self.grid = grid  # for archetypes still to come
         self.margin: float | None = None
         self._populations: dict[str, Population] = {}
@@ -49,21 +51,30 @@ class Registry:
             raise ConfigError(f"{archetype!r} is not an archetype. Give a subclass of Archetype, or its name.")
         return self.declare(archetype._schema), archetype._schema
 
+    @contextlib.contextmanager
+    def trying(self, archetype: Any) -> Iterator[tuple[Population, Schema]]:
+        """As `find`, but an archetype that is new here is forgotten if the block is refused."""
+        known = len(self)
+        try:
+            yield self.find(archetype)
+        except TickfenceError:
+            self.truncate(known)
+            raise
+
     def declare(self, schema: Schema) -> Population:
         if schema.name in self._populations:
             _require_same(self._populations[schema.name].store.schema, schema)
             return self._populations[schema.name]
         if schema.dims not in (0, len(self.grid.lo)):
             dims = len(self.grid.lo)
-            raise ConfigError(
-                f"{schema.name}.pos is a Vec{schema.dims}, but the grid is {dims}D. Use a Vec{dims}, or change the Grid."
-            )
+            remedy = f"Use a Vec{dims}, or change the Grid."
+            raise ConfigError(f"{schema.name}.pos is a Vec{schema.dims}, but the grid is {dims}D. {remedy}")
         if len(self) == MAX_ARCHETYPES:
             raise CapacityError(
                 f"A world can have {MAX_ARCHETYPES} archetypes. Join some, and tell them apart by a field."
             )
         grid = dataclasses.replace(self.grid, cell_size=schema.cell_size) if schema.cell_size else self.grid
-        store = Store(self._arena, schema, grid, len(self))
+        store = Store(self.arena, schema, grid, len(self))
         store.tune(grid, self.margin if schema.margin is None else schema.margin)
         self._addresses[len(self)] = ctypes.addressof(store.table)
         self._populations[schema.name] = Population(store)

@@ -79,7 +79,9 @@ class World:
     @classmethod
     def load(cls, path: Source, *, params: Mapping[str, Any] | None = None, **options: Any) -> Self:
         """A world with a model's `grid`, after its `setup`, and with its systems and hooks. `options` are `World`'s."""
-        return launch.launch(cls, loader.load(path), dict(params or {}), options)
+        if not isinstance(params, Mapping | None):
+            raise ConfigError(f"params={params!r} must be a dict, such as params={{'count': 1000}}.")
+        return launch.launch(cls, loader.load(path), {str(k): v for k, v in (params or {}).items()}, options)
 
     @classmethod
     def restore(cls, path: str | os.PathLike[str], **options: Any) -> Self:
@@ -140,7 +142,7 @@ class World:
 
     def submit(self, *sources: Source) -> None:
         """Add or replace systems, hooks, modules or the modules at paths. If it fails, nothing changes."""
-        self._open.submit([loader.load(source) for source in sources], self)
+        self._open.submit(loader.load_all(sources), self)
 
     def remove(self, name: Source) -> None:
         """Remove a module, a system or a hook. Its entities and parameters stay."""
@@ -177,9 +179,8 @@ class World:
     def spawn(self, archetype: Kind, /, count: int | None = None, **fields: Any) -> Ids:
         """Make entities and return their ids. One value or one vector serves all rows."""
         engine = self._open
-        population, schema = engine.registry.find(archetype)
         first = engine.board.next_id
-        with engine.editing(population):
+        with engine.registry.trying(archetype) as (population, schema), engine.editing(population):
             records = inputs.new_records(schema, count, fields, first, population.store.bytes_per_cluster() / SLOTS)
             if len(records):
                 population.add(records)
@@ -275,7 +276,7 @@ class World:
         return store.column(0)[rows], distances
 
     def contacts(self, first: Kind, second: Kind) -> NDArray[Any]:
-        """What touched during the last tick's move: a structured array of `a`, `b`, `time` and `began`, in time order."""
+        """What touched in the last tick's move: a structured array of `a`, `b`, `time` and `began`, by time."""
         from .contacts.listing import listing
 
         return listing(self._open, self._store(first), self._store(second))

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from ..model.declare import Archetype, Params, Totals
-from ..model.signature import is_kind
+from ..model.signature import closure_of, is_kind
 from ..model.vectors import Vector
 
 _LIBRARIES = {"numpy", "numba", "tickfence"}
+_PLAIN = None | int | float | complex | str | bytes | range | np.generic | np.dtype | Vector
 
 
 class Uncacheable(Exception):
@@ -49,6 +50,8 @@ class Fingerprint:
     def __init__(self) -> None:
         self._hash = hashlib.sha256()
         self._seen: dict[Any, int] = {}
+        self._modules: dict[ModuleType, set[str]] = {}  # the user's, with the attributes hashed so far
+        self._names: set[str] = set()
 
     def __str__(self) -> str:
         return self._hash.hexdigest()
@@ -62,30 +65,35 @@ class Fingerprint:
         self._seen.setdefault(key, len(self._seen))
         return new
 
-    def add(self, value: Any, attributes: tuple[str, ...] = ()) -> None:
-        """`attributes` are the names that the code around a module might look up in it."""
+    def add(self, value: Any) -> None:
+        """A module may be handed to any helper, so every name in any of the code is looked up in every module."""
+        self._add(value)
+        while wanted := [(module, self._names - done) for module, done in self._modules.items() if self._names - done]:
+            for module, names in wanted:
+                self._modules[module] |= names
+                for name in sorted(names):
+                    self._add(getattr(module, name, None))
+
+    def _add(self, value: Any) -> None:
         if function := helper_of(value):
             self._add_function(function)
         elif isinstance(value, ModuleType):
             self.note(value.__name__)
-            if not is_library(value.__name__) and self._is_new((id(value), attributes)):
-                for name in attributes:
-                    self.add(vars(value).get(name), attributes)
+            if not is_library(value.__name__):
+                self._modules.setdefault(value, set())
         elif isinstance(value, type):
             self._add_class(value)
         elif isinstance(value, np.ndarray):
             self.note(value.dtype, value.shape, value.flags.f_contiguous)
             self._hash.update(value.tobytes())
-        elif isinstance(value, tuple):
+        elif isinstance(value, tuple | list):
             self.note(len(value))
             for item in (type(value), *value):
-                self.add(item, attributes)
+                self._add(item)
         elif isinstance(value, enum.Enum):
             self.note(value)
             self._add_class(type(value))
-        elif value is None or isinstance(
-            value, int | float | complex | str | bytes | range | np.generic | np.dtype | Vector
-        ):
+        elif isinstance(value, _PLAIN):
             self.note(type(value).__name__, value)
         elif isinstance(value, np.ufunc) or self._is_fixed(value):
             self.note(getattr(value, "__module__", None), value.__name__)
@@ -94,7 +102,11 @@ class Fingerprint:
 
     @staticmethod
     def _is_fixed(function: Any) -> bool:
-        return hasattr(function, "__name__") and is_library(getattr(function, "__module__", None))
+        """A library's function, and not its wrapper around one of the user's."""
+        home = getattr(function, "__module__", None)
+        return (
+            is_library(home) and getattr(sys.modules.get(home or ""), getattr(function, "__name__", ""), 0) is function
+        )
 
     def _add_class(self, cls: type) -> None:
         self.note(cls.__qualname__, getattr(cls, "_fields", None))
@@ -109,15 +121,21 @@ class Fingerprint:
         if not self._is_new(id(function)):
             return
         codes = list(_codes(function.__code__))
-        attributes = tuple(sorted({name for code in codes for name in code.co_names}))
+        self._names |= {name for code in codes for name in code.co_names}
         for code in codes:
             constants = [sorted(map(repr, c)) if isinstance(c, frozenset) else c for c in code.co_consts]
-            self.note(code.co_code, code.co_names, code.co_varnames, code.co_argcount, code.co_exceptiontable)
+            self.note(
+                code.co_code,
+                code.co_freevars,
+                code.co_names,
+                code.co_varnames,
+                code.co_argcount,
+                code.co_exceptiontable,
+            )
             self.note([c for c in constants if not isinstance(c, CodeType)])
             self.note(code.co_name, code.co_filename, code.co_firstlineno, code.co_linetable)
             for instruction in dis.get_instructions(code):
                 if instruction.opname == "LOAD_GLOBAL":
                     self.note(instruction.argval in function.__globals__)
-                    self.add(function.__globals__.get(instruction.argval), attributes)
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
-        self.add((*cells, function.__defaults__, tuple((function.__kwdefaults__ or {}).items())), attributes)
+                    self._add(function.__globals__.get(instruction.argval))
+        self._add((*closure_of(function).items(), function.__defaults__, *(function.__kwdefaults__ or {}).items()))

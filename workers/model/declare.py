@@ -2,10 +2,12 @@
 
 import inspect
 import sys
+import traceback
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, ClassVar, TypeVar, get_origin
 
 from ...shm_layout.errors import ConfigError, ModelError
@@ -25,17 +27,32 @@ _RESERVED = ("id", "ids", "count")
 
 
 def evaluate(annotation: Any, names: dict[str, Any], scope: dict[str, Any]) -> Any:
-    """An annotation as an object, also under `from __future__ import annotations`."""
+    """An annotation as an object, also under `from __future__ import annotations`.
+
+    Our own public names are always known, as they may have been imported only `if TYPE_CHECKING`.
+    """
     while isinstance(annotation, str):
-        annotation = eval(annotation, names, scope)
+        annotation = eval(annotation, {}, ChainMap(scope, names, vars(sys.modules["tickfence"])))
     return annotation
+
+
+def _types_around(frame: FrameType) -> dict[str, Any]:
+    """What an annotation might name in the functions of one file that led to `frame`. It keeps nothing else alive."""
+    callers = [caller for caller, _ in traceback.walk_stack(frame) if caller.f_globals is frame.f_globals]
+    return {
+        name: value
+        for caller in reversed(callers)
+        if caller.f_locals is not caller.f_globals
+        for name, value in caller.f_locals.items()
+        if isinstance(value, type | ModuleType) or get_origin(value)
+    }
 
 
 class _Declaration:
     """A class statement being read."""
 
     def __init__(self, cls: type, frame: FrameType) -> None:
-        self.cls, self.frame = cls, frame
+        self.cls, self.names, self.scope = cls, frame.f_globals, _types_around(frame)
         self.place = Place(frame.f_code.co_filename, frame.f_lineno)
 
     def refuse(self, message: str) -> ModelError:
@@ -47,27 +64,29 @@ class _Declaration:
         kinds = {name: field.type for name, field in fields.items()}
         for name, annotation in inspect.get_annotations(cls).items():
             try:
-                resolved = evaluate(annotation, self.frame.f_globals, dict(self.frame.f_locals))
+                resolved = evaluate(annotation, self.names, self.scope)
             except Exception as error:
                 raise self.refuse(f"The type of {cls.__name__}.{name} is unknown: {error}. Import it.") from None
             if get_origin(resolved) is ClassVar:
                 continue
+            if name in ("_fields", "_schema", "_place") or name.startswith("__"):
+                raise self.refuse(f"'{name}' cannot name a field: the class itself needs it. Rename it.")
             if not isinstance(resolved, type) or resolved not in types:
                 shown, choices = getattr(resolved, "__name__", resolved), ", ".join(map(str, types.values()))
-                raise self.refuse(f"{cls.__name__}.{name} cannot be a {shown}. Use one of: {choices}.")
+                raise self.refuse(f"{cls.__name__}.{name} cannot be of type {shown}. Use one of: {choices}.")
             kinds[name] = types[resolved]
-        for name, value in vars(cls).items():
-            if name not in kinds and not name.startswith("_") and isinstance(value, int | float | Vec2 | Vec3):
-                if name not in inspect.get_annotations(cls):
-                    remedy = f"Write `{name}: {type(value).__name__} = {value}`."
-                    raise self.refuse(f"{cls.__name__}.{name} has no type, so it is not a field. {remedy}")
+        for name in sorted(vars(cls).keys() - kinds.keys() - inspect.get_annotations(cls).keys()):
+            value = vars(cls)[name]
+            if isinstance(value, int | float | Vec2 | Vec3) and not name.startswith("_"):
+                remedy = f"Write `{name}: {type(value).__name__} = {value}`."
+                raise self.refuse(f"{cls.__name__}.{name} has no type, so it is not a field. {remedy}")
         if len(kinds) > MAX_FIELDS:
             raise self.refuse(f"{cls.__name__} has {len(kinds)} fields, and the limit is {MAX_FIELDS}. Split it.")
         return tuple(Field(name, kind, self.default(name, kind)) for name, kind in kinds.items())
 
     def default(self, name: str, kind: FieldType) -> Any:
         try:
-            given = getattr(self.cls, name, "" if kind is TEXT else 0)
+            given = ChainMap[str, Any](*map(vars, self.cls.__mro__)).get(name, "" if kind is TEXT else 0)
             return checked_value(given, kind, f"The default of {self.cls.__name__}.{name}")
         except ConfigError as error:
             raise self.refuse(str(error)) from None
@@ -99,6 +118,10 @@ class Archetype:
                 raise declaration.refuse(
                     f"'{name}' cannot name a field: `spawn`, `write` or every entity has it. Rename it."
                 )
+        for name, value in vars(cls).items():
+            if mark_of(value):
+                remedy = f"Move it out of the class, as `def {name}(me: {cls.__name__})`."
+                raise declaration.refuse(f"A system or a hook cannot be a method of {cls.__name__}. {remedy}")
         cls._fields, cls._place = declaration.fields(_TYPES), declaration.place
         known = ("static", "swept", "cell_size", "margin")
         inherited = {name: getattr(cls._schema, name) for name in known} if hasattr(cls, "_schema") else {}
@@ -114,7 +137,7 @@ class Archetype:
         except ConfigError as error:
             raise declaration.refuse(str(error)) from None
 
-    def __init__(self) -> None:
+    def __init__(self, *_: Any, **__: Any) -> None:
         raise ConfigError(f"Entities live in a world. Make them with `world.spawn({type(self).__name__}, ...)`.")
 
     @property
@@ -139,7 +162,7 @@ class _Values:
     _fields: ClassVar[tuple[Field, ...]] = ()
     _place: ClassVar[Place]
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(self, /, **values: Any) -> None:
         vars(self).update({field.name: field.default for field in self._fields} | values)
 
     def __repr__(self) -> str:
@@ -182,8 +205,7 @@ def _marked(function: F, every: int | None, frame: FrameType) -> F:
     if not inspect.isfunction(function):
         place = Place(frame.f_code.co_filename, frame.f_lineno)
         raise ModelError(located(place, f"Only a plain function can be a system or a hook, not {function!r}."))
-    scope = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
-    vars(function)["_tickfence"] = Mark(every, scope)
+    vars(function)["_tickfence"] = Mark(every, _types_around(frame))
     return function
 
 

@@ -8,7 +8,8 @@ import inspect
 import linecache
 import os
 import sys
-from collections.abc import Callable, Iterator
+import sysconfig
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -16,10 +17,13 @@ from typing import Any
 
 from ...shm_layout.errors import CapacityError, ConfigError, ModelError, TickfenceError
 from .declare import Archetype, Params, Totals, mark_of
-from .places import Place, describe, located
-from .signature import System, is_kind, read_system
+from .places import Place, describe, is_library, located
+from .signature import System, is_kind, read_system, refuse
 
 _PRIVATE = "_tickfence_model_"
+_STANDARD_LIBRARY = [
+    entry for entry in sys.path if entry == sysconfig.get_path("stdlib") or entry.endswith("lib-dynload")
+]
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,14 @@ class Module:
     digest: str = ""  # of the source, if it was loaded from a path
     whole: bool = True  # bare functions join a module; a whole one replaces it
 
+    @property
+    def parts(self) -> list[System | Hook]:
+        return [*self.systems, *self.hooks]
+
+    def with_parts(self, parts: list[System | Hook]) -> "Module":
+        systems = [part for part in parts if isinstance(part, System)]
+        return dataclasses.replace(self, systems=systems, hooks=[part for part in parts if isinstance(part, Hook)])
+
     def add(self, name: str, function: Callable[..., Any]) -> None:
         mark = mark_of(function)
         if mark and mark.every:
@@ -51,19 +63,24 @@ class Module:
 
 @contextlib.contextmanager
 def beside(path: Path | None) -> Iterator[None]:
-    """Let code import the files next to `path`, freshly each time and without leaving them in `sys.modules`."""
+    """Let code import the files next to `path`, freshly each time and without leaving them in `sys.modules`.
+
+    The standard library comes first, as a model named `csv.py` would otherwise break every library that it calls.
+    """
     if path is None:
         yield
         return
     folder, before, wrote_bytecode = path.parent.absolute(), set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, str(folder))
+    entries = [*_STANDARD_LIBRARY, str(folder)]
+    sys.path[:0] = entries
     sys.dont_write_bytecode = True  # bytecode is trusted by the second, and edits can be quicker
     try:
         yield
     finally:
         sys.dont_write_bytecode = wrote_bytecode
-        with contextlib.suppress(ValueError):
-            sys.path.remove(str(folder))
+        for entry in entries:
+            with contextlib.suppress(ValueError):
+                sys.path.remove(entry)
         new = set(sys.modules) - before
         siblings = {name for name in new if _lies_in(sys.modules[name], folder / name)}
         for name in new:
@@ -75,12 +92,34 @@ def _lies_in(module: Any, stem: Path) -> bool:
     return getattr(module, "__file__", None) == f"{stem}.py" or str(stem) in list(getattr(module, "__path__", ()))
 
 
+@contextlib.contextmanager
+def _without_namesakes(folder: Path) -> Iterator[None]:
+    """Hide the user's modules from elsewhere that would be imported in place of a file in `folder`."""
+    hidden = {}
+    for sibling in folder.glob("*.py"):
+        file = getattr(sys.modules.get(sibling.stem), "__file__", None)
+        if file and sibling.stem != "__main__" and not is_library(file) and Path(file).resolve() != sibling.resolve():
+            hidden[sibling.stem] = sys.modules.pop(sibling.stem)
+    try:
+        yield
+    finally:
+        sys.modules.update(hidden)
+
+
 def failure(error: BaseException, doing: str) -> str:
     """The message for an exception that the user's Python raised."""
     if isinstance(error, ModelError):
         return str(error)
     cause = str(error) if isinstance(error, TickfenceError) else describe(error)
-    return located(Place.of_error(error), f"{doing}: {cause}")
+    return located(Place.of_error(error), f"{doing}: {cause}{_remedy(error)}")
+
+
+def _remedy(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return ". Install it, or put its file beside the model."
+    if isinstance(error, SystemExit):
+        return '. Put what only a script should do under `if __name__ == "__main__":`.'
+    return ""
 
 
 class _ModelConfigError(ModelError, ConfigError):
@@ -96,9 +135,9 @@ def load_failure(error: BaseException, doing: str) -> TickfenceError:
 def _execute(path: Path) -> ModuleType:
     try:
         source = path.read_bytes()
-    except OSError as error:
+    except (OSError, ValueError) as error:
         hint = f"Did you mean {path}.py?" if Path(f"{path}.py").is_file() else "Give the path of a .py file."
-        raise ModelError(f"Cannot read the module {path}: {error.strerror}. {hint}") from None
+        raise ModelError(f"Cannot read the module {path}: {getattr(error, 'strerror', error)}. {hint}") from None
     module = ModuleType(_PRIVATE + path.stem)
     module.__file__ = str(path.absolute())
     vars(module)["__tickfence_digest__"] = hashlib.sha256(source).hexdigest()
@@ -106,7 +145,7 @@ def _execute(path: Path) -> ModuleType:
     linecache.checkcache()
     importlib.invalidate_caches()
     try:
-        with beside(path):
+        with _without_namesakes(path.parent), beside(path):
             exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise load_failure(error, f"The module {path.name} does not import") from None
@@ -114,10 +153,8 @@ def _execute(path: Path) -> ModuleType:
 
 
 def _name_of(names: dict[str, Any]) -> str:
-    file = names.get("__file__")
-    return (
-        Path(file).stem if file and Path(file).stem != "__init__" else names.get("__name__", "main").rpartition(".")[2]
-    )
+    stem = Path(names.get("__file__") or "__init__").stem
+    return names.get("__name__", "main").rpartition(".")[2] if stem == "__init__" else stem
 
 
 def _is_imported(function: Callable[..., Any], names: dict[str, Any]) -> bool:
@@ -152,3 +189,13 @@ def load(item: Any) -> Module:
         module.add(item.__name__, item)
         return module
     raise ModelError(f"{item!r} cannot be submitted. Give a system, a hook, a module or the path of one.")
+
+
+def load_all(items: Sequence[Any]) -> list[Module]:
+    """What one `submit` gives, in which no function may take the place of another."""
+    named: dict[tuple[str, str], Any] = {}
+    for function in filter(inspect.isfunction, items):
+        if named.setdefault((_name_of(function.__globals__), function.__name__), function) is not function:
+            remedy = "Give each its own `__name__`."
+            raise refuse(function, f"Two functions are named '{function.__name__}', so only one would run. {remedy}")
+    return [load(item) for item in items]

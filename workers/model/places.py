@@ -25,9 +25,9 @@ class Place:
     def of(cls, function: Callable[..., Any]) -> "Place":
         """The line with the function's `def`, below its decorators."""
         code = function.__code__
-        line = code.co_firstlineno
-        while linecache.getline(code.co_filename, line).lstrip().startswith("@"):
-            line += 1
+        line, source = code.co_firstlineno, linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+        if source and source[0].lstrip().startswith("@"):
+            line += next((at for at, text in enumerate(source) if text.lstrip().startswith(("def ", "async "))), 0)
         return cls(code.co_filename, line)
 
     @classmethod

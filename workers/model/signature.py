@@ -1,5 +1,6 @@
 """Arguments are supplied by their annotation. This reads what a system, a hook, `grid` or `setup` asks for."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,10 +21,21 @@ def refuse(function: Callable[..., Any], message: str) -> ModelError:
     return ModelError(located(Place.of(function), message))
 
 
+def closure_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """The variables of enclosing functions that it uses, and that have a value by now."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            found[name] = cell.cell_contents
+    return found
+
+
 def annotations(function: Callable[..., Any], example: str) -> dict[str, Any]:
     """Each argument's annotation, in order."""
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        raise refuse(function, f"'{function.__name__}' would never run: it is async, or yields. Make it a plain `def`.")
     mark, found = mark_of(function), {}
-    scope = {**inspect.getclosurevars(function).nonlocals, **(mark.scope if mark else {})}
+    scope = {**closure_of(function), **(mark.scope if mark else {})}
     for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             raise refuse(function, f"'{function.__name__}' must take plain arguments, such as `{example}`.")
@@ -36,8 +48,10 @@ def annotations(function: Callable[..., Any], example: str) -> dict[str, Any]:
     return found
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class System:
+    """One submission of a function: the next may find other values in its constants."""
+
     module: str
     name: str
     function: Callable[..., Any]

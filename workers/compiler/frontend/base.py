@@ -88,7 +88,8 @@ class Function(Ours, types.Callable):
             bound = inspect.signature(self.plan).bind(*args, **keywords)
         except TypeError as error:
             names = list(inspect.signature(self.plan).parameters)[len(self.members) :]
-            raise refusal(f"Wrong call of {self}({', '.join(names)}): {error}.") from None
+            remedy = " Assign fields to the entity that it returns." if self.name == "ctx.spawn" and keywords else ""
+            raise refusal(f"Wrong call of {self}({', '.join(names)}): {error}.{remedy}") from None
         bound.apply_defaults()
         return list(bound.args)
 

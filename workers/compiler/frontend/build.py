@@ -43,7 +43,8 @@ class Build:
     sites: list[tuple[Place, str]] = field(default_factory=list)
     place: Place = Place("", 0)  # noqa: RUF009
     functions: dict[tuple[Any, ...], Any] = field(default_factory=dict)  # typed, or None while being typed
-    called: list[Any] = field(default_factory=list)  # those of them that are lowered
+    called: list[tuple[Any, Place]] = field(default_factory=list)  # those that are lowered, and from where
+    calls: dict[str, Place] = field(default_factory=dict)  # each symbol, and the first line that calls it
     counted: dict[int, Any] = field(default_factory=dict)  # the binding of a total's partial sums, and their kind
 
     def bind(self, *binding: Any) -> int:
@@ -81,6 +82,8 @@ class Emit:
 
     def call(self, kernel: Any, constants: tuple[Any, ...], returns: Any, *args: Any) -> Any:
         """Call an inline kernel. `returns` is a kind, or None."""
+        if not getattr(self.builder.module, "is_ours", False):  # numba would load it at once, with the marker unknown
+            raise refusal("A library function cannot read an entity or run a query. Use a loop, or a comprehension.")
         result = ir.VoidType() if returns is None else register_type(returns)
         marker = Marker(kernel, constants, ir.FunctionType(result, [arg.type for arg in args]))
         markers = self.build.markers
@@ -109,6 +112,7 @@ class Emit:
         self.call(accessors.blame, (self.build.line(message),), None)
 
     def fail_if(self, condition: Any, message: str) -> None:
+        """A message that ends in a full stop gives its own remedy."""
         with cgutils.if_unlikely(self.builder, condition):
             self.blame(message)
             self.context.call_conv.return_user_exc(self.builder, RuntimeError)

@@ -9,7 +9,7 @@ from ....shm_layout.native import f32
 from ....shm_layout.native.kinds import F64, I64
 from ... import draws
 from .. import accessors
-from . import questions
+from . import contacts, questions
 from .base import Ours, Plan, as_number, method, require_number
 from .build import Arg, Emit, current, refusal
 from .entities import PLACE_FIELDS, Entity, Me, Newborn, Other
@@ -59,7 +59,7 @@ def randint(ctx: Any, lo: Any, hi: Any) -> Plan:
         low, high = (as_number(g, bound, types.int64) for bound in bounds)
         g.fail_if(
             g.builder.icmp_signed(">=", low, high),
-            "ctx.randint(lo, hi) has nothing to choose from: hi is excluded, and must be above lo",
+            "ctx.randint(lo, hi) has nothing to choose from: hi is excluded, so it must be above lo.",
         )
         return g.call(draws.randint, (), int, g.draw(), low, high)
 
@@ -135,6 +135,7 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Plan:
 
     def emit(g: Emit, _: Arg, target: Arg, __: Arg, amount: Arg) -> None:
         g.build.access.adds.add((schema.name, name))
+        g.build.line(f"adding to {schema.name}.{name}")  # for the merge, if a sum does not fit
         parts = scalars_for(g, amount, kind, f"{schema.name}.{name}", checked=False)
         for column, part in zip(schema.columns_of(name), parts, strict=True):
             bits = (
@@ -152,7 +153,8 @@ _METHODS: dict[str, Any] = {
     for plan in (
         *(questions.neighbors, questions.within, questions.in_box, questions.centers_in_box, questions.nearest),
         *(questions.nearest_neighbors, questions.ray, questions.in_frustum, questions.get, questions.sample),
-        *(questions.won, questions.claimed_by, offset, distance, random, normal, randint, spawn, destroy, claim, add),
+        *(contacts.contacts, questions.won, questions.claimed_by),
+        *(offset, distance, random, normal, randint, spawn, destroy, claim, add),
     )
 }
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}

@@ -12,7 +12,7 @@ from ....shm_layout.errors import suggest
 from ....shm_layout.native.kinds import I1
 from ....shm_layout.schema import Field, Schema
 from .. import accessors
-from .base import Ours, Plan
+from .base import Function, Ours, Plan, plain
 from .build import Arg, Emit, current, refusal
 from .fields import assemble, numba_type, scalars_for
 
@@ -140,6 +140,21 @@ class Newborn(Entity):
         scalars = scalars_for(g, value, self.field(name).type, f"{self.schema.name}.{name}")
         for place, scalar in zip(self._places(g, name), scalars, strict=True):
             g.call(accessors.set_newborn, place, None, self.row(g, target), scalar)
+
+
+def _is_instance(subject: Any, wanted: ArchetypeType) -> Plan:
+    return types.boolean, lambda g, *_: I1(isinstance(subject, Entity) and subject.schema.name == wanted.schema.name)
+
+
+IS_INSTANCE = Function("isinstance", _is_instance)
+
+
+@infer_global(bool)
+class _Truth(AbstractTemplate):
+    """So that `if best:` asks whether it is an entity or None."""
+
+    def generic(self, args: Any, keywords: Any) -> Any:
+        return signature(types.boolean, *args) if args and isinstance(plain(args[0]), Entity) else None
 
 
 def _register_comparison(function: Any, symbol: str) -> None:

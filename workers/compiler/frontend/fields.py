@@ -21,6 +21,10 @@ def numba_type(kind: FieldType) -> Any:
     return {float: types.float64, f32: types.float32, bool: types.boolean}.get(kind.scalar, types.int64)
 
 
+def holds_one(kind: FieldType) -> str:
+    return f"a {kind}(...)" if kind.dims else "one number"
+
+
 def assemble(g: Emit, kind: FieldType, scalars: list[Any]) -> Any:
     return g.make(VecType(kind.dims), *scalars) if kind.dims else scalars[0]
 
@@ -29,7 +33,8 @@ def scalars_for(g: Emit, value: Arg, kind: FieldType, what: str, checked: bool =
     """A value as one number per column of a field. One that the field cannot hold fails the tick."""
     value, b = g.present(value), g.builder
     if dims_of(value.type) != kind.dims or not (kind.dims or is_number(value.type)):
-        raise g.build.error(f"{what} is a {kind}, and cannot take a {types.unliteral(value.type)}.")
+        remedy = "Make it an IntEnum." if isinstance(value.type, types.EnumMember) else f"Give it {holds_one(kind)}."
+        raise g.build.error(f"{what} is of type {kind}, and this is {types.unliteral(value.type)}. {remedy}")
     if kind.dtype.kind == "f":
         parts = components(g, value) if kind.dims else [as_number(g, value, numba_type(kind))]
         # One NaN for all: its other bits would depend on which instructions computed it.
@@ -42,5 +47,5 @@ def scalars_for(g: Emit, value: Arg, kind: FieldType, what: str, checked: bool =
     if checked and kind.dtype.kind != "b" and kind.dtype.itemsize < 8:
         limits = np.iinfo(kind.dtype)
         outside = b.icmp_unsigned(">", b.sub(number, I64(limits.min)), I64(limits.max - limits.min))
-        g.fail_if(outside, f"{what} holds {holds(kind)}, and the value is outside that. Clamp it, or use a wider type")
+        g.fail_if(outside, f"{what} holds {holds(kind)}, and the value is not one. Clamp it, or use a wider type.")
     return [number]

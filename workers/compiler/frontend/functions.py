@@ -1,30 +1,22 @@
 """Type a system and its helpers with numba. A helper is any plain function that the system can reach."""
 
 import inspect
-import random
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
-import numpy as np
-from numba.core import compiler, funcdesc, ir, ir_utils, typed_passes, types, untyped_passes
-from numba.core.compiler_machinery import FunctionPass, LoweringPass, PassManager, register_pass
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.core import compiler, funcdesc, typed_passes, types, untyped_passes
+from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import signature
 
-from ...model.declare import Archetype, Params, Totals
+from ....shm_layout.errors import ModelError
 from ...model.places import Place
-from ...model.signature import is_kind
-from ...model.vectors import Vec2, Vec3
-from ..fingerprint import helper_of
+from ...model.signature import closure_of
 from .base import Function, Plan
 from .build import Arg, Emit, current, refusal
-from .entities import ArchetypeType
 from .messages import explain
-from .vectors import CONSTRUCTORS
-
-_GENERATORS = random.Random | np.random.RandomState | np.random.Generator
+from .passes import as_seen, guard_variables, resolve_names
+from .reductions import expand_reductions
 
 
 def flags() -> Any:
@@ -34,74 +26,6 @@ def flags() -> Any:
     options.no_cpython_wrapper = options.no_cfunc_wrapper = True
     options.error_model = "numpy"
     return options
-
-
-class _Typed:
-    """A constant that numba knows by our type."""
-
-    def __init__(self, kind: Any) -> None:
-        self._numba_type_ = kind
-
-
-def _as_seen(value: Any, place: Place) -> Any:
-    """What stands in compiled code for a global, a closure variable or a module's attribute."""
-    if function := helper_of(value):
-        return _Typed(Helper(function))
-    if is_kind(value, Archetype):
-        return _Typed(ArchetypeType(value._schema))
-    if value is Vec2 or value is Vec3:
-        return _Typed(CONSTRUCTORS[value.dims])
-    if is_kind(value, Params) or is_kind(value, Totals):
-        raise current.get().error(
-            f"{value.__name__} is the class. Take its values as an argument: `p: {value.__name__}`.", place
-        )
-    if (
-        isinstance(value, _GENERATORS)
-        or isinstance(getattr(value, "__self__", None), _GENERATORS)
-        or value is np.random
-    ):
-        remedy = "Use ctx.random(), ctx.normal() or ctx.randint(lo, hi)."
-        raise current.get().error(f"This generator would differ from worker to worker. {remedy}", place)
-    if isinstance(value, np.ndarray) and not value.flags.forc:
-        return value.copy()
-    return tuple(_as_seen(item, place) for item in value) if type(value) is tuple else value
-
-
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _ResolveNames(FunctionPass):
-    _name = "tickfence_resolve_names"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        for block in state.func_ir.blocks.values():
-            _drop_message(block)
-            for statement in block.find_insts(ir.Assign):
-                value = _constant(state.func_ir, statement.value)
-                seen = _as_seen(value, Place(statement.loc.filename, statement.loc.line))
-                if seen is not value:
-                    statement.value = ir.Global(statement.target.name, seen, statement.loc)
-        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
-        return True
-
-
-def _constant(function: Any, node: Any) -> Any:
-    if isinstance(node, ir.Global | ir.FreeVar):
-        return node.value
-    if isinstance(node, ir.Expr) and node.op == "getattr":
-        owner = _constant(function, ir_utils.guard(ir_utils.get_definition, function, node.value))
-        return getattr(owner, node.attr, None) if isinstance(owner, ModuleType) else None
-    return None
-
-
-def _drop_message(block: Any) -> None:
-    """Formatting text takes numba many seconds to compile, and the error quotes the line that raised instead."""
-    last = block.terminator
-    if isinstance(last, ir.DynamicRaise):
-        before = [statement for statement in block.body[:-1] if statement.loc.line < last.loc.line]
-        fixed = tuple(argument for argument in last.exc_args if not isinstance(argument, ir.Var))
-        block.body = [*before, ir.StaticRaise(last.exc_class, fixed, last.loc)]
 
 
 @register_pass(mutates_CFG=False, analysis_only=True)
@@ -125,7 +49,10 @@ class _UpToLowering(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager, default = PassManager("nopython"), compiler.DefaultPassBuilder
         manager.passes += default.define_untyped_pipeline(self.state).passes
-        manager.add_pass_after(_ResolveNames, untyped_passes.MakeFunctionToJitFunction)
+        manager.add_pass_after(expand_reductions, untyped_passes.IRProcessing)
+        manager.add_pass_after(guard_variables, untyped_passes.IRProcessing)
+        manager.add_pass_after(resolve_names, untyped_passes.MakeFunctionToJitFunction)
+        self.state.helper_type = Helper
         manager.passes += default.define_typed_pipeline(self.state).passes
         for step in (typed_passes.NoPythonSupportedFeatureValidation, typed_passes.IRLegalization, _Finish):
             manager.add_pass(step)
@@ -141,13 +68,17 @@ def typed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     if key not in build.functions:
         if inspect.isgeneratorfunction(function):
             raise build.error("A system or a helper cannot `yield`. Return a query, or a value.", Place.of(function))
+        for name in sorted(set(function.__code__.co_freevars) - closure_of(function).keys()):
+            raise build.error(f"The name '{name}' has no value yet. Define it before `submit`.", Place.of(function))
         build.functions[key] = None
         context = cpu_target.target_context.subtarget(allow_dynamic_globals=False)
         try:
             state = _UpToLowering(cpu_target.typing_context, context, None, arguments, None, flags(), {}).compile_extra(
                 function
             )
-        except (NumbaError, UnsupportedBytecodeError) as error:
+        except ModelError:
+            raise
+        except Exception as error:  # numba refuses some code with errors that are not its own
             raise explain(error, Place.of(function)) from None
         finally:
             del build.functions[key]
@@ -170,7 +101,10 @@ class Helper(Function):
         ):
             raise refusal(f"The helper '{self}' takes *args or **kwargs. Name its arguments.")
         given = inspect.signature(self.plan).bind(*args, **keywords).arguments
-        return [given[name] if name in given else types.Omitted(p.default) for name, p in parameters.items()]
+        return [given[name] if name in given else self._default(p.default) for name, p in parameters.items()]
+
+    def _default(self, value: Any) -> Any:
+        return types.Omitted(as_seen(value, Place.of(self.plan), Helper))
 
     def _typed(self, kinds: list[Any]) -> Any:
         return typed(self.plan, tuple(k if isinstance(k, types.StringLiteral) else types.unliteral(k) for k in kinds))
@@ -181,8 +115,8 @@ class Helper(Function):
     def invoke(self, g: Emit, callee: Arg, args: list[Arg], keywords: dict[str, Arg]) -> Arg:
         given = [arg if isinstance(arg, Arg) else Arg(arg, None) for arg in self.ordered(args, keywords)]
         state = self._typed([arg.type for arg in given])
-        if not any(state is queued for queued in g.build.called):
-            g.build.called.append(state)
+        if not any(state is queued for queued, _ in g.build.called):
+            g.build.called.append((state, g.build.place))
         values = [arg.value and g.cast(arg, to) for arg, to in zip(given, state.args, strict=True)]
         known = len(g.builder.function.blocks)
         result = g.context.call_internal(g.builder, state.fndesc, signature(state.return_type, *state.args), values)

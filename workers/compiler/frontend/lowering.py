@@ -1,26 +1,30 @@
 """Lower typed functions to LLVM IR, with a line for every way to fail and a way out of every loop."""
 
+import math
 import operator
 from typing import Any
 
 from llvmlite import ir as llvm_ir
 from numba.core import analysis, callconv, cgutils, ir, lowering, types
-from numba.core.errors import NumbaError
 
-from ....shm_layout.native.kinds import I32, I64
-from ...model.places import Place, describe
+from ....shm_layout.errors import ModelError
+from ....shm_layout.native.kinds import F64, I1, I32, I64
+from ...model.places import Place, describe, is_ours
 from .. import accessors
 from ..access import CANCELLED
 from .base import Function, Ours, as_number, is_whole, plain
 from .build import Arg, Emit, current
 from .entities import Entity
+from .functions import Helper
 from .messages import explain
-from .queries import Results
+from .queries import Query, Results
 from .shared import TotalsType
-from .vectors import VecType
+from .vectors import VecType, components
 
-_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-_DIVISIONS += (operator.itruediv, operator.ifloordiv, operator.imod)
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod, operator.itruediv, operator.ifloordiv, operator.imod)
+_SHIFTS = (operator.lshift, operator.rshift, operator.ilshift, operator.irshift)
+_ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
+_LISTED = Helper(lambda query: [result for result in query])
 
 
 class Library:
@@ -31,7 +35,9 @@ class Library:
         self.linked: list[Any] = []
 
     def create_ir_module(self, name: str) -> Any:
-        return llvm_ir.Module(name)
+        module = llvm_ir.Module(name)
+        module.is_ours = True
+        return module
 
     def add_ir_module(self, module: Any) -> None:
         self.modules.append(cgutils.normalize_ir_text(str(module)))
@@ -42,6 +48,8 @@ class Library:
 
 
 class _Lower(lowering.Lower):
+    context: Any
+
     def pre_lower(self) -> None:
         super().pre_lower()
         loops = analysis.compute_cfg_from_blocks(self.blocks).loops()
@@ -85,12 +93,13 @@ class _Lower(lowering.Lower):
     def pre_block(self, block: Any) -> None:
         super().pre_block(block)
         if any(block is header for header in self.endless):
-            current.get().place = Place(block.terminator.loc.filename, block.terminator.loc.line)
+            _move_to(block.terminator.loc)
             self.g.fail_if(self.g.call(accessors.should_stop, (), bool), CANCELLED)
 
     def lower_inst(self, inst: Any) -> None:
-        current.get().place = Place(inst.loc.filename, inst.loc.line)
+        _move_to(inst.loc)
         first, known = self.builder.block, len(self.function.blocks)
+        earlier = len(first.instructions)
         if isinstance(inst, ir.SetAttr) and isinstance(plain(self.typeof(inst.target.name)), Ours):
             target, value = self.g.present(self.arg(inst.target)), self.arg(inst.value)
             if self._is_counting(inst):
@@ -99,10 +108,17 @@ class _Lower(lowering.Lower):
                 target.type.assign(self.g, target, inst.attr, value)
         else:
             super().lower_inst(inst)
-        if isinstance(inst, ir.Return):
-            return
+        added = self.function.blocks[known:]
+        for step in (*first.instructions[earlier:], *(step for block in added for step in block.instructions)):
+            if isinstance(step, llvm_ir.CallInstr):
+                current.get().calls.setdefault(step.callee.name, current.get().place)
+        if not isinstance(inst, ir.Return):
+            self._blame_exits(inst, (first, *added))
+
+    def _blame_exits(self, inst: Any, blocks: tuple[Any, ...]) -> None:
+        """Any way out of a statement that is no `return` is an exception."""
         raised = isinstance(inst, ir.StaticRaise) and inst.exc_class
-        for block in (first, *self.function.blocks[known:]):
+        for block in blocks:
             if isinstance(block.terminator, llvm_ir.Ret) and not getattr(block, "blamed", False):
                 builder = llvm_ir.IRBuilder(block)
                 builder.position_before(block.terminator)
@@ -112,6 +128,10 @@ class _Lower(lowering.Lower):
         if expr.op == "getattr" and self._is_counting(expr):
             kind = self.typeof(expr.value.name)
             return self.g.cast(Arg(kind.attribute(expr.attr)[0], kind.read_subtotal(self.g, expr.attr)), resty)
+        if expr.op == "exhaust_iter" and isinstance(kind := self.typeof(expr.value.name), VecType):
+            if expr.count != kind.dims:
+                raise self.g.build.error(f"A {kind} has {kind.dims} parts, not {expr.count}. Give each a name.")
+            return self.context.make_tuple(self.builder, resty, components(self.g, self.arg(expr.value)))
         return super().lower_expr(resty, expr)
 
     def _with_python_errors(self, lower: Any, *args: Any) -> Any:
@@ -125,15 +145,49 @@ class _Lower(lowering.Lower):
     def _all_whole(self, *variables: Any) -> bool:
         return all(is_whole(plain(self.typeof(variable.name))) for variable in variables)
 
+    def _power(self, base: Any, exponent: int) -> Any:
+        """numba's square-and-multiply, unrolled: it would leave a loop inside every `x**2`."""
+        times = self.builder.mul if isinstance(base.type, llvm_ir.IntType) else self.builder.fmul
+        result = None
+        while exponent:
+            if exponent & 1:
+                result = base if result is None else times(result, base)
+            base, exponent = times(base, base), exponent >> 1
+        return result
+
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
         """Floats divide as IEEE says, and integers as Python does."""
+        exponent = getattr(self.typeof(expr.rhs.name), "literal_value", None)
+        if op in (operator.pow, operator.ipow) and type(exponent) is int and 1 <= exponent <= 64:
+            kind = self.fndesc.calltypes[expr].return_type
+            if isinstance(kind, types.Float | types.Integer):
+                return self.g.cast(Arg(kind, self._power(self.g.cast(self.arg(expr.lhs), kind), exponent)), resty)
         if op in _DIVISIONS and self._all_whole(expr.lhs, expr.rhs):
             return self._with_python_errors(super().lower_binop, resty, expr, op)
+        if op in _SHIFTS and self._all_whole(expr.rhs):
+            count = as_number(self.g, self.g.present(self.arg(expr.rhs)), types.int64)
+            self.g.fail_if(self.builder.icmp_unsigned(">", count, I64(63)), "a shift must be by 0 to 63 bits")
         return super().lower_binop(resty, expr, op)
+
+    def _require_roundable(self, variable: Any) -> None:
+        """LLVM leaves the integer of any other float undefined."""
+        g, b, value = self.g, self.builder, self.g.present(self.arg(variable))
+        if isinstance(value.type, types.Float):
+            number = g.cast(value, types.float64)
+            outside = b.or_(b.fcmp_unordered(">=", number, F64(2.0**63)), b.fcmp_ordered("<", number, F64(-(2.0**63))))
+            g.fail_if(outside, "a float that is NaN, infinite or beyond 64 bits cannot become an integer")
 
     def lower_call(self, resty: Any, expr: Any) -> Any:
         callee = self.typeof(expr.func.name)
-        if getattr(callee, "typing_key", None) is divmod and self._all_whole(*expr.args):
+        builtin, first = getattr(callee, "typing_key", None), next(iter(expr.args), None)
+        if first and is_whole(resty) and (builtin in _ROUNDINGS or isinstance(callee, types.NumberClass)):
+            self._require_roundable(first)
+        if builtin is bool and first and isinstance(plain(kind := self.typeof(first.name)), Entity):
+            is_optional = isinstance(kind, types.Optional)
+            return self.context.make_helper(self.builder, kind, self.arg(first).value).valid if is_optional else I1(1)
+        if builtin is list and first and isinstance(self.typeof(first.name), Query):
+            return _LISTED.invoke(self.g, Arg(_LISTED, None), [self.arg(first)], {}).value
+        if builtin is divmod and self._all_whole(*expr.args):
             return self._with_python_errors(super().lower_call, resty, expr)
         if not isinstance(callee, Function):
             return super().lower_call(resty, expr)
@@ -149,6 +203,12 @@ class _Lower(lowering.Lower):
         signature = llvm_ir.FunctionType(I32, [I32, text.type], var_arg=True)
         printer = cgutils.get_or_insert_function(self.module, signature, "dprintf")
         self.builder.call(printer, [I32(1), text, *(value for _, values in pieces for value in values)])
+
+
+def _move_to(loc: Any) -> None:
+    """Our own helpers count as the line that called them."""
+    if not is_ours(loc.filename):
+        current.get().place = Place(loc.filename, loc.line)
 
 
 def _describe_raise(inst: Any) -> str:
@@ -182,12 +242,14 @@ def _printed(g: Emit, arg: Arg) -> tuple[str, list[Any]]:
 def lower_all(root: Any, body_name: str) -> Library:
     """Lower a system and the helpers that it calls, and wrap it as a function that returns 0 or its exception."""
     build, library = current.get(), Library()
-    build.called.append(root)
-    for state in build.called:
+    build.called.append((root, Place.of(root.func_id.func)))
+    for state, build.place in build.called:
         try:
             with state.targetctx.push_code_library(library):
                 _Lower(state.targetctx, library, state.fndesc, state.func_ir, metadata=state.metadata).lower()
-        except (NumbaError, NotImplementedError) as error:
+        except ModelError:
+            raise
+        except Exception as error:
             raise explain(error, build.place) from None
     context, module = root.targetctx, library.create_ir_module(body_name)
     builder = llvm_ir.IRBuilder(llvm_ir.Function(module, llvm_ir.FunctionType(I64, []), body_name).append_basic_block())

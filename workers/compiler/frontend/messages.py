@@ -15,12 +15,32 @@ _REWORDINGS = (
     ),
     (
         r"Cannot unify (.+?) and (.+?) for '(\w+)",
-        "'{2}' is a {0} on one path and a {1} on another. Give it one type, or use two names.",
+        "'{2}' is {0} on one path and {1} on another. Give it one type, or use two names.",
     ),
+    (
+        r"yield in a closure|unsupported opcode \(YIELD",
+        "A generator expression must stand directly in sum, min, max, any or all, not nested and with no key=. "
+        "Use a loop, or [...].",
+    ),
+    (r">>> (min|max|sorted)\(.*key=", "Compiled code has no {}(..., key=). Keep the best so far in a loop."),
+    (r"opcode \(IMPORT_", "A system or a helper cannot import. Move the import to the top of the file."),
+    (r"opcode \(STORE_GLOBAL", "A global is a constant in compiled code. Keep what changes in a field or a total."),
+    (r">>> \w*setitem\(readonly", "An array from outside is a constant here. Keep what changes in a field."),
+    (r">>> (?:len|bool)\([\w ]+\(\w+\)\)", "A query has no length or truth. Use its `.count()`, or loop over it."),
+    (r">>> \w*getitem\(Vec\d", "A vector has no index. Use `.x`, `.y` and `.z`, or `x, y = v`."),
+    (r">>> \w*getitem\(Tuple", "A tuple with an index that varies must hold one type: write 1.0 for 1."),
+    (r">>> \w+\((Vec\d), \w*Tuple", "A tuple is not a vector. Write {}(...)."),
     (r"Can't unify return type from the following types: (.*)", "It returns different types: {}. Return one."),
     (r"found for signature:\s+>>> (.*)", "There is no such operation as {}. Check the types of its arguments."),
     (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", "Compiled code has no {1}.{0}. " + _DEBUG),
     (r"Unknown attribute '(\w+)' of type (.*)", "A {1} has no attribute '{0}'. Check its name and the value's type."),
+)
+_TYPE_NAMES = (
+    (r"Literal\[(\w+)\]\(.*?\)", r"\1"),
+    (r"OptionalType\((\w+)\)", r"\1 or None"),
+    (r"<iv=.*?>", ""),
+    (r"unicode_type", "str"),
+    (r"\b([Aa]) int", r"\1n int"),
 )
 
 
@@ -29,11 +49,15 @@ def _cause(text: str) -> str:
         return ours[1]
     for pattern, wording in _REWORDINGS:
         if found := re.search(pattern, text):
-            return re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", wording.format(*found.groups())).replace(
-                "unicode_type", "str"
-            )
+            return wording.format(*found.groups())
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
-    return f"{lines[0].partition('. Raised from')[0].rstrip('.: ')}. {_DEBUG}"
+    return f"{(lines or ['numba refuses it'])[0].partition('. Raised from')[0].rstrip('.: ')}. {_DEBUG}"
+
+
+def _in_python_terms(text: str) -> str:
+    for pattern, wording in _TYPE_NAMES:
+        text = re.sub(pattern, wording, text)
+    return text
 
 
 def explain(error: Exception, fallback: Place) -> ModelError:
@@ -44,4 +68,4 @@ def explain(error: Exception, fallback: Place) -> ModelError:
     theirs = [
         place for place in places if place.file == fallback.file or not (is_ours(place.file) or is_library(place.file))
     ]
-    return current.get().error(_cause(text), next(iter(theirs), fallback))
+    return current.get().error(_in_python_terms(_cause(text)), next(iter(theirs), fallback))

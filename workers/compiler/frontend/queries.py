@@ -56,7 +56,7 @@ class Query(Ours, types.IterableType):
         return Results(self)
 
     def attribute(self, name: str) -> Plan:
-        methods = {"count": _count, "sample": _sample}
+        methods: dict[str, Any] = {"count": _count, "sample": _sample}
         if name not in methods:
             raise refusal(f"A query has no '{name}': loop over it to reach its entities. {suggest(name, methods)}")
         return method(self, name, methods[name])

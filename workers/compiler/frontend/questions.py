@@ -188,9 +188,8 @@ def in_frustum(ctx: Any, archetype: Any, planes: Any) -> Plan:
     rows = [planes.dtype] if isinstance(planes, types.List) else planes if isinstance(planes, types.BaseTuple) else None
     is_array = isinstance(planes, types.Array) and planes.ndim == 2 and isinstance(planes.dtype, types.Number)
     if not is_array and (rows is None or any(dims_of(row) != schema.dims + 1 for row in rows)):
-        raise refusal(
-            f"`planes` must be a tuple, list or array of planes, each {schema.dims + 1} numbers: a normal, then an offset."
-        )
+        each = f"each {schema.dims + 1} numbers: a normal, then an offset"
+        raise refusal(f"`planes` must be a tuple, list or array of planes, {each}.")
     return _by_position(Query("in_frustum", schema, _ask_frustum, (planes,)), lambda g, given: [g.cast(given, planes)])
 
 

@@ -17,13 +17,18 @@ from .base import Function, Ours, Plan, as_number, is_number, method, plain, req
 from .build import Arg, Emit, refusal
 
 
-class VecType(Ours):
+class VecType(Ours, types.IterableType):
     def __init__(self, dims: int) -> None:
         self.dims, self.members = dims, (types.float32,) * dims
         super().__init__(f"Vec{dims}")
 
+    @property
+    def iterator_type(self) -> Any:
+        return types.UniTupleIter(types.UniTuple(types.float32, self.dims))
+
     def attribute(self, name: str) -> Plan:
-        axes, methods = list(AXES[: self.dims]), {"dot": _dot, "length": _length, "unit": _unit}
+        methods: dict[str, Any] = {"dot": _dot, "length": _length, "unit": _unit}
+        axes = list(AXES[: self.dims])
         if name in axes:
             return types.float32, lambda g, own: g.parts(own)[axes.index(name)].value
         if name in methods:
@@ -96,6 +101,13 @@ def _type_of_constant(value: Vector, _: Any) -> VecType:
 @lower_constant(VecType)
 def _constant(context: Any, builder: Any, kind: VecType, value: Vector) -> Any:
     return context.get_value_type(kind)([F32(float(part)) for part in value])
+
+
+@lower_builtin("getiter", VecType)
+def _iterate(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+    whole = sig.return_type.container
+    parts = context.make_tuple(builder, whole, components(Emit(context, builder), Arg(sig.args[0], values[0])))
+    return context.get_function("getiter", sig.return_type(whole))(builder, [parts])
 
 
 def _register(function: Any, arity: int, emit: Any, comparing: bool = False) -> None:
