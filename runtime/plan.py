@@ -34,6 +34,7 @@ class Work:
     store: Store
     step: Step | None = None
     part: Compiled | None = None
+    is_contacts: bool = False
 
 
 @dataclass(frozen=True)
@@ -190,10 +191,8 @@ class Plan:
         for population in self._registry:
             store = population.store
             population.index_is_needed = population.name in indexed
-            for field in store.schema.fields:
-                store.final_bank[store.schema.columns_of(field.name)] = self.final_banks.get(
-                    (population.name, field.name), 0
-                )
+            for field in store.schema.by_name:
+                store.final_bank[store.schema.columns_of(field)] = self.final_banks.get((population.name, field), 0)
         board = self._board
         board.tasks, board.jobs, board.births = map(ctypes.addressof, (self._tasks, self._jobs, self._births))  # type: ignore[assignment]
         board.birth_logs = len(self._spawning)
@@ -219,7 +218,7 @@ class Plan:
             words[:] = tiling, scene
             task.entry, task.table, task.bindings = len(codes), ctypes.addressof(store.table), ctypes.addressof(words)
             job.first_task, job.last_task = len(work), len(work) + 1
-            work.append(Work(store))
+            work.append(Work(store, is_contacts=True))
             codes.append(code)
         self.swept, self.work, self.codes, self._tasks, self._jobs = swept, work, codes, tasks, jobs
         self._board.tasks, self._board.jobs = map(ctypes.addressof, (tasks, jobs))  # type: ignore[assignment]

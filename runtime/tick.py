@@ -28,7 +28,7 @@ class Ticker:
         self.phase_ns: Any = np.zeros(len(PHASES) + 1, np.int64)
         self._phase_address: Any = self.phase_ns.ctypes.data
         self.merge_ns = self.preparing_ns = 0
-        self._recovery = Recovery()
+        self._recovery = Recovery(pool)
         self.contacts = Contacts(registry._arena, board, registry)
         self._joined: tuple[Any, ...] = ()  # the plan and the archetypes that `contacts` last saw
 
@@ -65,8 +65,7 @@ class Ticker:
                 self._undo(plan) if self._board.tick == tick else self._commit(plan)
                 if not isinstance(error, Interruption):
                     raise
-                if not self._recovery.should_retry(error, tick):
-                    self._pool.start()
+                if not self._recovery.recover(plan, tick, error):
                     raise faults.from_interruption(plan, tick, error, self._timeout) from None
 
     def fence_ms(self) -> dict[str, float]:
@@ -77,7 +76,7 @@ class Ticker:
 
     def counters(self) -> dict[str, Any]:
         """The last tick's counters that belong to no archetype."""
-        return {"worker_restarts": self._recovery.deaths, **self.contacts.counters()}
+        return {"worker_restarts": self._recovery.restarts, **self.contacts.counters()}
 
     def _commit(self, plan: Plan) -> None:
         for effects in plan.effects:

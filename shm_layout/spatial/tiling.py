@@ -131,8 +131,8 @@ def _key_at(layer: Layer, x: int, y: int, z: int) -> int:
 @inline
 def bin_of(geometry: Geometry, layer: Layer, centre: F32x4) -> int:
     exact = floor(_inside(geometry, centre) * layer.per_edge)
-    coords = int(_wrapped(layer, select(geometry.period == 0, min(exact, layer.counts - 1), exact)))
-    return _key_at(layer, coords[0], coords[1], coords[2])
+    coords = _wrapped(layer, select(geometry.period == 0, min(exact, layer.counts - 1), exact))
+    return _key_at(layer, int(coords[0]), int(coords[1]), int(coords[2]))
 
 
 @inline
