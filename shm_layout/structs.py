@@ -252,5 +252,8 @@ class Table(Struct):
     lifetime: Counters
     unpaid_moves: int  # over its lifetime: the repair and relocation that the budget put off
     overshoot: float  # over its lifetime: how far escaping boxes passed their fat ones
+    # For tests: the entities finished in lanes. That follows how chunks fell, so it cannot be a counter.
+    tallies_lanes: int
+    lane_runs: int
     stirred: int  # some cluster is marked
     strayed: int  # something has been seen outside an open world

@@ -15,7 +15,8 @@ def stream_of(seed: int, tick: int, salt: int) -> int:
 
 @inline
 def first_state(stream: int, entity_id: Vec) -> Vec:
-    return mix(stream + entity_id * GOLDEN)
+    """Ids step by one odd constant and draws by another, so either alone is a SplitMix64 sequence."""
+    return stream + entity_id * 0xD1342543DE82EF95
 
 
 @inline

@@ -26,7 +26,7 @@ _OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Mod: ("%", operator.mod),
     ast.Pow: ("**", operator.pow),
     ast.LShift: ("<<", operator.lshift),
-    ast.RShift: (">>", operator.rshift),
+    ast.RShift: (">>", lambda bits, count: bits % 2**64 >> count),
     ast.BitAnd: ("&", operator.and_),
     ast.BitOr: ("|", operator.or_),
     ast.BitXor: ("^", operator.xor),

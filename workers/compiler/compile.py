@@ -2,9 +2,12 @@
 
 import functools
 import importlib.metadata
+import os
 import pickle
 from dataclasses import dataclass
 
+from ...shm_layout.errors import ConfigError
+from ...shm_layout.native import machine
 from ...shm_layout.native.cache import cached
 from ..model.declare import Archetype
 from ..model.signature import System
@@ -42,4 +45,11 @@ def compile_system(system: System, archetype: type[Archetype], target: Target) -
 
 
 def lane_width() -> int:
-    return 0
+    """As many float32 as the processor's vectors hold. `TICKFENCE_LANES` overrides it, and 0 turns lanes off."""
+    chosen = os.environ.get("TICKFENCE_LANES")
+    if chosen is None:
+        features = machine.host()[1].split(",")
+        return 16 if "+avx512vl" in features else 8 if "+avx" in features or not any(features) else 4
+    if chosen not in ("0", "4", "8", "16"):
+        raise ConfigError(f"TICKFENCE_LANES={chosen} must be 4, 8 or 16, or 0 to turn lanes off.")
+    return int(chosen)

@@ -10,7 +10,7 @@ from typing import Any
 from ...shm_layout.basics import free_buffer, set_bits
 from ...shm_layout.clusters import id_at
 from ...shm_layout.native import Ptr, i32, inline, kernel, u8
-from ...shm_layout.native.ops import call_c, copy_bytes, load, popcount, splat, static, store, total, view
+from ...shm_layout.native.ops import atomic_add, call_c, copy_bytes, field, load, popcount, splat, static, store, total, view
 from ...shm_layout.structs import SLOTS, Cluster, Log, Record, Table
 from ..board import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, Board, Seat, Task
 from ..commands import post
@@ -20,6 +20,7 @@ from ..survey import locate
 from .accessors import asker, bound, local, outbox_of, site_at, word
 
 BODY, LANES_BODY = "tf.body", "tf.lanes"
+_REST_CLUSTERS = 15
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Outline:
     logs: tuple[int, ...]
     spawn_log: int | None
     salt: int | None  # if it draws
-    lanes: bool = False
+    lanes: bool
+    lanes_copy: bool  # the lane form writes every slot, so the columns need no copy first
 
 
 def _up_to(count: int) -> tuple[int, ...]:
@@ -51,7 +53,7 @@ def amounts_of(partials: int, kind: Any) -> Any:
 def _begin_chunk(outline: Outline, board: Board, task: Task) -> None:
     for binding in _up_to(outline.words):
         local(("word", binding))[0] = task.bindings[binding][0]
-    local("board")[0], local("line")[0] = int(board), 0
+    local("board")[0], local("line")[0], local("lane_runs")[0] = int(board), 0, 0
     if outline.salt is not None:
         local("stream")[0] = stream_of(board.seed, board.tick, word(outline.salt))
     for number in _up_to(outline.sites):
@@ -62,14 +64,27 @@ def _begin_chunk(outline: Outline, board: Board, task: Task) -> None:
 
 
 @inline
-def _begin_cluster(outline: Outline, header: Cluster, cluster: int) -> None:
-    if outline.sites and outline.spatial:
-        asker().lo, asker().hi, asker().population = header.lo, header.hi, popcount(header.live)
+def _begin_cluster(outline: Outline, header: Cluster, cluster: int, in_lanes: bool) -> None:
+    if outline.sites:
         asker().stamp += 1
-    for before, own, kind in outline.writes:
-        store(view(word(own), kind) + SLOTS * cluster, load(view(word(before), kind) + SLOTS * cluster, SLOTS))
+        if outline.spatial:
+            asker().lo, asker().hi, asker().population = header.lo, header.hi, popcount(header.live)
+    if not (outline.lanes_copy and in_lanes):
+        for before, own, kind in outline.writes:
+            store(view(word(own), kind) + SLOTS * cluster, load(view(word(before), kind) + SLOTS * cluster, SLOTS))
     for partials, kind in outline.counts:
         store(amounts_of(partials, kind), splat(0, kind, SLOTS))
+
+
+@inline
+def _run_lanes(table: Table, cluster: int, live: int) -> int:
+    """Return the slots that the scalar form must run. If those are most, rest the lanes for a few clusters."""
+    retired = call_c(LANES_BODY, int, table, cluster)
+    local("lane_runs")[0] += popcount(live & ~retired)
+    local("regret")[0] = max(local("regret")[0] + 2 * popcount(retired) - popcount(live), 0)
+    if local("regret")[0] > SLOTS:
+        local("regret")[0], local("resting")[0] = SLOTS, _REST_CLUSTERS
+    return retired
 
 
 @inline
@@ -114,8 +129,10 @@ def run_system(outline: Outline, board: Board, seat: Seat, task: Task, first: in
     for cluster in range(first, last):
         header = table.clusters[cluster]
         if header.live:
-            _begin_cluster(outline, header, cluster)
-            for slot in set_bits(call_c(LANES_BODY, int, table, cluster) if outline.lanes else header.live):
+            in_lanes = outline.lanes and local("resting")[0] == 0
+            local("resting")[0] = max(local("resting")[0] - 1, 0)
+            _begin_cluster(outline, header, cluster, in_lanes)
+            for slot in set_bits(_run_lanes(table, cluster, header.live) if in_lanes else header.live):
                 exception = _run_entity(outline, table, SLOTS * cluster + slot)
                 if exception:
                     _report(seat, table, SLOTS * cluster + slot, exception)
@@ -127,6 +144,8 @@ def run_system(outline: Outline, board: Board, seat: Seat, task: Task, first: in
         return BORN_MISPLACED
     for log in outline.logs:
         post(outbox_of(log), bound(log, Log))
+    if outline.lanes and table.tallies_lanes:
+        atomic_add(field(table, "lane_runs"), local("lane_runs")[0])
     return 0
 
 

@@ -28,7 +28,10 @@ from .frontend.build import Build, current
 from .frontend.context import ContextType
 from .frontend.entities import Me, declare
 from .frontend.shared import ParamsType, TotalsType
+from .lanes.prepare import ARITHMETIC
+from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
 
+_FLOAT_TO_INT = re.compile(r'fptosi (float|double) (\S+) to i64')
 _MATHS = re.compile(r'@"?(?:llvm\.(sin|cos|exp|log)\.f(32|64)|(sin|cos|exp|log)(f?))"?\(')
 
 
@@ -44,6 +47,8 @@ def _with_our_maths(text: str, used: set[tuple[str, bool]]) -> str:
         used.add((name, single))
         return f'@"tf.{name}.{single}"('
 
+    # LLVM leaves the integer for NaN or a huge float undefined, and the two forms could differ.
+    text = _FLOAT_TO_INT.sub(lambda m: f"call i64 @llvm.fptosi.sat.i64.f{32 if m[1] == 'float' else 64}({m[1]} {m[2]})", text)
     return _MATHS.sub(replace, text)
 
 
@@ -70,7 +75,7 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
     return module, used
 
 
-def _outline(build: Build) -> Outline:
+def _outline(build: Build, lanes: LaneForm | None) -> Outline:
     numbered = list(enumerate(build.access.bindings))
     writes = [(at, build.bind("own", b[1]), build.me.columns[b[1]].scalar) for at, b in numbered if b[0] == "before"]
     found = {binding: at for at, binding in numbered}
@@ -83,6 +88,8 @@ def _outline(build: Build) -> Outline:
         logs=tuple(at for at, binding in numbered if binding[0] == "log"),
         spawn_log=found.get(("log", "spawn")),
         salt=found.get(("salt",)),
+        lanes=lanes is not None,
+        lanes_copy=lanes is not None and not lanes.searches,
     )
 
 
@@ -92,26 +99,45 @@ def _needs_numba(module: Any) -> bool:
     return not all(name.startswith("llvm.") or hasattr(process, name) for name in wanted)
 
 
-def build(system: System, archetype: type[Archetype], target: Target) -> Compiled:
-    state = Build(system.name, archetype._schema, target)
+def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> None:
+    """Define the random draws and the maths, which both forms inline."""
+    unit = Unit()
+    for marker, name in build.markers.items():
+        if marker.kernel in ARITHMETIC:
+            unit.define(name, marker.signature, marker.kernel, marker.constants)
+    for name, single in sorted(used):
+        number = F32 if single else F64
+        unit.define(f"tf.{name}.{single}", ir.FunctionType(number, [number]), getattr(maths, name), ())
+    module.link_in(machine.parse(str(unit.module)))
+
+
+def linked(system: System, archetype: type[Archetype], target: Target) -> tuple[Any, Build]:
+    """The whole kernel, not yet optimised."""
+    state, unit = Build(system.name, archetype._schema, target), Unit()
     token = current.set(state)
     try:
         module, used = _body(state, system)
     finally:
         current.reset(token)
-    unit, outline = Unit(), _outline(state)
+    _with_arithmetic(module, state, used)
+    state.access.loops = [Loop(at, asked, MASK_COUNT if asked.endswith(".count()") else MASK_WALK) for at, asked in state.sites]
+    lanes = vectorise(module.clone(), state, unit) if target.lanes else None
     for marker, name in state.markers.items():
-        unit.define(name, marker.signature, marker.kernel, marker.constants).attributes.add("alwaysinline")
-    for name, single in sorted(used):
-        number = F32 if single else F64
-        unit.define(f"tf.{name}.{single}", ir.FunctionType(number, [number]), getattr(maths, name), ())
-    state.access.loops = [Loop(place, question, "mask walk") for place, question in state.sites]
+        if marker.kernel not in ARITHMETIC:
+            unit.define(name, marker.signature, marker.kernel, marker.constants)
+    outline = _outline(state, lanes)
     unit.instance(run_system, (outline,), export=ENTRY)  # type: ignore[arg-type]
     unit.instance(release, (outline,), export=RELEASE)  # type: ignore[arg-type]
-    module.link_in(machine.parse(str(unit.module)))
+    for part in (machine.parse(str(unit.module)), *([lanes.module] if lanes else [])):
+        module.link_in(part)
     machine.hide(module, (ENTRY, RELEASE))
     for function in module.functions:
         if function.name.startswith(("_ZN", "tf.", "NRT_")) and not function.is_declaration:
             function.add_function_attribute("alwaysinline")
+    return module, state
+
+
+def build(system: System, archetype: type[Archetype], target: Target) -> Compiled:
+    module, state = linked(system, archetype, target)
     code = machine.emit(module)
     return Compiled(state.me.name, state.access, Code(code, _needs_numba(module)))

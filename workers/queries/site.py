@@ -47,7 +47,7 @@ class Site(Struct):
     spare: Buffer  # a frustum's planes, or a sample's ranks
     window: Window
     tile: Tile
-    group: Tile  # the part of the tile that one vector of entities can see
+    group_seam: int  # the lanes now asking can see over the seam
     stamp: int  # the asker that the tile was made for
     attempts: int
     guess: float  # the radius that `nearest` tries first
@@ -72,5 +72,5 @@ def room_for_pairs(site: Site, count: int) -> Ptr[Pair]:
 
 @kernel
 def free_site(site: Site) -> None:
-    for buffer in (site.hits, site.pairs, site.clusters, site.spare, site.tile.memory, site.group.memory):
+    for buffer in (site.hits, site.pairs, site.clusters, site.spare, site.tile.memory):
         free_buffer(buffer)

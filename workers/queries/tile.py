@@ -14,6 +14,7 @@ from .walk import GENEROUS, found_clusters, on_axis, walk_box
 NAN = float("nan")
 _FEWEST_ASKERS = 3
 _MOST_ATTEMPTS = 3
+CELLS_PER_ASKER = 27
 # A tile this small beats a walk per entity however little of it each one needs.
 _SMALL_TILE = 640
 
@@ -104,6 +105,12 @@ def volume(shape: Shape, sides: F32x4) -> float:
     return flat * sides[2] if len(shape.axes) == 3 else flat
 
 
+@inline
+def cells_in(shape: Shape, table: Table, sides: F32x4) -> float:
+    """About how many cells a walk over a box would visit."""
+    return min(volume(shape, sides * f32(table.geometry.per_edge) + 1), float(table.cell_pool.top))
+
+
 @kernel
 def _try_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, spare: f32) -> bool:
     """Make a tile for this question as any of the cluster might ask it, unless most of it would be wasted."""
@@ -113,20 +120,19 @@ def _try_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, h
         return False
     site.attempts += 1
     reach = ((hi - lo) * (0.5 * spare) + astray) * (1.0001 if site.attempts == 1 else 1.25) + f32(table.geometry.slack)
-    cells = volume(shape, (own + 2 * reach) * f32(table.geometry.per_edge) + 1)
-    if min(cells, table.cell_pool.top) <= 27 * asker.population:
+    if cells_in(shape, table, own + 2 * reach) <= CELLS_PER_ASKER * asker.population:
         clusters = walk_box(shape, table, site, asker.lo - reach, asker.hi + reach)
         waste = volume(shape, own + 2 * reach) > 4 * volume(shape, hi - lo)
         if not waste or population_of(table, site, clusters) <= _SMALL_TILE:
             fill_tile(shape, table, site, clusters, asker.lo - reach, asker.hi + reach)
             site.stamp = asker.stamp
-            return _holds(site.tile, lo, hi)
+            return holds(site.tile, lo, hi)
     site.attempts = _MOST_ATTEMPTS
     return False
 
 
 @inline
-def _holds(tile: Tile, lo: F32x4, hi: F32x4) -> bool:
+def holds(tile: Tile, lo: F32x4, hi: F32x4) -> bool:
     return every((lo >= tile.lo) & (hi <= tile.hi))
 
 
@@ -140,7 +146,7 @@ def has_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi
     """Whether the site's tile holds all that touches a box. With `spare`, make one that many times as wide."""
     if asker.population < _FEWEST_ASKERS:
         return False
-    if site.stamp == asker.stamp and _holds(site.tile, lo, hi):
+    if site.stamp == asker.stamp and holds(site.tile, lo, hi):
         return True
     if is_new_asker(site, asker):
         site.stamp, site.attempts = -asker.stamp, 0

@@ -1,0 +1,7 @@
+"""The lane compiler: run a system on a vector of entities at once.
+
+It widens the LLVM IR that the scalar form is compiled from, instruction by instruction, so both
+forms do the same arithmetic. Branches become masks, and a neighbour loop broadcasts each candidate
+to all lanes. Lanes have no side effects: an entity that reaches anything else, such as a fault or a
+spawn, *retires*, and the scalar form runs it from the start.
+"""

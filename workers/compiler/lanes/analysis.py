@@ -1,0 +1,173 @@
+"""Decide what can run in lanes, and which values are the same in all of them."""
+
+import re
+from dataclasses import dataclass
+
+from .. import accessors
+from ..accessors import Question
+from ..frontend.build import Marker
+from .flow import Flow, Region
+from .prepare import READ, WRITE, Prepared, is_count, retires
+from .syntax import Block, Instruction, Operand
+
+ELEMENTWISE = re.compile(
+    r"llvm\.(sqrt|fabs|floor|ceil|trunc|rint|nearbyint|round|roundeven|copysign|minimum|maximum|[su]min|[su]max|abs"
+    r"|ctpop|ctlz|cttz|fsh[lr]|bswap|[su](add|sub)\.sat|fpto[su]i\.sat)\."
+)
+IGNORED = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias")
+_LARGEST_STEP = 16
+
+
+@dataclass(eq=False)
+class Search:
+    """A radius query whose results lanes go through: in a loop, or only to take the first."""
+
+    question: Question
+    call: Instruction
+    loop: Region | None
+
+
+class Analysis:
+    def __init__(self, prepared: Prepared, flow: Flow) -> None:
+        self.prepared, self.flow = prepared, flow
+        self.instructions = [instruction for block in flow.order for instruction in block.instructions]
+        self.defined = {i.name: i for i in self.instructions if i.name}
+        self.block_of = {id(i): block for block in flow.order for i in block.instructions}
+        self.searches: dict[str, Search] = {}  # by the name of the call that asks, and of each `has_hit` and `hit_row`
+        self.obstacles: dict[Block, Instruction] = {}  # the blocks where lanes retire, and why
+        for instruction in self.instructions:
+            if self.kernel(instruction) is accessors.ask_within and not is_count(self.marker(instruction)):
+                self._find_search(instruction)
+        self._find_obstacles()
+        self.loops = {s.loop: s for s in self.searches.values() if s.loop}
+        self.varying = self._find_varying()
+        self.counters: dict[str, str] = {}  # the values kept as 32-bit differences, and the phi that each counts from
+        for loop in self.loops:
+            for phi in loop.header.phis:
+                self._find_counter(loop, phi)
+
+    def marker(self, instruction: Instruction) -> Marker:
+        return self.prepared.markers[instruction.detail]
+
+    def kernel(self, instruction: Instruction | None) -> object:
+        known = instruction and instruction.op == "call" and instruction.detail in self.prepared.markers
+        return self.marker(instruction).kernel if instruction and known else None
+
+    def source(self, operand: Operand) -> Instruction | None:
+        return self.defined.get(operand.value)
+
+    def _find_search(self, call: Instruction) -> None:
+        tests = [i for i in self.instructions if self.kernel(i) is accessors.has_hit and i.operands[2].value == call.name]
+        if len(tests) != 1:
+            return
+        test, block = tests[0], self.block_of[id(tests[0])]
+        region, asked_in = self.flow.region_of[block], self.flow.region_of[self.block_of[id(call)]]
+        if test.operands[1].value == "0" and region is asked_in:
+            loop = None
+        elif self.flow.is_header(block) and region.parent is asked_in and block.last.operands == [Operand("i1", test.name)]:
+            loop = region
+        else:
+            return
+        rows = [i for i in self.instructions if self.kernel(i) is accessors.hit_row and i.operands == test.operands[:2]]
+        search = Search(self.marker(call).constants[0], call, loop)
+        self.searches |= {instruction.name: search for instruction in (call, test, *rows)}
+
+    def _is_nested(self, search: Search) -> bool:
+        block = self.block_of[id(search.call)]
+        return any(other.loop and block in other.loop.blocks for other in self.searches.values())
+
+    def _is_supported(self, instruction: Instruction) -> bool:
+        if instruction.op != "call":
+            return instruction.op != "unknown" or instruction.detail.startswith(IGNORED)
+        if kernel := self.kernel(instruction):
+            if kernel in (accessors.ask_within, accessors.has_hit, accessors.hit_row) and not is_count(self.marker(instruction)):
+                return instruction.name in self.searches and not self._is_nested(self.searches[instruction.name])
+            return not retires(self.marker(instruction))
+        if instruction.detail.startswith((READ, WRITE, *IGNORED)):
+            return True
+        # A function of numbers, from LLVM or the C library.
+        return instruction.type not in ("void", "ptr") and all(operand.type != "ptr" for operand in instruction.operands)
+
+    def _find_obstacles(self) -> None:
+        """A block retires its lanes if it cannot be widened, or if all ways on from it do."""
+        for block in self.flow.order:
+            unsupported = [i for i in block.instructions if not self._is_supported(i)]
+            if unsupported:
+                self.obstacles[block] = next((i for i in unsupported if i.detail), unsupported[0])
+        known = -1
+        while known != len(self.obstacles):
+            known = len(self.obstacles)
+            for block in reversed(self.flow.order):
+                following = self.flow.successors(block)
+                if following and block not in self.obstacles and all(b in self.obstacles for b in following):
+                    self.obstacles[block] = self._main_obstacle(following)
+            for search in self.searches.values():
+                # Every entity with a neighbour would be run twice.
+                test = search.loop.header if search.loop else self._first_test(search)
+                if test and (body := self.flow.successors(test)[0]) in self.obstacles:
+                    self.obstacles.setdefault(self.block_of[id(search.call)], self.obstacles[body])
+        reached = {self.flow.order[0]} - self.obstacles.keys()
+        for block in self.flow.order:
+            if block in reached:
+                reached |= {b for b in self.flow.successors(block) if b not in self.obstacles}
+        self.reached = reached
+
+    def _first_test(self, search: Search) -> Block | None:
+        for block in self.flow.order:
+            if block.last.op == "br" and block.last.operands and self.searches.get(block.last.operands[0].value) is search:
+                return block
+        return None
+
+    def _main_obstacle(self, blocks: list[Block]) -> Instruction:
+        """A possible fault is rarely the reason that a user is looking for."""
+        return min((self.obstacles[block] for block in blocks), key=lambda i: self.kernel(i) is accessors.blame)
+
+    def _varies(self, instruction: Instruction, block: Block, varying: set[str]) -> bool:
+        if instruction.name in self.searches:
+            return self.kernel(instruction) is not accessors.hit_row or not self.searches[instruction.name].loop
+        if instruction.op == "phi":
+            # Lanes come to a join by different ways and times; only an ordinary loop keeps them in step.
+            in_step = self.flow.is_header(block) and self.flow.region_of[block] not in self.loops
+            if not (in_step and len(instruction.operands) == 2):
+                return True
+        return instruction.detail.startswith(READ) or any(operand.value in varying for operand in instruction.operands)
+
+    def _find_varying(self) -> set[str]:
+        varying: set[str] = set()
+        known = -1
+        while known != len(varying):
+            known = len(varying)
+            for instruction in self.instructions:
+                if instruction.name and self._varies(instruction, self.block_of[id(instruction)], varying):
+                    varying.add(instruction.name)
+        return varying
+
+    def step_of(self, operand: Operand) -> Operand | None:
+        """If an operand is a small constant or a widened flag, that constant or flag."""
+        source = self.source(operand)
+        if source and source.op in ("zext", "sext") and source.operands[0].type == "i1":
+            return source.operands[0]
+        return operand if re.fullmatch(r"-?\d+", operand.value) and abs(int(operand.value)) <= _LARGEST_STEP else None
+
+    def _find_counter(self, loop: Region, phi: Instruction) -> None:
+        """Python's integers are 64 bits and would take two vectors; a count of candidates needs 32."""
+        if phi.type != "i64":
+            return
+        web = {phi.name}
+        waiting = [o for o, label in zip(phi.operands, phi.labels, strict=True) if self.flow.by_label[label] in loop.blocks]
+        while waiting:
+            instruction = self.source(waiting.pop())
+            if instruction and instruction.name in web:
+                continue
+            block = self.block_of.get(id(instruction))
+            if not (instruction and block and self.flow.region_of[block] is loop) or instruction.name in self.counters:
+                return
+            if instruction.op == "add" and sum(bool(self.step_of(o)) for o in instruction.operands) == 1:
+                waiting += [operand for operand in instruction.operands if not self.step_of(operand)]
+            elif instruction.op == "select" or (instruction.op == "phi" and block is not loop.header):
+                waiting += instruction.operands[instruction.op == "select" :]
+            else:
+                return
+            web.add(instruction.name)
+        if len(web) <= 32:
+            self.counters |= dict.fromkeys(web, phi.name)

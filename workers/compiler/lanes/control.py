@@ -1,0 +1,244 @@
+"""Turn control flow into masks. Blocks run one after another, each for the lanes that came to it."""
+
+from contextlib import nullcontext
+
+from .. import accessors
+from . import kernels
+from .analysis import Search
+from .flow import Region
+from .syntax import Block, Instruction, Operand
+from .widen import Widener
+
+# A block with more instructions than this is worth a branch, to skip it when no lane is there.
+_WORTH_SKIPPING = 20
+
+
+class Linearizer:
+    def __init__(self, widener: Widener) -> None:
+        self.widener, self.a, self.w, self.flow = widener, widener.a, widener.w, widener.a.flow
+        self._none = Operand(self.w.mask_type, "zeroinitializer")
+        self._entered: set[Block] = set()
+        self._abandon = self.w.label()
+
+    def write(self, active: Operand) -> None:
+        """The whole function. It returns the bits of the lanes that finished."""
+        w, layout, build = self.w, self.widener.layout, self.widener.build
+        w.put("finished", self._none)
+        self._clear(self.flow.root)
+        w.put(self.flow.root.header, active)
+        self._items(self.flow.root.items)
+        finished = w.take("finished")
+        for output in self.widener.outputs:
+            key, kind = self.a.prepared.writes[output.detail]
+            value = w.take(output.detail)
+            if isinstance(key, int):
+                before = build.bind("before", build.access.bindings[key][1])
+                w.kernel(kernels.write_column, (layout, before, key, kind), "void", value, finished)
+            else:
+                w.kernel(kernels.write_amounts, (layout, key[1], kind), "void", value, finished)
+        w.lines += [f"  ret {w.bits(finished)}", f"{self._abandon}:", "  ret i64 0"]
+
+    def _clear(self, region: Region) -> None:
+        """Begin a turn of a region, with no lane at any of its blocks."""
+        for item in region.items:
+            block = item if isinstance(item, Block) else item.header
+            self.w.put(block, self._none)
+            if block is not region.header:
+                self._entered.discard(block)
+
+    def _items(self, items: list[Block | Region]) -> None:
+        for item in items:
+            if isinstance(item, Block) and item in self.a.reached:
+                self._block(item, self._mask_of(item))
+            elif isinstance(item, Region) and item.header in self.a.reached:
+                with self.w.when(self.w.any(self.w.take(item.header))):
+                    (self._search_loop if item in self.a.loops else self._loop)(item)
+
+    def _mask_of(self, block: Block) -> Operand:
+        """Where all ways join again, the mask is the one from before they parted."""
+        region = self.flow.region_of[block]
+        for earlier in self.flow.dominators[block][:-1]:
+            if self.flow.region_of[earlier] is region and not (earlier is region.header and region in self.a.loops):
+                if self.flow.always_reaches(earlier, block, {*self.a.obstacles}):
+                    return self.w.take(("mask", earlier))
+        return self.w.take(block)
+
+    # Blocks and edges
+
+    def _block(self, block: Block, mask: Operand) -> None:
+        w, widener = self.w, self.widener
+        w.put(("mask", block), mask)
+        body = [instruction for instruction in block.instructions[:-1] if instruction.op != "phi"]
+        cost = sum(instruction.name in self.a.varying for instruction in body)
+        certain = self.flow.region_of[block].header is block or self.flow.always_reaches(self.flow.root.header, block, set())
+        skipped = any(map(widener.needs_a_lane, body)) or (cost > _WORTH_SKIPPING and not certain)
+        self._take_phis(block)
+        for instruction in body if skipped else ():
+            if instruction.name and instruction.op != "unknown":
+                w.put(instruction.name, Operand(widener.slot_type(instruction), "undef"))
+        with w.when(w.any(mask)) if skipped else nullcontext():
+            for instruction in body:
+                self._instruction(instruction, mask)
+        self._leave(block, mask)
+
+    def _take_phis(self, block: Block) -> None:
+        for phi in block.phis:
+            self.w.put(phi.name, self.w.take(("incoming", phi.name), self.widener.slot_type(phi)))
+
+    def _leave(self, block: Block, mask: Operand) -> None:
+        w, last = self.w, block.last
+        if last.op == "ret":
+            w.put("finished", w.select(mask, w.binary("icmp eq", self.widener.wide(last.operands[0]), "zeroinitializer"), self._none))
+        elif not last.operands:
+            self._edge(block, self.flow.successors(block)[0], mask)
+        else:
+            yes, no = self.flow.successors(block)
+            condition = w.value(w.mask_type, f"freeze {self.widener.wide(last.operands[0])}")
+            self._edge(block, yes, w.binary("and", mask, condition))
+            self._edge(block, no, w.without(mask, condition))
+
+    def _edge(self, source: Block, target: Block, mask: Operand, once: bool = False) -> None:
+        """Lanes go from one block to another, and bring their values for its phis."""
+        w, region = self.w, self.flow.region_of[source]
+        for loop, search in self.a.loops.items():
+            if source in loop.blocks and (target not in loop.blocks or target in self.a.obstacles) and not once:
+                self._stop_looking(search, mask)
+        if target in self.a.obstacles:
+            return
+        w.put(target, w.binary("or", w.take(target, w.mask_type), mask))
+        is_first = target not in self._entered and (once or target in region.blocks) and target is not region.header
+        self._entered.add(target)
+        for phi in target.phis:
+            value, slot = self._incoming(phi, source), ("incoming", phi.name)
+            whole = is_first or phi.name not in self.a.varying
+            w.put(slot, value if whole else w.select(mask, value, w.take(slot, value.type)))
+
+    def _incoming(self, phi: Instruction, source: Block) -> Operand:
+        widener, operand = self.widener, phi.operands[phi.labels.index(source.label)]
+        if phi.name not in self.a.counters:
+            return widener.wide(operand) if phi.name in self.a.varying else widener.get(operand)
+        if self.a.counters.get(operand.value) == self.a.counters[phi.name]:
+            return widener.raw(operand)
+        self.w.put(("base", phi.name), widener.wide(operand))
+        return Operand(widener.slot_type(phi), "zeroinitializer")
+
+    def _loop(self, loop: Region) -> None:
+        w = self.w
+        with w.loop() as done:
+            mask = w.take(loop.header)
+            self._clear(loop)
+            self._block(loop.header, mask)
+            self._items(loop.items[1:])
+            w.leave_unless(w.any(w.take(loop.header)), done)
+
+    # Radius queries
+
+    def _instruction(self, instruction: Instruction, mask: Operand) -> None:
+        search, kernel = self.a.searches.get(instruction.name), self.a.kernel(instruction)
+        if search is None:
+            self.widener.emit(instruction, mask)
+        elif kernel is accessors.ask_within:
+            self._open(search, mask)
+        else:
+            self.w.put(instruction.name, self.w.take((search, "row" if kernel is accessors.hit_row else "hit")))
+
+    def _open(self, search: Search, mask: Operand) -> None:
+        """Gather the candidates of all lanes; or, if that would not pay, leave the group to the mask walk."""
+        w, (*centre, radius, _) = self.w, map(self.widener.wide, search.call.operands)
+        reach = w.kernel(kernels.squared_reach, (), radius.type, *centre, radius, mask)
+        count = w.kernel(kernels.open_search, (search.question,), "i64", *centre, radius, reach)
+        w.leave_unless(w.binary("icmp sge", count, "0"), self._abandon)
+        w.put((search, "reach"), reach)
+        w.put((search, "count"), count)
+        if search.loop is None:
+            self._find_first(search)
+
+    def _next_candidate(self, search: Search, seam: bool, done: str) -> Operand:
+        """Leave for `done`, or test the next candidate against every lane."""
+        w, build, shape = self.w, self.widener.build, search.question.shape
+        index = w.take((search, "index"))
+        w.leave_unless(w.binary("icmp slt", index, w.take((search, "count"))), done)
+        w.put((search, "index"), w.binary("add", index, "1"))
+        row = w.kernel(kernels.candidate, (search.question.site,), "i64", index)
+        schema = build.access.schemas[build.access.bindings[search.question.table][1]]
+        numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
+        columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
+        torus = tuple(tuple(build.bind("board", name, axis) for axis in shape.axes) for name in ("period", "per_period"))
+        *centre, _, skip = search.call.operands
+        arguments = (row, *map(self.widener.wide, centre), w.take((search, "reach")))
+        hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
+        if skip.value != "-1":
+            rows = (w.cast("trunc", side, w.wide("i32")) for side in (self.widener.wide(skip), w.splat(row)))
+            hit = w.binary("and", hit, w.binary("icmp ne", *rows))
+        w.put((search, "candidate"), row)
+        return hit
+
+    def _stop_looking(self, search: Search, mask: Operand) -> None:
+        """No distance is below zero, so a lane that has left the loop needs no mask."""
+        w = self.w
+        w.put((search, "reach"), w.select(mask, w.splat(Operand("float", "-1.0")), w.take((search, "reach"))))
+        w.put((search, "left"), w.binary("or", w.take((search, "left"), w.wide("i32")), w.cast("sext", mask, w.wide("i32"))))
+
+    def _leave_if_all_stopped(self, search: Search, done: str) -> None:
+        self.w.leave_unless(self.w.any(self.w.binary("fcmp oge", self.w.take((search, "reach")), "zeroinitializer")), done)
+
+    def _begin_search(self, search: Search) -> None:
+        self.w.put((search, "index"), Operand("i64", "0"))
+        self.w.put((search, "left"), Operand(self.w.wide("i32"), "zeroinitializer"))
+
+    def _find_first(self, search: Search) -> None:
+        w = self.w
+        self._begin_search(search)
+        w.put((search, "row"), Operand(w.wide("i64"), "zeroinitializer"))
+        with w.loop() as done:
+            hit = self._next_candidate(search, True, done)
+            w.put((search, "row"), w.select(hit, w.splat(w.take((search, "candidate"))), w.take((search, "row"))))
+            self._stop_looking(search, hit)
+            self._leave_if_all_stopped(search, done)
+        w.put((search, "hit"), w.binary("icmp slt", w.take((search, "left")), "zeroinitializer"))
+
+    def _search_loop(self, loop: Region) -> None:
+        """On a torus the loop is written twice, since most groups are nowhere near the seam."""
+        w, search = self.w, self.a.loops[loop]
+        entering, entered = w.take(loop.header), set(self._entered)
+        self._begin_search(search)
+        if search.question.shape.wraps and not search.question.shape.boxes:
+            at_seam = w.kernel(kernels.is_at_seam, (search.question.site,), "i1")
+            seam, joined = w.label(), w.label()
+            w.leave_unless(w.binary("xor", at_seam, "true"), seam)
+            self.widener.interior = search
+            self._search_turns(loop, search, False)
+            self.widener.interior, self._entered = None, entered
+            w.enter(seam, after=joined)
+            self._search_turns(loop, search, True)
+            w.enter(joined)
+        else:
+            self._search_turns(loop, search, True)
+        exhausted = w.without(entering, w.binary("icmp slt", w.take((search, "left")), "zeroinitializer"))
+        self._header(loop, search, self._none, Operand("i64", "0"), exhausted)
+        self._edge(loop.header, self.flow.successors(loop.header)[1], exhausted, once=True)
+
+    def _header(self, loop: Region, search: Search, hit: Operand, row: Operand, mask: Operand) -> None:
+        self.w.put((search, "hit"), hit)
+        self.w.put((search, "row"), row)
+        self._take_phis(loop.header)
+        body = [instruction for instruction in loop.header.instructions[:-1] if instruction.op != "phi"]
+        with self.w.when(self.w.any(mask)) if any(map(self.widener.needs_a_lane, body)) else nullcontext():
+            for instruction in body:
+                self._instruction(instruction, mask)
+
+    def _search_turns(self, loop: Region, search: Search, seam: bool) -> None:
+        w = self.w
+        breaks = any(
+            following not in loop.blocks and following not in self.a.obstacles
+            for block in loop.blocks - {loop.header}
+            for following in self.flow.successors(block)
+        )
+        with w.loop() as done:
+            hit = self._next_candidate(search, seam, done)
+            self._clear(loop)
+            self._header(loop, search, hit, w.take((search, "candidate")), hit)
+            self._edge(loop.header, self.flow.successors(loop.header)[0], hit)
+            self._items(loop.items[1:])
+            if breaks:
+                self._leave_if_all_stopped(search, done)

@@ -1,0 +1,175 @@
+"""The kernels that a widened system calls, and the loop that feeds it a cluster's entities."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ....shm_layout.basics import is_finite, low_bits, set_bits
+from ....shm_layout.native import Vec, f32, i32, inline, u8, u32
+from ....shm_layout.native.ops import (
+    bit_length,
+    bits,
+    call_c,
+    convert,
+    iota,
+    load,
+    pack,
+    popcount,
+    reinterpret,
+    select,
+    stack,
+    static,
+    store,
+    view,
+)
+from ....shm_layout.spatial.cells import Shape
+from ....shm_layout.structs import SLOTS, Table
+from ...draws import first_state
+from ...queries.groups import gather_for_group, order_for_lanes
+from ...queries.sphere import distance_squared
+from ..accessors import Question, asker, bound, get_other, get_word, local, site_at, word
+from ..entry import amounts_of
+
+GROUP = "tf.group"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How entities are dealt to lanes: slot after slot, or, for a system with a search, in spatial order."""
+
+    width: int
+    sorted_dims: int
+
+    @property
+    def lanes(self) -> tuple[int, ...]:
+        return tuple(range(self.width))
+
+
+@inline
+def _order() -> Any:
+    return static("order", u8, 2 * SLOTS)
+
+
+@inline
+def _slot(lane: int) -> int:
+    return _order()[local("group")[0] + lane]
+
+
+@inline
+def _load(layout: Layout, values: Any, kind: Any) -> Vec:
+    """`values` are the current cluster's."""
+    if layout.sorted_dims:
+        return pack([values[_slot(lane)] for lane in layout.lanes], kind, layout.width)
+    return load(values + local("group")[0], layout.width)
+
+
+@inline
+def _store(layout: Layout, values: Any, lanes: Vec, finished: Vec, otherwise: Any, kind: Any) -> None:
+    if layout.sorted_dims:
+        held = stack(kind, layout.width)
+        store(held, convert(lanes, kind) if kind is not bool else select(lanes, 1, 0))
+        for lane in set_bits(bits(finished)):
+            values[_slot(lane)] = held[lane]
+    else:
+        stored = convert(lanes, kind) if kind is not bool else convert(select(lanes, 1, 0), u8)
+        store(values + local("group")[0], select(finished, stored, load(otherwise + local("group")[0], layout.width)))
+
+
+@inline
+def _column(binding: int, kind: Any) -> Any:
+    return view(word(binding), kind) + local("first_row")[0]
+
+
+@inline
+def read_column(layout: Layout, binding: int, kind: Any) -> Vec:
+    lanes = _load(layout, _column(binding, kind), kind)
+    return lanes != 0 if kind is bool else int(lanes) & 255 if kind is u8 else lanes
+
+
+@inline
+def write_column(layout: Layout, before: int, own: int, kind: Any, lanes: Vec, finished: Vec) -> None:
+    _store(layout, _column(own, kind), lanes, finished, _column(before, kind), kind)
+
+
+@inline
+def write_amounts(layout: Layout, partials: int, kind: Any, lanes: Vec, finished: Vec) -> None:
+    _store(layout, amounts_of(partials, kind), lanes, finished, amounts_of(partials, kind), kind)
+
+
+@inline
+def lane_numbers(layout: Layout) -> Vec:
+    return int(iota(layout.width))
+
+
+@inline
+def own_rows(layout: Layout) -> Vec:
+    group = local("group")[0]
+    slots = convert(load(_order() + group, layout.width), i32) if layout.sorted_dims else iota(layout.width) + group
+    return int(slots + local("first_row")[0])
+
+
+@inline
+def first_states(layout: Layout, ids: int) -> Vec:
+    return first_state(local("stream")[0], read_column(layout, ids, int))
+
+
+@inline
+def as_single(upwards: bool, exact: float) -> f32:
+    """The nearest float32 on one side of a float64."""
+    nearest = f32(exact)
+    pattern = int(reinterpret(nearest, i32))
+    beyond = reinterpret(convert(pattern + select((pattern >= 0) == upwards, 1, -1), i32), f32)
+    return select(float(nearest) < exact if upwards else float(nearest) > exact, beyond, nearest)
+
+
+# Searches
+
+
+@inline
+def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
+    """-1 for a lane that finds nothing."""
+    return select(active, select((radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z), radius * radius, -1.0), -1.0)
+
+
+@inline
+def open_search(question: Question, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec) -> int:
+    subject = bound(question.table, Table), site_at(question.site), asker()
+    return gather_for_group(question.shape, *subject, (x, y, z), radius, reach >= 0)
+
+
+@inline
+def is_at_seam(site: int) -> bool:
+    return site_at(site).group_seam != 0
+
+
+@inline
+def candidate(site: int, index: int) -> int:
+    return view(site_at(site).hits.data, u32)[index]
+
+
+@inline
+def is_hit(shape: Shape, columns: Any, torus: Any, seam: bool, row: int, x: Vec, y: Vec, z: Vec, reach: Vec) -> Vec:
+    periods = [[f32(get_word(binding, float)) for binding in part] for part in torus]
+    return distance_squared(shape, periods, (x, y, z), [get_other(at, f32, row) for at in columns], seam) <= reach
+
+
+# A cluster
+
+
+@inline
+def run_groups(layout: Layout, address: int, cluster: int) -> int:
+    """Run a cluster's entities in lanes, and return the slots of those who retired."""
+    table = view(address, Table)[0]
+    live, retired = table.clusters[cluster].live, 0
+    local("first_row")[0] = SLOTS * cluster
+    if layout.sorted_dims:
+        order_for_lanes(layout.sorted_dims, layout.width, table, cluster, _order())
+    for group in range(0, popcount(live) if layout.sorted_dims else bit_length(live), layout.width):
+        active = (low_bits(popcount(live) - group) if layout.sorted_dims else live >> group) & low_bits(layout.width)
+        local("group")[0] = group
+        left = active & ~call_c(GROUP, int, active)
+        if layout.sorted_dims:
+            for lane in set_bits(left):
+                retired |= 1 << _slot(lane)
+        else:
+            retired |= left << group
+    return retired
