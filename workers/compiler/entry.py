@@ -10,7 +10,19 @@ from typing import Any
 from ...shm_layout.basics import free_buffer, set_bits
 from ...shm_layout.clusters import id_at
 from ...shm_layout.native import Ptr, i32, inline, kernel, u8
-from ...shm_layout.native.ops import atomic_add, call_c, copy_bytes, field, load, popcount, splat, static, store, total, view
+from ...shm_layout.native.ops import (
+    atomic_add,
+    call_c,
+    copy_bytes,
+    field,
+    load,
+    popcount,
+    splat,
+    static,
+    store,
+    total,
+    view,
+)
 from ...shm_layout.structs import SLOTS, Cluster, Log, Record, Table
 from ..board import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, Board, Seat, Task
 from ..commands import post

@@ -31,7 +31,7 @@ from .frontend.shared import ParamsType, TotalsType
 from .lanes.prepare import ARITHMETIC
 from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
 
-_FLOAT_TO_INT = re.compile(r'fptosi (float|double) (\S+) to i64')
+_FLOAT_TO_INT = re.compile(r"fptosi (float|double) (\S+) to i64")
 _MATHS = re.compile(r'@"?(?:llvm\.(sin|cos|exp|log)\.f(32|64)|(sin|cos|exp|log)(f?))"?\(')
 
 
@@ -48,7 +48,9 @@ def _with_our_maths(text: str, used: set[tuple[str, bool]]) -> str:
         return f'@"tf.{name}.{single}"('
 
     # LLVM leaves the integer for NaN or a huge float undefined, and the two forms could differ.
-    text = _FLOAT_TO_INT.sub(lambda m: f"call i64 @llvm.fptosi.sat.i64.f{32 if m[1] == 'float' else 64}({m[1]} {m[2]})", text)
+    text = _FLOAT_TO_INT.sub(
+        lambda m: f"call i64 @llvm.fptosi.sat.i64.f{32 if m[1] == 'float' else 64}({m[1]} {m[2]})", text
+    )
     return _MATHS.sub(replace, text)
 
 
@@ -120,7 +122,9 @@ def linked(system: System, archetype: type[Archetype], target: Target) -> tuple[
     finally:
         current.reset(token)
     _with_arithmetic(module, state, used)
-    state.access.loops = [Loop(at, asked, MASK_COUNT if asked.endswith(".count()") else MASK_WALK) for at, asked in state.sites]
+    state.access.loops = [
+        Loop(at, asked, MASK_COUNT if asked.endswith(".count()") else MASK_WALK) for at, asked in state.sites
+    ]
     lanes = vectorise(module.clone(), state, unit) if target.lanes else None
     for marker, name in state.markers.items():
         if marker.kernel not in ARITHMETIC:

@@ -74,7 +74,9 @@ def _cover(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: 
     if site.stamp == asker.stamp and holds(site.tile, lo, hi):
         return True
     wide_lo, wide_hi = min(asker.lo - reach, lo), max(asker.hi + reach, hi)
-    whole = is_new_asker(site, asker) and cells_in(shape, table, wide_hi - wide_lo) <= CELLS_PER_ASKER * asker.population
+    whole = (
+        is_new_asker(site, asker) and cells_in(shape, table, wide_hi - wide_lo) <= CELLS_PER_ASKER * asker.population
+    )
     if not (whole or cells_in(shape, table, hi - lo) <= CELLS_PER_ASKER * 8):
         return False
     start, end = select(whole, wide_lo, lo), select(whole, wide_hi, hi)
@@ -86,7 +88,11 @@ def _cover(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: 
 @inline
 def _gap(shape: Shape, table: Table, axis: int, values: Any, middle: F32x4, half: F32x4, seam: bool) -> Vec:
     geometry, straight = table.geometry, values[axis] - middle[axis]
-    offset = wrap_offset(straight, geometry.period[axis], geometry.per_period[axis]) if seam and shape.wrap[axis] else straight
+    offset = (
+        wrap_offset(straight, geometry.period[axis], geometry.per_period[axis])
+        if seam and shape.wrap[axis]
+        else straight
+    )
     gap = abs(offset) - half[axis]
     return max(0.0, gap - values[len(shape.axes) + axis] * GENEROUS if shape.boxes else gap)
 
@@ -101,7 +107,9 @@ def _gather(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi:
     if not _cover(shape, table, site, asker, lo - reach, hi + reach, reach):
         return NONE
     tile, count = site.tile, 0
-    site.group_seam = shape.boxes or not every((lo - reach - slack >= geometry.least) & (hi + reach + slack <= geometry.most))
+    site.group_seam = shape.boxes or not every(
+        (lo - reach - slack >= geometry.least) & (hi + reach + slack <= geometry.most)
+    )
     middle = lo * 0.5 + hi * 0.5
     half = max(hi - middle, middle - lo) * GENEROUS + slack
     columns, rows, hits = tile_columns(shape, tile), tile_rows(tile), room_for_hits(site, tile.count)
@@ -109,7 +117,9 @@ def _gather(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi:
         for at in range(0, tile.count, 8):
             values = [load(source + at, 8) for source in columns]
             gaps = [_gap(shape, table, axis, values, middle, half, seam) for axis in shape.axes]
-            count += append_chosen(hits + count, load(rows + at, 8), bits(sum([g * g for g in gaps]) <= radius * radius))
+            count += append_chosen(
+                hits + count, load(rows + at, 8), bits(sum([g * g for g in gaps]) <= radius * radius)
+            )
     if count > _WALK_COST * lanes:
         seen = volume(shape, 1.7 * reach) / volume(shape, hi - lo + 2 * reach)
         if count > _MOST_CANDIDATES or not count <= lanes * (_WALK_COST + tile.count / 16 + _HIT_COST * seen * count):
@@ -118,7 +128,9 @@ def _gather(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi:
 
 
 @inline
-def gather_for_group(shape: Shape, table: Table, site: Site, asker: Asker, centres: Any, radii: Vec, active: Vec) -> int:
+def gather_for_group(
+    shape: Shape, table: Table, site: Site, asker: Asker, centres: Any, radii: Vec, active: Vec
+) -> int:
     """The number of candidates, or NONE if the mask walk would serve these lanes better."""
     if not bits(active):
         return 0

@@ -57,14 +57,20 @@ class Analysis:
         return self.defined.get(operand.value)
 
     def _find_search(self, call: Instruction) -> None:
-        tests = [i for i in self.instructions if self.kernel(i) is accessors.has_hit and i.operands[2].value == call.name]
+        tests = [
+            i for i in self.instructions if self.kernel(i) is accessors.has_hit and i.operands[2].value == call.name
+        ]
         if len(tests) != 1:
             return
         test, block = tests[0], self.block_of[id(tests[0])]
         region, asked_in = self.flow.region_of[block], self.flow.region_of[self.block_of[id(call)]]
         if test.operands[1].value == "0" and region is asked_in:
             loop = None
-        elif self.flow.is_header(block) and region.parent is asked_in and block.last.operands == [Operand("i1", test.name)]:
+        elif (
+            self.flow.is_header(block)
+            and region.parent is asked_in
+            and block.last.operands == [Operand("i1", test.name)]
+        ):
             loop = region
         else:
             return
@@ -80,13 +86,17 @@ class Analysis:
         if instruction.op != "call":
             return instruction.op != "unknown" or instruction.detail.startswith(IGNORED)
         if kernel := self.kernel(instruction):
-            if kernel in (accessors.ask_within, accessors.has_hit, accessors.hit_row) and not is_count(self.marker(instruction)):
+            if kernel in (accessors.ask_within, accessors.has_hit, accessors.hit_row) and not is_count(
+                self.marker(instruction)
+            ):
                 return instruction.name in self.searches and not self._is_nested(self.searches[instruction.name])
             return not retires(self.marker(instruction))
         if instruction.detail.startswith((READ, WRITE, *IGNORED)):
             return True
         # A function of numbers, from LLVM or the C library.
-        return instruction.type not in ("void", "ptr") and all(operand.type != "ptr" for operand in instruction.operands)
+        return instruction.type not in ("void", "ptr") and all(
+            operand.type != "ptr" for operand in instruction.operands
+        )
 
     def _find_obstacles(self) -> None:
         """A block retires its lanes if it cannot be widened, or if all ways on from it do."""
@@ -114,7 +124,11 @@ class Analysis:
 
     def _first_test(self, search: Search) -> Block | None:
         for block in self.flow.order:
-            if block.last.op == "br" and block.last.operands and self.searches.get(block.last.operands[0].value) is search:
+            if (
+                block.last.op == "br"
+                and block.last.operands
+                and self.searches.get(block.last.operands[0].value) is search
+            ):
                 return block
         return None
 
@@ -154,7 +168,9 @@ class Analysis:
         if phi.type != "i64":
             return
         web = {phi.name}
-        waiting = [o for o, label in zip(phi.operands, phi.labels, strict=True) if self.flow.by_label[label] in loop.blocks]
+        waiting = [
+            o for o, label in zip(phi.operands, phi.labels, strict=True) if self.flow.by_label[label] in loop.blocks
+        ]
         while waiting:
             instruction = self.source(waiting.pop())
             if instruction and instruction.name in web:

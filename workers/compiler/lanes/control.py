@@ -10,7 +10,8 @@ from .syntax import Block, Instruction, Operand
 from .widen import Widener
 
 # A block with more instructions than this is worth a branch, to skip it when no lane is there.
-_WORTH_SKIPPING = 20
+# In a search that branch is unpredictable, and costs more.
+_WORTH_SKIPPING, _WORTH_SKIPPING_IN_SEARCH = 20, 60
 
 
 class Linearizer:
@@ -70,8 +71,11 @@ class Linearizer:
         w.put(("mask", block), mask)
         body = [instruction for instruction in block.instructions[:-1] if instruction.op != "phi"]
         cost = sum(instruction.name in self.a.varying for instruction in body)
-        certain = self.flow.region_of[block].header is block or self.flow.always_reaches(self.flow.root.header, block, set())
-        skipped = any(map(widener.needs_a_lane, body)) or (cost > _WORTH_SKIPPING and not certain)
+        certain = self.flow.region_of[block].header is block or self.flow.always_reaches(
+            self.flow.root.header, block, set()
+        )
+        worth = _WORTH_SKIPPING_IN_SEARCH if self.flow.region_of[block] in self.a.loops else _WORTH_SKIPPING
+        skipped = any(map(widener.needs_a_lane, body)) or (cost > worth and not certain)
         self._take_phis(block)
         for instruction in body if skipped else ():
             if instruction.name and instruction.op != "unknown":
@@ -88,7 +92,10 @@ class Linearizer:
     def _leave(self, block: Block, mask: Operand) -> None:
         w, last = self.w, block.last
         if last.op == "ret":
-            w.put("finished", w.select(mask, w.binary("icmp eq", self.widener.wide(last.operands[0]), "zeroinitializer"), self._none))
+            w.put(
+                "finished",
+                w.select(mask, w.binary("icmp eq", self.widener.wide(last.operands[0]), "zeroinitializer"), self._none),
+            )
         elif not last.operands:
             self._edge(block, self.flow.successors(block)[0], mask)
         else:
@@ -163,7 +170,9 @@ class Linearizer:
         schema = build.access.schemas[build.access.bindings[search.question.table][1]]
         numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
         columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
-        torus = tuple(tuple(build.bind("board", name, axis) for axis in shape.axes) for name in ("period", "per_period"))
+        torus = tuple(
+            tuple(build.bind("board", name, axis) for axis in shape.axes) for name in ("period", "per_period")
+        )
         *centre, _, skip = search.call.operands
         arguments = (row, *map(self.widener.wide, centre), w.take((search, "reach")))
         hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
@@ -177,10 +186,15 @@ class Linearizer:
         """No distance is below zero, so a lane that has left the loop needs no mask."""
         w = self.w
         w.put((search, "reach"), w.select(mask, w.splat(Operand("float", "-1.0")), w.take((search, "reach"))))
-        w.put((search, "left"), w.binary("or", w.take((search, "left"), w.wide("i32")), w.cast("sext", mask, w.wide("i32"))))
+        w.put(
+            (search, "left"),
+            w.binary("or", w.take((search, "left"), w.wide("i32")), w.cast("sext", mask, w.wide("i32"))),
+        )
 
     def _leave_if_all_stopped(self, search: Search, done: str) -> None:
-        self.w.leave_unless(self.w.any(self.w.binary("fcmp oge", self.w.take((search, "reach")), "zeroinitializer")), done)
+        self.w.leave_unless(
+            self.w.any(self.w.binary("fcmp oge", self.w.take((search, "reach")), "zeroinitializer")), done
+        )
 
     def _begin_search(self, search: Search) -> None:
         self.w.put((search, "index"), Operand("i64", "0"))

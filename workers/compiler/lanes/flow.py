@@ -33,7 +33,10 @@ class Flow:
         for latch, header in backward:
             self._gather(loops.setdefault(header, {header}), latch)
         for block in self.order:
-            around = next((self.region_of[h] for h in reversed(self.dominators[block][:-1]) if block in loops.get(h, ())), self.root)
+            around = next(
+                (self.region_of[h] for h in reversed(self.dominators[block][:-1]) if block in loops.get(h, ())),
+                self.root,
+            )
             self.region_of[block] = around
             if block in loops:
                 self.region_of[block] = Region(block, loops[block], around)

@@ -127,7 +127,9 @@ def as_single(upwards: bool, exact: float) -> f32:
 @inline
 def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
     """-1 for a lane that finds nothing."""
-    return select(active, select((radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z), radius * radius, -1.0), -1.0)
+    return select(
+        active, select((radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z), radius * radius, -1.0), -1.0
+    )
 
 
 @inline

@@ -80,7 +80,10 @@ class Prepared:
         text, body = str(module), str(module.get_function(BODY))
         body = body[body.index("define ") :].strip()
         text = text.replace(body, self._with_stack_variables(body, build))
-        declarations = [f"declare {register_type(k)} @{name}() memory(none) nounwind willreturn" for name, (_, k) in self.reads.items()]
+        declarations = [
+            f"declare {register_type(k)} @{name}() memory(none) nounwind willreturn"
+            for name, (_, k) in self.reads.items()
+        ]
         declarations += [f"declare void @{name}({register_type(kind)})" for name, (_, kind) in self.writes.items()]
         text = re.sub(rf"(?m)^(declare .*@({NAME})\(.*\)).*$", self._with_attributes, text)
         self.module = machine.parse("\n".join([text, *declarations]))

@@ -71,7 +71,9 @@ def _instruction(text: str) -> Instruction:
         return Instruction(op, "", operands[-1].type, operands)
     elif op == "phi" and (found := re.fullmatch(rf"({_TYPE})((?: \[ {_VALUE}, %{NAME} \],?)+)", rest)):
         pairs = re.findall(rf"\[ ({_VALUE}), %({NAME}) \]", found[2])
-        return Instruction(op, "", found[1], [Operand(found[1], value) for value, _ in pairs], "", [b for _, b in pairs])
+        return Instruction(
+            op, "", found[1], [Operand(found[1], value) for value, _ in pairs], "", [b for _, b in pairs]
+        )
     elif op == "br":
         condition = re.match(rf"i1 ({_VALUE}),", rest)
         operands = [Operand("i1", condition[1])] if condition else []

@@ -36,11 +36,15 @@ class LaneForm:
 def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
     kernel = analysis.kernel(obstacle)
     constants = analysis.marker(obstacle).constants if kernel else ()
-    place: Place | None = getattr(build, 'calls', {}).get(obstacle.detail)
+    place: Place | None = getattr(build, "calls", {}).get(obstacle.detail)
     if constants and isinstance(constants[0], accessors.Question):
         place, question = build.sites[constants[0].site]
         nested = obstacle.name in analysis.searches
-        cause = f"{question} is inside another query's loop" if nested else f"only radius queries run in lanes, not {question}"
+        cause = (
+            f"{question} is inside another query's loop"
+            if nested
+            else f"only radius queries run in lanes, not {question}"
+        )
     elif kernel is accessors.blame:
         place, cause = build.access.lines[constants[0] - 1][0], "it raises"
     elif kernel in _COMMANDS:
@@ -69,7 +73,9 @@ def _describe(analysis: Analysis, build: Build) -> None:
         ways = analysis.flow.dominators[asking[site]] if site in asking else analysis.flow.order
         blocked = [analysis.obstacles[block] for block in ways if block in analysis.obstacles]
         first = min(blocked, key=lambda obstacle: analysis.kernel(obstacle) is accessors.blame, default=None)
-        access.loops[site] = Loop(loop.place, loop.question, MASK_WALK, _reason(analysis, build, first) if first else "")
+        access.loops[site] = Loop(
+            loop.place, loop.question, MASK_WALK, _reason(analysis, build, first) if first else ""
+        )
 
 
 def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
@@ -86,7 +92,9 @@ def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
     searching = any(analysis.block_of[id(search.call)] in analysis.reached for search in analysis.searches.values())
     layout = Layout(build.target.lanes, build.me.dims if searching else 0)
     writer = Writer(layout.width, unit)
-    active = writer.cast("bitcast", writer.cast("trunc", Operand("i64", "%active"), f"i{layout.width}"), writer.mask_type)
+    active = writer.cast(
+        "bitcast", writer.cast("trunc", Operand("i64", "%active"), f"i{layout.width}"), writer.mask_type
+    )
     Linearizer(Widener(analysis, build, writer, layout)).write(active)
     unit.define(LANES_BODY, ir.FunctionType(I64, [I64, I64]), run_groups, (layout,))
     text = str(prepared.module)

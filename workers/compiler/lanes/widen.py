@@ -30,7 +30,9 @@ class Widener:
         return self.w.wide(instruction.type) if instruction.name in self.a.varying else instruction.type
 
     def raw(self, operand: Operand) -> Operand:
-        return self.w.take(operand.value, self.slot_type(self.a.defined[operand.value])) if operand.is_local else operand
+        return (
+            self.w.take(operand.value, self.slot_type(self.a.defined[operand.value])) if operand.is_local else operand
+        )
 
     def get(self, operand: Operand) -> Operand:
         value = self.raw(operand)
@@ -68,7 +70,9 @@ class Widener:
         elif instruction.name in self.a.varying:
             self.w.put(instruction.name, self._varying(instruction, mask))
         else:
-            self.w.put(instruction.name, self._plain(instruction, instruction.type, [*map(self.get, instruction.operands)]))
+            self.w.put(
+                instruction.name, self._plain(instruction, instruction.type, [*map(self.get, instruction.operands)])
+            )
 
     def _plain(self, instruction: Instruction, result: str, operands: list[Operand]) -> Operand:
         op, listed = instruction.op, ", ".join(map(str, operands))
@@ -86,7 +90,11 @@ class Widener:
             return w.select(self.wide(operands[0]), self.raw(operands[1]), self.raw(operands[2]))
         counter, added = sorted(operands, key=lambda operand: bool(self.a.step_of(operand)))
         source = self.a.source(added)
-        step = w.cast(source.op, self.wide(source.operands[0]), w.wide("i32")) if source else w.splat(Operand("i32", added.value))
+        step = (
+            w.cast(source.op, self.wide(source.operands[0]), w.wide("i32"))
+            if source
+            else w.splat(Operand("i32", added.value))
+        )
         return w.binary("add", self.raw(counter), step)
 
     def _varying(self, instruction: Instruction, mask: Operand) -> Operand:
@@ -134,8 +142,14 @@ class Widener:
         if isinstance(key, int):
             return self.w.kernel(kernels.read_column, (self.layout, key, kind), result)
         if key == "draws":
-            return self.w.kernel(kernels.first_states, (self.layout, self.build.bind("fence", self.build.me.name, 0)), result)
-        return self.w.kernel(kernels.own_rows, (self.layout,), result) if key == "row" else Operand(result, "zeroinitializer")
+            return self.w.kernel(
+                kernels.first_states, (self.layout, self.build.bind("fence", self.build.me.name, 0)), result
+            )
+        return (
+            self.w.kernel(kernels.own_rows, (self.layout,), result)
+            if key == "row"
+            else Operand(result, "zeroinitializer")
+        )
 
     def _is_offset_to_candidate(self, wrap: Instruction) -> bool:
         """Away from the seam, a hit is less than half a period from the query's centre: wrapping changes no bit."""
