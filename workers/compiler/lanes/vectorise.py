@@ -36,7 +36,7 @@ class LaneForm:
 def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
     kernel = analysis.kernel(obstacle)
     constants = analysis.marker(obstacle).constants if kernel else ()
-    place: Place | None = getattr(build, "calls", {}).get(obstacle.detail)
+    place: Place | None = build.calls.get(obstacle.detail)
     if constants and isinstance(constants[0], accessors.Question):
         place, question = build.sites[constants[0].site]
         nested = obstacle.name in analysis.searches
