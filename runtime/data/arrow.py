@@ -1,0 +1,16 @@
+"""pyarrow is optional, so the rest of this package takes it from here, where its absence gets a sentence."""
+
+from ...shm_layout.errors import ConfigError
+
+try:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv as pa_csv
+    import pyarrow.parquet as pq
+except ImportError as error:
+    raise ConfigError(
+        f"Tables and files of entities need pyarrow, which does not import ({error}). "
+        "Install it with `pip install pyarrow`, or install Tickfence with its extra `data`."
+    ) from None
+
+__all__ = ["pa", "pa_csv", "pc", "pq"]

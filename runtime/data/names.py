@@ -1,0 +1,67 @@
+"""What an archetype's scalars are called in a table, and which of them a heading means."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...shm_layout.errors import ConfigError
+from ...shm_layout.schema import AXES, Field, Schema
+
+TICK = "tick"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A field, or one axis of a vector."""
+
+    field: Field
+    axis: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self.field.name if self.axis is None else f"{self.field.name}_{AXES[self.axis]}"
+
+    @property
+    def scalars(self) -> list["Target"]:
+        whole_vector = self.axis is None and self.field.type.dims
+        return [Target(self.field, axis) for axis in range(self.field.type.dims)] if whole_vector else [self]
+
+
+def scalars_of(schema: Schema) -> dict[str, Target]:
+    """By column name, in the order declared, after `id`."""
+    found: dict[str, Target] = {}
+    for target in (scalar for field in schema.by_name.values() for scalar in Target(field).scalars):
+        if (first := found.setdefault(target.name, target)) != target:
+            raise ConfigError(
+                f"The fields '{first.field.name}' and '{target.field.name}' of {schema.name} would both be the "
+                f"column '{target.name}'. Rename one."
+            )
+    return found
+
+
+def plain(heading: str) -> str:
+    """A heading without the differences that people do not mean: ` Pos X` is `pos_x`."""
+    words = re.split(r"[\s.\-]+", unicodedata.normalize("NFKC", heading).strip(" \t\r\n\"'#\ufeff\u200b"))
+    return "_".join(words).casefold()
+
+
+class Headings:
+    """Knows every heading that means one of an archetype's fields."""
+
+    def __init__(self, schema: Schema) -> None:
+        scalars = scalars_of(schema)
+        self._exact = {axis: scalars[f"pos_{axis}"] for axis in AXES[: schema.dims]}
+        self._exact |= {f"{schema.name}.{name}": target for name, target in scalars.items()}
+        self._exact |= {field.name: Target(field) for field in schema.fields} | scalars
+        self._loose: dict[str, Target | None] = {}
+        for name, target in self._exact.items():
+            self._loose[plain(name)] = target if self._loose.get(plain(name), target) == target else None
+
+    def meaning(self, heading: str) -> Target | None:
+        return self._exact.get(heading.strip()) or self._loose.get(plain(heading))
+
+    def wanted(self, headings: Sequence[str]) -> dict[int, Target]:
+        """By position, the columns that fill a field. Ids are the world's to give."""
+        meanings = enumerate(map(self.meaning, headings))
+        return {index: target for index, target in meanings if target and target.name != "id"}

@@ -1,0 +1,78 @@
+"""The files of a recorded data set. Each holds whole ticks, and appears only once it is complete."""
+
+import itertools
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .arrow import pa, pc, pq
+from .names import TICK
+
+# In a file's metadata, as a tick at which no entity lived has no row to show it.
+_LAST_TICK = b"tickfence.last_tick"
+_NAME = re.compile(r"ticks-(\d{12,})-(\d{12,})\.parquet")
+_UNFINISHED = ".unfinished"  # readers of data sets pass over hidden files
+
+
+@dataclass(frozen=True, order=True)
+class Part:
+    first: int
+    last: int
+    path: Path
+
+
+def parts_in(folder: Path) -> list[Part]:
+    """Oldest first."""
+    named = [(_NAME.fullmatch(path.name), path) for path in folder.iterdir()]
+    return sorted(Part(int(found[1]), int(found[2]), path) for found, path in named if found)
+
+
+def last_tick(file: Any) -> int | None:
+    """None for a Parquet file that no recording wrote."""
+    value = (file.metadata.metadata or {}).get(_LAST_TICK)
+    return None if value is None else int(value)
+
+
+def _write(folder: Path, table: Any, first: int, last: int) -> None:
+    """Floats hardly compress, and trying would take longer than the ticks between two recorded ones."""
+    folder.mkdir(parents=True, exist_ok=True)
+    unfinished = folder / _UNFINISHED
+    rising = {name: "DELTA_BINARY_PACKED" for name in (TICK, "id") if name in table.column_names}
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": [TICK], "column_encoding": rising}
+    try:
+        with pq.ParquetWriter(unfinished, table.schema, **options) as writer:
+            writer.write_table(table)
+            writer.add_key_value_metadata({_LAST_TICK: str(last)})
+        os.replace(unfinished, folder / f"ticks-{first:012}-{last:012}.parquet")
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def write_ticks(folder: Path, frames: dict[int, dict[str, Any]]) -> None:
+    """Each tick's columns. A field that is itself named `tick` becomes `Archetype.tick`."""
+
+    def layout(tick: int) -> list[tuple[str, Any]]:
+        return [(name, column.dtype) for name, column in frames[tick].items()]
+
+    for names, group in itertools.groupby(frames, layout):  # a module submitted later brings totals of its own
+        ticks = list(group)
+        columns = {TICK: np.repeat(ticks, [len(frames[tick].get("id", [0])) for tick in ticks])}
+        for name, _ in names:
+            pieces = [frames[tick][name] for tick in ticks]
+            joined = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+            columns[f"{folder.name}.{name}" if name == TICK else name] = joined
+        _write(folder, pa.table(columns), ticks[0], ticks[-1])
+
+
+def cut_after(part: Part, tick: int) -> None:
+    """Keep what a part holds up to a tick."""
+    if part.first <= tick:
+        with pq.ParquetFile(part.path) as file:
+            table = file.read().replace_schema_metadata()
+        kept = table.filter(pc.less_equal(table[TICK], tick))
+        _write(part.path.parent, kept, part.first, pc.max(kept[TICK]).as_py() or part.first)
+    part.path.unlink()

@@ -1,0 +1,122 @@
+"""Stream a run to Parquet: a data set for each archetype, and one of totals.
+
+Ticks gather in memory until they are many or old, and a thread then writes them while the run goes
+on. The next batch waits for that thread, so memory holds two batches at most.
+"""
+
+import logging
+import os
+import tempfile
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...shm_layout.errors import ConfigError
+from ..inputs import whole_number
+from ..signals import uninterrupted
+from .names import scalars_of
+
+if TYPE_CHECKING:
+    from ..engine import Engine
+
+TOTALS = "totals"
+BATCH_BYTES, BATCH_TICKS, BATCH_SECONDS = 2 << 20, 1_000, 1.0
+
+Columns = dict[str, NDArray[Any]]
+Batch = dict[str, dict[int, Columns]]  # by data set, then by tick
+
+_log = logging.getLogger("tickfence")
+
+
+class Recorder:
+    """Records each tick whose number, as `world.tick` gives it after the fence, is a multiple of `every`."""
+
+    def __init__(self, engine: "Engine", directory: str | os.PathLike[str], every: int = 1) -> None:
+        from . import parts, tables  # only now, as they need pyarrow
+
+        self._parts, self._tables = parts, tables
+        self._engine, self._folder, self._every = engine, Path(directory), whole_number(every, "every", 1)
+        self._began = self._seen = engine.board.tick
+        self._batch: Batch = {}
+        self._bytes = self._ticks = 0
+        self._sent_at = -BATCH_SECONDS
+        self._thread = ThreadPoolExecutor(1, "tickfence-recorder")
+        self._writing: Future[None] | None = None
+        for population in engine.registry:
+            scalars_of(population.store.schema)
+        try:
+            self._prepare_folder()
+        except (OSError, ValueError) as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: Exception) -> ConfigError:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(". ")
+        return ConfigError(f"Cannot record in {self._folder}: {cause}. Choose a folder that you may write, with room.")
+
+    def _prepare_folder(self) -> None:
+        """A resumed run goes on from its checkpoint's tick, and so records anew what came after that."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=self._folder).close()
+        found = [part for inner in self._folder.iterdir() if inner.is_dir() for part in self._parts.parts_in(inner)]
+        if found and not self._began:
+            raise ConfigError(f"{self._folder} already holds a recording. Choose another folder, or delete that one.")
+        if later := [part for part in found if part.last > self._began]:
+            _log.warning("%s had ticks after %d, where this run resumes. They are replaced.", self._folder, self._began)
+        for part in later:
+            self._parts.cut_after(part, self._began)
+
+    def after_tick(self) -> None:
+        engine, tick = self._engine, self._engine.board.tick
+        if tick != self._seen and tick % self._every == 0:
+            frames = {population.name: self._tables.columns_of(population.store) for population in engine.registry}
+            if TOTALS in frames:
+                raise ConfigError(f"An archetype named '{TOTALS}' cannot be recorded beside the totals. Rename it.")
+            frames[TOTALS] = {name: np.array([value]) for name, value in engine.totals.values.items()}
+            with uninterrupted():
+                for name, columns in frames.items():
+                    self._batch.setdefault(name, {})[tick] = columns
+                    self._bytes += sum(column.nbytes for column in columns.values())
+                self._seen, self._ticks = tick, self._ticks + 1
+        is_full = self._bytes >= BATCH_BYTES or self._ticks >= BATCH_TICKS
+        if is_full or (self._batch and time.monotonic() > self._sent_at + BATCH_SECONDS):
+            self._send()
+
+    def _write(self, batch: Batch) -> None:
+        for name, frames in batch.items():
+            self._parts.write_ticks(self._folder / name, frames)
+
+    def _wait(self) -> None:
+        if self._writing:
+            error, self._writing = self._writing.exception(), None
+            if error:
+                raise self._failure(error) if isinstance(error, OSError) else error
+
+    def _send(self) -> None:
+        self._wait()
+        with uninterrupted():
+            self._writing = self._thread.submit(self._write, self._batch)
+            self._batch, self._bytes, self._ticks, self._sent_at = {}, 0, 0, time.monotonic()
+
+    def flush(self) -> None:
+        """Return once every tick so far is in a file."""
+        self.after_tick()
+        self._send()
+        self._wait()
+
+    def close(self) -> None:
+        with self._thread:
+            self.flush()
+        if self._seen == self._began:
+            _log.warning(
+                "Nothing was recorded in %s: no tick's number was a multiple of %d.", self._folder, self._every
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,133 @@
+"""Numbers and truth values as people and spreadsheets write them."""
+
+import functools
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Any
+
+from ...shm_layout.errors import ConfigError
+from .arrow import pa, pc
+
+Place = Callable[[int], str]
+
+# With the words that spreadsheets save in German, French, Spanish, Italian, Portuguese and Dutch.
+TRUE = ("true", "yes", "t", "y", "on", "1", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
+FALSE = ("false", "no", "f", "n", "off", "0", "falsch", "faux", "falso", "onwaar")
+
+_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+_OTHER_MARK = {".": ",", ",": "."}
+_LEAD = r"^[+-]?[1-9]\d{0,2}"
+
+
+def is_text(column: Any) -> bool:
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+
+
+def _matches(cells: Any, pattern: str) -> Any:
+    return pc.fill_null(pc.match_substring_regex(cells, pattern), False)
+
+
+def _first(flags: Any) -> int | None:
+    index = pc.index(flags, True).as_py()
+    return None if index < 0 else index
+
+
+def tidy(cells: Any) -> Any:
+    """In lower case, without surrounding space and quotes or a typesetter's signs; an empty cell is null."""
+    cells = pc.utf8_lower(pc.utf8_trim(cells, " \t\r\n\"'\u00a0\u202f\u200b\ufeff\x1a"))
+    cells = pc.replace_substring(cells, "\u2212", "-")
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def _either_way(mark: str) -> str:
+    """Such as 1,234: a fraction, or a thousand and more."""
+    return rf"{_LEAD}[{mark}]\d{{3}}$"
+
+
+def _grouped(mark: str) -> str:
+    """Such as 1,234.5 or 1,234,567, where `mark` can only part thousands."""
+    return rf"{_LEAD}([{mark}]\d{{3}})+([{mark}]\d{{3}}|[{_OTHER_MARK[mark]}]\d*)$"
+
+
+class Numbers:
+    """Reads the numbers of one source. What its other cells show settles a cell such as 1,234, or it is refused."""
+
+    def __init__(self, columns: Iterable[Any], delimiter: str) -> None:
+        self._columns, self._delimiter = list(columns), delimiter
+
+    @functools.cached_property
+    def _habits(self) -> tuple[set[str], set[str]]:
+        """The marks that are seen beyond doubt before a fraction, and those seen between thousands."""
+        decimal, grouping = set(), set()
+        for cells in self._columns:
+            for mark in _OTHER_MARK:
+                fractions = _matches(cells, rf"^[+-]?\d*[{mark}]\d+(e[+-]?\d+)?$")
+                if pc.any(pc.and_not(fractions, _matches(cells, _either_way(mark)))).as_py():
+                    decimal.add(mark)
+                if pc.any(_matches(cells, _grouped(mark))).as_py():
+                    grouping.add(mark)
+        return decimal, grouping
+
+    def _parts_thousands(self, mark: str, cells: Any) -> bool | None:
+        """What `mark` does in a cell that reads either way; None if nothing tells."""
+        decimal, grouping = self._habits
+        if mark in grouping:
+            return None if mark in decimal else True
+        if _OTHER_MARK[mark] in decimal and mark not in decimal:
+            return True if mark == self._delimiter else None
+        if mark in decimal or mark == ("," if self._delimiter == ";" else "."):
+            return False
+        return False if mark == "." and not pc.any(_matches(cells, r"^[+-]?\d+$")).as_py() else None
+
+    def _standard(self, cells: Any, place: Place) -> Any:
+        """With a decimal point, and nothing between thousands."""
+        spaced = _matches(cells, _LEAD + "([ '\u2019\u00a0\u202f]\\d{3})+([.,]\\d*)?$")
+        result = pc.if_else(spaced, pc.replace_substring_regex(cells, "[ '\u2019\u00a0\u202f]", ""), cells)
+        for mark in _OTHER_MARK:
+            grouped, unclear = _matches(cells, _grouped(mark)), _matches(cells, _either_way(mark))
+            if (index := _first(unclear)) is not None:
+                if (parts_thousands := self._parts_thousands(mark, cells)) is None:
+                    text = cells[index].as_py()
+                    thousands = text.replace(mark, "")
+                    raise ConfigError(
+                        f"{place(index)} is '{text}', which could be {text.replace(mark, '.')} or {thousands}. "
+                        f"Write '{text}0' or '{thousands}', or save the file without separators between thousands."
+                    )
+                grouped = pc.or_(grouped, unclear) if parts_thousands else grouped
+            result = pc.if_else(grouped, pc.replace_substring(result, mark, ""), result)
+        return pc.replace_substring(result, ",", ".")
+
+    def read(self, cells: Any, whole: bool, place: Place) -> Any:
+        """Tidied cells as float64; or as int64, with every digit, if that is wanted and all are whole."""
+        standard = self._standard(cells, place)
+        if (index := _first(pc.and_not(pc.is_valid(cells), _matches(standard, _NUMBER)))) is not None:
+            raise ConfigError(
+                f"{place(index)} is {cells[index].as_py()!r}, which is not a number. Correct it, or remove the row."
+            )
+        if whole:
+            try:
+                return pc.replace_substring_regex(standard, r"^\+|\.0*$", "").cast(pa.int64())
+            except pa.ArrowInvalid:
+                exact = [None if text is None else _whole(text) for text in standard.to_pylist()]
+                if exact.count(None) == standard.null_count:
+                    return pa.array(exact, pa.int64())
+        return standard.cast(pa.float64())
+
+
+def _whole(text: str) -> int | None:
+    if not abs(float(text)) <= 2.0**63 or len(text.partition("e")[2]) > 9:
+        return None
+    number = Decimal(text)
+    return int(number) if number == int(number) and -(2**63) <= number < 2**63 else None
+
+
+def read_truths(cells: Any, place: Place) -> Any:
+    """Tidied cells as booleans."""
+    words = pc.replace_substring_regex(cells, r"^([01])[.,]0*$", r"\1")
+    known = pc.is_in(words, pa.array([*TRUE, *FALSE, None], words.type))
+    if (index := _first(pc.invert(known))) is not None:
+        raise ConfigError(
+            f"{place(index)} is {cells[index].as_py()!r}, which is neither true nor false. "
+            "Write true or false, yes or no, or 1 or 0."
+        )
+    return pc.if_else(pc.is_valid(words), pc.is_in(words, pa.array(TRUE, words.type)), None)
