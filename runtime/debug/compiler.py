@@ -1,0 +1,65 @@
+"""Give each system an `Access` without compiling it: one so wide that any line typed at a breakpoint is safe too."""
+
+from typing import TYPE_CHECKING, Any
+
+from ...shm_layout.schema import Schema
+from ...workers.compiler.access import Access, Compiled
+from ...workers.compiler.schedule import Built
+from ...workers.model.declare import Totals
+from ...workers.model.places import Place
+from ...workers.model.signature import System, is_kind
+from ...workers.program import Code
+from ..modules import Compiler
+from .entities import PLACE_FIELDS, is_addable
+from .reach import Reach, WideAccess
+
+if TYPE_CHECKING:
+    from ..engine import Engine
+
+
+def _writes(system: System, me: Schema, reach: Reach) -> dict[str, Place]:
+    """Moving starts the survey, which may reorder entities, so that alone is not assumed."""
+    fixed = [name for name in PLACE_FIELDS if me.static or name not in reach.stores]
+    return {f.name: reach.stores.get(f.name, Place.of(system.function)) for f in me.fields if f.name not in fixed}
+
+
+def _commands(access: Access, reach: Reach) -> None:
+    for command, archetypes in (("spawn", access.spawns), ("destroy", access.destroys), ("claim", access.claims)):
+        if command in reach.words:
+            archetypes.update(access.schemas)
+            access.bindings.append(("log", command))
+    for schema in access.schemas.values() if "add" in reach.words else ():
+        for field in schema.fields:
+            if field.name in reach.words and is_addable(field):
+                access.adds.add((schema.name, field.name))
+                access.bindings += [("log", "add", schema.name, column) for column in schema.columns_of(field.name)]
+
+
+def _totals(access: Access, system: System) -> None:
+    for kind in system.arguments:
+        for field in kind._fields if is_kind(kind, Totals) else ():
+            name = f"{kind.__name__}.{field.name}"
+            access.counts[name] = access.sums[name] = Place.of(system.function)
+            access.bindings += [("total", name), ("partials", name)]
+
+
+class DebugCompiler(Compiler):
+    def __init__(self, engine: "Engine") -> None:
+        super().__init__(engine.registry)
+
+    def _access(self, system: System, me: Schema, reach: Reach) -> Access:
+        schemas = {p.name: p.store.schema for p in self._registry} | reach.schemas | {me.name: me}
+        access = WideAccess([("salt",)], schemas, reach=reach)
+        access.writes, access.queried = _writes(system, me, reach), reach.queried
+        access.others = {(name, field) for name, schema in access.schemas.items() for field in schema.by_name}
+        access.indexed = set(access.schemas)
+        access.sampled = set(access.schemas) if "sample" in reach.words else set()
+        access.obstacle = "debug mode runs it as plain Python"
+        _commands(access, reach)
+        _totals(access, system)
+        return access
+
+    def _compile(self, system: System, *_: Any) -> Built:
+        reach, code = Reach(system.function), Code(b"")
+        parts = [Compiled(a.__name__, self._access(system, a._schema, reach), code) for a in system.archetypes]
+        return Built(system, tuple(parts))

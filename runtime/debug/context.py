@@ -1,0 +1,107 @@
+"""`ctx` for a system that runs as Python: geometry, random draws and commands. Its queries are in `queries`."""
+
+from typing import Any
+
+import numpy as np
+
+from ...shm_layout.errors import ModelError, suggest
+from ...shm_layout.structs import NONE
+from ...workers.commands import Command
+from ...workers.model.context import Context
+from ...workers.model.vectors import Vector
+from . import kernels
+from .entities import Entity, Newborn, NoSuchName, is_addable, scalars_for
+from .numbers import VECTORS, Double
+from .queries import Asking, whole
+from .reach import reach_of
+from .scene import handle
+
+
+class DebugContext(Asking):
+    def __getattr__(self, name: str) -> Any:
+        raise NoSuchName(f"ctx has no '{name}'. {suggest(name, sorted(Context.__abstractmethods__))}")
+
+    def __repr__(self) -> str:
+        return f"<Context of {self._own.schema.name} {self._id} in tick {self.tick}>"
+
+    def _turn_to(self, row: int, salt: int) -> None:
+        self._row = row
+        self._state = kernels.first_state(self._scene.engine.board, salt, self._id)
+
+    @property
+    def tick(self) -> int:
+        return self._scene.engine.board.tick
+
+    @property
+    def dt(self) -> float:
+        return Double(self._scene.engine.board.dt)
+
+    def offset(self, a: Any, b: Any) -> Any:
+        board: Any = self._scene.engine.board
+        dims = len(self._scene.engine.registry.grid.lo)
+        if not all(isinstance(point, Vector | tuple) and len(point) == dims for point in (a, b)):
+            raise ModelError(f"An offset or a distance takes two Vec{dims}, as the world is {dims}D, not {a} and {b}.")
+        straight = zip(VECTORS[dims](*b) - VECTORS[dims](*a), board.period, board.per_period, strict=False)
+        return VECTORS[dims](*(kernels.short_way(*axis) if axis[1] else axis[0] for axis in straight))
+
+    def distance(self, a: Any, b: Any) -> float:
+        return self.offset(a, b).length()
+
+    def random(self) -> float:
+        return Double(kernels.uniform(self._draw()))
+
+    def normal(self) -> float:
+        return Double(kernels.normal(self._draw(2)))
+
+    def randint(self, lo: int, hi: int) -> int:
+        lo, hi = (whole(bound, "A bound of ctx.randint") for bound in (lo, hi))
+        if lo >= hi:
+            raise ModelError(
+                f"ctx.randint({lo}, {hi}) has nothing to choose from: hi is excluded, and must be above lo."
+            )
+        return kernels.randint(self._draw(), lo, hi)
+
+    def spawn(self, archetype: Any, pos: Any = None) -> Any:
+        store = self._store(archetype, "spawn") if pos is None else self._spatial(archetype, "spawn", pos=pos)
+        schema = archetype._schema
+        if schema.dims and pos is None:
+            raise ModelError(f"A new {schema.name} needs a position: `ctx.spawn({schema.name}, pos=...)`.")
+        record = np.zeros(1, schema.record)
+        record["$cell"], record["$table"], record["id"] = NONE, store.table.number, self._id  # its parent's, for now
+        newborn = Newborn(schema, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)
+        for field in schema.fields:
+            setattr(newborn, field.name, pos if field.name == "pos" else field.default)
+        self._scene.log((store, record), "spawn")
+        return newborn
+
+    @staticmethod
+    def _living(entity: Any, method: str) -> Entity:
+        if isinstance(entity, Newborn):
+            remedy = "Assign its fields instead."
+            raise ModelError(f"ctx.{method} cannot take a newborn, which does not exist until the fence. {remedy}")
+        if not isinstance(entity, Entity):
+            raise ModelError(f"ctx.{method} takes an entity, such as `me` or a query's result, and not {entity!r}.")
+        return entity
+
+    def _command(self, entity: Entity, amount: int, *key: Any) -> None:
+        command = Command()
+        command.caller_id, command.caller = self._id, handle(self._own, self._row)
+        command.target, command.amount = handle(self._scene.store(entity._schema), entity._row), amount
+        self._scene.log(command, *key)
+
+    def destroy(self, entity: Any) -> None:
+        self._command(self._living(entity, "destroy"), 0, "destroy")
+
+    def claim(self, entity: Any) -> None:
+        self._command(self._living(entity, "claim"), 0, "claim")
+        reach_of(self._scene.step).claimed.add(entity._schema.name)
+
+    def add(self, entity: Any, field: str, amount: Any) -> None:
+        schema, declared = self._living(entity, "add")._schema, entity._field(field)
+        if not is_addable(declared):
+            remedy = "Add to a numeric field of your own, and let the entity act on it."
+            raise ModelError(f"ctx.add cannot change '{field}'. {remedy}")
+        parts = scalars_for(amount, declared.type, f"{schema.name}.{field}", checked=False)
+        for column, part in zip(schema.columns_of(field), parts, strict=True):
+            bits = int(np.float64(part).view(np.int64)) if isinstance(part, float) else part
+            self._command(entity, bits, "add", schema.name, column)

@@ -1,0 +1,147 @@
+"""Entities as Python objects. Each enforces, at the line that breaks it, a rule that the compiler enforces."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, get_args
+
+import numpy as np
+
+from ...shm_layout.errors import ModelError, suggest
+from ...shm_layout.schema import Field, FieldType, Schema
+from ...workers.model.declare import Archetype
+from ...workers.model.signature import is_kind
+from ...workers.model.values import holds
+from ...workers.model.vectors import Vector
+from .numbers import VECTORS, Double, Single
+
+PLACE_FIELDS = ("pos", "half")
+Columns = dict[str, list[Any]]  # by field, an array for each of its scalars
+
+
+class NoSuchName(ModelError, AttributeError):
+    """An `AttributeError` too, as debuggers probe for attributes."""
+
+
+def is_addable(field: Field) -> bool:
+    return field.name not in ("id", *PLACE_FIELDS) and field.type.scalar is not bool
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, Integral | np.bool_)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | np.bool_)
+
+
+def wrapped(value: Any) -> int:
+    """Compiled integers have 64 bits."""
+    return (int(value) + 2**63) % 2**64 - 2**63
+
+
+def value_of(kind: FieldType, scalars: Sequence[Any]) -> Any:
+    if kind.dims:
+        return VECTORS[kind.dims](*scalars)
+    if kind.dtype.kind == "f":
+        return (Double if kind.scalar is float else Single)(scalars[0])
+    return bool(scalars[0]) if kind.scalar is bool else int(scalars[0])
+
+
+def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
+    """A value as one number per column of a field."""
+    parts = list(value) if kind.dims and isinstance(value, Vector | tuple) else [value]
+    if len(parts) != (kind.dims or 1) or not all(map(is_number, parts)):
+        raise ModelError(f"{what} is a {kind}, and cannot take {value!r}.")
+    if kind.dtype.kind == "f":
+        return [(float if kind.scalar is float else Single)(part) if part == part else math.nan for part in parts]
+    if not is_whole(value):
+        remedy = f"Wrap it in {'bool' if kind.scalar is bool else 'int'}()."
+        raise ModelError(f"{what} holds {holds(kind)}, and this is a float. {remedy}")
+    if kind.scalar is bool:
+        return [bool(value)]
+    limits = np.iinfo(kind.dtype)
+    if checked and not limits.min <= wrapped(value) <= limits.max:
+        raise ModelError(f"{what} holds {holds(kind)}, and {value} is outside that. Clamp it, or use a wider type.")
+    return [wrapped(value)]
+
+
+class Entity:
+    """Another entity: read-only, and as it was when the system began."""
+
+    __slots__ = ("__dict__",)
+    _schema: Schema
+    _columns: Columns
+    _row: int
+
+    def __init__(self, schema: Schema, columns: Columns, row: int) -> None:
+        vars(self).update(_schema=schema, _columns=columns, _row=row)
+
+    def _field(self, name: str) -> Field:
+        schema = self._schema
+        if name not in schema.by_name:
+            raise NoSuchName(f"{schema.name} has no field '{name}'. {suggest(name, schema.by_name)}")
+        return schema.by_name[name]
+
+    def _store(self, name: str, value: Any) -> None:
+        scalars = scalars_for(value, self._field(name).type, f"{self._schema.name}.{name}")
+        for column, scalar in zip(self._columns[name], scalars, strict=True):
+            column[self._row] = scalar
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return value_of(self._field(name).type, [column[self._row] for column in self._columns[name]])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise ModelError(
+            f"A system assigns only to `me`, and this is '{name}' of another {self._schema.name}. "
+            f'Use `ctx.add(other, "{name}", amount)`, or let that entity change itself in a system of its own.'
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(self, Newborn) or isinstance(other, Newborn) or not isinstance(other, Entity):
+            return self is other
+        return (self._schema.name, self._row) == (other._schema.name, other._row)
+
+    def __hash__(self) -> int:
+        return hash((self._schema.name, self._row))
+
+    def __dir__(self) -> list[str]:
+        return list(self._columns)
+
+    def __repr__(self) -> str:
+        return f"{self._schema.name}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._columns)})"
+
+
+class Me(Entity):
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._field(name)
+        if name == "id":
+            raise ModelError("An entity's id is read-only. Add a field of your own to hold a number.")
+        if name in PLACE_FIELDS and self._schema.static:
+            raise ModelError(f"It moves or resizes {self._schema.name}, which is static. Remove static=True.")
+        if not self._columns[name][0].flags.writeable:
+            raise ModelError(f"Only a system whose own code says `me.{name} = ...` can change '{name}'.")
+        self._store(name, value)
+
+
+class Newborn(Entity):
+    """Its columns are those of one record."""
+
+    def _field(self, name: str) -> Field:
+        if name == "id":
+            remedy = "Give it its parent's id instead, in a field of its own."
+            raise NoSuchName(f"A newborn has no id until the fence. {remedy}")
+        return super()._field(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._store(name, value)
+
+
+def is_instance(value: Any, kinds: Any) -> bool:
+    """`isinstance`, which also knows an entity by its archetype's name."""
+    if not isinstance(value, Entity):
+        return isinstance(value, kinds)
+    choices = kinds if isinstance(kinds, tuple) else get_args(kinds) or (kinds,)
+    return any(is_kind(kind, Archetype) and kind.__name__ == value._schema.name for kind in choices)

@@ -1,0 +1,75 @@
+"""The routines that compiled systems have inlined, made callable from Python so that both get the same bits."""
+
+from typing import Any
+
+from ...shm_layout.native import Const, Ptr, f32, kernel
+from ...shm_layout.native.ops import load, total, view
+from ...shm_layout.spatial.cells import wrap_offset
+from ...shm_layout.structs import SLOTS, Record, Table
+from ...workers import draws, maths
+from ...workers.board import Board, Seat, Task
+from ...workers.queries.sample import sample_hits
+from ...workers.queries.site import Site, room_for_hits
+from ...workers.survey import locate
+
+
+@kernel
+def idle(board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
+    """Stands for a system in the native program, as Python has run it by then."""
+    return 0
+
+
+@kernel
+def first_state(board: Board, salt: int, entity_id: int) -> int:
+    return draws.first_state(draws.stream_of(board.seed, board.tick, salt), entity_id)
+
+
+@kernel
+def uniform(state: int) -> float:
+    return draws.uniform(state)
+
+
+@kernel
+def normal(state: int) -> float:
+    return draws.normal(state)
+
+
+@kernel
+def randint(state: int, lo: int, hi: int) -> int:
+    return draws.randint(state, lo, hi)
+
+
+@kernel
+def elementary(name: Const[str], kind: Const[Any], given: float) -> float:
+    x = kind(given)
+    if name == "sin":
+        return float(maths.sin(x))
+    if name == "cos":
+        return float(maths.cos(x))
+    if name == "exp":
+        return float(maths.exp(x))
+    return float(maths.log(x))
+
+
+@kernel
+def short_way(difference: f32, period: f32, per_period: f32) -> f32:
+    return wrap_offset(difference, period, per_period)
+
+
+@kernel
+def keep_sample(table: Table, site: Site, rows: Ptr[int], count: int, k: int, state: int) -> int:
+    hits = room_for_hits(site, count)
+    for index in range(count):
+        hits[index] = rows[index]
+    return sample_hits(table, site, count, k, state)
+
+
+@kernel
+def locate_newborn(table: Table, record: Record) -> bool:
+    return locate(table, record)
+
+
+@kernel
+def sum_clusters(kind: Const[Any], amounts: Ptr[int], clusters: int, partials: Ptr[int]) -> None:
+    for cluster in range(clusters):
+        view(partials, kind)[cluster] = total(load(view(amounts, kind) + SLOTS * cluster, SLOTS))

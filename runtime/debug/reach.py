@@ -1,0 +1,118 @@
+"""What a system might do, read from its bytecode and its helpers'. It may overstate, as debug mode needs no speed."""
+
+import contextlib
+import dis
+import inspect
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...shm_layout.errors import ModelError
+from ...shm_layout.schema import Schema
+from ...workers.compiler.access import Access
+from ...workers.compiler.fingerprint import helper_of, is_library
+from ...workers.compiler.schedule import Step
+from ...workers.model.declare import Archetype
+from ...workers.model.places import Place, located
+from ...workers.model.signature import is_kind
+
+_BY_POSITION = ("neighbors", "within", "in_box", "centers_in_box", "nearest", "nearest_neighbors", "ray", "in_frustum")
+_QUERIES = (*_BY_POSITION, "get", "sample", "won", "claimed_by", "contacts")
+_GENERATORS = random.Random | np.random.RandomState | np.random.Generator
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _closure(function: Any) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            found[name] = cell.cell_contents
+    return found
+
+
+class Reach:
+    def __init__(self, system: Callable[..., Any]) -> None:
+        self.functions: list[Any] = []
+        self.schemas: dict[str, Schema] = {}
+        self.words: set[str] = set()  # every attribute and string that it names
+        self.stores: dict[str, Place] = {}  # the attributes that it assigns
+        self.queried: dict[str, Place] = {}
+        self.claimed: set[str] = set()  # the archetypes that its code plainly claims, or that it was seen to
+        self.globals: list[tuple[dict[str, Any], str]] = []
+        self._visit(system, Place.of(system))
+
+    def _visit(self, value: Any, place: Place) -> None:
+        if (function := helper_of(value)) and function not in self.functions:
+            self.functions.append(function)
+            for code in _codes(function.__code__):
+                self._scan(function, code)
+            self._visit(function.__defaults__, place)
+        elif is_kind(value, Archetype):
+            self.schemas.setdefault(value._schema.name, value._schema)
+        elif isinstance(value, str):
+            self.words.add(value)
+        elif isinstance(value, tuple | frozenset):
+            for item in value:
+                self._visit(item, place)
+        elif value is np.random or isinstance(getattr(value, "__self__", value), _GENERATORS):
+            remedy = "Use ctx.random(), ctx.normal() or ctx.randint(lo, hi)."
+            raise ModelError(located(place, f"This generator would differ from worker to worker. {remedy}"))
+
+    def _named(self, function: Any, step: dis.Instruction, previous: Any) -> Any:
+        """The value that an instruction loads, if it is a constant, a global, or an attribute of a module."""
+        if step.opname == "LOAD_GLOBAL":
+            self.globals.append((function.__globals__, step.argval))
+            return function.__globals__.get(step.argval)
+        if step.opname == "LOAD_DEREF":
+            return _closure(function).get(step.argval)
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(previous):
+            if not is_library(previous.__name__):
+                self.globals.append((vars(previous), step.argval))
+            return getattr(previous, step.argval, None)
+        return step.argval if step.opname == "LOAD_CONST" else None
+
+    def _scan(self, function: Any, code: CodeType) -> None:
+        """Also follows `for x in ctx.query(A, ...)` to `ctx.claim(x)`."""
+        self.words.update(code.co_names)
+        holders: dict[str, str | None] = {}
+        value: Any = None
+        method, asked = "", None
+        for step in dis.get_instructions(code):
+            place = Place(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno)
+            value = self._named(function, step, value)
+            self._visit(value, place)
+            if step.opname == "STORE_ATTR":
+                self.stores.setdefault(step.argval, place)
+            elif step.opname.startswith("STORE_FAST"):
+                holders[step.argval if isinstance(step.argval, str) else step.argval[0]], asked = asked, None
+            elif method in _QUERIES and is_kind(value, Archetype):
+                asked = asked or value._schema.name
+                if method in _BY_POSITION:
+                    self.queried.setdefault(value._schema.name, place)
+            elif method == "claim" and step.opname.startswith("LOAD_FAST") and (held := holders.get(step.argval)):
+                self.claimed.add(held)
+            elif step.opname == "POP_TOP" or "JUMP" in step.opname:
+                asked = None
+            if step.opname != "EXTENDED_ARG" and not isinstance(value, ModuleType):
+                method = step.argval if step.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
+
+
+@dataclass
+class WideAccess(Access):
+    reach: Reach = field(kw_only=True)
+
+
+def reach_of(step: Step) -> Reach:
+    access = step.built.parts[0].access
+    assert isinstance(access, WideAccess)
+    return access.reach

@@ -1,0 +1,90 @@
+"""The world as one system sees it, and the commands that it leaves."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...shm_layout.arena import array_at
+from ...shm_layout.errors import ModelError
+from ...shm_layout.schema import Schema
+from ...shm_layout.store import Store
+from ...shm_layout.structs import SLOTS, Map
+from ...workers.compiler.schedule import Step
+from . import kernels
+from .entities import PLACE_FIELDS, Columns, Entity
+from .reach import reach_of
+
+if TYPE_CHECKING:
+    from ..engine import Engine
+
+
+def handle(store: Store, row: int) -> int:
+    return store.table.number << 32 | row
+
+
+def columns_in(store: Store, banks: dict[tuple[str, str], int]) -> Columns:
+    schema, rows = store.schema, store.table.cluster_pool.top * SLOTS
+    return {
+        name: [
+            array_at(int(store.banks[banks.get((schema.name, name), 0), column]), field.type.dtype, rows)
+            for column in schema.columns_of(name)
+        ]
+        for name, field in schema.by_name.items()
+    }
+
+
+class Scene:
+    def __init__(self, engine: "Engine", step: Step) -> None:
+        self.engine, self.step = engine, step
+        self._effects = next((effects for effects in engine.plan.effects if effects.step is step), None)
+        self._seen: dict[str, Columns] = {}
+        self._entries: dict[tuple[Any, ...], list[Any]] = {}
+
+    def store(self, schema: Schema) -> Store:
+        if not any(population.name == schema.name for population in self.engine.registry):
+            raise ModelError(f"This world has no {schema.name}. Name the class in the system's own code.")
+        return self.engine.registry.declare(schema).store
+
+    def other(self, store: Store, row: int) -> Entity:
+        if (name := store.schema.name) not in self._seen:
+            banks = {field: bank for field, bank in self.step.before.items() if field[1] not in PLACE_FIELDS}
+            self._seen[name] = columns_in(store, banks)
+        return Entity(store.schema, self._seen[name], row)
+
+    def outcome(self, archetype: str) -> Map:
+        """Of the latest earlier system that claims the archetype."""
+        latest = Map()
+        for step in (step for stage in self.engine.plan.stages for step in stage.steps):
+            if step is self.step:
+                break
+            if archetype in reach_of(step).claimed:
+                latest = next(effects.outcome for effects in self.engine.plan.effects if effects.step is step)
+        return latest
+
+    def log(self, entry: Any, *key: Any) -> None:
+        """An entry is a `Command`, or a newborn's store and record."""
+        if not (self._effects and key in self._effects.logs):
+            raise ModelError(f"This call of ctx.{key[0]} must be spelt out in the system's own code, or a helper's.")
+        self._entries.setdefault(key, []).append(entry)
+
+    def locate_newborn(self, first: int) -> int:
+        """Give a cell to each newborn from the `first` on, and return how many there are in all."""
+        born = self._entries.get(("spawn",), [])
+        for store, record in born[first:]:
+            if not kernels.locate_newborn(store.table, record):
+                raise ModelError(f"It spawned a {store.schema.name} whose pos or half is NaN, infinite or negative.")
+        return len(born)
+
+    def post(self) -> None:
+        """The logs grow first, as a tick that overfills one would run again, and print again."""
+        for key, entries in self._entries.items():
+            assert self._effects
+            shared = self._effects.logs[key]
+            log, first = shared.log, shared.log.count
+            shared.reserve(first + len(entries))
+            log.count += len(entries)
+            space: NDArray[Any] = array_at(log.data, np.uint8, log.count * log.stride).reshape(log.count, -1)
+            for place, entry in zip(space[first:], entries, strict=True):
+                data = entry[1].tobytes() if key == ("spawn",) else bytes(entry)
+                place[: len(data)] = np.frombuffer(data, np.uint8)

@@ -1,0 +1,102 @@
+"""Run one system over one archetype in Python, and leave in shared memory all that its kernel would."""
+
+import bdb
+import ctypes
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...shm_layout.arena import array_at
+from ...shm_layout.errors import TickError, TickfenceError
+from ...shm_layout.structs import SLOTS
+from ...workers.model.context import Context
+from ...workers.model.declare import Params
+from ...workers.model.places import Place, describe, is_ours, located
+from ...workers.model.signature import is_kind
+from ..faults import UNDONE
+from ..plan import Work
+from . import kernels
+from .context import DebugContext
+from .entities import Columns, Me
+from .reach import reach_of
+from .scene import Scene, columns_in
+from .shared import Counts, Parameters
+from .standing_in import standing_in
+
+if TYPE_CHECKING:
+    from ..engine import Engine
+
+
+def _without_our_frames(error: BaseException) -> BaseException:
+    frames, entry = [], error.__traceback__
+    while entry:
+        frames += [] if is_ours(entry.tb_frame.f_code.co_filename) else [entry]
+        entry = entry.tb_next
+    for entry, following in zip(frames, [*frames[1:], None], strict=False):
+        entry.tb_next = following
+    return error.with_traceback(frames[0] if frames else None)
+
+
+class SystemTask:
+    def __init__(self, engine: "Engine", work: Work, bindings: int) -> None:
+        """`bindings` is the address of the task's own: an address for each word that its `Access` names."""
+        assert work.step and work.part
+        self._engine, self._store, self._step, self._access = engine, work.store, work.step, work.part.access
+        self._system = work.step.built.system
+        addresses = array_at(bindings, np.int64, len(self._access.bindings)).tolist()
+        self._words = dict(zip(self._access.bindings, addresses, strict=True))
+
+    def _word(self, *binding: Any, kind: Any = int) -> Any:
+        return (ctypes.c_double if kind is float else ctypes.c_int64).from_address(self._words[binding]).value
+
+    def _own_columns(self) -> Columns:
+        """Those that it may write start as copies, and the others are locked."""
+        before, after = (columns_in(self._store, banks) for banks in (self._step.before, self._step.after))
+        for name, columns in after.items():
+            for old, new in zip(before[name], columns, strict=True):
+                if name in self._access.writes:
+                    new[:] = old
+                else:
+                    new.flags.writeable = False
+        return after
+
+    def _argument(self, kind: Any, context: DebugContext) -> Any:
+        if kind is Context:
+            return context
+        if is_kind(kind, Params):
+            return Parameters(kind, self._engine.params.values)
+        types = self._engine.totals.types
+        return Counts(kind, {name: self._word("total", name, kind=types[name].scalar) for name in self._access.sums})
+
+    def _failure(self, error: Exception, row: int) -> TickError:
+        cause = str(error) if isinstance(error, TickfenceError) else describe(error)
+        cause = "you left the debugger" if isinstance(error, bdb.BdbQuit) else cause.rstrip(".")
+        entity = f"{self._store.schema.name} {self._store.column(0)[row]}"
+        message = f"System '{self._system.name}' failed on {entity} in tick {self._engine.board.tick}: {cause}."
+        return TickError(located(Place.of_error(error) or Place.of(self._system.function), f"{message} {UNDONE}"))
+
+    def run(self, should_stop: Callable[[], bool]) -> None:
+        """Entities take their turns in id order, which changes no result and makes prints easy to follow."""
+        store, types, clusters = self._store, self._engine.totals.types, self._store.table.cluster_pool.top
+        scene, columns = Scene(self._engine, self._step), self._own_columns()
+        context, salt = DebugContext(scene, store), self._word("salt")
+        arguments = [self._argument(kind, context) for kind in self._system.arguments]
+        amounts = {name: np.zeros(clusters * SLOTS, types[name].dtype) for name in self._access.counts}
+        born, counted = 0, set[str]()
+        with standing_in(reach_of(self._step)):
+            for row in store.rows_by_id().tolist():
+                context._turn_to(row, salt)
+                try:
+                    self._system.function(Me(store.schema, columns, row), *arguments)
+                    born = scene.locate_newborn(born)
+                    for argument in arguments:
+                        if isinstance(argument, Counts):
+                            argument._take(amounts, row, counted)
+                    if should_stop():
+                        raise TickError(f"it passed the tick_timeout of {self._engine.tick_timeout} s. Allow more time")
+                except Exception as error:
+                    raise self._failure(error, row) from _without_our_frames(error)
+        scene.post()
+        for name, values in amounts.items():
+            kernels.sum_clusters(types[name].scalar, values, clusters, self._word("partials", name))  # type: ignore[arg-type]
