@@ -109,7 +109,7 @@ class Store:
         self._columns: list[list[Block]] = [[] for _ in widths]
         self._blocks = {
             name: arena.block()
-            for name in ("clusters", "links", "findings", "marks", "cells", "nodes", "queue", "scratch")
+            for name in ("clusters", "links", "findings", "marks", "synced", "cells", "nodes", "queue", "scratch")
         }
         self.cell_map, self.index = SharedMap(arena, table.cell_map), SharedMap(arena, table.index)
         self.movers = SharedLog(arena, table.movers, schema.record.itemsize)
@@ -149,6 +149,7 @@ class Store:
             pool.top, pool.used, pool.free = 0, 0, NONE
         table.population = table.queued = table.promoted = 0
         table.changes += 1
+        array_at(table.synced, np.int64, table.cluster_pool.capacity)[:] = 0
         self.cell_map.empty(self.key_count)
         self.index.empty()
         self.tune(self.grid, self.margin)
@@ -194,6 +195,7 @@ class Store:
         for name, kind in (("clusters", Cluster), ("links", Link), ("findings", Finding)):
             self._grow(name, capacity * ctypes.sizeof(kind))
         self._grow("marks", capacity + 64)
+        self._grow("synced", 8 * capacity)
         self._reserve_extras(self.grid, capacity)
         pool.capacity = capacity
 

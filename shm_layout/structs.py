@@ -221,6 +221,8 @@ class Table(Struct):
     links: Ptr[Link]
     findings: Ptr[Finding]
     marks: Ptr[u8]
+    # Per cluster, slots whose position is known to be the same in banks 0 and 1, and so needs no copy and no survey.
+    synced: Ptr[int]
     cells: Ptr[Cell]
     nodes: Ptr[Node]
     queue: Ptr[Pair]

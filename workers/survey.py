@@ -172,7 +172,7 @@ def survey(shape: Shape, board: Board, seat: Seat, task: Task, first: int, last:
     for name in ("hysteresis_absorbed", "drift_absorbed", "drifters_detected", "relocations_superseded"):
         field(counts, name)[0] = 0
     for cluster in range(first, last):
-        if not table.clusters[cluster].live:
+        if not table.clusters[cluster].live & (-1 if shape.boxes else ~table.synced[cluster]):
             continue
         resized = shape.boxes and _differs(shape, table, table.half_column, cluster)
         if not (resized or _differs(shape, table, table.pos_column, cluster)):

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from ...shm_layout.clusters import marked
 from ...shm_layout.linux import now_ns
 from ...shm_layout.native import Ptr, inline, kernel
 from ...shm_layout.native.kinds import size_of
 from ...shm_layout.native.ops import view, zero_bytes
-from ...shm_layout.structs import Counters, Table
+from ...shm_layout.structs import RESHAPED, STALE, Counters, Table
 from ...workers.board import Board
 from .apply import admit_births, bury, expect_births, prune_roster, revive
 from .bounds import adopt_findings, tidy
@@ -29,6 +30,8 @@ def tables_of(board: Board) -> Iterator[Table]:
 
 @inline
 def clear_marks(table: Table) -> None:
+    for cluster in marked(table, RESHAPED | STALE):
+        table.synced[cluster] = 0
     zero_bytes(table.marks, table.cluster_pool.top)
     table.stirred = 0
 
@@ -49,6 +52,7 @@ def undo_tick(board: Board) -> None:
     for table in tables_of(board):
         revive(table)
         abandon_plan(table)
+        zero_bytes(table.synced, 8 * table.cluster_pool.top)
         clear_marks(table)
 
 

@@ -42,8 +42,8 @@ def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
 
 
 @inline
-def admit(table: Table, record: Record, placement: int) -> None:
-    """Put a planned record in a slot of its cell."""
+def seat(table: Table, record: Record, placement: int) -> int:
+    """Take a slot for a planned record in its cell, and return the row."""
     cell, place = table.cells[record.cell], pos_of(table, record)
     if cell.entities == SLOTS * cell.clusters:
         cluster = open_cluster(table, record.cell)
@@ -53,4 +53,9 @@ def admit(table: Table, record: Record, placement: int) -> None:
         cluster = _least_enlarged(table, record.cell, place)
     cell.entities += 1
     table.marks[cluster] |= RESHAPED | LOOSE * (cell.clusters > 1)
-    unpack(table, record, take_slot(table, cluster, place, half_of(table, record)))
+    return take_slot(table, cluster, place, half_of(table, record))
+
+
+@inline
+def admit(table: Table, record: Record, placement: int) -> None:
+    unpack(table, record, seat(table, record, placement))

@@ -2,11 +2,13 @@
 
 from ...shm_layout.basics import entry_of
 from ...shm_layout.native import inline, kernel
+from ...shm_layout.native.ops import prefetch
 from ...shm_layout.spatial.cells import open_cell, release_cell
 from ...shm_layout.structs import NONE, SLOTS, Log, Record, Table
 from .placement import GROWTH_CAP
 
 _FRESH_FOR_RELOCATION = 32
+_AHEAD = 16
 
 
 @inline
@@ -36,6 +38,7 @@ def expect(table: Table, record: Record) -> None:
 @inline
 def expect_all(table: Table, arrivals: Log) -> None:
     for index in range(arrivals.count):
+        prefetch(table.cells + entry_of(arrivals, min(index + _AHEAD, arrivals.count - 1), Record).cell)
         expect(table, entry_of(arrivals, index, Record))
 
 

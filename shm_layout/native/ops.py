@@ -150,7 +150,11 @@ def bits(e: Emitter, lanes: Any) -> int:
 @op
 def lanes_of(e: Emitter, mask: Any, count: int) -> Any:
     """The inverse of `bits`, for the low `count` bits."""
-    return e.builder.bitcast(e.convert(mask, ir.IntType(count)), ir.VectorType(I1, count))
+    if count > 16:
+        return e.builder.bitcast(e.convert(mask, ir.IntType(count)), ir.VectorType(I1, count))
+    # Spelt out, or LLVM may build a short mask a byte at a time.
+    singles = ir.VectorType(I32, count)([I32(1 << lane) for lane in range(count)])
+    return e.compare("==", e.binary("&", singles, mask), singles)
 
 
 def _fold(e: Emitter, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...shm_layout.basics import free_buffer, set_bits
 from ...shm_layout.clusters import id_at
-from ...shm_layout.native import Ptr, i32, inline, kernel, u8
+from ...shm_layout.native import Ptr, f32, i32, inline, kernel, u8
 from ...shm_layout.native.ops import (
     atomic_add,
     call_c,
@@ -17,6 +17,7 @@ from ...shm_layout.native.ops import (
     field,
     load,
     popcount,
+    prefetch,
     splat,
     static,
     store,
@@ -47,6 +48,7 @@ class Outline:
     logs: tuple[int, ...]
     spawn_log: int | None
     salt: int | None  # if it draws
+    positions: tuple[tuple[int, int], ...]  # the columns of `pos`, before and after, if it writes that
     lanes: bool
     lanes_copy: bool  # the lane form writes every slot, so the columns need no copy first
 
@@ -76,12 +78,14 @@ def _begin_chunk(outline: Outline, board: Board, task: Task) -> None:
 
 
 @inline
-def _begin_cluster(outline: Outline, header: Cluster, cluster: int, in_lanes: bool) -> None:
+def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int, in_lanes: bool) -> None:
     if outline.sites:
         asker().stamp += 1
         if outline.spatial:
             asker().lo, asker().hi, asker().population = header.lo, header.hi, popcount(header.live)
     if not (outline.lanes_copy and in_lanes):
+        if outline.positions:
+            table.synced[cluster] = 0
         for before, own, kind in outline.writes:
             store(view(word(own), kind) + SLOTS * cluster, load(view(word(before), kind) + SLOTS * cluster, SLOTS))
     for partials, kind in outline.counts:
@@ -89,9 +93,26 @@ def _begin_cluster(outline: Outline, header: Cluster, cluster: int, in_lanes: bo
 
 
 @inline
-def _run_lanes(table: Table, cluster: int, live: int) -> int:
+def _prefetch(columns: Any, cluster: int) -> None:
+    """When few entities move, their columns are touched too seldom for the processor to see a stream."""
+    for binding in columns:
+        for slot in (0, 16, 32, 48):
+            prefetch(view(word(binding), f32) + (SLOTS * cluster + slot))
+
+
+@inline
+def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
     """Return the slots that the scalar form must run. If those are most, rest the lanes for a few clusters."""
-    retired = call_c(LANES_BODY, int, table, cluster)
+    if outline.positions and outline.lanes_copy:
+        is_first = word(outline.positions[0][0]) != word(outline.positions[0][1])
+        local("unsynced")[0], local("moved")[0] = live & ~table.synced[cluster] if is_first else 0, 0
+        _prefetch([before for before, _ in outline.positions], cluster + 2)
+        retired = call_c(LANES_BODY, int, table, cluster)
+        if local("moved")[0]:
+            _prefetch([own for _, own in outline.positions], cluster)
+        table.synced[cluster] = (live if is_first else table.synced[cluster]) & ~(local("moved")[0] | retired)
+    else:
+        retired = call_c(LANES_BODY, int, table, cluster)
     local("lane_runs")[0] += popcount(live & ~retired)
     local("regret")[0] = max(local("regret")[0] + 2 * popcount(retired) - popcount(live), 0)
     if local("regret")[0] > SLOTS:
@@ -143,8 +164,8 @@ def run_system(outline: Outline, board: Board, seat: Seat, task: Task, first: in
         if header.live:
             in_lanes = outline.lanes and local("resting")[0] == 0
             local("resting")[0] = max(local("resting")[0] - 1, 0)
-            _begin_cluster(outline, header, cluster, in_lanes)
-            for slot in set_bits(_run_lanes(table, cluster, header.live) if in_lanes else header.live):
+            _begin_cluster(outline, table, header, cluster, in_lanes)
+            for slot in set_bits(_run_lanes(outline, table, cluster, header.live) if in_lanes else header.live):
                 exception = _run_entity(outline, table, SLOTS * cluster + slot)
                 if exception:
                     _report(seat, table, SLOTS * cluster + slot, exception)

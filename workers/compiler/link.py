@@ -28,7 +28,7 @@ from .frontend.build import Build, current
 from .frontend.context import ContextType
 from .frontend.entities import Me, declare
 from .frontend.shared import ParamsType, TotalsType
-from .lanes.prepare import ARITHMETIC
+from .lanes.prepare import ARITHMETIC, position_bindings
 from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
 
 _FLOAT_TO_INT = re.compile(r"fptosi (float|double) (\S+) to i64")
@@ -90,6 +90,7 @@ def _outline(build: Build, lanes: LaneForm | None) -> Outline:
         logs=tuple(at for at, binding in numbered if binding[0] == "log"),
         spawn_log=found.get(("log", "spawn")),
         salt=found.get(("salt",)),
+        positions=tuple((before, own) for before, own, _ in writes if own in position_bindings(build)),
         lanes=lanes is not None,
         lanes_copy=lanes is not None and not lanes.searches,
     )

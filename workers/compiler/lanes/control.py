@@ -2,10 +2,12 @@
 
 from contextlib import nullcontext
 
+from ....shm_layout.native import f32
 from .. import accessors
 from . import kernels
 from .analysis import Search
 from .flow import Region
+from .prepare import MOVED, NEW, position_bindings
 from .syntax import Block, Instruction, Operand
 from .widen import Widener
 
@@ -29,15 +31,23 @@ class Linearizer:
         w.put(self.flow.root.header, active)
         self._items(self.flow.root.items)
         finished = w.take("finished")
-        for output in self.widener.outputs:
-            key, kind = self.a.prepared.writes[output.detail]
-            value = w.take(output.detail)
+        outputs = {self.a.prepared.writes[output.detail]: w.take(output.detail) for output in self.widener.outputs}
+        moved = w.binary("and", finished, outputs.pop((MOVED, bool), self._none))
+        for (key, kind), value in outputs.items():
             if isinstance(key, int):
-                before = build.bind("before", build.access.bindings[key][1])
-                w.kernel(kernels.write_column, (layout, before, key, kind), "void", value, finished)
-            else:
+                w.kernel(kernels.write_column, (layout, self._before(key), key, kind), "void", value, finished)
+            elif key[0] != NEW:
                 w.kernel(kernels.write_amounts, (layout, key[1], kind), "void", value, finished)
+        if positions := position_bindings(build):
+            unmoved = Operand(w.wide("float"), "undef")
+            values = [outputs.get(((NEW, key), f32), unmoved) for key in positions]
+            columns = tuple((self._before(key), key) for key in positions)
+            w.kernel(kernels.write_positions, (layout, columns), "void", moved, *values, *[unmoved] * (3 - len(values)))
         w.lines += [f"  ret {w.bits(finished)}", f"{self._abandon}:", "  ret i64 0"]
+
+    def _before(self, own: int) -> int:
+        build = self.widener.build
+        return build.bind("before", build.access.bindings[own][1])
 
     def _clear(self, region: Region) -> None:
         """Begin a turn of a region, with no lane at any of its blocks."""

@@ -11,6 +11,7 @@ from ....shm_layout.native.ops import (
     call_c,
     convert,
     iota,
+    lanes_of,
     load,
     pack,
     popcount,
@@ -91,8 +92,23 @@ def write_column(layout: Layout, before: int, own: int, kind: Any, lanes: Vec, f
 
 
 @inline
+def write_positions(layout: Layout, columns: Any, moved: Vec, x: Vec, y: Vec, z: Vec) -> None:
+    """Lanes that stay put, in slots where the banks already agree, leave their cache lines alone."""
+    group = local("group")[0]
+    local("moved")[0] |= bits(moved) << group
+    if bits(moved) | (local("unsynced")[0] >> group) & low_bits(layout.width):
+        for axis, (before, own) in enumerate(columns):
+            write_column(layout, before, own, f32, (x, y, z)[axis], moved)
+
+
+@inline
 def write_amounts(layout: Layout, partials: int, kind: Any, lanes: Vec, finished: Vec) -> None:
     _store(layout, amounts_of(partials, kind), lanes, finished, amounts_of(partials, kind), kind)
+
+
+@inline
+def active_lanes(layout: Layout, mask: int) -> Vec:
+    return lanes_of(mask, layout.width)
 
 
 @inline

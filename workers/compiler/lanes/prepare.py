@@ -14,6 +14,7 @@ from ..frontend.build import Build, Marker
 from .syntax import NAME
 
 READ, WRITE = "tf.read.", "tf.write."
+NEW, MOVED = "new", "moved"
 ARITHMETIC = (draws.uniform, draws.normal, draws.randint)  # inlined, and widened like the user's own code
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
 _PURE = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
@@ -41,7 +42,7 @@ def _run(module: Any, *passes: str) -> None:
 
 def _allocators(module: Any) -> set[str]:
     """numba's library functions that allocate. They stay calls, so that the line which made them is known."""
-    calls = {f.name: set(re.findall(rf"call [^@\n]*@\"?([\w.$]+)", str(f))) for f in module.functions}
+    calls = {f.name: set(re.findall(r"call [^@\n]*@\"?([\w.$]+)", str(f))) for f in module.functions}
     found = {name for name in calls if name.startswith("NRT_MemInfo_") and "dtor" not in name}
     while more := {name for name in calls if name.startswith("_ZN5numba") and calls[name] & found} - found:
         found |= more
@@ -55,6 +56,11 @@ def _inline_everything(module: Any) -> None:
         if not function.is_declaration and function.name not in apart:
             function.add_function_attribute("alwaysinline")
     _run(module, "always_inliner", "global_dead_code_eliminate", "unify_function_exit_nodes")
+
+
+def position_bindings(build: Build) -> list[int]:
+    """Where the system writes `me.pos`, if it does."""
+    return [build.bind("own", column) for column in build.me.columns_of("pos")] if "pos" in build.access.writes else []
 
 
 def _source(build: Build, variable: Variable) -> Variable:
@@ -101,15 +107,25 @@ class Prepared:
         """Turn the entity's fields and locals into stack slots, which LLVM then turns into SSA values."""
         slots: dict[Variable, str] = {}
         written: dict[Variable, None] = {}
+        positions = position_bindings(build)
 
         def access(call: re.Match[str]) -> str:
             marker = self.markers.get(call[3].strip('"'))
             if not marker or marker.kernel not in _VARIABLES:
                 return call[0]
             slot = slots.setdefault(marker.constants, f"%tf.slot.{len(slots)}")
-            if call[4]:
+            if not call[4]:
+                return f"  {call[1]}load {call[2]}, ptr {slot}"
+            key, kind = marker.constants
+            if key not in positions:
                 written[marker.constants] = None
-            return f"  store {call[4]}, ptr {slot}" if call[4] else f"  {call[1]}load {call[2]}, ptr {slot}"
+                return f"  store {call[4]}, ptr {slot}"
+            # A new position is kept apart, so that an entity that stays put never needs its old one.
+            stores = {marker.constants: call[4], ((NEW, key), kind): call[4], (MOVED, bool): "i1 true"}
+            written.update(dict.fromkeys([*stores][1:]))
+            return "\n".join(
+                f"  store {v}, ptr {slots.setdefault(k, f'%tf.slot.{len(slots)}')}" for k, v in stores.items()
+            )
 
         body = re.sub(rf"(?m)^  (%{NAME} = )?(?:tail )?call (\w+) @({NAME})\((.*)\).*$", access, body)
         start, end, sources = [], [], {}  # type: list[str], list[str], dict[Variable, str]

@@ -17,7 +17,7 @@ from ..frontend.build import Build
 from .analysis import Analysis
 from .control import Linearizer
 from .flow import Flow
-from .kernels import GROUP, Layout, run_groups
+from .kernels import GROUP, Layout, active_lanes, run_groups
 from .prepare import Prepared
 from .syntax import Instruction, Operand, parse
 from .widen import Widener
@@ -92,9 +92,7 @@ def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
     searching = any(analysis.block_of[id(search.call)] in analysis.reached for search in analysis.searches.values())
     layout = Layout(build.target.lanes, build.me.dims if searching else 0)
     writer = Writer(layout.width, unit)
-    active = writer.cast(
-        "bitcast", writer.cast("trunc", Operand("i64", "%active"), f"i{layout.width}"), writer.mask_type
-    )
+    active = writer.kernel(active_lanes, (layout,), writer.mask_type, Operand("i64", "%active"))
     Linearizer(Widener(analysis, build, writer, layout)).write(active)
     unit.define(LANES_BODY, ir.FunctionType(I64, [I64, I64]), run_groups, (layout,))
     text = str(prepared.module)
