@@ -92,7 +92,9 @@ def from_faults(plan: Plan, board: Board, registry: Registry, faults: list[Fault
             "Make the loop end, or allow more time",
         )
     elif fault.kind != RAISED:
-        cause = f"it spawned a {list(registry)[fault.line].name} whose pos or half is NaN, infinite or a negative size"
+        cause = (
+            f"it spawned a new {list(registry)[fault.line].name} whose pos or half is NaN, infinite or a negative size"
+        )
     subject = f"System '{system.name}' failed on {work.store.schema.name} {fault.entity_id} in tick {board.tick}"
     sentences = cause if cause.endswith(".") else f"{(cause or _exception(fault)).rstrip('.')}. {remedy}."
     message = f"{subject}: {sentences} {UNDONE}"
@@ -100,11 +102,17 @@ def from_faults(plan: Plan, board: Board, registry: Registry, faults: list[Fault
 
 
 def from_interruption(plan: Plan, tick: int, interruption: Interruption, timeout: float | None) -> TickError:
-    step = plan.work[interruption.task].step if interruption.task != NONE else None
-    where = f" in system '{step.built.system.name}'" if step else " in the survey" if interruption.task != NONE else ""
+    work = plan.work[interruption.task] if interruption.task != NONE else None
+    step, where, remedy = work and work.step, "", "Make its loops end"
+    if step:
+        where = f" in system '{step.built.system.name}'"
+    elif work and work.is_contacts:
+        where, remedy = " while finding contacts", "Spread out swept bodies that overlap"
+    elif work:
+        where = " in the survey"
     if interruption.cause:
         cause = f"Worker {interruption.pid} {interruption.cause}{where}, so tick {tick} failed."
     else:
-        cause = f"Tick {tick} passed the tick_timeout of {timeout} s{where}. Make its loops end, or allow more time."
+        cause = f"Tick {tick} passed the tick_timeout of {timeout} s{where}. {remedy}, or allow more time."
     message = f"{cause} {UNDONE} The next step starts a fresh worker."
     return TickError(located(Place.of(step.built.system.function) if step else None, message))

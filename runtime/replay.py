@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from typing import cast
 
 from ..workers.board import Board, Task
 from ..workers.program import Program
@@ -35,8 +36,8 @@ def tasks(plan: Plan, board: Board, last: Work, cluster: int) -> Iterator[Work]:
                 work = plan.work[number]
                 if any(step is work.step for step in stage.steps) and (work.store is last.store or not is_last):
                     span = (cluster, cluster + 1) if is_last else (0, work.store.table.cluster_pool.top)
-                    task = int(board.tasks) + number * ctypes.sizeof(Task)
-                    _Entry(entries[number])(ctypes.addressof(board), int(board.seats), task, *span)
+                    task = cast(int, board.tasks) + number * ctypes.sizeof(Task)
+                    _Entry(entries[number])(ctypes.addressof(board), board.seats, task, *span)
                     yield work
                     if work is last:
                         return

@@ -86,7 +86,7 @@ class _Declaration:
 
     def default(self, name: str, kind: FieldType) -> Any:
         try:
-            given = ChainMap[str, Any](*map(vars, self.cls.__mro__)).get(name, "" if kind is TEXT else 0)
+            given = next((vars(base)[name] for base in self.cls.__mro__ if name in vars(base)), kind.scalar())
             return checked_value(given, kind, f"The default of {self.cls.__name__}.{name}")
         except ConfigError as error:
             raise self.refuse(str(error)) from None

@@ -35,9 +35,14 @@ class Place:
         """The deepest line of a traceback that the user wrote."""
         if isinstance(error, SyntaxError) and error.filename and error.lineno:
             return cls(error.filename, error.lineno)
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_ours(frame.filename)]
-        frames = [frame for frame in frames if not is_library(frame.filename)] or frames
-        return cls(frames[-1].filename, frames[-1].lineno or 0) if frames else None
+        # Code that a dataclass or Cython generated has a made-up file name, but lives in a real module.
+        frames = [
+            (str(frame.f_globals.get("__file__") or frame.f_code.co_filename), cls(frame.f_code.co_filename, line))
+            for frame, line in traceback.walk_tb(error.__traceback__)
+        ]
+        places = [place for home, place in frames if not (is_ours(home) or is_library(home))]
+        places = places or [place for home, place in frames if not is_ours(home)][:1]
+        return places[-1] if places else None
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

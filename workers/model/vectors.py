@@ -52,10 +52,10 @@ class Vector:
         return self._with(other, operator.truediv)
 
     def __radd__(self, other: float) -> Self:
-        return self + other
+        return self._with(other, operator.add)
 
     def __rmul__(self, other: float) -> Self:
-        return self * other
+        return self._with(other, operator.mul)
 
     def __rsub__(self, other: float) -> Self:
         return self._with(other, lambda own, theirs: theirs - own)

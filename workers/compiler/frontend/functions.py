@@ -14,7 +14,7 @@ from ...model.places import Place
 from ...model.signature import closure_of
 from .base import Function, Plan
 from .build import Arg, Emit, current, refusal
-from .messages import explain
+from .messages import explain, place_of_refused
 from .passes import as_seen, guard_variables, resolve_names
 from .reductions import expand_reductions
 
@@ -79,7 +79,7 @@ def typed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         except ModelError:
             raise
         except Exception as error:  # numba refuses some code with errors that are not its own
-            raise explain(error, Place.of(function)) from None
+            raise explain(error, place_of_refused(error, function)) from None
         finally:
             del build.functions[key]
         if isinstance(state.return_type, types.IteratorType):

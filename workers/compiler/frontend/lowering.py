@@ -61,6 +61,8 @@ class _Lower(lowering.Lower):
                     self._find_counting(statement)
 
     def _is_bounded(self, header: Any) -> bool:
+        if isinstance(header.terminator, ir.Jump):
+            header = self.blocks[header.terminator.target]  # a long loop begins with a block of its own
         iterators = [self.typeof(step.value.name) for step in header.find_exprs("iternext")]
         return any(isinstance(getattr(kind, "source_type", kind), Results | types.UniTupleIter) for kind in iterators)
 
@@ -243,7 +245,8 @@ def lower_all(root: Any, body_name: str) -> Library:
     """Lower a system and the helpers that it calls, and wrap it as a function that returns 0 or its exception."""
     build, library = current.get(), Library()
     build.called.append((root, Place.of(root.func_id.func)))
-    for state, build.place in build.called:
+    for state, caller in build.called:
+        build.place = caller
         try:
             with state.targetctx.push_code_library(library):
                 _Lower(state.targetctx, library, state.fndesc, state.func_ir, metadata=state.metadata).lower()

@@ -1,6 +1,11 @@
 """Turn numba's errors into one cause at one line of the user's code."""
 
+import dis
 import re
+from collections.abc import Callable
+from typing import Any
+
+from numba.core.errors import UnsupportedBytecodeError
 
 from ....shm_layout.errors import ModelError
 from ...model.places import Place, is_library, is_ours
@@ -30,6 +35,8 @@ _REWORDINGS = (
     (r">>> \w*getitem\(Vec\d", "A vector has no index. Use `.x`, `.y` and `.z`, or `x, y = v`."),
     (r">>> \w*getitem\(Tuple", "A tuple with an index that varies must hold one type: write 1.0 for 1."),
     (r">>> \w+\((Vec\d), \w*Tuple", "A tuple is not a vector. Write {}(...)."),
+    (r"Cannot unify (.+?) and (.+?) for '\$", "A value is {} on one path and {} on another. Give it one type."),
+    (r"OverloadSelector.*\((\w+)\(", "It uses a {} that compiled code cannot hold. Make it a tuple or a numpy array."),
     (r"Can't unify return type from the following types: (.*)", "It returns different types: {}. Return one."),
     (r"found for signature:\s+>>> (.*)", "There is no such operation as {}. Check the types of its arguments."),
     (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", "Compiled code has no {1}.{0}. " + _DEBUG),
@@ -60,11 +67,20 @@ def _in_python_terms(text: str) -> str:
     return text
 
 
+def place_of_refused(error: Exception, function: Callable[..., Any]) -> Place:
+    """numba names an instruction that it cannot compile, but not its line."""
+    for step in dis.get_instructions(function):
+        if f"opcode ({step.opname})" in str(error) and step.positions and step.positions.lineno:
+            return Place(function.__code__.co_filename, step.positions.lineno)
+    return Place.of(function)
+
+
 def explain(error: Exception, fallback: Place) -> ModelError:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     loc = getattr(error, "loc", None)
     places = [Place(loc.filename, loc.line)] if loc and loc.line else []
     places += [Place(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
+    places = [] if isinstance(error, UnsupportedBytecodeError) else places
     theirs = [
         place for place in places if place.file == fallback.file or not (is_ours(place.file) or is_library(place.file))
     ]

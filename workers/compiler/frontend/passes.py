@@ -79,7 +79,10 @@ def constant(function: Any, node: Any) -> Any:
         return node.value
     if isinstance(node, ir.Expr) and node.op == "getattr":
         owner = constant(function, node.value)
-        return getattr(owner, node.attr, None) if isinstance(owner, ModuleType) else None
+        if isinstance(owner, ModuleType) and not hasattr(owner, node.attr):
+            place = Place(node.loc.filename, node.loc.line)
+            raise current.get().error(f"There is no {owner.__name__}.{node.attr}. Check its spelling.", place)
+        return getattr(owner, node.attr) if isinstance(owner, ModuleType) else None
     return None
 
 

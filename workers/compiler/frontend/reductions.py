@@ -60,7 +60,7 @@ def _match(function: Any, call: Any) -> tuple[_Reduction, Any, Any] | None:
     if not inspect.isbuiltin(builtin) or builtin not in _REDUCTIONS or getattr(making, "op", "") != "call":
         return None
     maker = definition(function, making.func)
-    extras = dict(call.kws) | {"start": variable for variable in call.args[1:]}
+    extras = dict(call.kws) | dict(zip(["start"], call.args[1:], strict=False))
     reduction = _REDUCTIONS[builtin]
     is_generator = getattr(maker, "op", "") == "make_function" and maker.code.co_name == "<genexpr>"
     if not is_generator or extras.keys() - {reduction.keyword}:
