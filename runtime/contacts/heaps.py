@@ -61,10 +61,14 @@ class Heaps:
         chain_touches(heap)
         heap.tick = tick
 
+    def filled(self, tick: int) -> NDArray[Any]:
+        """A view of what has been appended, sealed or not."""
+        log = self._heaps[tick & 1].touches
+        return array_at(log.data, TOUCH, log.count)
+
     def touches(self, tick: int) -> NDArray[Any]:
         """A view, in no order."""
-        count = self.count(tick)
-        return array_at(self._heaps[tick & 1].touches.data, TOUCH, count) if count else np.zeros(0, TOUCH)
+        return self.filled(tick) if self.count(tick) else np.zeros(0, TOUCH)
 
     def read(self, tick: int, dims: int) -> dict[str, NDArray[Any]]:
         touches = self.touches(tick)
@@ -80,7 +84,7 @@ class Heaps:
         log = self._logs[tick & 1]
         log.reserve(len(touches) + 1)
         log.log.count = len(touches)
-        array_at(log.log.data, TOUCH, len(touches))[:] = touches
+        self.filled(tick)[:] = touches
         self.seal(tick)
 
 

@@ -10,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.arena import Arena
+from ...shm_layout.arena import Arena, array_at
 from ...shm_layout.errors import TickError
 from ...shm_layout.native.calling import code_of, preload
 from ...shm_layout.spatial.cells import Shape
@@ -61,14 +62,12 @@ class Contacts:
         kernels = [Code(code_of(kernel, shape)) for kernel in (sweep, find_pairs)]
         preload(edit_bins, undo_bins, chain_touches)
         with uninterrupted():
-            self.swept, scene = (
-                [known.pop(store, None) or Bins(self._arena, store) for store in stores],
-                self.heaps.scene,
-            )
+            self.swept = [known.pop(store) if store in known else Bins(self._arena, store) for store in stores]
             for bins in known.values():
                 bins.release()
             tilings = [ctypes.addressof(bins.tiling) for bins in self.swept]
-            (ctypes.c_int64 * len(tilings)).from_address(scene.tilings)[:] = tilings  # type: ignore[arg-type]
+            scene = self.heaps.scene
+            array_at(scene.tilings, np.int64, len(tilings))[:] = tilings
             scene.tiling_count = len(tilings)
             self._stages = plan.add_contacts(stores, kernels, tilings, ctypes.addressof(scene))
             set_program(plan.codes)
@@ -89,12 +88,22 @@ class Contacts:
             with uninterrupted():
                 heaps.make_room(tick + 1)
         if scene.runaways:
-            raise TickError(
-                f"In tick {tick} a swept body went round the world more than {MOST_LAPS:,} times, too often to find "
-                f"what it hit. Limit its speed, or place it with `world.write`. {UNDONE}"
-            )
+            raise self._runaway(tick)
         heaps.seal(tick + 1)
         self.elapsed_ns = time.perf_counter_ns() - began
+
+    def _runaway(self, tick: int) -> TickError:
+        touches = self.heaps.filled(tick + 1)
+        first, second = (
+            f"{bins.store.schema.name} {entity_id}"
+            for entity_id in min(touches["ids"][touches["time"] > 1].tolist())
+            for bins in self.swept
+            if entity_id in bins.store.column(0)[bins.store.live_rows()]
+        )
+        return TickError(
+            f"In tick {tick}, {first} or {second} went round the world more than {MOST_LAPS:,} times, too often to "
+            f"tell whether they met. Limit its speed, or place it with `world.write`. {UNDONE}"
+        )
 
     def commit(self) -> None:
         self._by_entity = None

@@ -44,7 +44,7 @@ class Scene(Struct):
     tilings: Ptr[Ptr[Tiling]]
     tiling_count: int
     pairs_tested: int
-    runaways: int  # pairs that lap a torus too often to be followed
+    runaways: int  # pairs that lap a torus too often to be followed; each left a touch at an infinite time
 
 
 @inline
