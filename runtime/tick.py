@@ -29,7 +29,7 @@ class Ticker:
         self._phase_address: Any = self.phase_ns.ctypes.data
         self.merge_ns = self.preparing_ns = 0
         self._recovery = Recovery(pool)
-        self.contacts = Contacts(registry._arena, board, registry)
+        self.contacts = Contacts(registry.arena, board, registry)
         self._joined: tuple[Any, ...] = ()  # the plan and the archetypes that `contacts` last saw
 
     def _is_late(self) -> bool:

@@ -15,7 +15,7 @@ from ...shm_layout.structs import NONE
 
 TOUCH = np.dtype(Touch)
 MAX_CONTACTS = 2**30 - 1
-_HEADS_PER_TOUCH = 4
+_CACHED_HEADS = 2**15
 
 
 class Heaps:
@@ -55,7 +55,8 @@ class Heaps:
     def seal(self, tick: int) -> None:
         """Make a heap that has been filled readable."""
         heap, heads = self._heaps[tick & 1], self._heads[tick & 1]
-        heap.bits = (_HEADS_PER_TOUCH * heap.touches.count + 1).bit_length()
+        # Most entities touch nothing, and learn that fastest from an empty chain.
+        heap.bits = max(2 * heap.touches.count + 1, min(32 * heap.touches.count, _CACHED_HEADS)).bit_length()
         heads.grow(8 << heap.bits)
         heap.heads = heads.address
         chain_touches(heap)

@@ -23,6 +23,7 @@ from .cells import Shape
 MAX_LAYERS = 21
 ROOM_PER_EDGE = 0.75
 ROOM_PER_BODY = 3  # a bin's room, over the largest half of a fat box that is filed in it
+ROUNDING = 2.0**-20  # of a coordinate: several times what float32 loses on the way to comparing two boxes
 _BINS_PER_CELL_EDGE = {2: 3.0, 3: 2.5}
 
 
@@ -166,17 +167,16 @@ def _run(shape: Shape, layer: Layer, first: F64x4, spans: F64x4, axis: int) -> I
 
 
 @inline
-def bodies_in(shape: Shape, tiling: Tiling, layer: Layer, first: F64x4, spans: F64x4) -> Iterator[Body]:
-    """Those in the bins that `bins_near` gave."""
+def first_bodies(shape: Shape, tiling: Tiling, layer: Layer, first: F64x4, spans: F64x4) -> Iterator[int]:
+    """The first body, or NONE, of each bin that `bins_near` gave."""
     for z in _run(shape, layer, first, spans, 2):
         for y in _run(shape, layer, first, spans, 1):
             start = _key_at(layer, 0, y, z)
             for x in _run(shape, layer, first, spans, 0):
-                number = lookup(tiling.bins, start + x)
-                while number != NONE:
-                    body = tiling.bodies[number]
-                    number = body.next
-                    yield body
+                entry = tiling.bins.entries[start + x]
+                yield (
+                    select(entry.key != 0, entry.value, NONE) if tiling.bins.direct else lookup(tiling.bins, start + x)
+                )
 
 
 @inline

@@ -3,7 +3,6 @@
 from tickfence import Archetype, Context, Params, Vec2, Vec3, system
 
 
-
 class Dot(Archetype, swept=True):
     pos: Vec2
     vel: Vec2

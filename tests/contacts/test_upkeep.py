@@ -58,8 +58,6 @@ def pairs_per_body(new_world, count, ratio):
     return world.step(2).counters["pairs_tested"] / count
 
 
-
-
 def test_pairs_pairs_per_body_follow_neither_the_count_nor_the_size_ratio(new_world):
     few, many, alike = (pairs_per_body(new_world, *scene) for scene in [(4_000, 1_000), (40_000, 1_000), (40_000, 10)])
     assert 0 < many <= 1.5 * few

@@ -6,11 +6,11 @@ with a vector of them at once. Nothing is written but the heap that this tick fi
 """
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from ...shm_layout.basics import INF, claim_entries, low_bits, set_bits
 from ...shm_layout.clusters import id_at
-from ...shm_layout.native import Ptr, Struct, Vec, inline, kernel, struct
+from ...shm_layout.native import F32x4, Ptr, Struct, Vec, i32, inline, kernel, struct
 from ...shm_layout.native.kinds import size_of
 from ...shm_layout.native.ops import (
     atomic_add,
@@ -19,6 +19,7 @@ from ...shm_layout.native.ops import (
     copy_bytes,
     field,
     load,
+    lowest_bit,
     popcount,
     select,
     stack,
@@ -26,14 +27,15 @@ from ...shm_layout.native.ops import (
 )
 from ...shm_layout.spatial.cells import Shape, wrap_offset
 from ...shm_layout.spatial.heap import Scene, Touch, touched_before
-from ...shm_layout.spatial.tiling import Layer, Sweeps, Tiling, bins_near, bodies_in, vector_at
-from ...shm_layout.structs import SLOTS, Geometry, Table
+from ...shm_layout.spatial.tiling import ROUNDING, Layer, Sweeps, Tiling, bins_near, first_bodies, vector_at
+from ...shm_layout.structs import NONE, SLOTS, Geometry, Pair, Table
 from ..board import Board, Seat, Task
 from ..commands import handle
 from .impact import MISSED, RUNAWAY, first_touch
 
 _STEP = 16
-_BINS_PER_ASKER = 3
+_BINS_PER_ASKER = 6
+_MOST_BINS = _BINS_PER_ASKER * SLOTS  # a body alone is inside its own room, so it spans at most six bins an axis
 _BATCH = 64
 
 
@@ -42,6 +44,10 @@ class Search(Struct):
     """One chunk's work."""
 
     scene: Ptr[Scene]
+    own: Ptr[Tiling]
+    other: Ptr[Tiling]
+    layer: Ptr[Layer]  # of the other
+    most_bins: int
     tick: int
     tested: int
     count: int
@@ -79,22 +85,28 @@ def _test(shape: Shape, search: Search, own: Table, row: int, other: Table, thei
 
 
 @inline
-def _are_apart(shape: Shape, geometry: Geometry, axis: int, centre: Vec, reach: Vec, other: Sweeps, slot: int) -> Vec:
-    gap = centre - other.centre[SLOTS * axis + slot]
-    short = wrap_offset(gap, geometry.period[axis], geometry.per_period[axis]) if shape.wrap[axis] else gap
-    return abs(short) > reach + other.reach[SLOTS * axis + slot]
+def _gap(shape: Shape, geometry: Geometry, axis: int, difference: Vec) -> Vec:
+    return abs(
+        wrap_offset(difference, geometry.period[axis], geometry.per_period[axis]) if shape.wrap[axis] else difference
+    )
 
 
 @inline
-def _overlapping(shape: Shape, geometry: Geometry, own: Sweeps, askers: int, other: Sweeps, slot: int) -> int:
-    """The askers whose swept boxes overlap one other."""
-    apart = 0
-    for first in range(0, bit_length(askers), _STEP):
+def _are_apart(shape: Shape, geometry: Geometry, centre: Any, reach: Any, other: Sweeps, slot: int) -> Vec:
+    """For one box or a vector of them, given per axis. What overflows to NaN is not apart."""
+    gaps = [_gap(shape, geometry, axis, centre[axis] - other.centre[SLOTS * axis + slot]) for axis in shape.axes]
+    return any([gaps[axis] > reach[axis] + other.reach[SLOTS * axis + slot] for axis in shape.axes])
+
+
+@inline
+def _overlapping(shape: Shape, geometry: Geometry, own: Sweeps, slots: int, other: Sweeps, slot: int) -> int:
+    """Those of the slots, and some beside them, whose swept boxes overlap one other."""
+    overlapping = 0
+    for first in range(lowest_bit(slots) & -_STEP, bit_length(slots), _STEP):
         centre = [load(own.centre + (SLOTS * axis + first), _STEP) for axis in shape.axes]
         reach = [load(own.reach + (SLOTS * axis + first), _STEP) for axis in shape.axes]
-        tests = [_are_apart(shape, geometry, axis, centre[axis], reach[axis], other, slot) for axis in shape.axes]
-        apart |= bits(any(tests)) << first
-    return askers & ~apart
+        overlapping |= bits(~_are_apart(shape, geometry, centre, reach, other, slot)) << first
+    return overlapping
 
 
 @inline
@@ -104,39 +116,56 @@ def _stored_before(own: Table, cluster: int, other: Table, row: int) -> int:
     return select(ahead > 0, low_bits(max(ahead, 1)), 0)
 
 
-@inline
-def _look_alone(shape: Shape, search: Search, own: Tiling, row: int, other: Tiling, layer: Layer) -> None:
-    table, their_table, sweeps = own.table[0], other.table[0], own.sweeps[row >> 6]
-    geometry, is_finer = table.geometry, sweeps.room[row & 63] < layer.room
-    centre, reach = vector_at(shape, sweeps.centre, row & 63), vector_at(shape, sweeps.reach, row & 63)
-    for body in bodies_in(shape, other, layer, *bins_near(shape, geometry, layer, centre - reach, centre + reach)):
-        if is_finer or handle(table, row) < handle(their_table, body.row):
-            theirs, slot = other.sweeps[body.row >> 6], body.row & 63
-            search.tested += 1
-            if not any([_are_apart(shape, geometry, at, centre[at], reach[at], theirs, slot) for at in shape.axes]):
-                _test(shape, search, table, row, their_table, body.row)
+@kernel
+def _look(shape: Shape, search: Search, cluster: int, finer: int, alike: int, lo: F32x4, hi: F32x4) -> bool:
+    """Test some of a cluster's bodies, which lie in a box, against one layer; or say that it spans too many bins.
 
-
-@inline
-def _look(shape: Shape, search: Search, own: Tiling, cluster: int, other: Tiling, layer: Layer) -> None:
+    All of the bins' lists are followed side by side and without a branch, so that their cache misses overlap.
+    """
+    own, other, layer = search.own[0], search.other[0], search.layer[0]
     table, their_table, sweeps = own.table[0], other.table[0], own.sweeps[cluster]
-    geometry, rooms = table.geometry, load(sweeps.room, SLOTS)
-    finer, alike = bits(rooms < layer.room) & sweeps.live, bits(rooms == layer.room) & sweeps.live
-    if not finer | alike:
-        return
-    first, spans = bins_near(shape, geometry, layer, sweeps.lo, sweeps.hi)
-    if spans[0] * spans[1] * (spans[2] if len(shape.axes) == 3 else 1.0) > _BINS_PER_ASKER * popcount(finer | alike):
+    geometry, cursors, near = table.geometry, stack(i32, _MOST_BINS + 1), stack(Pair, _MOST_BINS + 1)
+    first, spans = bins_near(shape, geometry, layer, lo, hi)
+    group, lists, tested = finer | alike, 0, 0
+    if spans[0] * spans[1] * (spans[2] if len(shape.axes) == 3 else 1.0) > search.most_bins:
+        return False
+    for number in first_bodies(shape, other, layer, first, spans):
+        cursors[lists] = number
+        lists += number != NONE
+    centre = lo * 0.5 + hi * 0.5
+    reach = (hi * 0.5 - lo * 0.5) + max(abs(lo), abs(hi)) * ROUNDING
+    while lists:
+        longer, count = 0, 0
+        for index in range(lists):
+            body = other.bodies[cursors[index]]
+            row, cursors[longer] = body.row, body.next
+            longer += cursors[longer] != NONE
+            askers = finer | alike & _stored_before(table, cluster, their_table, row)
+            is_near = ~_are_apart(shape, geometry, centre, reach, other.sweeps[row >> 6], row & 63)
+            near[count].key, near[count].value = askers, row
+            count += is_near & (askers != 0)
+            tested += select(is_near, popcount(askers), int(askers != 0))
+        for index in range(count):
+            theirs = near[index].value
+            overlapping = _overlapping(shape, geometry, sweeps, group, other.sweeps[theirs >> 6], theirs & 63)
+            for slot in set_bits(overlapping & near[index].key):
+                _test(shape, search, table, SLOTS * cluster + slot, their_table, theirs)
+        lists = longer
+    search.tested += tested
+    return True
+
+
+@inline
+def _search_cluster(shape: Shape, search: Search, cluster: int) -> None:
+    sweeps, room = search.own[0].sweeps[cluster], search.layer[0].room
+    rooms = load(sweeps.room, SLOTS)
+    finer, alike = bits(rooms < room) & sweeps.live, bits(rooms == room) & sweeps.live
+    search.most_bins = _BINS_PER_ASKER * popcount(finer | alike)
+    if finer | alike and not _look(shape, search, cluster, finer, alike, sweeps.lo, sweeps.hi):
+        search.most_bins = _MOST_BINS
         for slot in set_bits(finer | alike):
-            _look_alone(shape, search, own, SLOTS * cluster + slot, other, layer)
-        return
-    centre, reach = sweeps.lo * 0.5 + sweeps.hi * 0.5, sweeps.hi * 0.5 - sweeps.lo * 0.5
-    for body in bodies_in(shape, other, layer, first, spans):
-        askers = finer | alike & _stored_before(table, cluster, their_table, body.row)
-        theirs, at = other.sweeps[body.row >> 6], body.row & 63
-        if askers and not any([_are_apart(shape, geometry, a, centre[a], reach[a], theirs, at) for a in shape.axes]):
-            search.tested += popcount(askers)
-            for slot in set_bits(_overlapping(shape, geometry, sweeps, askers, theirs, at)):
-                _test(shape, search, table, SLOTS * cluster + slot, their_table, body.row)
+            centre, reach = vector_at(shape, sweeps.centre, slot), vector_at(shape, sweeps.reach, slot)
+            _look(shape, search, cluster, finer & 1 << slot, alike & 1 << slot, centre - reach, centre + reach)
 
 
 @inline
@@ -153,8 +182,9 @@ def find_pairs(shape: Shape, board: Board, seat: Seat, task: Task, first: int, l
     own, scene, search = view(task.bindings[0], Tiling)[0], view(task.bindings[1], Scene), stack(Search)
     search.scene, search.tick, search.tested, search.count = scene, board.tick, 0, 0
     for other, layer in _layers_for(scene[0], own):
+        search.own, search.other, search.layer = view(own, Tiling), view(other, Tiling), view(layer, Layer)
         for cluster in range(first, last):
-            _look(shape, search, own, cluster, other, layer)
+            _search_cluster(shape, search, cluster)
     _post(search)
     atomic_add(field(scene[0], "pairs_tested"), search.tested)
     return 0

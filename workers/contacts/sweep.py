@@ -30,6 +30,7 @@ from ...shm_layout.native.ops import (
 from ...shm_layout.spatial.cells import Shape, wrap_offset
 from ...shm_layout.spatial.tiling import (
     ROOM_PER_BODY,
+    ROUNDING,
     Change,
     Sweeps,
     Tiling,
@@ -42,7 +43,6 @@ from ...shm_layout.structs import NONE, SLOTS, Geometry, Table
 from ..board import Board, Seat, Task
 
 _STEP = 8
-_ROUNDING = 2.0**-20  # several times what float32 can lose between here and a comparison of two boxes
 _SHRUNK = 4 * ROOM_PER_BODY  # a body this much smaller than its room belongs two layers down
 
 
@@ -70,7 +70,7 @@ def _swept(table: Table, axis: int, row: int) -> tuple[Vec, Vec]:
     half = load(column(table, table.half_column + axis, f32) + row, _STEP) if table.boxes else splat(0, f32, _STEP)
     centre, reach = start + end, half + abs(end - start)
     scale = max(abs(table.geometry.lo[axis]), abs(table.geometry.hi[axis]))
-    return centre, reach + (reach + abs(centre) + scale) * _ROUNDING
+    return centre, reach + (reach + abs(centre) + scale) * ROUNDING
 
 
 @inline
