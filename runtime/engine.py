@@ -6,7 +6,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,11 +27,14 @@ from .fence.commit import MIGRATE
 from .history import History
 from .parameters import Values
 from .plan import SURVEY, Plan
-from .population import REVIEW_EVERY_TICKS, Population
+from .population import Population
 from .registry import Registry
 from .report import TickReport, all_counters
 from .signals import uninterrupted
 from .tick import Ticker
+
+if TYPE_CHECKING:
+    from .control.desk import Desk
 
 
 class Engine:
@@ -63,10 +66,29 @@ class Engine:
         self._saved: list[dict[Population, Any]] = []  # per open transaction
         self.watchers: list[Callable[[TickReport], object]] = []  # called after every tick and its hooks
         self.preparing_ns = 0  # spent in `step` on starting workers and loading code
-        self.desk: Any = None
+        self.desk: Desk | None = None  # only in a named or paced world
+        self._listener = contextlib.ExitStack()
+        if name is not None:
+            self._listen(name)
+
+    def _listen(self, name: str) -> None:
+        from .control.commands import listening
+
+        try:
+            self._listener.enter_context(listening(name, self))
+        except BaseException:
+            self.close()
+            raise
+
+    def open_desk(self) -> "Desk":
+        from .control.desk import Desk
+
+        self.desk = self.desk or Desk(self)
+        return self.desk
 
     def close(self) -> None:
         if os.getpid() == self.owner:
+            self._listener.close()
             self.pool.close()
             self.arena.close()
 
@@ -112,6 +134,7 @@ class Engine:
             self.rng.bit_generator.state,
             self.plan,
         )
+        touches = self.ticker.contacts.state()
         self._saved.append({})
         try:
             yield
@@ -123,6 +146,7 @@ class Engine:
                     snapshot.restore(population.store, kept)
                     population.sizing = sizing
                 registry.truncate(known)
+                self.ticker.contacts.restore(touches)
                 if self.plan is not plan:
                     self._follow(plan.stages, self._world_type)
                 self.plan.publish(self.params)
@@ -171,7 +195,7 @@ class Engine:
             function(*values)
 
     def retune(self, populations: list[Population] | None, settings: dict[str, Any]) -> None:
-        """None means every archetype, also those to come. One with its own `cell_size=` or `margin=` keeps it."""
+        """None means every archetype, also those to come. One with its own `cell_size=` keeps it."""
         registry, settings = self.registry, dict(settings)
         margins = [checked_setting("margin", settings.pop("margin"))] if "margin" in settings else []
         changes = []
@@ -201,19 +225,21 @@ class Engine:
         if self._saved:
             with self.editing(*self.registry):
                 pass
-        report = TickReport()
+        report, desk = TickReport(), self.desk
         self.stopped, self._stepping = False, True
         try:
             for remaining in reversed(range(count)):
-                tick_ns = self._tick()
-                due = [hook for hook in self._hooks if self.board.tick % hook[1].every == 0]
-                if due or not remaining or self.watchers:
-                    report = self._report(tick_ns)
-                self._run_hooks(due, world)
-                for watcher in self.watchers:
-                    watcher(report)
-                if self.stopped:
+                if desk and not desk.await_turn(world):
                     break
+                tick_ns = desk.run_tick(self._tick, world) if desk else self._tick()
+                due = self._hooks and [hook for hook in self._hooks if self.board.tick % hook[1].every == 0]
+                if due or not remaining or self.watchers or self.stopped:
+                    report = self._report(tick_ns)
+                    self._run_hooks(due, world)
+                    for watcher in self.watchers:
+                        watcher(report)
+                    if self.stopped:
+                        break
         finally:
             self._stepping = False
         return report
@@ -225,23 +251,25 @@ class Engine:
         if self.totals.types:
             self.totals.values = self.plan.totals()
             self.history.record(board.tick, self.totals.values)
-        if board.tick % REVIEW_EVERY_TICKS == 0:
-            reviewing = time.perf_counter_ns()
-            for adviser in advisers:
-                (adviser.restart if adviser.population.review() else adviser.mark)(board.tick)
-            self.ticker.phase_ns[MIGRATE] += time.perf_counter_ns() - reviewing
         for adviser in advisers:
+            if adviser.population.is_due(board.tick):
+                reviewing = time.perf_counter_ns()
+                (adviser.restart if adviser.population.review() else adviser.mark)(board.tick)
+                self.ticker.phase_ns[MIGRATE] += time.perf_counter_ns() - reviewing
             adviser.warn(board.tick)
         self.preparing_ns += self.ticker.preparing_ns
         return time.perf_counter_ns() - began - self.ticker.preparing_ns
 
     def _run_hooks(self, due: list[tuple[Module, Any, list[Any]]], world: Any) -> None:
         for module, hook, kinds in due:
+            if not any(hook is current for _, current, _ in self._hooks):
+                continue  # an earlier hook removed or replaced it
             try:
                 self._call(module, hook.function, kinds, world)
             except Exception as error:
                 doing = f"The hook '{hook.name}' failed after tick {self.board.tick - 1}, which stands"
-                raise TickError(failure(error, doing)) from error
+                if not (self.desk and self.desk.probation.suspend(module, failure(error, doing), world)):
+                    raise TickError(failure(error, doing)) from error
 
     def _report(self, tick_ns: int) -> TickReport:
         plan = self.plan

@@ -6,14 +6,16 @@ from typing import Annotated
 import typer
 
 from ...shm_layout.errors import ConfigError, ModelError, TickfenceError
-from . import check, run
+from . import check, new, remote, run, sweep
 from .console import say, show_events
 
 FAILED, WRONG_CALL = 1, 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run.run, check.check):
-    app.command()(command)
+_WATCHING = (remote.ps, remote.top, remote.view)
+_CHANGING = (remote.submit, remote.remove, remote.set_, remote.pause, remote.resume, remote.stop, remote.save)
+for command in (new.new, check.check, run.run, sweep.sweep, *_WATCHING, *_CHANGING):
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def _print_version(wanted: bool) -> None:

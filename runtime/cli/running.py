@@ -173,6 +173,8 @@ def run_model(start: Launch, run: Run, watching: Watching) -> None:
         engine.watchers.append(ledger.record)
         if run.hz:
             engine.open_desk().pace.hz = run.hz
+        if engine.desk:
+            engine.desk.ends_on_stop = True
         _watch(engine, watching, stack)
         _keep(world, run, checkpoints, stack)
         began = time.perf_counter()

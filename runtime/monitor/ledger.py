@@ -14,7 +14,7 @@ _BUCKETS_PER_DOUBLING = 128
 _SHORTEST_MS = 1e-6
 _BATCH = 256
 # The counters that say what happened in one tick, and so add up. The others say how things stand.
-_ADDITIVE = frozenset((*EVENTS, "budget_used_ms", "worker_restarts"))
+_ADDITIVE = frozenset((*EVENTS, "budget_used_ms", "bin_changes", "pairs_tested", "contacts"))
 
 
 def is_additive(counter: str) -> bool:

@@ -12,6 +12,15 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
+def one_line(text: object) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
 def number(value: Any) -> str:
     if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e15):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -1,0 +1,131 @@
+"""What a named world does for its clients. Each method runs on its client's thread."""
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import NoneType
+from typing import TYPE_CHECKING, Any
+
+from ...shm_layout.errors import ConfigError, suggest
+from ..engine import Engine
+from ..launch import GRID_PREFIX
+from ..monitor.frame import Sight, frame
+from ..monitor.status import Status
+from . import directory, submitting
+from .desk import NotNow
+from .listener import Listener, Reply, Request
+from .settings import parsed
+
+if TYPE_CHECKING:
+    from ..world import World
+
+logger = logging.getLogger("tickfence")
+
+_STATUS_PATIENCE_S = 0.5
+
+
+def _path(request: Request) -> Path:
+    text = request.get("path", str)
+    if not os.path.isabs(text) or "\0" in text:
+        raise ConfigError(f"The request's path must be absolute, and is {text!r}.")
+    return Path(text)
+
+
+def _apply(world: "World", texts: dict[str, str]) -> None:
+    """All or nothing: the parameters are tried on a copy before the grid is touched."""
+    values = parsed(texts, world._engine.params)
+    tuning = {key.removeprefix(GRID_PREFIX): values.pop(key) for key in list(values) if key.startswith(GRID_PREFIX)}
+    world._engine.params.copy().set(values)
+    if tuning:
+        world._engine.retune(None, tuning)
+    world.set(**values)
+
+
+class Commands:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._desk = engine, engine.open_desk()
+        self._status = Status(engine, self._desk)
+        self._handlers: dict[str, Callable[[Request], Reply]] = {
+            "status": self._report,
+            "frame": self._frame,
+            "submit": self._submit,
+            "remove": self._remove,
+            "set": self._set,
+            "pause": lambda request: self._hold(request, True),
+            "resume": lambda request: self._hold(request, False),
+            "stop": self._stop,
+            "save": self._save,
+        }
+
+    def answer(self, request: Request) -> Reply:
+        command = request.get("command", str)
+        if command not in self._handlers:
+            raise ConfigError(f"There is no command '{command[:40]}'. {suggest(command[:40], self._handlers)}")
+        return self._handlers[command](request)
+
+    def _at_fence(self, request: Request, event: str, action: Callable[["World"], Any]) -> Reply:
+        def act(world: "World") -> Reply:
+            action(world)
+            logger.info("Tick %d: %s.", world.tick, event)
+            return {"tick": world.tick}
+
+        return self._desk.change(act, request.is_abandoned)
+
+    def _report(self, request: Request) -> Reply:
+        """A world in a long tick, or outside `step`, still answers, with what its last fence showed."""
+        since, deadline = request.get("since", int, NoneType), time.monotonic() + _STATUS_PATIENCE_S
+        with contextlib.suppress(NotNow):
+            self._desk.change(self._status.refresh, lambda: time.monotonic() > deadline)
+        return self._status.read(since)
+
+    def _frame(self, request: Request) -> Reply:
+        sight = Sight.of(request.get("window", list, NoneType), request.get("colour", str, NoneType), request.fields)
+        return self._desk.look(lambda _: frame(self._engine, sight), request.is_abandoned)
+
+    def _submit(self, request: Request) -> Reply:
+        reply = submitting.submit(self._engine, self._desk, _path(request), request.is_abandoned)
+        logger.info("Tick %d: %s %s.", reply["tick"], "replaced" if reply["replaced"] else "added", reply["module"])
+        return reply
+
+    def _remove(self, request: Request) -> Reply:
+        name = request.get("name", str)
+        stem = Path(name).stem if name.endswith(".py") else name
+
+        def remove(world: "World") -> None:
+            was_suspended = self._desk.probation.forgive(stem)
+            if not was_suspended or any(module.name == stem for module in self._engine.modules):
+                world.remove(name)
+
+        return self._at_fence(request, f"removed {stem}", remove)
+
+    def _set(self, request: Request) -> Reply:
+        texts = request.get("settings", dict)
+        if not all(isinstance(text, str) for text in texts.values()):
+            raise ConfigError("The request's settings must all be text, as they are written after KEY=.")
+        event = "set " + ", ".join(f"{key}={text}" for key, text in texts.items())
+        return self._at_fence(request, event, lambda world: _apply(world, texts))
+
+    def _hold(self, request: Request, paused: bool) -> Reply:
+        event = "paused" if paused else "resumed"
+        return self._at_fence(request, event, lambda _: setattr(self._desk, "paused", paused))
+
+    def _stop(self, request: Request) -> Reply:
+        return {**self._at_fence(request, "stopped", lambda world: world.stop()), "ends": self._desk.ends_on_stop}
+
+    def _save(self, request: Request) -> Reply:
+        path = _path(request)
+        return self._at_fence(request, f"saved {path}", lambda world: world.save(path))
+
+
+@contextlib.contextmanager
+def listening(name: str, engine: Engine) -> Iterator[None]:
+    with directory.claimed(name) as server:
+        listener = Listener(server, Commands(engine).answer)
+        try:
+            yield
+        finally:
+            engine.open_desk().closed = True
+            listener.close()

@@ -1,0 +1,124 @@
+"""Compile a module in a child process, away from the tick loop.
+
+The child runs the module in a small world of its own, which leaves its systems and every kernel that
+they need in the cache. Submitting it to the real world then only loads them.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ...shm_layout.errors import ModelError, TickfenceError
+from ...shm_layout.spatial.settings import Grid
+from ...workers.compiler.schedule import Built
+from ...workers.handle import ending, python_running
+from ...workers.model import loader
+from ...workers.model.signature import System
+from ...workers.process import exit_with
+from ..engine import Engine
+from ..modules import Compiler
+from ..world import World
+from .desk import NotNow
+
+_POLL_S = 0.02
+_TICK_LIMIT_S = 1.0
+
+
+def brief_for(engine: Engine, path: Path) -> dict[str, Any]:
+    """What a module's code depends on in the world that it is to join."""
+    names = [module.name for module in engine.modules]
+    earlier = engine.modules[: names.index(path.stem)] if path.stem in names else engine.modules
+    systems = {id(system) for module in earlier for system in module.systems}
+    steps = [step for stage in engine.plan.stages for step in stage.steps if id(step.built.system) in systems]
+    return {
+        "parent": os.getpid(),
+        "path": str(path),
+        "sys_path": [str(entry) for entry in sys.path],
+        "grid": dataclasses.asdict(engine.registry.grid),
+        "moved": sorted({name for step in steps for name, field in step.built.writes if field == "pos"}),
+        # In a world with no time to spare, a child that gave way would never finish.
+        "niceness": 10 if engine.desk and engine.desk.pace.spare > 0.2 else 0,
+    }
+
+
+def rehearse(brief: dict[str, Any], give_up: Callable[[], bool]) -> dict[str, Any]:
+    """The libraries that the module imports, and whether it needs numba; or the reason why it does not compile."""
+    with tempfile.TemporaryFile("w+") as verdict:
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        command = [*python_running(__name__), json.dumps(brief), str(verdict.fileno())]
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        with subprocess.Popen(command, pass_fds=[verdict.fileno()], env=environment, process_group=0, **quiet) as child:
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, child.pid, max(brief["niceness"], os.nice(0)))
+            while child.poll() is None:
+                if give_up():
+                    child.kill()
+                    raise NotNow("The world ended while the module compiled.")
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(_POLL_S)
+        verdict.seek(0)
+        text = verdict.read()
+    if not text:
+        raise ModelError(f"The process that loaded {brief['path']} {ending(child.returncode)}. Try `tickfence check`.")
+    found: dict[str, Any] = json.loads(text)
+    if "error" in found:
+        raise ModelError(found["error"])
+    return found
+
+
+class _Following(Compiler):
+    """Compiles as if after the real world's earlier systems."""
+
+    moved: frozenset[str] = frozenset()
+
+    def _compile(self, system: System, moved: frozenset[str]) -> Built:
+        return super()._compile(system, moved | self.moved)
+
+
+def _compile(world: World, brief: dict[str, Any]) -> dict[str, Any]:
+    engine, known = world._engine, set(sys.modules)
+    module = loader.load(brief["path"])
+    libraries = [name for name in sys.modules if name not in known and not name.startswith("_")]
+    engine.compiler = compiler = _Following(engine.registry)
+    compiler.moved = frozenset(brief["moved"])
+    engine.submit([dataclasses.replace(module, setup=None, hooks=[])], world)
+    return {"libraries": libraries, "needs_numba": any(code.needs_numba for code in engine.plan.codes)}
+
+
+def _exercise(world: World, grid: Grid) -> None:
+    """Use the kernels that a `setup` and a tick would. Made-up entities may well fail it, which means nothing."""
+    for population in world._engine.registry:
+        for count in (1, 256):
+            pos = np.linspace(grid.lo, grid.hi, count, endpoint=False)
+            world.spawn(population.name, count, **({"pos": pos} if population.store.schema.dims else {}))
+    world.step()
+
+
+def _deliver(verdict: IO[str], found: dict[str, Any]) -> None:
+    verdict.write(json.dumps(found))
+    verdict.flush()
+
+
+def main() -> None:
+    brief = json.loads(sys.argv[1])
+    exit_with(brief["parent"])
+    sys.path[:] = brief["sys_path"]
+    grid = Grid(**brief["grid"])
+    with open(int(sys.argv[2]), "w") as verdict, World(grid, workers=0, tick_timeout=_TICK_LIMIT_S) as world:
+        try:
+            _deliver(verdict, _compile(world, brief))
+        except TickfenceError as error:
+            _deliver(verdict, {"error": str(error)})
+        else:
+            with contextlib.suppress(TickfenceError):
+                _exercise(world, grid)
+    os._exit(0)  # without waiting for any thread that the module started

@@ -1,0 +1,81 @@
+"""Hot submit: all that is slow happens beside the ticks, and the swap happens at a fence."""
+
+import contextlib
+import importlib
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...workers.model import loader
+from ...workers.program import start_numba_runtime
+from ..engine import Engine
+from ..modules import Compiler
+from .desk import Desk
+
+if TYPE_CHECKING:
+    from ..world import World
+
+_NUMBA_LIMIT_S = 30.0
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@contextlib.contextmanager
+def _giving_way() -> Iterator[None]:
+    """A tick needs the interpreter a dozen times, and would wait 5 ms for it each time while this thread imports."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(min(interval, 1e-4))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def _workers_have_numba(world: "World") -> bool:
+    world._engine.board.wants_numba = 1
+    return all(seat.has_numba for seat in world._engine.pool.seats)
+
+
+def _import_ahead(engine: Engine, desk: Desk, found: dict[str, Any], give_up: Callable[[], bool]) -> None:
+    with _giving_way():
+        for name in found["libraries"]:
+            if name not in sys.modules:
+                with contextlib.suppress(Exception):  # the module's own import will say what is wrong
+                    importlib.import_module(name)
+        if found["needs_numba"] and not engine.pool.pids:
+            start_numba_runtime()
+    deadline = time.monotonic() + _NUMBA_LIMIT_S
+    while found["needs_numba"] and engine.pool.pids and time.monotonic() < deadline:
+        if desk.change(_workers_have_numba, give_up):
+            return
+        time.sleep(0.1)
+
+
+def _swap_in(world: "World", desk: Desk, path: Path) -> dict[str, Any]:
+    with warnings.catch_warnings(record=True) as caught:
+        module = loader.load(path)
+        replaced = desk.probation.admit(module, world)
+    return {
+        "module": module.name,
+        "replaced": replaced,
+        "tick": world.tick,
+        "systems": [system.name for system in module.systems],
+        "hooks": [hook.name for hook in module.hooks],
+        "warnings": [f"{warning.filename}:{warning.lineno}: {warning.message}" for warning in caught],
+    }
+
+
+def submit(engine: Engine, desk: Desk, path: Path, is_abandoned: Callable[[], bool]) -> dict[str, Any]:
+    def give_up() -> bool:
+        return desk.closed or is_abandoned()
+
+    with _ONE_AT_A_TIME:
+        if type(engine.compiler) is Compiler:  # a world that is being debugged compiles nothing
+            with _giving_way():
+                from .rehearsal import brief_for, rehearse
+            brief = desk.change(lambda _: brief_for(engine, path), give_up)
+            _import_ahead(engine, desk, rehearse(brief, give_up), give_up)
+        return desk.change(lambda world: _swap_in(world, desk, path), give_up)
