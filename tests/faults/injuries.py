@@ -1,0 +1,146 @@
+"""The things that the simulator does to a world. Each is a context around one `step`."""
+
+import contextlib
+import errno
+import mmap
+import os
+import random
+import signal
+import socket
+import struct
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+from tickfence import World
+
+TRAP_FOLDER = "FAULT_TRAP_FOLDER"
+
+
+@contextlib.contextmanager
+def trappable_workers() -> Iterator[None]:
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
+        path = os.pathsep.join(filter(None, [str(Path(__file__).with_name("trap")), os.environ.get("PYTHONPATH")]))
+        with mock.patch.dict(os.environ, {TRAP_FOLDER: folder, "PYTHONPATH": path}):
+            yield
+
+
+def _protect(pid: int, start: int, end: int, access: int) -> None:
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as worker:  # it may be dead, or still starting
+        worker.connect(f"{os.environ[TRAP_FOLDER]}/{pid}")
+        worker.send(struct.pack("3q", start, end - start, access))
+        assert worker.recv(1) != b"n"
+
+
+@contextlib.contextmanager
+def _trapped(world: World, rng: random.Random, address: int, size: int) -> Iterator[None]:
+    """One worker dies when it writes past a random page of these bytes."""
+    pid, end = rng.choice(world.worker_pids), address + size
+    start = rng.randrange(address, end) // mmap.PAGESIZE * mmap.PAGESIZE
+    _protect(pid, start, end, mmap.PROT_READ)
+    try:
+        yield
+    finally:
+        _protect(pid, start, end, mmap.PROT_READ | mmap.PROT_WRITE)
+
+
+def die_in_a_copy(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+    """A worker's first write to a cluster's new values is always the copy that leaves the old ones for the undo."""
+    store = world._engine.registry["Fish"].store
+    column = rng.choice([column for column, bank in enumerate(store.final_bank) if bank])
+    return _trapped(world, rng, int(store.banks[store.final_bank[column], column]), store.column(column).nbytes)
+
+
+def die_in_the_survey(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+    """Only the survey writes findings, and the records of those who change cell."""
+    table = world._engine.registry["Fish"].table
+    if table.movers.count and rng.random() < 0.5:
+        return _trapped(world, rng, table.movers.data, table.movers.count * table.movers.stride)
+    return _trapped(world, rng, table.findings, 64 * table.cluster_pool.top)
+
+
+@contextlib.contextmanager
+def _meanwhile(act: Callable[[threading.Event], object]) -> Iterator[None]:
+    ended = threading.Event()
+    thread = threading.Thread(target=act, args=(ended,))
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
+def _signal(worker: psutil.Process, number: int) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        worker.send_signal(number)
+
+
+def kill_in(place: str) -> Callable[[World, random.Random], contextlib.AbstractContextManager[None]]:
+    """SIGKILL the first worker that is seen in a system, or in the contacts phase."""
+
+    def injure(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+        plan, seats = world._engine.plan, world._engine.pool.seats
+        systems = [number for number, work in enumerate(plan.work) if work.step]
+        tasks = [rng.choice(systems)] if place == "system" else plan.contact_tasks
+        workers = list(zip(map(psutil.Process, world.worker_pids), seats, strict=True))
+
+        def watch(ended: threading.Event) -> None:
+            while not ended.wait(1e-5):
+                for worker, seat in workers:
+                    if seat.task in tasks:
+                        return _signal(worker, signal.SIGKILL)
+
+        return _meanwhile(watch)
+
+    return injure
+
+
+def kill_at_any_time(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+    """At a barrier, in a merge, in the fence, asleep or while it starts; and sometimes all the workers at once."""
+    pids = world.worker_pids if rng.random() < 0.2 else [rng.choice(world.worker_pids)]
+    workers, delay_s = [psutil.Process(pid) for pid in pids], rng.uniform(0, 0.005)
+
+    def kill(ended: threading.Event) -> None:
+        ended.wait(delay_s)
+        for worker in workers:
+            _signal(worker, signal.SIGKILL)
+
+    return _meanwhile(kill)
+
+
+def stop_for(longest_s: float) -> Callable[[World, random.Random], contextlib.AbstractContextManager[None]]:
+    """SIGSTOP a worker, until the time is up or the step has ended."""
+
+    def injure(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+        worker, delay_s = psutil.Process(rng.choice(world.worker_pids)), rng.uniform(0, 0.002)
+
+        def stop(ended: threading.Event) -> None:
+            time.sleep(delay_s)
+            _signal(worker, signal.SIGSTOP)
+            ended.wait(longest_s)
+            _signal(worker, signal.SIGCONT)
+
+        return _meanwhile(stop)
+
+    return injure
+
+
+@contextlib.contextmanager
+def fill_shared_memory(_: World, rng: random.Random) -> Iterator[None]:
+    """After a few more requests, the segment cannot grow."""
+    left, allocate = [rng.choice((0, 0, 1, 3, 9))], os.posix_fallocate
+
+    def refusing(*arguments: int) -> None:
+        left[0] -= 1
+        if left[0] < 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        allocate(*arguments)
+
+    with mock.patch("os.posix_fallocate", refusing):
+        yield

@@ -1,0 +1,138 @@
+"""Run the pond through a seeded series of faults, and compare every tick with a run that nothing disturbed.
+
+The seed fixes the world, its settings and the faults. Where a signal lands is up to the scheduler, so deaths are
+counted by where the coordinator found each worker to have been.
+"""
+
+import contextlib
+import logging
+import random
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tests.faults import injuries
+from tickfence import CapacityError, TickError, World
+
+POND = Path(__file__).with_name("pond.py")
+TIMEOUT_S = 1.0
+PLACES = ("system", "undo copy", "survey", "contacts", "elsewhere")
+INJURIES: dict[str, Callable[[World, random.Random], contextlib.AbstractContextManager[None]]] = {
+    "system": injuries.kill_in("system"),
+    "undo copy": injuries.die_in_a_copy,
+    "survey": injuries.die_in_the_survey,
+    "contacts": injuries.kill_in("contacts"),
+    "elsewhere": injuries.kill_at_any_time,
+    "pause": injuries.stop_for(0.03),
+    "timeout": injuries.stop_for(60),
+    "full memory": injuries.fill_shared_memory,
+}
+_GRIDS: list[dict[str, Any]] = [
+    {},
+    {"grid.cell_size": 25.0, "grid.budget_ms": 0.02},
+    {"grid.cell_size": 50.0, "grid.tree_threshold": 2, "grid.tree_tightness": 1.0},
+    {"grid.cell_size": 20.0, "grid.placement": "growth_cap", "grid.repair_queue_max": 3, "grid.budget_ms": 0.05},
+]
+
+
+class Divergence(AssertionError):
+    """A disturbed run left the course of the undisturbed one."""
+
+
+class _Deaths(logging.Handler):
+    def __init__(self, tally: Counter[str]) -> None:
+        super().__init__(logging.WARNING)
+        self.tally = tally
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = record.getMessage()
+        if "runs again" in line:
+            place = next((name for name in PLACES if f" in {name} " in line or f" in the {name} " in line), "elsewhere")
+            self.tally["undo copy" if place == "system" and "SIGSEGV" in line else place] += 1
+
+
+@contextlib.contextmanager
+def _counting_deaths(tally: Counter[str]) -> Iterator[None]:
+    logger, handler = logging.getLogger("tickfence"), _Deaths(tally)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def _state(world: World) -> tuple[Any, ...]:
+    totals = {name: values.tolist() for name, values in world.history().items()}
+    return world.digest(), world.contacts("Fish", "Fish").tolist(), totals
+
+
+class Simulation:
+    """`tally` counts the deaths by place, and the other faults that really took effect."""
+
+    def __init__(self, seed: int, sabotage: Callable[[World], object] = bool) -> None:
+        self.seed, self.tally, self._rng, self._sabotage = seed, Counter[str](), random.Random(seed), sabotage
+
+    def run(self, faults: list[str], *, until_it_lands: int = 1) -> Counter[str]:
+        """One tick for each fault; or up to `until_it_lands` ticks, while it has not taken effect."""
+        settings = _GRIDS[self.seed % len(_GRIDS)]
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings(action="ignore"))  # advice on the odd grids
+            stack.enter_context(injuries.trappable_workers())
+            stack.enter_context(_counting_deaths(self.tally))
+            self._file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "pond.ckpt")
+            self._calm = stack.enter_context(World.load(POND, params=settings, seed=self.seed, workers=0))
+            self._world = World.load(POND, params=settings, seed=self.seed, workers=2, tick_timeout=TIMEOUT_S)
+            stack.callback(lambda: self._world.close())
+            self._tick("none")
+            for fault in faults:
+                before = self.tally[fault]
+                for _ in range(until_it_lands):
+                    self._tick(fault)
+                    if self.tally[fault] > before:
+                        break
+            self._tick("none")
+            self._world.validate()
+        return self.tally
+
+    def _restore(self) -> None:
+        self._world.save(self._file)
+        self._world.close()
+        self._world = World.restore(self._file, workers=self._rng.choice((1, 2, 3)), tick_timeout=TIMEOUT_S)
+        self._world.submit(POND)
+
+    def _step(self, injury: contextlib.AbstractContextManager[None]) -> None:
+        world, workers = self._world, len(self._world.worker_pids)
+        tick, before = world.tick, _state(world)
+        self._sabotage(world)
+        try:
+            with injury:
+                world.step()
+        except (TickError, CapacityError) as error:
+            cause = "timeout" if "tick_timeout" in str(error) else "full memory" if "No space" in str(error) else None
+            if cause is None:
+                raise
+            self.tally[cause] += 1
+            if (world.tick, _state(world), len(world.worker_pids)) != (tick, before, workers):
+                raise Divergence(f"Seed {self.seed}: tick {tick} failed ({cause}), and left a trace.") from error
+            world.validate()
+
+    def _tick(self, fault: str) -> None:
+        if fault == "restore":
+            self._restore()
+        if fault == "full memory" and (self._world.tick + 1) % 3 == 0:
+            fault = "none"  # a hook that fails is not run again, so its world does take another course
+        self.tally[fault] += fault in ("restore", "pause", "none")
+        self._calm.step()
+        self._step(INJURIES[fault](self._world, self._rng) if fault in INJURIES else contextlib.nullcontext())
+        while self._world.tick < self._calm.tick:
+            self._step(contextlib.nullcontext())
+        if _state(self._world) != _state(self._calm):
+            raise Divergence(f"Seed {self.seed}: the worlds differ after tick {self._calm.tick - 1} ({fault}).")
+
+
+def random_faults(seed: int, count: int) -> list[str]:
+    weights = {**dict.fromkeys(PLACES, 6), "pause": 2, "timeout": 0.3, "full memory": 8, "restore": 1}
+    return random.Random(seed).choices(list(weights), list(weights.values()), k=count)

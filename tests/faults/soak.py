@@ -1,0 +1,48 @@
+"""The long checks, as `make soak` runs them: `python -m tests.faults.soak [--kills N] [--seed N] [--ticks N]`."""
+
+import argparse
+import itertools
+from collections import Counter
+
+from tests.faults.churn import holdings, require_flat
+from tests.faults.simulator import PLACES, Simulation, random_faults
+
+FAULTS_PER_RUN = 60
+
+
+def kill(wanted: int, first_seed: int) -> None:
+    """Until there are enough deaths, with a twentieth of that number in each place."""
+    tally = Counter[str]()
+    for seed in itertools.count(first_seed):
+        deaths = [tally[place] for place in PLACES]
+        if sum(deaths) >= wanted and min(deaths) >= wanted // 20:
+            break
+        tally += Simulation(seed).run(random_faults(seed, FAULTS_PER_RUN))
+        print(f"seed {seed} agrees; {sum(tally[place] for place in PLACES):,} deaths so far", flush=True)
+    for name, count in tally.items():
+        if name != "none":
+            print(f"{count:>7,}  {'deaths: ' if name in PLACES else ''}{name}")
+
+
+def churn(ticks: int) -> None:
+    found = holdings(ticks, 10)
+    print(f"{'tick':>9}{'shared kB':>12}{'private kB':>12}{'descriptors':>13}")
+    for number, held in enumerate(found, 1):
+        sizes = f"{held.shared_bytes // 1024:>12,}{held.private_bytes // 1024:>12,}"
+        print(f"{number * (ticks // 10):>9,}{sizes}{held.descriptors:>13}")
+    require_flat(found)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tests.faults.soak", description=__doc__)
+    parser.add_argument("--kills", type=int, default=1_000)
+    parser.add_argument("--seed", type=int, default=0, help="of the first run")
+    parser.add_argument("--ticks", type=int, default=100_000, help="of churn; 0 for none")
+    args = parser.parse_args()
+    kill(args.kills, args.seed)
+    if args.ticks:
+        churn(args.ticks)
+
+
+if __name__ == "__main__":
+    main()

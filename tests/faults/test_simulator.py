@@ -1,0 +1,38 @@
+"""The short version of `make soak`."""
+
+import pytest
+
+from tests.faults.churn import holdings, require_flat
+from tests.faults.simulator import PLACES, Divergence, Simulation
+from tickfence.runtime.effects import Effects
+
+TRIES = 300
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_run_ends_as_an_undisturbed_one_whatever_happens_to_it(seed):
+    faults = [*PLACES, "pause", "restore", "full memory", "timeout", "undo copy"]
+    tally = Simulation(seed).run(faults, until_it_lands=TRIES)
+    assert all(tally[fault] for fault in faults), tally
+
+
+def _write_ages_in_place(world):
+    store = world._engine.registry["Fish"].store
+    (column,) = store.schema.columns_of("age")
+    store.banks[:, column] = store.banks[0, column]
+
+
+def test_the_simulator_catches_a_column_that_has_no_undo_copy():
+    Simulation(0, _write_ages_in_place).run(["none"] * 5)
+    with pytest.raises(Divergence):
+        Simulation(0, _write_ages_in_place).run(["survey"], until_it_lands=TRIES)
+
+
+def test_the_simulator_catches_an_undo_that_forgets_the_adds(monkeypatch):
+    monkeypatch.setattr(Effects, "undo", Effects.commit)
+    with pytest.raises(Divergence):
+        Simulation(0).run(["survey"], until_it_lands=TRIES)
+
+
+def test_memory_and_descriptors_stay_flat_under_churn():
+    require_flat(holdings(4_000, 4))
