@@ -20,7 +20,7 @@ def _where(plan: Plan, death: Interruption) -> str:
     work = plan.work[death.task]
     if work.step:
         return f" in system '{work.step.built.system.name}'"
-    return f" in the {'contacts' if death.task in plan.contact_tasks else 'survey'} of {work.store.schema.name}"
+    return f" in the {'contacts' if work.is_contacts else 'survey'} of {work.store.schema.name}"
 
 
 def _verdict(plan: Plan, tick: int, deaths: list[Interruption]) -> TickError:
@@ -41,7 +41,7 @@ def _verdict(plan: Plan, tick: int, deaths: list[Interruption]) -> TickError:
 
 
 class Recovery:
-    def __init__(self, pool: Pool | None = None) -> None:
+    def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._deaths: list[Interruption] = []  # in this tick; workers that die together are one
         self.restarts = 0  # workers replaced since the world began
@@ -51,7 +51,6 @@ class Recovery:
 
     def recover(self, plan: Plan, tick: int, interruption: Interruption) -> bool:
         """Fill the empty seats, and say whether to run the tick again: not after a timeout. The third death raises."""
-        assert self._pool
         left = len(self._pool.pids)
         self._pool.start()
         self.restarts += len(self._pool.pids) - left
@@ -65,11 +64,3 @@ class Recovery:
             "Worker %s %s. Tick %d is undone, and runs again with a new worker.", interruption.pid, what, tick
         )
         return True
-
-    @property
-    def deaths(self) -> int:
-        return len(self._deaths)
-
-    def should_retry(self, interruption: Interruption, tick: int) -> bool:
-        self._deaths += [interruption] * bool(interruption.cause)
-        return bool(interruption.cause) and self.deaths < MOST_DEATHS

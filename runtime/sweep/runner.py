@@ -5,7 +5,6 @@ The child never imports MPI, which would abort the job that its parent belongs t
 
 import contextlib
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -15,13 +14,12 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
 from ...shm_layout.errors import ConfigError, TickfenceError
+from ...workers.handle import ending, python_running
 from ...workers.model.places import describe
 from ..checkpoint.sources import file_hash
 from ..recovery import MOST_DEATHS
 from ..world import World
 from .study import Job, Row
-
-_LAUNCH = "import sys; sys.path[:] = {!r}; from tickfence.runtime.sweep.runner import serve; serve()"
 
 
 def _run(job: Job) -> Row:
@@ -45,7 +43,7 @@ def _exit_with(lifeline: int) -> None:
     os._exit(1)
 
 
-def serve() -> None:
+def main() -> None:
     """The child's life. Its standard input is a pipe that closes when its parent ends, however that happens."""
     threading.Thread(target=_exit_with, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -53,9 +51,7 @@ def serve() -> None:
     connection = Connection(int(sys.argv[1]))
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            row = _run(connection.recv())
-            sys.stdout.flush()
-            connection.send(row)
+            connection.send(_run(connection.recv()))
 
 
 class Runner:
@@ -71,7 +67,7 @@ class Runner:
                 ours, theirs = Pipe()
                 with theirs:
                     process = subprocess.Popen(
-                        [sys.executable, "-P", "-c", _LAUNCH.format(sys.path), str(theirs.fileno())],
+                        [*python_running(__name__), str(theirs.fileno())],
                         stdin=subprocess.PIPE,
                         pass_fds=[theirs.fileno()],
                         env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
@@ -96,8 +92,7 @@ class Runner:
                     f"{job.model} changed during the sweep. Undo the edit and rerun, or use another --out."
                 )
             return row
-        cause = f"was killed by {signal.Signals(-status).name}" if -32 < status < 0 else f"exited with status {status}"
-        return {"error": f"The run's process {cause}, {MOST_DEATHS} times. Try it with `tickfence run`."}
+        return {"error": f"The run's process {ending(status)}, {MOST_DEATHS} times. Try it with `tickfence run`."}
 
     def close(self) -> None:
         """It may be called while another thread waits in `run`."""

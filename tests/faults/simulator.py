@@ -103,16 +103,18 @@ class Simulation:
         self._world = World.restore(self._file, workers=self._rng.choice((1, 2, 3)), tick_timeout=TIMEOUT_S)
         self._world.submit(POND)
 
-    def _step(self, injury: contextlib.AbstractContextManager[None]) -> None:
+    def _step(self, fault: str) -> None:
         world, workers = self._world, len(self._world.worker_pids)
         tick, before = world.tick, _state(world)
         self._sabotage(world)
         try:
-            with injury:
+            with INJURIES[fault](world, self._rng) if fault in INJURIES else contextlib.nullcontext():
                 world.step()
         except (TickError, CapacityError) as error:
-            cause = "timeout" if "tick_timeout" in str(error) else "full memory" if "No space" in str(error) else None
-            if cause is None:
+            cause = "full memory" if isinstance(error, CapacityError) else "timeout"
+            if not (
+                cause == fault == "full memory" or "tick_timeout" in str(error)
+            ):  # a loaded machine may time out any tick
                 raise
             self.tally[cause] += 1
             if (world.tick, _state(world), len(world.worker_pids)) != (tick, before, workers):
@@ -126,9 +128,9 @@ class Simulation:
             fault = "none"  # a hook that fails is not run again, so its world does take another course
         self.tally[fault] += fault in ("restore", "pause", "none")
         self._calm.step()
-        self._step(INJURIES[fault](self._world, self._rng) if fault in INJURIES else contextlib.nullcontext())
+        self._step(fault)
         while self._world.tick < self._calm.tick:
-            self._step(contextlib.nullcontext())
+            self._step("none")
         if _state(self._world) != _state(self._calm):
             raise Divergence(f"Seed {self.seed}: the worlds differ after tick {self._calm.tick - 1} ({fault}).")
 
