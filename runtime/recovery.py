@@ -37,7 +37,7 @@ def _verdict(plan: Plan, tick: int, deaths: list[Interruption]) -> TickError:
         f"Tick {tick} lost a worker {len(deaths)} times, and failed: worker {death.pid} {death.cause}"
         f"{_where(plan, death)}. {remedy}. {UNDONE}"
     )
-    return TickError(located(step and Place.of(step.built.system.function), message))
+    return TickError(located(Place.of(step.built.system.function) if step else None, message))
 
 
 class Recovery:

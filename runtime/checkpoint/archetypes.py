@@ -103,7 +103,8 @@ class _Columns:
     def __init__(self, reader: Reader, store: Store, count: int, next_id: int) -> None:
         self._reader, self._store, self.count = reader, store, count
         schema, geometry = store.schema, store.table.geometry
-        self._names, self._ranges = _column_names(schema), {0: (1.0, next_id - 1)}
+        self._names = _column_names(schema)
+        self._ranges: dict[int, tuple[Any, Any]] = {0: (1, next_id - 1)}
         for axis in range(schema.dims):
             self._ranges[schema.columns_of("pos")[axis]] = geometry.least[axis], geometry.most[axis]
             if schema.boxes:

@@ -25,7 +25,9 @@ class Checkpoints:
         self._path, self._every = None if path is None else Path(path).absolute(), every
         if self._path:
             if self._path.suffix == ".py":
-                raise ConfigError(f"--checkpoint {path} would take the place of a Python file. Try {self._path.stem}.ckpt.")
+                raise ConfigError(
+                    f"--checkpoint {path} would take the place of a Python file. Try {self._path.stem}.ckpt."
+                )
             try:
                 check_writable(self._path)
             except OSError as error:

@@ -60,7 +60,7 @@ def _ranks(launched: int) -> Iterator[tuple[Executor, int] | None]:
         raise ConfigError(f"A sweep under MPI needs mpi4py ({cause}). Run: pip install 'tickfence[mpi]'") from None
     if MPI.COMM_WORLD.size != launched:
         raise ConfigError(
-            f"{launched} processes were started, but MPI sees {MPI.COMM_WORLD.size}, so each would run the whole sweep. "
+            f"{launched} processes were started, but MPI sees {MPI.COMM_WORLD.size}, so each would do every run. "
             "Use the `mpiexec` of the MPI library that mpi4py loads, such as the one beside this Python."
         )
     with MPICommExecutor(MPI.COMM_WORLD) as ranks:
