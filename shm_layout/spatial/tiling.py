@@ -78,6 +78,7 @@ class Tiling(Struct):
     is_static: int
     layers: Annotated[Ptr[Layer], MAX_LAYERS]
     levels: int
+    widest_room: f32  # what the last layer would have, were it not the last
     bins: Map  # from a bin's key to its first body
     index: Map  # from an id to its body
     bodies: Ptr[Body]
@@ -98,10 +99,10 @@ def lay_out_layers(tiling: Tiling, geometry: Geometry, dims: int) -> int:
         layer.counts[:], layer.per_edge[:dims] = [*counts, *[1] * (4 - dims)], counts / sides
         layer.first_key, layer.bodies, tiling.levels = keys, 0, level + 1
         keys += int(counts.astype(np.int64).prod())
+        layer.room = tiling.widest_room = ROOM_PER_EDGE * edge * 2**level
         if counts.max() == 1:
-            layer.room = INF
             break
-        layer.room = ROOM_PER_EDGE * edge * 2**level
+    layer.room = INF
     return keys
 
 

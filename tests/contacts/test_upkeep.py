@@ -30,10 +30,12 @@ def course(world, ticks):
     return [(world.step().counters["bin_changes"], seen(world)) for _ in range(ticks)]
 
 
-def test_bodies_that_stay_in_their_fat_boxes_change_no_bin(new_world):
+@pytest.mark.parametrize("largest", [3, 60])
+def test_bodies_that_stay_in_their_fat_boxes_change_no_bin(new_world, largest):
     world, rng = new_world(Grid(lo=(0, 0), hi=(100, 100), wrap=True, cell_size=4.0)), np.random.default_rng(1)
     world.retune(margin=0.5)
-    ids = world.spawn(Crate, pos=rng.uniform(0, 100, (5_000, 2)), half=rng.random((5_000, 2)) ** 8 * 3)
+    half, step = rng.random((5_000, 2)) ** (4 * largest) * largest, rng.uniform(-0.2, 0.2, (5_000, 2))
+    ids = world.spawn(Crate, pos=rng.uniform(0, 100, (5_000, 2)), half=half, vel=step)
     world.submit(move)
     assert world.step().counters["bin_changes"] == 5_000
     migrations = 0
@@ -44,9 +46,9 @@ def test_bodies_that_stay_in_their_fat_boxes_change_no_bin(new_world):
             counters = world.step().counters
             migrations += counters["migrations"]
             assert counters["bin_changes"] == 0
-    assert migrations > 100
-    world.write(Crate, ids[:7], vel=(40, 0))
-    world.write(Crate, ids[7:], vel=(0, 0))
+    assert migrations > 50
+    world.write(Crate, ids, vel=(0, 0))
+    world.write(Crate, ids[half.max(axis=1) < 1][:7], vel=(40, 0))
     assert world.step().counters["bin_changes"] == 7
 
 

@@ -52,7 +52,7 @@ def _suits(shape: Shape, tiling: Tiling, centre: Any, reach: Any, home: Any, roo
     geometry, margin = tiling.table[0].geometry, f32(tiling.table[0].tuning.margin)
     fits = all([_away(shape, geometry, axis, centre[axis], home[axis]) + reach[axis] <= room for axis in shape.axes])
     fat_half = max([reach[axis] for axis in shape.axes]) + margin
-    return fits & ((_SHRUNK * fat_half > room) | (room == tiling.layers[0].room))
+    return fits & ((_SHRUNK * fat_half > min(room, tiling.widest_room)) | (room == tiling.layers[0].room))
 
 
 @inline
