@@ -1,6 +1,6 @@
 """Fast, tiny bullets that bounce off walls of no thickness and off large, slow ships.
 
-A bullet flies hundreds of times its own length in a tick, so it is never seen to overlap what it hits.
+A bullet flies a hundred times its own length in a tick, so it is hardly ever seen to overlap what it hits.
 Swept contacts report the hit in the next tick, when the bullet goes back along its path and turns.
 """
 
@@ -16,7 +16,7 @@ class Settings(Params):
     ships: int = 30
     walls: int = 60
     size: float = 2_000.0
-    speed: float = 25.0
+    speed: float = 10.0
 
 
 class Bounces(Totals):

@@ -45,11 +45,11 @@ class Heaps:
         try:
             if log.log.count > MAX_CONTACTS:
                 raise CapacityError
-            log.make_room()
+            log.reserve(min(2 * log.log.count + 1024, MAX_CONTACTS))
         except CapacityError:
             raise CapacityError(
-                f"Tick {tick - 1} has {log.log.count:,} contacts, and there is no room for them. Every two swept "
-                "bodies that touch are a contact, so spread out those that start in one place, or sweep fewer."
+                f"Tick {tick - 1} has at least {log.log.count:,} contacts, and there is no room for them. "
+                "Every two swept bodies that touch are one, so spread out those in one place, or sweep fewer."
             ) from None
 
     def seal(self, tick: int) -> None:

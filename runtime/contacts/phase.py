@@ -19,10 +19,12 @@ from ...shm_layout.native.calling import code_of, preload
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.spatial.heap import chain_touches
 from ...shm_layout.spatial.settings import wrapped_axes
+from ...shm_layout.structs import NONE
 from ...workers.board import Board
 from ...workers.contacts.impact import MOST_LAPS
 from ...workers.contacts.pairs import find_pairs
 from ...workers.contacts.sweep import sweep
+from ...workers.pool import Interruption
 from ...workers.program import Code
 from ..faults import UNDONE
 from ..fence.bins import edit_bins, undo_bins
@@ -44,6 +46,7 @@ class Contacts:
         self.swept: list[Bins] = []
         self.elapsed_ns = 0
         self._stages: list[range] = []
+        self._last_task = NONE
         self._by_entity: dict[int, list[PlainContact]] | None = None
 
     @functools.cached_property
@@ -70,6 +73,7 @@ class Contacts:
             array_at(scene.tilings, np.int64, len(tilings))[:] = tilings
             scene.tiling_count = len(tilings)
             self._stages = plan.add_contacts(stores, kernels, tilings, ctypes.addressof(scene))
+            self._last_task = len(plan.work) - 1
             set_program(plan.codes)
 
     def run(self, run_stage: Callable[[range], None]) -> None:
@@ -81,8 +85,10 @@ class Contacts:
             bins.edit()
         while True:
             heaps.clear(tick + 1)
-            scene.pairs_tested = scene.runaways = 0
+            scene.pairs_tested = scene.runaways = scene.stopped = 0
             run_stage(self._stages[1])
+            if scene.stopped:
+                raise Interruption(self._last_task)
             if not heaps.is_overfull(tick + 1):
                 break
             with uninterrupted():

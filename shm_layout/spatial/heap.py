@@ -43,6 +43,8 @@ class Scene(Struct):
     heaps: Annotated[Ptr[Heap], 2]
     tilings: Ptr[Ptr[Tiling]]
     tiling_count: int
+    stopped: int  # a timeout or Ctrl-C cut the search short
+    gap: Annotated[Ptr[int], 8]
     pairs_tested: int
     runaways: int  # pairs that lap a torus too often to be followed; each left a touch at an infinite time
 

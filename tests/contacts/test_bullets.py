@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.example_worlds import ROOT, example, outcome
 
-SMALL = {"count": 3_000, "size": 400.0, "ships": 8, "walls": 20}
+SMALL = {"count": 3_000, "size": 400.0, "ships": 8, "walls": 20, "speed": 25.0}
 
 
 def test_no_bullet_leaves_the_arena_or_changes_its_speed():

@@ -9,7 +9,7 @@ import pytest
 from tests.contacts.models import KINDS, Crate, Dot, Probe, Wall, churn, fail, feel, move
 from tests.contacts.scenes import bodies, grid_for, populate
 from tickfence import Archetype, CapacityError, Grid, ModelError, TickError, Vec2, World
-from tickfence.runtime.contacts import phase
+from tickfence.runtime.contacts import heaps, phase
 
 COUNTERS = ("bin_changes", "pairs_tested", "contacts")
 
@@ -152,6 +152,25 @@ def test_a_worker_killed_in_the_contacts_phase_changes_nothing(new_world, monkey
     monkeypatch.setattr(phase.Contacts, "run", run_and_kill)
     assert course(world, 4) == course(twin, 4)
     assert killed and killed[0] not in world.worker_pids
+
+
+def test_a_pile_with_more_contacts_than_fit_fails_the_tick_and_says_why(new_world, monkeypatch):
+    monkeypatch.setattr(heaps, "MAX_CONTACTS", 100_000)
+    world = new_world()
+    ids = world.spawn(Dot, 100_000, pos=(5, 5))
+    with pytest.raises(CapacityError, match="spread out"):
+        world.step()
+    world.destroy(ids[3:])
+    assert (world.tick, world.step().counters["contacts"]) == (0, 3)
+
+
+def test_a_timeout_ends_a_search_of_every_pair_in_the_calling_process(new_world):
+    world = new_world(tick_timeout=0.2)
+    world.retune(margin=1e9)
+    world.spawn(Dot, pos=np.random.default_rng(7).uniform(0, 100, (400_000, 2)))
+    with pytest.raises(TickError, match="while finding contacts"):
+        world.step()
+    assert world.tick == 0
 
 
 def test_a_restored_world_has_the_last_contacts_and_takes_the_same_course(new_world, tmp_path):

@@ -16,6 +16,7 @@ from ...shm_layout.native.ops import (
     atomic_add,
     bit_length,
     bits,
+    call_address,
     copy_bytes,
     field,
     load,
@@ -37,6 +38,7 @@ _STEP = 16
 _BINS_PER_ASKER = 6
 _MOST_BINS = _BINS_PER_ASKER * SLOTS  # a body alone is inside its own room, so it spans at most six bins an axis
 _BATCH = 64
+_PAIRS_PER_POLL = 1 << 20
 
 
 @struct
@@ -177,14 +179,31 @@ def _layers_for(scene: Scene, own: Tiling) -> Iterator[tuple[Tiling, Layer]]:
                 yield other, other.layers[level]
 
 
+@inline
+def _tally(board: Board, search: Search) -> None:
+    """Add to the counter. With no workers to kill, this is also where a timeout or Ctrl-C gets its turn."""
+    scene = search.scene[0]
+    before = atomic_add(field(scene, "pairs_tested"), search.tested)
+    is_due = (before + search.tested) // _PAIRS_PER_POLL > before // _PAIRS_PER_POLL
+    if is_due and board.should_stop and call_address(board.should_stop):
+        scene.stopped = 1
+    search.tested = 0
+
+
 @kernel
 def find_pairs(shape: Shape, board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
+    """It gives up once the heap is too small, so that a huge pile runs out of memory soon and not after hours."""
     own, scene, search = view(task.bindings[0], Tiling)[0], view(task.bindings[1], Scene), stack(Search)
     search.scene, search.tick, search.tested, search.count = scene, board.tick, 0, 0
+    touches = scene[0].heaps[~board.tick & 1].touches
     for other, layer in _layers_for(scene[0], own):
         search.own, search.other, search.layer = view(own, Tiling), view(other, Tiling), view(layer, Layer)
         for cluster in range(first, last):
+            if search.tested > _PAIRS_PER_POLL:
+                _tally(board, search)
+            if scene[0].stopped or touches.count > touches.capacity:
+                return 0
             _search_cluster(shape, search, cluster)
     _post(search)
-    atomic_add(field(scene[0], "pairs_tested"), search.tested)
+    _tally(board, search)
     return 0
