@@ -78,6 +78,12 @@ def live(me: Fish, ctx: Context, p: Settings, census: Census) -> None:
     census.energy += me.energy
 
 
+@system
+def drift(me: Food, ctx: Context) -> None:
+    if ctx.random() < 0.01:  # so most clusters lie still, and the runtime may skip them
+        me.pos += Vec2(ctx.normal(), 3)
+
+
 @every(3)
 def rain(world: World, p: Settings) -> None:
     world.spawn(Food, pos=world.rng.uniform(0, p.size, (p.rain, 2)), size=world.rng.integers(1, 9, p.rain))

@@ -7,6 +7,7 @@ from tests.faults.simulator import PLACES, Divergence, Simulation
 from tickfence.runtime.effects import Effects
 
 TRIES = 300
+WARM_UP_TICKS = 4  # the first ticks are undone anyway, to let their logs grow
 
 
 def test_a_run_ends_as_an_undisturbed_one_whatever_happens_to_it():
@@ -15,26 +16,22 @@ def test_a_run_ends_as_an_undisturbed_one_whatever_happens_to_it():
     assert all(tally[fault] for fault in faults), tally
 
 
-def _write_ages_in_place(world):
+def _write_ages_in_place(world, _):
     store = world._engine.registry["Fish"].store
     (column,) = store.schema.columns_of("age")
-    if world.tick:  # the first tick is undone anyway, to let its logs grow
-        store.banks[:, column] = store.banks[0, column]
+    store.banks[:, column] = store.banks[0, column]
 
 
-def test_the_simulator_catches_a_column_that_has_no_undo_copy():
-    Simulation(0, _write_ages_in_place).run(["none"] * 2)
+def _forget_to_undo_adds(_, monkeypatch):
+    monkeypatch.setattr(Effects, "undo", Effects.commit)
+
+
+@pytest.mark.parametrize("plant", [_write_ages_in_place, _forget_to_undo_adds])
+def test_the_simulator_catches_a_bug_in_the_undo_at_the_first_death(plant, monkeypatch):
+    simulation = Simulation(0, lambda world: world.tick > WARM_UP_TICKS and plant(world, monkeypatch))
     with pytest.raises(Divergence, match=r"\(survey\)"):
-        Simulation(0, _write_ages_in_place).run(["survey"], until_it_lands=TRIES)
-
-
-def test_the_simulator_catches_an_undo_that_forgets_the_adds(monkeypatch):
-    def forget(world):
-        if world.tick:
-            monkeypatch.setattr(Effects, "undo", Effects.commit)
-
-    with pytest.raises(Divergence, match=r"\(survey\)"):
-        Simulation(0, forget).run(["survey"], until_it_lands=TRIES)
+        simulation.run([*["none"] * (WARM_UP_TICKS + 2), "survey"], until_it_lands=TRIES)
+    assert simulation.tally["survey"] == 1
 
 
 def test_memory_and_descriptors_stay_flat_under_churn():
