@@ -27,7 +27,7 @@ from .fence.commit import MIGRATE
 from .history import History
 from .parameters import Values
 from .plan import SURVEY, Plan
-from .population import Population
+from .population import ALLOCATING_SETTINGS, Population
 from .registry import Registry
 from .report import TickReport, all_counters
 from .signals import uninterrupted
@@ -66,6 +66,7 @@ class Engine:
         self._saved: list[dict[Population, Any]] = []  # per open transaction
         self.watchers: list[Callable[[TickReport], object]] = []  # called after every tick and its hooks
         self.preparing_ns = 0  # spent in `step` on starting workers and loading code
+        self.ended_ns = 0  # when the last tick did, on the monotonic clock
         self.desk: Desk | None = None  # only in a named or paced world
         self._listener = contextlib.ExitStack()
         if name is not None:
@@ -206,7 +207,7 @@ class Engine:
                 grid = dataclasses.replace(grid, cell_size=store.grid.cell_size)
             changes.append((population, grid, margins[0] if margins else store.margin))
         default = changed(registry.grid, settings) if populations is None else registry.grid
-        risky = len(changes) > 1 and "cell_size" in settings
+        risky = len(changes) > 1 and not settings.keys().isdisjoint(ALLOCATING_SETTINGS)
         with self.transaction() if risky else contextlib.nullcontext(), self.editing(*(p for p, *_ in changes)):
             for population, grid, margin in changes:
                 population.retune(grid, margin)
@@ -246,7 +247,7 @@ class Engine:
 
     def _tick(self) -> int:
         advisers, board = self.advisers, self.board
-        began = time.perf_counter_ns()
+        began = time.monotonic_ns()
         self.ticker.run(self.plan)
         if self.totals.types:
             self.totals.values = self.plan.totals()
@@ -258,7 +259,8 @@ class Engine:
                 self.ticker.phase_ns[MIGRATE] += time.perf_counter_ns() - reviewing
             adviser.warn(board.tick)
         self.preparing_ns += self.ticker.preparing_ns
-        return time.perf_counter_ns() - began - self.ticker.preparing_ns
+        self.ended_ns = time.monotonic_ns()
+        return self.ended_ns - began - self.ticker.preparing_ns
 
     def _run_hooks(self, due: list[tuple[Module, Any, list[Any]]], world: Any) -> None:
         for module, hook, kinds in due:

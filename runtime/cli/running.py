@@ -16,6 +16,7 @@ from ...shm_layout.errors import ConfigError, TickError, TickfenceError
 from ..engine import Engine
 from ..launch import launch
 from ..monitor.ledger import Ledger
+from ..monitor.metrics import exporting, wants_otlp
 from ..monitor.text import as_json
 from ..world import World
 from .console import reserved_stdout, say
@@ -82,9 +83,7 @@ def _launch(start: Launch, watching: Watching, stack: contextlib.ExitStack) -> W
 
 
 def _watch(engine: Engine, watching: Watching, stack: contextlib.ExitStack) -> None:
-    if watching.metrics is not None or any(name.startswith("OTEL_") for name in os.environ):
-        from ..monitor.metrics import exporting
-
+    if watching.metrics is not None or wants_otlp():
         stack.enter_context(exporting(engine, watching.metrics))
     if watching.view and engine.name:
         from ..monitor.view import serving

@@ -10,6 +10,8 @@ from .text import milliseconds, printable
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 SYSTEM_STYLE, PHASE_STYLE = "cyan", "magenta"
 
+Row = tuple[Text, dict[str, float], str]
+
 
 def bar(share: float, width: int, style: str) -> Text:
     whole, part = divmod(round(min(max(share, 0), 1) * width * 8), 8)
@@ -24,7 +26,7 @@ def plain_table(*headers: str, left: int = 1) -> Table:
     return table
 
 
-def timing_rows(timings: dict[str, Any]) -> list[tuple[Text, dict[str, float], str]]:
+def timing_rows(timings: dict[str, Any]) -> list[Row]:
     """The tick, then its parts in the order that they run: a label, the times and a colour."""
     phases = dict(timings["phases"])
     survey = [(Text("  survey"), phases.pop("survey"), "blue")] if "survey" in phases else []
@@ -37,13 +39,13 @@ def timing_rows(timings: dict[str, Any]) -> list[tuple[Text, dict[str, float], s
     ]
 
 
-def timing_table(rows: list[tuple[Text, dict[str, float], str]], columns: tuple[str, ...], bar_width: int) -> Table:
+def timing_table(rows: list[Row], columns: tuple[str, ...], bar_width: int, with_share: bool = True) -> Table:
     """Each row's share is of the first row's median."""
-    table = plain_table("ms", *columns, "share")
+    table = plain_table("ms", *columns, *["share"] * with_share)
     table.add_column(width=bar_width)
     tick_ms = rows[0][1]["p50"] or 1.0
     for label, times, style in rows:
         share = times["p50"] / tick_ms
-        cells = [milliseconds(times[column]) for column in columns]
-        table.add_row(label, *cells, f"{share:.0%}", bar(share, bar_width, style))
+        cells = [milliseconds(times[column]) for column in columns] + [f"{share:.0%}"] * with_share
+        table.add_row(label, *cells, bar(share, bar_width, style))
     return table

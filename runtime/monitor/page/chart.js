@@ -1,0 +1,50 @@
+// The time of each system and phase, stacked. A column is the mean of the ticks between two statuses.
+
+import { fitCanvas, number } from "./shared.js";
+
+const COLUMNS = 60;
+const SYSTEMS = ["#3d9be0", "#5fd4c8", "#7f8cf5", "#2b7a9e", "#a5d8ff", "#58b88a"];
+const PHASES = {
+  survey: "#8b98ad", contacts: "#b6e06a", apply: "#f2e966", migrate: "#ffb454",
+  repair: "#ff7b6b", relocate: "#ff7bc4", bounds: "#c8a2ff", refit: "#e6dcd0",
+};
+
+export class Chart {
+  constructor(canvas) {
+    Object.assign(this, { canvas, pen: canvas.getContext("2d"), columns: [], systems: new Map() });
+  }
+
+  colour(kind, name) {
+    if (kind === "phases") return PHASES[name] ?? PHASES.survey;
+    if (!this.systems.has(name)) this.systems.set(name, SYSTEMS[this.systems.size % SYSTEMS.length]);
+    return this.systems.get(name);
+  }
+
+  add(means) { this.columns = [...this.columns, means].slice(-COLUMNS); }
+
+  draw(kinds) {
+    const { pen, canvas } = this;
+    const ratio = fitCanvas(canvas);
+    const stacks = this.columns.map((means) => kinds.flatMap(
+      (kind) => Object.entries(means[kind]).map(([name, ms]) => [this.colour(kind, name), ms])));
+    const heights = stacks.map((stack) => stack.reduce((sum, [, ms]) => sum + ms, 0)).sort((a, b) => a - b);
+    const tall = Math.max(heights[Math.floor(0.95 * heights.length)] ?? 0, 1e-3); // one spike does not flatten the rest
+    const unit = 10 ** Math.floor(Math.log10(tall));
+    const most = unit * [1, 1.5, 2, 3, 4, 6, 8, 10, 15].find((step) => step * unit >= 1.1 * tall);
+    const width = canvas.width / COLUMNS;
+    pen.clearRect(0, 0, canvas.width, canvas.height);
+    stacks.forEach((stack, index) => {
+      const left = canvas.width - (stacks.length - index) * width;
+      let top = canvas.height;
+      for (const [colour, ms] of stack) {
+        pen.fillStyle = colour;
+        pen.fillRect(left, top -= ms / most * canvas.height, 0.8 * width, ms / most * canvas.height);
+      }
+    });
+    pen.font = `${11 * ratio}px system-ui, sans-serif`;
+    pen.fillStyle = "#8490a355";
+    for (const share of [0, 0.5, 1]) pen.fillRect(0, Math.round(share * (canvas.height - 1)), canvas.width, 1);
+    pen.fillStyle = "#d7dde7";
+    pen.fillText(`${number(most)} ms`, 2 * ratio, 13 * ratio);
+  }
+}

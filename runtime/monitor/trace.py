@@ -1,0 +1,93 @@
+"""A trace for Perfetto, in Chrome's JSON format: a track for the ticks, one for the fence and one per worker.
+
+Stages begin and end where they did. A worker takes each chunk through all of a stage's systems, and the
+fence takes each archetype through all of its phases, so within those the parts are shown summed, end to end.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from ...shm_layout.errors import ConfigError
+from ...workers.board import Job
+from ..engine import Engine
+from ..plan import SURVEY
+from ..report import TickReport
+
+logger = logging.getLogger("tickfence")
+
+_TICKS, _FENCE, _FIRST_WORKER = 1, 2, 3
+
+
+class Trace:
+    def __init__(self, engine: Engine, path: Path) -> None:
+        self._engine, self._path, self._origin_ns, self._pid = engine, path, time.monotonic_ns(), os.getpid()
+        self._events: list[dict[str, Any]] = []
+        self._is_broken, self._tick = False, engine.board.tick
+        try:
+            self._file = path.open("w", encoding="ascii")
+        except OSError as error:
+            raise ConfigError(f"The trace {path} cannot be written: {error.strerror}. Give another path.") from None
+        process = self._naming("process_name", _TICKS, f"tickfence {engine.name or ''}".strip())
+        self._file.write(f'{{"displayTimeUnit": "ms", "traceEvents": [\n{json.dumps(process)}')
+        seats = [f"worker {seat + 1}" for seat in range(len(engine.pool.pids))] or ["systems"]
+        for track, name in enumerate(["ticks", "fence", *seats], _TICKS):
+            self._events.append(self._naming("thread_name", track, name))
+        engine.pool.after_stage = self._add_stage
+        engine.watchers.append(self._add_tick)
+
+    def _naming(self, what: str, track: int, name: str) -> dict[str, Any]:
+        return {"ph": "M", "name": what, "pid": self._pid, "tid": track, "args": {"name": name}}
+
+    def _add(self, track: int, kind: str, name: str, began_ns: int, ns: int) -> None:
+        times = {"ts": (began_ns - self._origin_ns) / 1e3, "dur": ns / 1e3, "args": {"tick": self._tick}}
+        self._events.append({"ph": "X", "cat": kind, "name": name, "pid": self._pid, "tid": track, **times})
+
+    def _add_parts(self, track: int, kind: str, began_ns: int, parts: dict[str, int]) -> None:
+        for name, ns in parts.items():
+            self._add(track, kind, name, began_ns, ns)
+            began_ns += ns
+
+    def _add_stage(self, first_job: int, last_job: int) -> None:
+        plan, self._tick = self._engine.plan, self._engine.board.tick
+        stage = next((n for n, run in enumerate(plan.runs, 1) if run.first_job <= first_job < run.last_job), None)
+        jobs = (Job * last_job).from_address(self._engine.board.jobs)  # type: ignore[arg-type]
+        tasks = range(jobs[first_job].first_task, jobs[last_job - 1].last_task)
+        for track, seat in enumerate(self._engine.pool.seats, _FIRST_WORKER):
+            parts: dict[str, int] = {}
+            for task in tasks:
+                step = plan.work[task].step if stage else None
+                name = plan.labels[step.built.system.full_name] if step else SURVEY if stage else "contacts"
+                parts[name] = parts.get(name, 0) + seat.spent_ns[task]
+            if busy_ns := sum(parts.values()):
+                self._add(track, "stage", f"stage {stage}" if stage else "contacts stage", seat.began_ns, busy_ns)
+                self._add_parts(track, "task", seat.began_ns, parts)
+
+    def _add_tick(self, report: TickReport) -> None:
+        self._tick, ended_ns = self._engine.board.tick - 1, self._engine.ended_ns
+        phases = {name: round(ms * 1e6) for name, ms in report.phases.items() if name != SURVEY}
+        tick_ns, fence_ns = round(report.tick_ms * 1e6), round(report.fence_ms * 1e6)
+        self._add(_TICKS, "tick", "tick", ended_ns - tick_ns, tick_ns)
+        self._add(_FENCE, "fence", "fence", ended_ns - fence_ns, fence_ns)
+        self._add_parts(_FENCE, "phase", ended_ns - fence_ns, phases)
+        self._write("")
+
+    def _write(self, ending: str) -> None:
+        events, self._events = self._events, []
+        try:
+            if not self._is_broken:
+                self._file.write((f",\n{json.dumps(events)[1:-1]}" if events else "") + ending)
+                if ending:
+                    self._file.flush()
+        except OSError as error:
+            self._is_broken = True
+            logger.warning("The trace %s ends here, and the run goes on: %s.", self._path, error.strerror)
+
+    def close(self) -> None:
+        self._write("\n]}\n")
+        with contextlib.suppress(OSError):
+            self._file.close()
