@@ -1,0 +1,22 @@
+"""The manual's examples run, and print what it says."""
+
+import doctest
+import re
+
+import pytest
+
+
+@pytest.mark.parametrize("page", ["models", "tick", "world", "errors"])
+def test_a_page_prints_what_it_shows(request, page, write_file, tmp_path, monkeypatch, capsys):
+    """A block that begins `# name.py` is a file. Any other runs, and the text block after it is its output."""
+    monkeypatch.chdir(tmp_path)
+    text = (request.config.rootpath / "docs" / f"{page}.md").read_text()
+    blocks, names = re.findall(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", text, re.DOTALL), {}
+    assert blocks
+    for code, shown in blocks:
+        if file := re.match(r"# (\w+\.py)\n", code):
+            write_file(file[1], code)
+        else:
+            exec(code, names)
+            printed = capsys.readouterr().out
+            assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
