@@ -9,6 +9,7 @@ from typing import Any
 
 from ..shm_layout.errors import CapacityError, ConfigError, ModelError, suggest
 from ..shm_layout.spatial.settings import wrapped_axes
+from ..workers.board import MAX_TASKS
 from ..workers.compiler.access import Compiled
 from ..workers.compiler.compile import Target, compile_system, lane_width
 from ..workers.compiler.schedule import Built, moves
@@ -96,6 +97,9 @@ class Compiler:
         return Built(system, tuple(parts))
 
     def build(self, modules: list[Module], params: Values, totals: Values) -> list[Built]:
+        if sum(len(system.archetypes) for module in modules for system in module.systems) > MAX_TASKS:
+            limit = f"A world can run {MAX_TASKS:,} systems, each archetype of one counted apart."
+            raise CapacityError(f"{limit} Join some.")
         built: list[Built] = []
         moved: set[str] = set()
         for system in (system for module in modules for system in module.systems):

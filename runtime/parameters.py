@@ -55,4 +55,6 @@ class Values:
 
     def view(self, cls: type[Params]) -> Any:
         """The current values, as an instance of the user's class."""
-        return cls(**{field.name: self.values[f"{cls.__name__}.{field.name}"] for field in cls._fields})
+        view = object.__new__(cls)  # the class may have an `__init__` of its own, as a dataclass does
+        vars(view).update({field.name: self.values[f"{cls.__name__}.{field.name}"] for field in cls._fields})
+        return view

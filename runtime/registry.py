@@ -24,8 +24,7 @@ _OPTIONS = ("static", "swept", "cell_size", "margin")
 
 class Registry:
     def __init__(self, arena: Arena, board: Board, grid: Grid) -> None:
-        self.arena = self._arena = arena
-        self._board = board
+        self.arena, self._board = arena, board
         self.grid = grid  # for archetypes still to come
         self.margin: float | None = None
         self._populations: dict[str, Population] = {}

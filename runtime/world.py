@@ -22,6 +22,7 @@ from ..workers.model import loader
 from ..workers.model.declare import Archetype
 from . import inputs, launch, modules
 from .asking import Questions
+from .contacts.validate import validate_contacts
 from .engine import Engine
 from .report import TickReport
 from .validate import validate
@@ -303,6 +304,7 @@ class World:
         """Check every internal invariant, or raise."""
         engine = self._open
         validate([population.store for population in engine.registry], engine.board.next_id)
+        validate_contacts(engine.ticker.contacts)
 
     def advice(self) -> list[str]:
         """Sentences that each name a wrong setting and a value to try, from the last few dozen ticks."""

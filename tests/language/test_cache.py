@@ -39,11 +39,12 @@ FILES = {
 def run(new_world, write_file):
     """Writes the model with one edit, and returns the values of an ant and its egg after a tick."""
 
-    def run(old="", new=""):
+    def run(old="", new="", eggs=0):
         paths = {name: write_file(name, text.replace(old, new)) for name, text in FILES.items()}
         world = new_world()
         world.submit(paths["model.py"])
         world.spawn("Ant")
+        world.spawn("Egg", eggs, n=0)
         world.step()
         return world.read("Ant")["n"][0], world.read("Egg")["n"][0]
 
@@ -71,6 +72,12 @@ def builds(monkeypatch):
 def test_an_edit_to_anything_that_a_system_uses_is_seen(run, old, new, expected):
     assert run() == (1150, 20)
     assert run(old, new) == expected
+
+
+def test_a_newborn_of_an_entitys_own_type_gets_the_defaults_of_this_world(run, monkeypatch):
+    hatch = "ctx.spawn(Egg)\n        @system\n        def hatch(me: Egg, ctx: Context): me.n = ctx.spawn(type(me)).n"
+    monkeypatch.setitem(FILES, "model.py", FILES["model.py"].replace("ctx.spawn(Egg)", hatch))
+    assert [run(eggs=1)[1], run("= 20", "= 21", eggs=1)[1]] == [20, 21]
 
 
 def test_a_torn_entry_is_built_again(run, builds, tmp_path, monkeypatch):

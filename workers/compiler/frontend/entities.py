@@ -146,7 +146,14 @@ def _is_instance(subject: Any, wanted: ArchetypeType) -> Plan:
     return types.boolean, lambda g, *_: I1(isinstance(subject, Entity) and subject.schema.name == wanted.schema.name)
 
 
-IS_INSTANCE = Function("isinstance", _is_instance)
+def _type_of(subject: Any) -> Plan:
+    if not isinstance(subject, Entity):
+        raise refusal(f"`type` takes an entity in a system, as in `ctx.spawn(type(me), me.pos)`, and not a {subject}.")
+    kind = ArchetypeType(current.get().access.schemas[subject.schema.name])  # the type's own may have other defaults
+    return kind, lambda g, _: g.make(kind)
+
+
+IS_INSTANCE, TYPE_OF = Function("isinstance", _is_instance), Function("type", _type_of)
 
 
 @infer_global(bool)

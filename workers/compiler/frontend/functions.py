@@ -15,7 +15,7 @@ from ...model.signature import closure_of
 from .base import Function, Plan
 from .build import Arg, Emit, current, refusal
 from .messages import explain, place_of_refused
-from .passes import as_seen, guard_variables, resolve_names
+from .passes import as_seen, guard_variables, resolve_names, translate
 from .reductions import expand_reductions
 
 
@@ -49,6 +49,7 @@ class _UpToLowering(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager, default = PassManager("nopython"), compiler.DefaultPassBuilder
         manager.passes += default.define_untyped_pipeline(self.state).passes
+        manager.passes[0] = translate, "in place of numba's own"
         manager.add_pass_after(expand_reductions, untyped_passes.IRProcessing)
         manager.add_pass_after(guard_variables, untyped_passes.IRProcessing)
         manager.add_pass_after(resolve_names, untyped_passes.MakeFunctionToJitFunction)

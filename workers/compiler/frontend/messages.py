@@ -15,7 +15,7 @@ _DEBUG = "A system is compiled by numba: numbers, vectors, tuples, arrays, `math
 _REWORDINGS = (
     (r"NameError: name '(\w+)' is not defined", "The name '{}' is not defined. Define or import it."),
     (
-        r"Untyped global name '(\w+)'.*?<class '([\w.]+)'>",
+        r"Untyped global name '(\w+)'.*?<class '(?:[^']*\.)?(\w+)'>",
         "'{}' is a {}, which compiled code cannot use. Make it a number, a tuple, a numpy array or a parameter.",
     ),
     (
@@ -81,6 +81,7 @@ def explain(error: Exception, fallback: Place) -> ModelError:
     places = [Place(loc.filename, loc.line)] if loc and loc.line else []
     places += [Place(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
     places = [] if isinstance(error, UnsupportedBytecodeError) else places
+    places = [place for place in places if place.line]
     theirs = [
         place for place in places if place.file == fallback.file or not (is_ours(place.file) or is_library(place.file))
     ]

@@ -1,13 +1,16 @@
 """Our changes to numba's untyped IR: what names stand for, and a check where a variable may have no value."""
 
 import dis
+import enum
+import functools
+import itertools
 import random
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import analysis, ir, ir_utils, types
+from numba.core import analysis, interpreter, ir, ir_utils, types
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from ...model.declare import Archetype, Params, Totals
@@ -17,7 +20,7 @@ from ...model.vectors import Vec2, Vec3
 from ..fingerprint import helper_of
 from .base import Function, Plan
 from .build import Arg, Emit, current
-from .entities import IS_INSTANCE, ArchetypeType, Entity
+from .entities import IS_INSTANCE, TYPE_OF, ArchetypeType, Entity
 from .vectors import CONSTRUCTORS
 
 _GENERATORS = random.Random | np.random.RandomState | np.random.Generator
@@ -73,17 +76,39 @@ def definition(function: Any, variable: Any) -> Any:
 
 
 def constant(function: Any, node: Any) -> Any:
-    """The object behind a global, a closure variable or a module's attribute, else None."""
+    """The object behind a global, a closure variable or an attribute of a module or an enum, else None."""
     node = definition(function, node) if isinstance(node, ir.Var) else node
     if isinstance(node, ir.Global | ir.FreeVar):
         return node.value
     if isinstance(node, ir.Expr) and node.op == "getattr":
         owner = constant(function, node.value)
-        if isinstance(owner, ModuleType) and not hasattr(owner, node.attr):
+        if not isinstance(owner, ModuleType | enum.EnumType | enum.Enum):
+            return None
+        if not hasattr(owner, node.attr):
             place = Place(node.loc.filename, node.loc.line)
-            raise current.get().error(f"There is no {owner.__name__}.{node.attr}. Check its spelling.", place)
-        return getattr(owner, node.attr) if isinstance(owner, ModuleType) else None
+            raise current.get().error(
+                f"There is no {getattr(owner, '__name__', owner)}.{node.attr}. Check its spelling.", place
+            )
+        return getattr(owner, node.attr)
     return None
+
+
+class _Interpreter(interpreter.Interpreter):
+    """numba folds `$1 = f(); x = $1` into `x = f()`, even if `$1` is read again, as it is by `if (x := f()) > 0`."""
+
+    @functools.cached_property
+    def _copied(self) -> set[str]:
+        steps = itertools.pairwise(dis.get_instructions(self.func_id.code))
+        return {store.argval for copy, store in steps if copy.opname == "COPY" and store.opname.startswith("STORE")}
+
+    def _var_used_in_binop(self, name: str, value: Any) -> bool:
+        """Its one way to say that a pair must not be folded."""
+        return name.partition(".")[0] in self._copied or super()._var_used_in_binop(name, value)
+
+
+@as_pass
+def translate(state: Any) -> None:
+    state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
 
 
 # Names
@@ -96,6 +121,10 @@ def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
         return Typed(helper_type(helper))
     if is_kind(value, Archetype):
         return Typed(ArchetypeType(value._schema))
+    if isinstance(value, enum.Enum) and isinstance(value, int):
+        return int(value)  # numba's own members lack much that an integer has
+    if value is type:
+        return Typed(TYPE_OF)
     if value is Vec2 or value is Vec3:
         return Typed(CONSTRUCTORS[value.dims])
     if is_kind(value, Params) or is_kind(value, Totals):
@@ -145,7 +174,7 @@ def resolve_names(state: Any) -> None:
         if not isinstance(statement.value, ir.Var):
             value = constant(state.func_ir, statement.value)
             seen = as_seen(value, Place(statement.loc.filename, statement.loc.line), state.helper_type)
-            if seen is not value:
+            if seen is not value or (isinstance(statement.value, ir.Expr) and isinstance(value, int | float)):
                 statement.value = ir.Global(statement.target.name, seen, statement.loc)
 
 
