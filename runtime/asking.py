@@ -1,5 +1,6 @@
 """One query from Python, answered by the kernels that systems use."""
 
+import math
 import weakref
 from numbers import Integral, Real
 from typing import Any
@@ -50,7 +51,10 @@ def _ask(
 def _number(value: Any, name: str) -> float:
     if not isinstance(value, Real):
         raise ConfigError(f"{name}={value!r} must be a number.")
-    return float(np.clip(value, -1e300, 1e300)) if isinstance(value, Integral) else float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        return -math.inf if value < 0 else math.inf
 
 
 class Questions:

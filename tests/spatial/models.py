@@ -14,6 +14,8 @@ PRIME = 2**31 - 1
 class Sight(Params):
     radius: float = 1.0
     k: int = 3
+    turnover: float = 0.0
+    fertility: float = 0.0
 
 
 def set_sum(ids):
@@ -87,6 +89,13 @@ def model(dims, boxes):
             me.pos += me.step
 
     @system
+    def churn(me: Body, ctx: Context, p: Sight):
+        if ctx.random() < p.turnover:
+            ctx.destroy(me)
+        if ctx.random() < p.fertility:
+            ctx.spawn(Body, pos=me.pos - me.step * 2)
+
+    @system
     def look(me: Body, ctx: Context, p: Sight):
         near = 0
         for other in ctx.neighbors(Body, p.radius):
@@ -130,4 +139,4 @@ def model(dims, boxes):
         for other in ctx.in_frustum(Body, slab(me.direction, me.lo, me.hi)):
             me.frustum += other.id * other.id + ONE_HIT
 
-    return SimpleNamespace(Body=Body, Probe=Probe, move=move, look=look, rank=rank, ask=ask)
+    return SimpleNamespace(Body=Body, Probe=Probe, move=move, churn=churn, look=look, rank=rank, ask=ask)
