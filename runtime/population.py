@@ -19,9 +19,14 @@ from .fence.plan import abandon_plan
 from .fence.refit import fell_trees
 from .signals import uninterrupted
 
+Scratch = NDArray[np.uint8] | None
+
 REVIEW_EVERY_TICKS = 8
 _INDEX_IDLE_REVIEWS = 4
 _BOOM = 8  # a crowd or a population this many times too large cannot wait for a second review
+# A retune of these may need memory, and so may fail after it has changed another archetype.
+ALLOCATING_SETTINGS = ("cell_size", "hysteresis_ratio", "tree_threshold", "repair_unit_clusters")
+_TREE_SETTINGS = ("tree_threshold", "tree_tightness")
 _REPAIR_SETTINGS = (
     "budget_ms",
     "ns_per_entity",
@@ -36,6 +41,11 @@ _NO_ROWS = np.zeros(0, np.int64)
 
 def _as_log(records: NDArray[Any]) -> Log:
     return Log(data=records.ctypes.data, stride=records.itemsize, count=len(records))
+
+
+def _scratch_for(clusters: int) -> Scratch:
+    """Room to sort a cell of one cluster more than this."""
+    return np.empty((clusters + 1) * SLOTS * SCRATCH_BYTES_PER_SLOT, np.uint8)
 
 
 def _in_key_order(records: NDArray[Any]) -> NDArray[Any]:
@@ -92,10 +102,11 @@ class Population:
         store.reserve(entities=total)
         if self.is_automatic and (total >= 2 * self.sizing.population or not self.table.population):
             everyone = np.concatenate([store.records(store.live_rows()), records]) if self.table.population else records
-            self._lay_out(store.grid, everyone, cell_size.derive(store.grid, everyone["pos"], True), len(records))
+            size = cell_size.derive(store.grid, everyone["pos"], refuse_coarse=True)
+            self._lay_out(store.grid, everyone, size, sort=total > len(records) or self._sorts(total))
         else:
             locate_all(self.table, _as_log(records))
-            self._move(_NO_ROWS, records)
+            self._commit(_NO_ROWS, *self._plan(records, self._sorts(len(records))))
         store.enrol(ids)
 
     def remove(self, rows: Any) -> None:
@@ -115,12 +126,15 @@ class Population:
         locate_all(self.table, _as_log(records))
         leaving = records["$cell"] != store.clusters["cell"][rows // SLOTS]
 
-        def write_the_rest() -> None:
-            for name in values:
-                self._scatter(name, rows[~leaving], records[name][~leaving])
-            array_at(self.table.marks, np.uint8, self.table.cluster_pool.top)[rows // SLOTS] |= STALE | LOOSE
+        arrivals, scratch = self._plan(records[leaving], self._sorts(int(leaving.sum())))
+        for name in values:
+            self._scatter(name, rows[~leaving], records[name][~leaving])
+        self._marks[rows // SLOTS] |= STALE | LOOSE
+        self._commit(rows[leaving], arrivals, scratch)
 
-        self._move(rows[leaving], records[leaving], write_the_rest)
+    @property
+    def _marks(self) -> NDArray[np.uint8]:
+        return array_at(self.table.marks, np.uint8, self.table.cluster_pool.top)
 
     def _scatter(self, name: str, rows: NDArray[np.int64], value: NDArray[Any]) -> None:
         columns = self.store.schema.columns_of(name)
@@ -130,67 +144,68 @@ class Population:
     def _sorts(self, count: int) -> bool:
         return bool(self.table.dims) and 0 < self.store.grid.spawn_sort_threshold <= count
 
-    def _move(self, rows: Any, records: NDArray[Any], meanwhile: Any = None, sort: bool | None = None) -> None:
-        """Vacate `rows` and admit located `records`."""
-        table, scratch = self.table, None
-        sort = self._sorts(len(records)) if sort is None else sort
+    def _plan(self, records: NDArray[Any], sort: bool) -> tuple[NDArray[Any], Scratch]:
+        """Reserve all that admitting located `records` needs. Return them in order, with the scratch for a sort."""
+        table = self.table
         records = _in_key_order(records) if sort else records
         try:
             while not plan_arrivals(table, _as_log(records)):
                 self.store.reserve(table.cluster_pool.wanted, table.cell_pool.wanted)
-            if sort and len(records):
-                cells = self.store.cells
-                most = (
-                    int((cells["clusters"] + (cells["incoming"] * (cells["stamp"] == table.stamp)) // SLOTS).max()) + 1
-                )
-                scratch = np.empty(most * SLOTS * SCRATCH_BYTES_PER_SLOT, np.uint8)
+            if not (sort and len(records)):
+                return records, None
+            cells = self.store.cells
+            arriving = cells["incoming"] * (cells["stamp"] == table.stamp)
+            return records, _scratch_for(int((cells["clusters"] + arriving // SLOTS).max()))
         except BaseException:
             abandon_plan(table)
             raise
-        if meanwhile:
-            meanwhile()
-        if len(rows):
-            vacate_rows(table, rows, len(rows))
-        admit_all(table, _as_log(records), 0 if scratch is None else scratch)  # type: ignore[arg-type]
-        settle(table)
+
+    def _commit(self, leaving_rows: Any, planned: NDArray[Any], scratch: Any) -> None:
+        if len(leaving_rows):
+            vacate_rows(self.table, leaving_rows, len(leaving_rows))
+        address: Any = 0 if scratch is None else scratch
+        admit_all(self.table, _as_log(planned), address)
+        settle(self.table)
 
     # The grid
 
-    def _lay_out(self, grid: Grid, records: NDArray[Any], size: float, new: int = 0) -> None:
-        """Replace the table's contents with `records`, of which `new` are a spawn, on a grid of this cell size."""
+    def _lay_out(self, grid: Grid, records: NDArray[Any], size: float, sort: bool = True) -> None:
+        """Replace the table's contents with `records`, on cells of this size. All that can fail comes first."""
         store = self.store
         trial = Table.from_buffer_copy(self.table)
         trial.geometry, trial.cell_map.direct = lay_out(grid, size, store.schema.boxes)[0], 0
+        trial.strayed = 0
         locate_all(trial, _as_log(records))
         records["$cell"] = NONE
-        populations = cell_size.run_lengths(np.sort(records["$key"])) if len(records) else _NO_ROWS
+        records = _in_key_order(records) if sort else records
+        keys = records["$key"] if sort else np.sort(records["$key"])
+        populations = cell_size.run_lengths(keys) if len(records) else _NO_ROWS
+        clusters = -(-populations // SLOTS)
+        scratch = _scratch_for(int(clusters.max(initial=0))) if sort else None
         spare = np.minimum(populations, grid.max_open_clusters).sum() if grid.placement == "growth_cap" else 0
-        store.reserve(int((-(-populations // SLOTS)).sum() + spare), len(populations) + 1)
+        store.reserve(int(clusters.sum() + spare), len(populations) + 1)
         store.tune(grid, store.margin)
         store.reset(size)
         self.table.strayed = trial.strayed
-        self._move(_NO_ROWS, records, sort=len(records) > new or self._sorts(new))
+        self._commit(_NO_ROWS, self._plan(records, sort=False)[0], scratch)
         self.sizing = Sizing(len(records), self.crowd())
 
     def retune(self, grid: Grid, margin: float | None) -> None:
-        store, old = self.store, self.store.grid
-        if store.schema.dims and (grid.cell_size, grid.hysteresis_ratio) != (old.cell_size, old.hysteresis_ratio):
-            records = store.records(store.live_rows())
-            unchanged = grid.cell_size == old.cell_size
-            size = store.requested_cell_size if unchanged else grid.cell_size or cell_size.derive(grid, records["pos"])
+        store, old, old_margin = self.store, self.store.grid, self.store.margin
+
+        def changes(*names: str) -> bool:
+            return any(getattr(grid, name) != getattr(old, name) for name in names)
+
+        if store.schema.dims and changes("cell_size", "hysteresis_ratio"):
+            records, size = store.records(store.live_rows()), store.requested_cell_size
+            if changes("cell_size"):
+                size = grid.cell_size or cell_size.derive(grid, records["pos"])
             self._lay_out(grid, records, size)
-        trees = (grid.tree_threshold, grid.tree_tightness, margin) != (
-            old.tree_threshold,
-            old.tree_tightness,
-            store.margin,
-        )
-        repairs = any(getattr(grid, name) != getattr(old, name) for name in _REPAIR_SETTINGS)
         store.tune(grid, margin)
-        if trees:
+        if changes(*_TREE_SETTINGS) or margin != old_margin:
             fell_trees(self.table)
-        if repairs:
-            live = store.clusters["live"] != 0
-            array_at(self.table.marks, np.uint8, len(live))[live] |= LOOSE
+        if changes(*_REPAIR_SETTINGS):
+            self._marks[store.clusters["live"] != 0] |= LOOSE
         settle(self.table)
 
     def is_due(self, tick: int) -> bool:

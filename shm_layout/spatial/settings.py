@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
@@ -47,12 +48,12 @@ def checked_setting(name: str, value: Any) -> Any:
     lowest, closed, bound, reason = _RANGES[name]
     whole = name in _WHOLE
     if isinstance(value, Integral if whole else Real) and not isinstance(value, bool):
-        number: Any = int(value) if isinstance(value, Integral) and whole else float(value)
-        below = number < bound or (name == "budget_ms" and number == math.inf)
+        number: Any = value.item() if isinstance(value, np.generic) else value
+        below = number < min(bound, sys.float_info.max) or (name == "budget_ms" and number == math.inf)
         if (number >= lowest if closed else number > lowest) and below:
-            return number
+            return int(number) if whole else float(number)
     kind = "a whole number" if whole else "a number" if name == "budget_ms" else "a finite number"
-    limits = f"{'at least' if closed else 'above'} {lowest}" + (f" and below {bound}" if bound < 2 else "")
+    limits = f"{'at least' if closed else 'above'} {lowest}" + (f" and below {bound:.10g}" if bound < math.inf else "")
     raise ConfigError(f"{name}={value!r} must be {kind}, {limits}: {reason}.")
 
 
@@ -111,10 +112,15 @@ class Grid:
             raise ConfigError(f"Grid hi={self.hi} must have the axes of lo={self.lo}, and lie above it on each.")
         flags = _flags(self.wrap, len(self.lo))
         object.__setattr__(self, "wrap", flags[0] if len(set(flags)) == 1 else flags)
-        if self.placement not in PLACEMENTS:
+        self._check_choices()
+        self._check_precision()
+
+    def _check_choices(self) -> None:
+        if not isinstance(self.placement, str) or self.placement not in PLACEMENTS:
             raise ConfigError(f"placement={self.placement!r} is unknown. {suggest(str(self.placement), PLACEMENTS)}")
         if not isinstance(self.adaptive_budget, bool | np.bool_):
             raise ConfigError(f"adaptive_budget={self.adaptive_budget!r} must be True or False.")
+        object.__setattr__(self, "adaptive_budget", bool(self.adaptive_budget))
         if self.repair_unit_clusters == 1:
             raise ConfigError("repair_unit_clusters=1 cannot tighten anything. Use 2 or more, or 0 for the whole cell.")
         if 0 < self.critical_extent_ratio <= self.repair_extent_ratio:
@@ -122,6 +128,8 @@ class Grid:
                 f"critical_extent_ratio={self.critical_extent_ratio} must be above repair_extent_ratio="
                 f"{self.repair_extent_ratio}, or every repair would be critical; 0 turns the valve off."
             )
+
+    def _check_precision(self) -> None:
         if smallest_cell(self) > max(b - a for a, b in zip(self.lo, self.hi, strict=True)) or not all(sides(self) > 0):
             raise too_coarse(self, min(b - a for a, b in zip(self.lo, self.hi, strict=True)))
         if self.cell_size is not None and self.cell_size < smallest_cell(self):

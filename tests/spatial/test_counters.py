@@ -44,7 +44,7 @@ def test_migrations_and_absorbed_crossings_equal_a_count_by_hand(hysteresis):
     with flat_world(3_000, cell_size=10, hysteresis_ratio=hysteresis) as world:
         cells = np.floor(world.read(Body)["pos"] / 10.0)
         for _ in range(10):
-            counters, pos = wander(world, 1, 2.0)[0], world.read(Body)["pos"].astype(float) / 10
+            counters, pos = wander(world, 1, 4.0)[0], world.read(Body)["pos"].astype(float) / 10
             past = np.maximum(cells - pos, pos - cells - 1).max(axis=1)
             assert counters["migrations"] == (past > hysteresis).sum() > 0
             assert counters["hysteresis_absorbed"] == ((past > 0) & (past <= hysteresis)).sum()
@@ -150,7 +150,8 @@ def test_a_healthy_walk_gets_no_advice(count):
 
 def test_the_flock_gets_no_advice_from_its_uniform_start_until_it_has_clumped():
     with World.load(FLOCK, params={"count": 2_500, "size": 50.0}, workers=0) as world:
+        first_size = world.step().counters["Boid.cell_size"]
         for _ in range(20):
             counters = world.step(50).counters
             assert world.advice() == []
-        assert counters["densest_cell"] > 100
+        assert counters["Boid.cell_size"] < first_size, "it has clumped enough to get finer cells"

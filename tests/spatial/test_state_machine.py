@@ -50,6 +50,12 @@ class Machine:
         self.world.write(self.Body, ids, pos=pos)
         self.places.update(zip(ids, pos, strict=True))
 
+    def nudge(self):
+        ids = self.some(0.02)
+        pos = np.float32([self.places[key] + self.rng.normal(0, 0.5, self.scene.space.dims) for key in ids])
+        self.world.write(self.Body, ids, pos=pos.reshape(len(ids), self.scene.space.dims))
+        self.places.update(zip(ids, pos, strict=True))
+
     def retune(self):
         name = self.scene.pick(*RETUNES)
         settings = {name: self.scene.pick(*RETUNES[name])}
@@ -80,9 +86,11 @@ class Machine:
         assert np.abs(error - np.round(error / period) * period * self.scene.space.wrap).max() < 1e-4
         self.places = dict(zip(bodies["id"], bodies["pos"], strict=True))
         check_from_python(self.scene, 2)
+        for key in self.rng.choice(bodies["id"], 8):
+            assert key in self.world.within(self.Body, self.places[key], 0), "an entity is not found where it is"
 
     def run(self, ticks):
-        edits = (self.spawn, self.destroy, self.teleport, self.retune, self.retune)
+        edits = (self.spawn, self.destroy, self.teleport, self.nudge, self.retune)
         for choice in self.rng.permutation(ticks):
             edits[choice % len(edits)]()
             self.check()
@@ -92,8 +100,8 @@ class Machine:
 
 
 def run_machine(space, seed, *, trees, ticks=20, workers=0, validating=True):
-    settings = {"cell_size": 8.0 if space.dims == 2 else 16.0, "tree_threshold": 2 if trees else None}
-    with Scene(space, seed, count=1_200, workers=workers, **settings) as scene:
+    settings = {"cell_size": 8.0, "tree_threshold": 2 if trees else None}
+    with Scene(space, seed, count=1_000 * space.dims, workers=workers, **settings) as scene:
         return Machine(scene, trees=trees, validating=validating).run(ticks)
 
 
@@ -101,7 +109,7 @@ def run_machine(space, seed, *, trees, ticks=20, workers=0, validating=True):
 @pytest.mark.parametrize("trees", [False, True], ids=["scanned", "trees"])
 def test_a_world_stays_whole_and_exact_through_any_mix_of_changes(space, trees):
     seen = sum((run_machine(space, seed + 4 * trees, trees=trees, ticks=15) for seed in range(4)), Counter())
-    assert all(seen[name] for name in ("migrations", "repair_units", "spawned", "destroyed", "hysteresis_absorbed"))
+    assert {"migrations", "repair_units", "spawned", "destroyed", "hysteresis_absorbed"} <= seen.keys()
     assert bool(seen["promoted_cells"]) == bool(seen["fat_escapes"]) == bool(seen["fat_absorbed"]) == trees
 
 
@@ -122,5 +130,5 @@ def test_the_queries_alone_catch_trees_that_outlive_their_setting(monkeypatch):
     with Scene(FLAT, 1, count=1_200, cell_size=16.0, tree_threshold=2) as scene:
         machine = Machine(scene, trees=False, validating=False)
         scene.world.retune(tree_threshold=None)
-        with pytest.raises(AssertionError, match=r"within|in_box|nearest|in_frustum|ray"):
+        with pytest.raises(AssertionError, match=r"not found|within|in_box|nearest|in_frustum|ray"):
             machine.run(20)
