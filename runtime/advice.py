@@ -154,7 +154,9 @@ class Adviser:
         escapes, margin = recent["fat_escapes"], self._table.tuning.margin
         moves = escapes + recent["fat_absorbed"]
         if escapes > _ESCAPES * moves and escapes * recent["ticks"] >= _FEWEST_ESCAPES:
-            wider = _rounded_up(max(3 * margin, 20 * recent["overshoot"] / escapes))
+            # A cluster cannot leave its cell, so a margin of a cell and its bands absorbs everything.
+            ample = self._table.geometry.cell_size * (1 + 2 * self._grid.hysteresis_ratio)
+            wider = _rounded_up(max(3 * margin, min(30 * recent["overshoot"] / escapes, ample)))
             yield (
                 f"{self._name}'s margin of {margin:.3g} is too small: {escapes / moves:.0%} of its moved clusters "
                 f"escape their fat boxes. Try margin={wider:g}."

@@ -25,6 +25,12 @@ def spend(table: Table, moves: int) -> None:
 
 
 @inline
+def charge_search(table: Table, moves: int) -> None:
+    """Looking for a host moves nobody, but takes time that the budget must bound."""
+    table.moves_left = max(table.moves_left - moves, 0)
+
+
+@inline
 def measure_price(table: Table) -> None:
     if table.moves_made:
         listed = table.tuning.ns_per_entity

@@ -19,14 +19,22 @@ def _tightness(table: Table, cell: Cell) -> float:
 
 
 @inline
+def _count_move(table: Table, cluster: int) -> None:
+    """Only what systems did is counted: no margin could absorb an arrival or a repair."""
+    overshoot = rtree.overshoot(table, cluster, table.findings[cluster])
+    table.counters.fat_absorbed += overshoot == 0
+    table.counters.fat_escapes += overshoot > 0
+    table.overshoot += overshoot
+
+
+@inline
 def _refit_leaf(table: Table, cell: Cell, cluster: int) -> None:
     if table.links[cluster].node != NONE:
-        overshoot = rtree.overshoot(table, cluster)
-        if overshoot == 0:
-            table.counters.fat_absorbed += 1
+        if table.marks[cluster] & SURVEYED:
+            _count_move(table, cluster)
+        shrunk = table.marks[cluster] & (RESHAPED | STALE) != 0 and rtree.is_baggy(table, cluster)
+        if not shrunk and rtree.overshoot(table, cluster, table.clusters[cluster]) == 0:
             return
-        table.counters.fat_escapes += 1
-        table.overshoot += overshoot
         rtree.remove(table, cell, cluster)
     if cell.root != NONE:
         rtree.insert(table, cell, cluster)

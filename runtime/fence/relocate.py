@@ -7,10 +7,11 @@ from ...shm_layout.native.ops import greatest, popcount, stack
 from ...shm_layout.spatial.cells import clusters_of, edge_of
 from ...shm_layout.spatial.packing import WELL_FILLED, drift_target, girth
 from ...shm_layout.structs import DRIFTING, NONE, SLOTS, Cell, Table
-from .budget import spend
+from .budget import charge_search, spend
 from .placement import FULL
 
 _MOST_HOSTS = 32
+_LOOKS_PER_MOVE = 16
 _PATIENCE_TICKS = 3
 _WIDEST = 4.0
 
@@ -18,8 +19,9 @@ _WIDEST = 4.0
 @inline
 def _find_hosts(table: Table, cell: Cell, cluster: int, reach: f32, hosts: Ptr[i32]) -> int:
     """The clusters with room whose centres are within `reach` of this one's box."""
-    own, count = table.clusters[cluster], 0
+    own, count, looks = table.clusters[cluster], 0, 0
     for other, header in clusters_of(table, cell):
+        looks += 1
         centre = header.lo * 0.5 + header.hi * 0.5
         near = greatest(max(own.lo - centre, centre - own.hi)) <= reach
         if near and other != cluster and header.live and header.live != FULL:
@@ -27,6 +29,7 @@ def _find_hosts(table: Table, cell: Cell, cluster: int, reach: f32, hosts: Ptr[i
             count += 1
             if count == _MOST_HOSTS:
                 break
+    charge_search(table, looks // _LOOKS_PER_MOVE)
     return count
 
 
@@ -61,7 +64,7 @@ def _relocate_from(table: Table, cluster: int) -> None:
             count += 1
         if host == NONE:
             counters.drifters_unplaced += 1
-            table.moves_left -= 1  # the search took about as long as a move
+            charge_search(table, 1)
         else:
             move_within_cell(table, SLOTS * cluster + slot, host)
             counters.relocations += 1

@@ -9,13 +9,15 @@ from typing import Any
 
 from ..basics import INF, point
 from ..native import F32x4, i32, inline, kernel
-from ..native.ops import bits, greatest, lowest_bit, stack, total, view
+from ..native.ops import bits, greatest, lowest_bit, stack, view
 from ..sorting import group_start, set_item, split_into_groups, tag_of
 from ..structs import FANOUT, NONE, Cell, Cluster, Node, Table
 from .cells import clusters_of
+from .packing import girth
 
 _BULK_FILL = 6
 _DEEPEST = 32
+_BAGGY = 1.5
 
 
 def nodes_for(clusters: int) -> int:
@@ -101,11 +103,23 @@ def _fat_box(table: Table, header: Cluster) -> tuple[F32x4, F32x4]:
 
 
 @inline
-def overshoot(table: Table, cluster: int) -> float:
-    """How far a cluster reaches out of its fat box; 0 while it is inside."""
-    header, node = table.clusters[cluster], table.nodes[table.links[cluster].node]
+def _stored_box(table: Table, cluster: int) -> tuple[F32x4, F32x4]:
+    node = table.nodes[table.links[cluster].node]
     place = _place_in(node, cluster)
-    return greatest(max(node.lo[place] - (header.lo - header.pad), header.hi + header.pad - node.hi[place], 0.0))
+    return node.lo[place], node.hi[place]
+
+
+@inline
+def overshoot(table: Table, cluster: int, bounds: Any) -> float:
+    """How far `bounds`, a cluster or its finding, reaches out of the cluster's fat box; 0 while it is inside."""
+    lo, hi = _stored_box(table, cluster)
+    return greatest(max(lo - (bounds.lo - bounds.pad), bounds.hi + bounds.pad - hi, 0.0))
+
+
+@inline
+def is_baggy(table: Table, cluster: int) -> bool:
+    """Whether a cluster's fat box is much larger than a new one would be."""
+    return girth(*_stored_box(table, cluster)) > _BAGGY * girth(*_fat_box(table, table.clusters[cluster]))
 
 
 @kernel
@@ -192,8 +206,8 @@ def _split(table: Table, cell: Cell, index: int) -> None:
 def _least_enlarged(node: Node, lo: F32x4, hi: F32x4) -> int:
     best, least = 0, INF
     for place in range(node.count):
-        girth = total(node.hi[place] - node.lo[place])
-        cost = total(max(hi, node.hi[place]) - min(lo, node.lo[place])) - 0.99 * girth
+        # Growth decides, and among equals the smaller node.
+        cost = girth(min(lo, node.lo[place]), max(hi, node.hi[place])) - 0.99 * girth(node.lo[place], node.hi[place])
         if cost < least:
             best, least = place, cost
     return node.children[best]

@@ -131,4 +131,6 @@ def test_the_queries_alone_catch_trees_that_outlive_their_setting(monkeypatch):
         machine = Machine(scene, trees=False, validating=False)
         scene.world.retune(tree_threshold=None)
         with pytest.raises(AssertionError, match=r"not found|within|in_box|nearest|in_frustum|ray"):
-            machine.run(20)
+            for _ in range(20):
+                machine.tick()
+                machine.check()

@@ -13,7 +13,7 @@ from tickfence.runtime.asking import Questions
 from tickfence.shm_layout.arena import array_at
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.store import PAIR
-from tickfence.shm_layout.structs import Node
+from tickfence.shm_layout.structs import Link, Node
 
 Box = SOLID_BOXES.model.Body
 
@@ -170,6 +170,11 @@ def tree_nodes(world):
     return array_at(table.nodes, np.dtype(Node), table.node_pool.top)
 
 
+def tree_leaves(world):
+    table = store_of(world).table
+    return tree_nodes(world)[np.unique(array_at(table.links, np.dtype(Link), table.cluster_pool.top)["node"])]
+
+
 def test_sorted_inserts_make_a_shallow_tree_whose_leaves_do_not_overlap():
     with flat_world(cell_size=SIZE, budget_ms=0, **TREES) as world:
         world.retune(margin=0.0)
@@ -178,8 +183,7 @@ def test_sorted_inserts_make_a_shallow_tree_whose_leaves_do_not_overlap():
         world.validate()
         nodes = tree_nodes(world)
         assert nodes[store_of(world).cells["root"][0]]["height"] <= math.log(400, 4)
-        leaves = [nodes[index] for index in np.unique(array_at(store_of(world).table.links, np.int32, 1_600)[1::4])]
-        assert sum(np.ptp(leaf["lo"][: leaf["count"], 0]) for leaf in leaves) < SIZE
+        assert sum(np.ptp(leaf["lo"][: leaf["count"], 0]) for leaf in tree_leaves(world)) < SIZE
 
 
 def test_a_move_inside_its_fat_box_writes_no_node():
@@ -190,3 +194,11 @@ def test_a_move_inside_its_fat_box_writes_no_node():
         assert tree_nodes(world).tobytes() == before
         assert wander(world, 1, 10.0)[0]["fat_escapes"]
         assert tree_nodes(world).tobytes() != before
+
+
+def test_a_repaired_cluster_does_not_keep_the_fat_box_of_its_loose_days():
+    with flat_world(2_048, cell_size=SIZE, spawn_sort_threshold=0, repair_unit_clusters=0, **TREES) as world:
+        counters = world.step().counters
+        widths = np.concatenate([(leaf["hi"] - leaf["lo"])[: leaf["count"]] for leaf in tree_leaves(world)])
+    assert (counters["repair_units"], counters["fat_escapes"]) == (1, 0)
+    assert widths.max() < SIZE / 2
