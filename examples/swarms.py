@@ -16,7 +16,7 @@ class Settings(Params):
     size: float = 1_000.0
     speed: float = 0.6  # of a beacon
     pull: float = 0.0002
-    jitter: float = 0.1
+    jitter: float = 0.35
     turnover: float = 0.0005  # the chance in each tick of dying, and of laying an egg
 
 
@@ -30,7 +30,7 @@ class Beacon(Archetype):
     vel: Vec2
 
 
-class Midge(Archetype):
+class Midge(Archetype, margin=12.0):
     pos: Vec2
     vel: Vec2
     beacon: int  # its id
@@ -58,7 +58,7 @@ def count(me: Beacon, ctx: Context, census: Census) -> None:
 @system
 def chase(me: Midge, ctx: Context, p: Settings) -> None:
     for beacon in ctx.get(Beacon, me.beacon):
-        flutter = Vec2(ctx.normal(), ctx.normal()) * p.jitter
+        flutter = Vec2(ctx.random() - 0.5, ctx.random() - 0.5) * p.jitter
         me.vel += p.pull * ctx.offset(me.pos, beacon.pos) + 0.03 * (beacon.vel - me.vel) + flutter
 
 

@@ -27,9 +27,7 @@ def test_the_examples_on_a_page_run_and_their_assertions_hold(name, tmp_path):
 
 def test_the_tuning_page_gives_every_setting_with_its_default():
     for setting in dataclasses.fields(Grid)[2:]:
-        assert f"| `{setting.name}` | {setting.default!r} |" in re.sub(
-            r'\| `(None|False|"\w+")` \|', lambda match: f"| {match[1]} |".replace('"', "'"), page("tuning.md")
-        )
+        assert f"| `{setting.name}` | `{setting.default!r}` |" in page("tuning.md").replace('"', "'")
 
 
 @pytest.fixture(scope="module")
