@@ -34,6 +34,7 @@ class Scene:
         rng, count = np.random.default_rng(SEED), self.count
         sides = 1 / (1 - rng.random(count) * (1 - 1 / self.ratio))
         speed = np.where(rng.random(count) < FAST_SHARE, rng.uniform(50, 200, count), rng.random(count))
+        speed *= (self.ratio / RATIO) ** 0.5  # as the spacing, so that the swept boxes keep their coverage too
         angle = rng.uniform(0, 2 * np.pi, count)
         fields = {
             "pos": rng.uniform(0, self.size, (count, 2)),
