@@ -75,9 +75,9 @@ def setup(world: World, p: Settings) -> None:
     lairs = scatter(rng, regions, REGION_RADII, int(np.searchsorted(np.cumsum(broods), p.creatures)) + 1)
     dens = np.repeat(lairs, broods[: len(lairs)], axis=0)[: p.creatures]
     world.spawn(Creature, pos=dens + rng.uniform(-10, 10, dens.shape), home=dens)
-    buildings = scatter(rng, towns, TOWN_RADII * 4.0, max(p.structures - len(lairs), 0))
+    buildings = scatter(rng, towns, TOWN_RADII * 2.5, max(p.structures - len(lairs), 0))
     world.spawn(Structure, pos=np.vstack([lairs, buildings]))
-    houses = scatter(rng, towns, TOWN_RADII * 3.0, p.townspeople)
+    houses = scatter(rng, towns, TOWN_RADII * 1.92, p.townspeople)
     world.spawn(Townsperson, pos=houses, home=houses)
     local = p.players * 3 // 4
     starts = np.vstack(

@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from ..shm_layout.native import Vec, f32, i32, inline
-from ..shm_layout.native.ops import call_c, convert, is_single, reinterpret, rint, select
+from ..shm_layout.native.ops import call_c, convert, is_single, multiply_add, reinterpret, rint, select
 
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291")
 _LN_2 = Fraction("0.69314718055994530941723212145817656807550013436025525")
@@ -33,7 +33,7 @@ def _series(first: int, last: int, step: int, sign: int = 1) -> tuple[float, ...
 def _horner(x: Vec, coefficients: Any) -> Vec:
     if len(coefficients) == 1:
         return coefficients[0]
-    return _horner(x, _without_last(coefficients)) * x + coefficients[-1]
+    return multiply_add(_horner(x, _without_last(coefficients)), x, coefficients[-1])
 
 
 def _without_last(items: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -44,21 +44,36 @@ def _without_last(items: tuple[Any, ...]) -> tuple[Any, ...]:
 def _less(x: Vec, multiple: Vec, pieces: Any) -> Vec:
     if len(pieces) == 0:
         return x
-    return _less(x, multiple, _without_last(pieces)) - multiple * pieces[-1]
+    return multiply_add(multiple, -pieces[-1], _less(x, multiple, _without_last(pieces)))
+
+
+@inline
+def _single_sine(x: Vec, quarter_turns: int) -> Vec:
+    """One series over half a turn, in three short chains: in a neighbour loop, latency is what counts."""
+    turns = rint(multiply_add(x, 1 / math.pi, 0.5) if quarter_turns else x * (1 / math.pi))
+    rest = _less(x, turns - 0.5 if quarter_turns else turns, _pieces(2 * _HALF_PI, 3, 12))
+    square, terms = rest * rest, _series(3, 13, 2, -1)
+    pairs = [multiply_add(square, terms[index], terms[index + 1]) for index in (0, 2, 4)]
+    value = min(max(multiply_add(rest * square, _horner(square * square, pairs), rest), -1.0), 1.0)
+    return reinterpret(reinterpret(value, i32) ^ convert(turns, i32) << convert(31, i32), f32)
+
+
+@inline
+def _double_sine(x: Vec, quarter_turns: int) -> Vec:
+    turns = rint(x * (2 / math.pi))
+    rest = _less(x, turns, _pieces(_HALF_PI, 3, 33))
+    square, quadrant = rest * rest, convert(turns, i32) + quarter_turns
+    sine = multiply_add(rest * square, _horner(square, _series(3, 17, 2, -1)), rest)
+    cosine = multiply_add(square, _horner(square, _series(2, 16, 2, -1)), 1.0)
+    value = select(quadrant & 1 == 0, sine, cosine)
+    return select(quadrant & 2 == 0, value, -value)
 
 
 @inline
 def _sine(x: Vec, quarter_turns: int, name: str) -> Vec:
-    single = is_single(x)
-    if not abs(x) <= (4096.0 if single else 1e6):
-        return call_c(name + "f", f32, x) if single else call_c(name, float, x)
-    turns = rint(x * (2 / math.pi))
-    rest = _less(x, turns, _pieces(_HALF_PI, 4, 12) if single else _pieces(_HALF_PI, 3, 33))
-    square, quadrant = rest * rest, convert(turns, i32) + quarter_turns
-    sine = rest + rest * square * _horner(square, _series(3, 9 if single else 17, 2, -1))
-    cosine = 1.0 + square * _horner(square, _series(2, 10 if single else 16, 2, -1))
-    value = select(quadrant & 1 == 0, sine, cosine)
-    return select(quadrant & 2 == 0, value, -value)
+    if is_single(x):
+        return _single_sine(x, quarter_turns) if abs(x) <= 256.0 else call_c(name + "f", f32, x)
+    return _double_sine(x, quarter_turns) if abs(x) <= 1e6 else call_c(name, float, x)
 
 
 @inline

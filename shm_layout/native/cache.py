@@ -32,7 +32,7 @@ def _build() -> bytes:
     """A hash of our own source, the versions beneath it and the processor."""
     digest = hashlib.sha256(repr((sys.version, llvmlite.__version__, numpy.__version__, host())).encode())
     package = Path(__file__).parents[2]
-    for part in ("shm_layout", "workers", "runtime/fence"):
+    for part in ("shm_layout", "workers", "runtime"):
         for path in sorted((package / part).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.digest()

@@ -23,6 +23,10 @@ def host() -> tuple[str, str]:
     return name or llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", default)
 
 
+def has_fused_multiply_add() -> bool:
+    return "+fma" in host()[1].split(",") or llvm.get_process_triple().startswith("aarch64")
+
+
 def target_machine() -> Any:
     name, features = host()
     target = llvm.Target.from_triple(llvm.get_process_triple())

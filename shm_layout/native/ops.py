@@ -30,6 +30,7 @@ from .kinds import (
     register_type,
     size_of,
 )
+from .machine import has_fused_multiply_add
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -84,6 +85,15 @@ def _rounding(name: str) -> Callable[[Any], Any]:
 
 
 floor, ceil, rint, sqrt = (_rounding(name) for name in ("floor", "ceil", "rint", "sqrt"))
+
+
+@op
+def multiply_add(e: Emitter, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, with one rounding if the processor can. Nothing else is ever fused."""
+    if not has_fused_multiply_add():
+        return e.binary("+", e.binary("*", a, b), c)
+    to = e.common_type(a, b, c)
+    return e.intrinsic("fma", *(e.convert(value, to) for value in (a, b, c)))
 
 
 @op

@@ -4,12 +4,13 @@ from typing import Any
 
 from ...shm_layout.basics import INF, append_chosen, every, set_bits
 from ...shm_layout.clusters import column
-from ...shm_layout.native import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, u8
+from ...shm_layout.native import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, u8, u32
 from ...shm_layout.native.kinds import i16
 from ...shm_layout.native.ops import (
     bit_length,
     bits,
     convert,
+    front_order,
     greatest,
     iota,
     lanes_of,
@@ -23,13 +24,15 @@ from ...shm_layout.native.ops import (
     sqrt,
     stack,
     store,
+    view,
     zero_bytes,
 )
 from ...shm_layout.spatial.cells import Shape, wrap_offset
 from ...shm_layout.structs import NONE, SLOTS, Table
+from .scan import scan_packed
 from .site import Asker, Site, room_for_hits
-from .sphere import culling_radius
-from .tile import CELLS_PER_ASKER, cells_in, fill_tile, holds, is_new_asker, seam_cases, tile_columns, tile_rows, volume
+from .sphere import culling_radius, in_sphere, torus_of
+from .tile import CELLS_PER_ASKER, cells_in, close_tile, fill_tile, holds, is_new_asker, seam_cases, size_tile, tile_columns, tile_rows, volume
 from .walk import GENEROUS, walk_box
 
 # Costs, in turns of a lane loop: the mask walk's for one entity and for each of its hits.
@@ -44,6 +47,14 @@ def _scaled(table: Table, cluster: int, axis: int, steps: f32) -> Vec:
     values = load(column(table, table.pos_column + axis, f32) + SLOTS * cluster, SLOTS)
     share = (values - box.lo[axis]) * (steps / (box.hi[axis] - box.lo[axis]))
     return convert(convert(min(max(share, 0.0), steps - 1), i32), i16)
+
+
+@inline
+def order_by_slot(live: int, order: Ptr[u8]) -> None:
+    count = 0
+    for first in range(0, SLOTS, 8):
+        store(order + count, convert(front_order(live >> first & 255) + first, u8))
+        count += popcount(live >> first & 255)
 
 
 @kernel
@@ -86,55 +97,85 @@ def _cover(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: 
 
 
 @inline
-def _gap(shape: Shape, table: Table, axis: int, values: Any, middle: F32x4, half: F32x4, seam: bool) -> Vec:
-    geometry, straight = table.geometry, values[axis] - middle[axis]
-    offset = (
-        wrap_offset(straight, geometry.period[axis], geometry.per_period[axis])
-        if seam and shape.wrap[axis]
-        else straight
-    )
+def _gap(shape: Shape, torus: Any, axis: int, values: Any, middle: F32x4, half: F32x4, seam: bool) -> Vec:
+    straight = values[axis] - middle[axis]
+    offset = wrap_offset(straight, torus[0][axis], torus[1][axis]) if seam and shape.wrap[axis] else straight
     gap = abs(offset) - half[axis]
     return max(0.0, gap - values[len(shape.axes) + axis] * GENEROUS if shape.boxes else gap)
 
 
+@inline
+def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F32x4, radius: f32) -> int:
+    """Keep what is within `radius` of the box around a group's centres: as the site's hits, or as its group's tile."""
+    tile, group, count, torus = site.tile, site.group, 0, torus_of(table)
+    middle = lo * 0.5 + hi * 0.5
+    half = max(hi - middle, middle - lo) * GENEROUS + f32(table.geometry.slack)
+    if listed:
+        size_tile(shape, group, tile.count)
+    sources, rows = tile_columns(shape, tile), tile_rows(tile)
+    targets, kept = (tile_columns(shape, group), tile_rows(group)) if listed else ((), view(room_for_hits(site, tile.count), i32))
+    for seam in seam_cases(shape, group.seam):
+        for at in range(0, tile.count, 8):
+            values = [load(source + at, 8) for source in sources]
+            gaps = [_gap(shape, torus, axis, values, middle, half, seam) for axis in shape.axes]
+            chosen = bits(sum([gap * gap for gap in gaps]) <= radius * radius)
+            for axis, target in enumerate(targets):
+                append_chosen(target + count, values[axis], chosen)
+            count += append_chosen(kept + count, load(rows + at, 8), chosen)
+    if listed:
+        close_tile(shape, group, count)
+    return count
+
+
 @kernel
-def _gather(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, radius: f32, lanes: int) -> int:
-    """Keep, as the site's hits, what is within `radius` of the box around a group's centres."""
-    geometry, slack = table.geometry, f32(table.geometry.slack)
+def _gather(
+    shape: Shape, listed: Const[bool], table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, radius: f32, lanes: int
+) -> int:
+    geometry, reach = table.geometry, select(iota(4) < len(shape.axes), radius, 0.0)
     if not (radius < INF and every((lo >= geometry.least) & (hi <= geometry.most))):
         return NONE
-    reach = select(iota(4) < len(shape.axes), radius, 0.0)
     if not _cover(shape, table, site, asker, lo - reach, hi + reach, reach):
         return NONE
-    tile, count = site.tile, 0
-    site.group_seam = shape.boxes or not every(
-        (lo - reach - slack >= geometry.least) & (hi + reach + slack <= geometry.most)
-    )
-    middle = lo * 0.5 + hi * 0.5
-    half = max(hi - middle, middle - lo) * GENEROUS + slack
-    columns, rows, hits = tile_columns(shape, tile), tile_rows(tile), room_for_hits(site, tile.count)
-    for seam in seam_cases(shape, site.group_seam):
-        for at in range(0, tile.count, 8):
-            values = [load(source + at, 8) for source in columns]
-            gaps = [_gap(shape, table, axis, values, middle, half, seam) for axis in shape.axes]
-            count += append_chosen(
-                hits + count, load(rows + at, 8), bits(sum([g * g for g in gaps]) <= radius * radius)
-            )
-    if count > _WALK_COST * lanes:
-        seen = volume(shape, 1.7 * reach) / volume(shape, hi - lo + 2 * reach)
-        if count > _MOST_CANDIDATES or not count <= lanes * (_WALK_COST + tile.count / 16 + _HIT_COST * seen * count):
-            return NONE
-    return count
+    margin = reach + f32(geometry.slack)
+    site.group.seam = shape.boxes or not every((lo - margin >= geometry.least) & (hi + margin <= geometry.most))
+    count = _cull(shape, listed, table, site, lo, hi, radius)
+    if count <= _WALK_COST * lanes:
+        return count
+    # A listed lane scans eight candidates at a time, and takes turns only for its hits.
+    hits = count * volume(shape, 1.7 * reach) / volume(shape, hi - lo + 2 * reach)
+    in_lanes = lanes * count / 8 + 3 * hits if listed else float(count)
+    on_the_walk = lanes * (_WALK_COST + site.tile.count / 16 + _HIT_COST * hits)
+    return count if count <= _MOST_CANDIDATES and in_lanes <= on_the_walk else NONE
 
 
 @inline
 def gather_for_group(
-    shape: Shape, table: Table, site: Site, asker: Asker, centres: Any, radii: Vec, active: Vec
+    shape: Shape, listed: bool, table: Table, site: Site, asker: Asker, centres: Any, radii: Vec, active: Vec
 ) -> int:
     """The number of candidates, or NONE if the mask walk would serve these lanes better."""
     if not bits(active):
+        site.group.count, site.group.stride = 0, 0
         return 0
     lo = pack([least(select(active, centres[axis], INF)) for axis in shape.axes], f32)
     hi = pack([greatest(select(active, centres[axis], -INF)) for axis in shape.axes], f32)
     radius = culling_radius(greatest(select(active, radii, 0.0)))
-    return _gather(shape, table, site, asker, lo, hi, radius, popcount(bits(active)))
+    return _gather(shape, listed, table, site, asker, lo, hi, radius, popcount(bits(active)))
+
+
+@kernel
+def list_hits(shape: Shape, width: Const[int], table: Table, site: Site, lanes: Ptr[f32]) -> int:
+    """List each lane's hits, a stride apart and padded with row 0, and return the longest list's length.
+
+    `lanes` holds a vector for each of x, y, z, the squared radius, and the row to leave out.
+    """
+    stride, longest = site.group.stride, 0
+    hits = room_for_hits(site, width * stride + width)
+    for lane in range(width):
+        centre, reach = [lanes[axis * width + lane] for axis in shape.axes], lanes[3 * width + lane]
+        skip_row, probe = view(lanes, i32)[4 * width + lane], (torus_of(table), centre, reach)
+        site.listed[lane] = scan_packed(shape, site.group, hits + lane * stride, in_sphere, probe, skip_row, False) if reach >= 0 else 0
+        longest = max(longest, site.listed[lane])
+    for lane in range(width):
+        for at in range(site.listed[lane], max(longest, 1), 8):
+            store(hits + (lane * stride + at), splat(0, u32, 8))
+    return longest

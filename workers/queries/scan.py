@@ -11,21 +11,25 @@ from ...shm_layout.native import inline
 from ...shm_layout.native.ops import bit_length, bits, iota, load, popcount
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.structs import SLOTS, Table
-from .site import Site, room_for_hits
+from .site import Site, Tile, room_for_hits
 from .tile import coordinate_columns, seam_cases, tile_columns, tile_rows
 from .walk import found_clusters
 
 
 @inline
-def scan_tile(shape: Shape, site: Site, test: Any, probe: Any, skip_row: int, counting: bool) -> int:
-    tile, count = site.tile, 0
-    columns, rows, hits = tile_columns(shape, tile), tile_rows(tile), room_for_hits(site, tile.count)
+def scan_packed(shape: Shape, tile: Tile, hits: Any, test: Any, probe: Any, skip_row: int, counting: bool) -> int:
+    columns, rows, count = tile_columns(shape, tile), tile_rows(tile), 0
     for seam in seam_cases(shape, tile.seam):
         for at in range(0, tile.count, 8):
             eight = load(rows + at, 8)
             chosen = bits(test(shape, probe, [load(values + at, 8) for values in columns], seam) & (eight != skip_row))
             count += popcount(chosen) if counting else append_chosen(hits + count, eight, chosen)
     return count
+
+
+@inline
+def scan_tile(shape: Shape, site: Site, test: Any, probe: Any, skip_row: int, counting: bool) -> int:
+    return scan_packed(shape, site.tile, room_for_hits(site, site.tile.count), test, probe, skip_row, counting)
 
 
 @inline

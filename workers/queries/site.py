@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ...shm_layout.basics import Buffer, free_buffer, room_for
-from ...shm_layout.native import F32x4, Ptr, Struct, inline, kernel, struct, u32
+from ...shm_layout.native import F32x4, Ptr, Struct, i32, inline, kernel, struct, u32
 from ...shm_layout.native.ops import view
 from ...shm_layout.structs import Pair
 
@@ -47,7 +47,8 @@ class Site(Struct):
     spare: Buffer  # a frustum's planes, or a sample's ranks
     window: Window
     tile: Tile
-    group_seam: int  # the lanes now asking can see over the seam
+    group: Tile  # the part of the tile that the lanes now asking can see
+    listed: Annotated[Ptr[i32], 16]  # the hits of each lane, if they are listed
     stamp: int  # the asker that the tile was made for
     attempts: int
     guess: float  # the radius that `nearest` tries first
@@ -72,5 +73,5 @@ def room_for_pairs(site: Site, count: int) -> Ptr[Pair]:
 
 @kernel
 def free_site(site: Site) -> None:
-    for buffer in (site.hits, site.pairs, site.clusters, site.spare, site.tile.memory):
+    for buffer in (site.hits, site.pairs, site.clusters, site.spare, site.tile.memory, site.group.memory):
         free_buffer(buffer)

@@ -5,7 +5,7 @@ from typing import Any
 from ...shm_layout.basics import append_chosen, every, room_for
 from ...shm_layout.clusters import column
 from ...shm_layout.native import F32x4, Ptr, f32, i32, inline, kernel
-from ...shm_layout.native.ops import bit_length, bits, greatest, iota, load, popcount, splat, store, view
+from ...shm_layout.native.ops import bit_length, bits, greatest, iota, load, popcount, splat, stack, store, view
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.structs import SLOTS, Table
 from .site import Asker, Site, Tile, Window
@@ -74,11 +74,13 @@ def _in_window(shape: Shape, window: Window, values: Any, seam: bool) -> Any:
 @kernel
 def fill_tile(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, hi: F32x4) -> None:
     """Pack what lies in the window of the walk just made, from `lo` to `hi`."""
-    tile, window, count = site.tile, site.window, 0
+    tile, count = site.tile, 0
     size_tile(shape, tile, SLOTS * clusters)
-    tile.lo, tile.hi, tile.seam = lo, hi, window.seam
+    tile.lo, tile.hi, tile.seam = lo, hi, site.window.seam
     sources, targets, rows = coordinate_columns(shape, table), tile_columns(shape, tile), tile_rows(tile)
-    for seam in seam_cases(shape, window.seam):
+    for seam in seam_cases(shape, site.window.seam):
+        window = stack(Window)  # a copy that no store below can touch, so that it stays in registers
+        view(window, Window)[0] = site.window
         for index in range(clusters):
             cluster = found_clusters(site)[index]
             live = table.clusters[cluster].live

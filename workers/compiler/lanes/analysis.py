@@ -8,14 +8,16 @@ from ..accessors import Question
 from ..frontend.build import Marker
 from .flow import Flow, Region
 from .prepare import READ, WRITE, Prepared, is_count, retires
-from .syntax import Block, Instruction, Operand
+from .syntax import DIVISIONS, Block, Instruction, Operand
 
 ELEMENTWISE = re.compile(
-    r"llvm\.(sqrt|fabs|floor|ceil|trunc|rint|nearbyint|round|roundeven|copysign|minimum|maximum|[su]min|[su]max|abs"
+    r"llvm\.(sqrt|fma|fabs|floor|ceil|trunc|rint|nearbyint|round|roundeven|copysign|minimum|maximum|[su]min|[su]max|abs"
     r"|ctpop|ctlz|cttz|fsh[lr]|bswap|[su](add|sub)\.sat|fpto[su]i\.sat)\."
 )
 IGNORED = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias")
 _LARGEST_STEP = 16
+# A loop heavier than this is listed. A shared candidate is a hit for about one lane in three in 2D, and in five in 3D.
+_HEAVY = {2: 60, 3: 40}
 
 
 @dataclass(eq=False)
@@ -25,6 +27,7 @@ class Search:
     question: Question
     call: Instruction
     loop: Region | None
+    listed: bool = False
 
 
 class Analysis:
@@ -40,6 +43,9 @@ class Analysis:
                 self._find_search(instruction)
         self._find_obstacles()
         self.loops = {s.loop: s for s in self.searches.values() if s.loop}
+        self.varying = self._find_varying()
+        for loop, search in self.loops.items():
+            search.listed = self._weight(loop) > _HEAVY[len(search.question.shape.axes)]
         self.varying = self._find_varying()
         self.counters: dict[str, str] = {}  # the values kept as 32-bit differences, and the phi that each counts from
         for loop in self.loops:
@@ -138,7 +144,8 @@ class Analysis:
 
     def _varies(self, instruction: Instruction, block: Block, varying: set[str]) -> bool:
         if instruction.name in self.searches:
-            return self.kernel(instruction) is not accessors.hit_row or not self.searches[instruction.name].loop
+            search = self.searches[instruction.name]
+            return self.kernel(instruction) is not accessors.hit_row or not search.loop or search.listed
         if instruction.op == "phi":
             # Lanes come to a join by different ways and times; only an ordinary loop keeps them in step.
             in_step = self.flow.is_header(block) and self.flow.region_of[block] not in self.loops
@@ -155,6 +162,18 @@ class Analysis:
                 if instruction.name and self._varies(instruction, self.block_of[id(instruction)], varying):
                     varying.add(instruction.name)
         return varying
+
+    def _weight(self, loop: Region) -> int:
+        """Roughly, the vector instructions in a turn of a loop."""
+        weight = 0
+        for block in loop.blocks & self.reached:
+            times = 1 if self.flow.region_of[block] is loop else 3
+            for instruction in block.instructions:
+                if instruction.name in self.varying and instruction.op != "phi" and not self.kernel(instruction):
+                    slow = instruction.op in ("fdiv", "load", *DIVISIONS) or "sqrt" in instruction.detail
+                    by_lane = instruction.op == "call" and not ELEMENTWISE.match(instruction.detail)
+                    weight += times * (0 if by_lane else 4 if slow else 1) * (2 if instruction.type[-2:] in ("le", "64") else 1)
+        return weight
 
     def step_of(self, operand: Operand) -> Operand | None:
         """If an operand is a small constant or a widened flag, that constant or flag."""

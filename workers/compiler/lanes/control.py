@@ -8,6 +8,7 @@ from . import kernels
 from .analysis import Search
 from .flow import Region
 from .prepare import MOVED, NEW, position_bindings
+from .searches import Searcher
 from .syntax import Block, Instruction, Operand
 from .widen import Widener
 
@@ -22,6 +23,7 @@ class Linearizer:
         self._none = Operand(self.w.mask_type, "zeroinitializer")
         self._entered: set[Block] = set()
         self._abandon = self.w.label()
+        self.searcher = Searcher(widener, self._abandon)
 
     def write(self, active: Operand) -> None:
         """The whole function. It returns the bits of the lanes that finished."""
@@ -119,7 +121,7 @@ class Linearizer:
         w, region = self.w, self.flow.region_of[source]
         for loop, search in self.a.loops.items():
             if source in loop.blocks and (target not in loop.blocks or target in self.a.obstacles) and not once:
-                self._stop_looking(search, mask)
+                self.searcher.stop_looking(search, mask)
         if target in self.a.obstacles:
             return
         w.put(target, w.binary("or", w.take(target, w.mask_type), mask))
@@ -155,77 +157,14 @@ class Linearizer:
         if search is None:
             self.widener.emit(instruction, mask)
         elif kernel is accessors.ask_within:
-            self._open(search, mask)
+            self.searcher.open(search, mask)
         else:
             self.w.put(instruction.name, self.w.take((search, "row" if kernel is accessors.hit_row else "hit")))
-
-    def _open(self, search: Search, mask: Operand) -> None:
-        """Gather the candidates of all lanes; or, if that would not pay, leave the group to the mask walk."""
-        w, (*centre, radius, _) = self.w, map(self.widener.wide, search.call.operands)
-        reach = w.kernel(kernels.squared_reach, (), radius.type, *centre, radius, mask)
-        count = w.kernel(kernels.open_search, (search.question,), "i64", *centre, radius, reach)
-        w.leave_unless(w.binary("icmp sge", count, "0"), self._abandon)
-        w.put((search, "reach"), reach)
-        w.put((search, "count"), count)
-        if search.loop is None:
-            self._find_first(search)
-
-    def _next_candidate(self, search: Search, seam: bool, done: str) -> Operand:
-        """Leave for `done`, or test the next candidate against every lane."""
-        w, build, shape = self.w, self.widener.build, search.question.shape
-        index = w.take((search, "index"))
-        w.leave_unless(w.binary("icmp slt", index, w.take((search, "count"))), done)
-        w.put((search, "index"), w.binary("add", index, "1"))
-        row = w.kernel(kernels.candidate, (search.question.site,), "i64", index)
-        schema = build.access.schemas[build.access.bindings[search.question.table][1]]
-        numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
-        columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
-        torus = tuple(
-            tuple(build.bind("board", name, axis) for axis in shape.axes) for name in ("period", "per_period")
-        )
-        *centre, _, skip = search.call.operands
-        arguments = (row, *map(self.widener.wide, centre), w.take((search, "reach")))
-        hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
-        if skip.value != "-1":
-            rows = (w.cast("trunc", side, w.wide("i32")) for side in (self.widener.wide(skip), w.splat(row)))
-            hit = w.binary("and", hit, w.binary("icmp ne", *rows))
-        w.put((search, "candidate"), row)
-        return hit
-
-    def _stop_looking(self, search: Search, mask: Operand) -> None:
-        """No distance is below zero, so a lane that has left the loop needs no mask."""
-        w = self.w
-        w.put((search, "reach"), w.select(mask, w.splat(Operand("float", "-1.0")), w.take((search, "reach"))))
-        w.put(
-            (search, "left"),
-            w.binary("or", w.take((search, "left"), w.wide("i32")), w.cast("sext", mask, w.wide("i32"))),
-        )
-
-    def _leave_if_all_stopped(self, search: Search, done: str) -> None:
-        self.w.leave_unless(
-            self.w.any(self.w.binary("fcmp oge", self.w.take((search, "reach")), "zeroinitializer")), done
-        )
-
-    def _begin_search(self, search: Search) -> None:
-        self.w.put((search, "index"), Operand("i64", "0"))
-        self.w.put((search, "left"), Operand(self.w.wide("i32"), "zeroinitializer"))
-
-    def _find_first(self, search: Search) -> None:
-        w = self.w
-        self._begin_search(search)
-        w.put((search, "row"), Operand(w.wide("i64"), "zeroinitializer"))
-        with w.loop() as done:
-            hit = self._next_candidate(search, True, done)
-            w.put((search, "row"), w.select(hit, w.splat(w.take((search, "candidate"))), w.take((search, "row"))))
-            self._stop_looking(search, hit)
-            self._leave_if_all_stopped(search, done)
-        w.put((search, "hit"), w.binary("icmp slt", w.take((search, "left")), "zeroinitializer"))
 
     def _search_loop(self, loop: Region) -> None:
         """On a torus the loop is written twice, since most groups are nowhere near the seam."""
         w, search = self.w, self.a.loops[loop]
         entering, entered = w.take(loop.header), set(self._entered)
-        self._begin_search(search)
         if search.question.shape.wraps and not search.question.shape.boxes:
             at_seam = w.kernel(kernels.is_at_seam, (search.question.site,), "i1")
             seam, joined = w.label(), w.label()
@@ -238,8 +177,10 @@ class Linearizer:
             w.enter(joined)
         else:
             self._search_turns(loop, search, True)
-        exhausted = w.without(entering, w.binary("icmp slt", w.take((search, "left")), "zeroinitializer"))
-        self._header(loop, search, self._none, Operand("i64", "0"), exhausted)
+        exhausted = w.without(entering, self.searcher.stopped(search))
+        no_row = Operand(w.wide("i64") if search.listed else "i64", "zeroinitializer")
+        w.put((search, "turn"), Operand("i64", "0"))
+        self._header(loop, search, self._none, no_row, exhausted)
         self._edge(loop.header, self.flow.successors(loop.header)[1], exhausted, once=True)
 
     def _header(self, loop: Region, search: Search, hit: Operand, row: Operand, mask: Operand) -> None:
@@ -259,10 +200,10 @@ class Linearizer:
             for following in self.flow.successors(block)
         )
         with w.loop() as done:
-            hit = self._next_candidate(search, seam, done)
+            hit, row = self.searcher.advance(search, seam, done)
             self._clear(loop)
-            self._header(loop, search, hit, w.take((search, "candidate")), hit)
+            self._header(loop, search, hit, row, hit)
             self._edge(loop.header, self.flow.successors(loop.header)[0], hit)
             self._items(loop.items[1:])
             if breaks:
-                self._leave_if_all_stopped(search, done)
+                self.searcher.leave_if_all_stopped(search, done)

@@ -23,9 +23,9 @@ from ....shm_layout.native.ops import (
     view,
 )
 from ....shm_layout.spatial.cells import Shape
-from ....shm_layout.structs import SLOTS, Table
+from ....shm_layout.structs import NONE, SLOTS, Table
 from ...draws import first_state
-from ...queries.groups import gather_for_group, order_for_lanes
+from ...queries.groups import gather_for_group, list_hits, order_by_slot, order_for_lanes
 from ...queries.sphere import distance_squared
 from ..accessors import Question, asker, bound, get_other, get_word, local, site_at, word
 from ..entry import amounts_of
@@ -82,7 +82,11 @@ def _column(binding: int, kind: Any) -> Any:
 
 @inline
 def read_column(layout: Layout, binding: int, kind: Any) -> Vec:
-    lanes = _load(layout, _column(binding, kind), kind)
+    return _widened(_load(layout, _column(binding, kind), kind), kind)
+
+
+@inline
+def _widened(lanes: Vec, kind: Any) -> Vec:
     return lanes != 0 if kind is bool else int(lanes) & 255 if kind is u8 else lanes
 
 
@@ -149,14 +153,43 @@ def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
 
 
 @inline
-def open_search(question: Question, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec) -> int:
-    subject = bound(question.table, Table), site_at(question.site), asker()
-    return gather_for_group(question.shape, *subject, (x, y, z), radius, reach >= 0)
+def open_search(question: Question, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec) -> int:
+    """The number of turns that the loop takes, or NONE."""
+    shape, table, site = question.shape, bound(question.table, Table), site_at(question.site)
+    local("asking")[0] += popcount(bits(reach >= 0))
+    count = gather_for_group(shape, listed, table, site, asker(), (x, y, z), radius, reach >= 0)
+    if not listed or count == NONE:
+        return count
+    lanes = stack(f32, 5 * layout.width)
+    for index, values in enumerate((x, y, z, reach, reinterpret(convert(skip, i32), f32))):
+        store(lanes + index * layout.width, values)
+    return list_hits(shape, layout.width, table, site, lanes)
+
+
+@inline
+def has_listed(layout: Layout, site: int, turn: int, reach: Vec) -> Vec:
+    return (load(site_at(site).listed, layout.width) > turn) & (reach >= 0)
+
+
+@inline
+def _listed(layout: Layout, site: int, turn: int) -> Any:
+    return [view(site_at(site).hits.data, u32)[lane * site_at(site).group.stride + turn] for lane in layout.lanes]
+
+
+@inline
+def listed_rows(layout: Layout, site: int, turn: int) -> Vec:
+    return pack(_listed(layout, site, turn), int, layout.width)
+
+
+@inline
+def read_listed(layout: Layout, site: int, binding: int, kind: Any, turn: int) -> Vec:
+    values = [get_other(binding, kind, row) for row in _listed(layout, site, turn)]
+    return _widened(pack(values, kind, layout.width), kind)
 
 
 @inline
 def is_at_seam(site: int) -> bool:
-    return site_at(site).group_seam != 0
+    return site_at(site).group.seam != 0
 
 
 @inline
@@ -180,7 +213,12 @@ def run_groups(layout: Layout, address: int, cluster: int) -> int:
     live, retired = table.clusters[cluster].live, 0
     local("first_row")[0] = SLOTS * cluster
     if layout.sorted_dims:
-        order_for_lanes(layout.sorted_dims, layout.width, table, cluster, _order())
+        # Compact groups pay only if there are several, and if several lanes of each ask.
+        if popcount(live) > layout.width and local("asking")[0] >= 2 * local("groups")[0]:
+            order_for_lanes(layout.sorted_dims, layout.width, table, cluster, _order())
+        else:
+            order_by_slot(live, _order())
+        local("asking")[0], local("groups")[0] = 0, (popcount(live) + layout.width - 1) // layout.width
     for group in range(0, popcount(live) if layout.sorted_dims else bit_length(live), layout.width):
         active = (low_bits(popcount(live) - group) if layout.sorted_dims else live >> group) & low_bits(layout.width)
         local("group")[0] = group

@@ -57,7 +57,8 @@ class Widener:
         return instruction.op in ("load", "frem", *DIVISIONS)
 
     def _is_candidate(self, row: Operand) -> bool:
-        return self.a.kernel(self.a.source(row)) is accessors.hit_row and row.value not in self.a.varying
+        """Whether a row is valid in every lane, active or not."""
+        return self.a.kernel(self.a.source(row)) is accessors.hit_row and bool(self.a.searches[row.value].loop)
 
     def emit(self, instruction: Instruction, mask: Operand) -> None:
         if instruction.detail.startswith(IGNORED):
@@ -133,6 +134,10 @@ class Widener:
             if self._is_offset_to_candidate(instruction):
                 return difference
             return w.kernel(accessors.short_way, self.a.marker(instruction).constants, result, difference)
+        if self.a.kernel(instruction) is accessors.get_other and self._is_candidate(instruction.operands[0]):
+            search = self.a.searches[instruction.operands[0].value]
+            constants = (self.layout, search.question.site, *self.a.marker(instruction).constants)
+            return w.kernel(kernels.read_listed, constants, result, w.take((search, "turn")))
         if ELEMENTWISE.match(name):
             operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
             return w.call(re.sub(r"\.([if]\d+)", rf".v{w.width}\1", name), result, *operands)

@@ -1,0 +1,26 @@
+"""A whole circles tick, ours and a vectorised cell list's, from the same start."""
+
+import numpy as np
+
+from benchmarks.harness import CORES, OURS, BenchmarkError, race
+from benchmarks.rivals.circles import CirclesCellList
+from benchmarks.tables import show_race
+from benchmarks.worlds import ROOT, SEED
+from tickfence import World
+
+RADIUS, FORCE = 2.0, 0.05
+
+
+def main(*, quick: bool) -> None:
+    count, rounds = (10_000, 2) if quick else (100_000, 10)
+    size = count ** (1 / 3)
+    params = {"count": count, "size": size, "radius": RADIUS, "force": FORCE}
+    with World.load(ROOT / "examples" / "circles.py", params=params, workers=CORES, seed=SEED) as world:
+        rival = CirclesCellList(world.read("Body")["pos"], size, RADIUS, FORCE)
+        world.step()
+        rival.tick()
+        apart = np.abs(rival.positions() - world.read("Body")["pos"]).max(axis=1) > 2e-5
+        if apart.mean() > 1e-3:  # a pair on the radius may fall either way
+            raise BenchmarkError(f"the cell list disagrees on {apart.sum():,} bodies")
+        times = race({OURS: world.step, "numba cell list, vectorised": rival.tick}, rounds=rounds, warmup=0)
+    show_race(f"circles: {count:,} bodies", times, count)

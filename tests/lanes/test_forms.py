@@ -1,0 +1,179 @@
+"""Which form a loop gets, and what lanes must never do."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.conftest import ROOT
+from tickfence import Archetype, Context, Grid, Params, TickError, Vec2, World, system
+
+PRICES = np.array([1.0, 2.0, 4.0])
+
+
+class Knobs(Params):
+    reckless: bool = False
+    share: float = 0.02
+
+
+class Dot(Archetype):
+    pos: Vec2
+    kind: int
+    total: float
+    gifts: int
+
+
+@system
+def guarded(me: Dot, ctx: Context, p: Knobs):
+    for other in ctx.neighbors(Dot, 3.0):
+        if 0 <= other.kind - me.kind < 3:
+            me.total += PRICES[other.kind - me.kind]
+        if me.kind != 0 or (p.reckless and me.id == 77):
+            me.total += 12 // me.kind
+
+
+@system
+def generous(me: Dot, ctx: Context):
+    for other in ctx.neighbors(Dot, 3.0):
+        ctx.add(other, "gifts", 1)
+
+
+@system
+def rarely_generous(me: Dot, ctx: Context):
+    for other in ctx.neighbors(Dot, 3.0):
+        me.total += 1
+        if other.id % 97 == 0:
+            ctx.add(other, "gifts", 1)
+
+
+@system
+def heavy(me: Dot, ctx: Context):
+    for other in ctx.neighbors(Dot, 3.0):
+        me.total += math.exp(-ctx.distance(me.pos, other.pos) * 1.0) * math.cos(other.kind * 1.0)
+
+
+@system
+def twitch(me: Dot, ctx: Context, p: Knobs):
+    if (me.id * 7919 + ctx.tick * 104729) % 1000 < 1000 * p.share:
+        me.pos += Vec2(4, 0)
+    if p.reckless and me.id == 900:
+        raise ValueError("late in the tick")
+
+
+@system
+def twitch_again(me: Dot, ctx: Context):
+    if (me.id + ctx.tick) % 61 == 0:
+        me.pos += Vec2(0, 8)
+
+
+@pytest.fixture
+def crowd(new_world):
+    """A world of dots, who is whose neighbour, and the dots' kinds."""
+    world, rng = new_world(Grid((0, 0), (50, 50))), np.random.default_rng(0)
+    pos, kind = rng.integers(0, 400, (1_000, 2)) / 8, rng.choice([0, 1, 2, 3, 10**15, -(10**15)], 1_000)
+    kind[76] = 0
+    world.spawn(Dot, pos=pos, kind=kind)
+    world._engine.registry["Dot"].table.tallies_lanes = 1
+    return world, (((pos[:, None] - pos) ** 2).sum(axis=2) <= 9) & ~np.eye(1_000, dtype=bool), kind
+
+
+def accesses(world):
+    return {work.step.built.system.name: work.part.access for work in world._engine.plan.work if work.step}
+
+
+def lane_runs(world):
+    return world._engine.registry["Dot"].table.lane_runs
+
+
+def test_a_masked_off_lane_never_faults_and_an_active_one_does(crowd):
+    world, near, kind = crowd
+    world.submit(guarded)
+    world.step()
+    gap = kind[None, :] - kind[:, None]
+    prices = np.where(near & (gap >= 0) & (gap < 3), PRICES[gap.clip(0, 2)], 0).sum(axis=1)
+    shares = np.where(kind != 0, 12 // np.where(kind, kind, 1), 0) * near.sum(axis=1)
+    assert world.read(Dot)["total"].tolist() == (prices + shares).tolist()
+    assert lane_runs(world) == 1_000
+    world.set(reckless=True)
+    with pytest.raises(TickError, match=r"(?s)Dot 77 .*division"):
+        world.step()
+
+
+def test_a_loop_that_always_commands_stays_on_the_mask_walk_and_names_the_line(crowd):
+    world, near, _ = crowd
+    world.submit(generous)
+    world.step()
+    (loop,) = accesses(world)["generous"].loops
+    assert loop.form == "mask walk"
+    assert f"test_forms.py:{generous.__code__.co_firstlineno + 3}" in loop.obstacle
+    assert world.read(Dot)["gifts"].tolist() == near.sum(axis=0).tolist()
+
+
+def test_only_the_entities_that_reach_a_command_leave_the_lanes(crowd):
+    world, near, _ = crowd
+    world.submit(rarely_generous)
+    world.step()
+    favoured, fields = np.arange(1, 1_001) % 97 == 0, world.read(Dot)
+    assert fields["total"].tolist() == near.sum(axis=1).tolist()
+    assert fields["gifts"].tolist() == (near.sum(axis=0) * favoured).tolist()
+    assert 500 < lane_runs(world) <= (~near[:, favoured].any(axis=1)).sum()
+
+
+def test_a_heavy_loop_equals_brute_force(crowd):
+    world, near, kind = crowd
+    world.submit(heavy)
+    world.step()
+    pos = world.read(Dot)["pos"]
+    terms = np.exp(-np.linalg.norm(pos[:, None] - pos, axis=2).astype(float)) * np.cos(kind.astype(float))
+    np.testing.assert_allclose(world.read(Dot)["total"], (terms * near).sum(axis=1), atol=1e-6)
+    assert lane_runs(world) == 1_000
+
+
+def test_a_loose_cluster_goes_to_the_mask_walk_and_the_result_does_not_show_it(new_world):
+    rng, totals, runs = np.random.default_rng(1), [], []
+    pos = rng.uniform(0, 200, (12_000, 2))
+    for settings in ({}, {"cell_size": 200, "spawn_sort_threshold": 0, "budget_ms": 0}):
+        world = new_world(Grid((0, 0), (200, 200), **settings))
+        world.spawn(Dot, pos=pos, kind=1)
+        world._engine.registry["Dot"].table.tallies_lanes = 1
+        world.submit(guarded)
+        world.step()
+        totals.append(world.read(Dot)["total"].tolist())
+        runs.append(lane_runs(world))
+    assert totals[0] == totals[1]
+    assert runs[0] == 12_000
+    assert runs[1] < 1_200
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_entities_that_stay_put_keep_their_places_through_every_kind_of_change(new_world, workers):
+    """Their positions are not copied from bank to bank, so anything that touches one bank must say so."""
+    rng, world = np.random.default_rng(2), new_world(Grid((0, 0), (64, 64), wrap=True, cell_size=32), workers=workers)
+    pos = rng.integers(0, 512, (1_000, 2)) / 8
+    ids = world.spawn(Dot, pos=pos)
+    world.submit(twitch, twitch_again)
+    for tick in range(60):
+        if tick % 7 == 3:
+            rows = rng.choice(1_000, 20, replace=False)
+            pos[rows] = (pos[rows] + rng.choice([0.125, 20], (20, 1))) % 64
+            world.write(Dot, ids[rows], pos=pos[rows])
+        if tick % 11 == 5:
+            world.set(reckless=True, share=1.0)
+            with pytest.raises(TickError):
+                world.step()
+            world.set(reckless=False, share=0.02)
+        if tick == 30:
+            world.retune(cell_size=8)
+        world.step()
+        pos[(ids * 7919 + tick * 104729) % 1000 < 20, 0] += 4
+        pos[(ids + tick) % 61 == 0, 1] += 8
+        pos %= 64
+        assert world.read(Dot)["pos"].tolist() == pos.tolist()
+        world.validate()
+
+
+@pytest.mark.parametrize("name", ["flock", "circles"])
+def test_the_examples_run_in_lanes(name):
+    with World.load(ROOT / "examples" / f"{name}.py", params={"count": 0}, workers=0) as world:
+        assert all(access.vectorised for access in accesses(world).values())
+        assert [loop.form for access in accesses(world).values() for loop in access.loops] == ["lanes"]

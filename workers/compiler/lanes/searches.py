@@ -1,0 +1,80 @@
+"""How lanes go through a radius query's results.
+
+A light loop *shares* candidates: each is broadcast and tested against every lane, and most lanes
+miss it. A heavy one is *listed*: each lane's hits are found first, and on every turn each lane takes
+its own next one, which costs a gather but wastes little of the body.
+"""
+
+from . import kernels
+from .analysis import Search
+from .syntax import Operand
+from .widen import Widener
+
+
+class Searcher:
+    def __init__(self, widener: Widener, abandon: str) -> None:
+        self.widener, self.w, self._abandon = widener, widener.w, abandon
+
+    def open(self, search: Search, mask: Operand) -> None:
+        """Gather for all lanes; or, if that would not pay, leave the group to the mask walk."""
+        w, (*centre, radius, skip) = self.w, map(self.widener.wide, search.call.operands)
+        reach = w.kernel(kernels.squared_reach, (), radius.type, *centre, radius, mask)
+        constants = (search.question, self.widener.layout, search.listed)
+        count = w.kernel(kernels.open_search, constants, "i64", *centre, radius, reach, skip)
+        w.leave_unless(w.binary("icmp sge", count, "0"), self._abandon)
+        w.put((search, "reach"), reach)
+        w.put((search, "count"), count)
+        w.put((search, "index"), Operand("i64", "0"))
+        w.put((search, "left"), Operand(w.wide("i32"), "zeroinitializer"))
+        if search.loop is None:
+            self._find_first(search)
+
+    def advance(self, search: Search, seam: bool, done: str) -> tuple[Operand, Operand]:
+        """Leave for `done`, or give the lanes that have a hit on this turn, and its row."""
+        w, site = self.w, search.question.site
+        index = w.take((search, "index"))
+        w.leave_unless(w.binary("icmp slt", index, w.take((search, "count"))), done)
+        w.put((search, "turn"), index)
+        w.put((search, "index"), w.binary("add", index, "1"))
+        if search.listed:
+            hit = w.kernel(kernels.has_listed, (self.widener.layout, site), w.mask_type, index, w.take((search, "reach")))
+            return hit, w.kernel(kernels.listed_rows, (self.widener.layout, site), w.wide("i64"), index)
+        row = w.kernel(kernels.candidate, (site,), "i64", index)
+        return self._test(search, row, seam), row
+
+    def _test(self, search: Search, row: Operand, seam: bool) -> Operand:
+        w, build, shape = self.w, self.widener.build, search.question.shape
+        schema = build.access.schemas[build.access.bindings[search.question.table][1]]
+        numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
+        columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
+        torus = tuple(tuple(build.bind("board", name, axis) for axis in shape.axes) for name in ("period", "per_period"))
+        *centre, _, skip = search.call.operands
+        arguments = (row, *map(self.widener.wide, centre), w.take((search, "reach")))
+        hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
+        if skip.value == "-1":
+            return hit
+        rows = (w.cast("trunc", side, w.wide("i32")) for side in (self.widener.wide(skip), w.splat(row)))
+        return w.binary("and", hit, w.binary("icmp ne", *rows))
+
+    def stop_looking(self, search: Search, mask: Operand) -> None:
+        """No distance is below zero, so a lane that has left the loop needs no mask."""
+        w = self.w
+        w.put((search, "reach"), w.select(mask, w.splat(Operand("float", "-1.0")), w.take((search, "reach"))))
+        w.put((search, "left"), w.binary("or", w.take((search, "left")), w.cast("sext", mask, w.wide("i32"))))
+
+    def stopped(self, search: Search) -> Operand:
+        return self.w.binary("icmp slt", self.w.take((search, "left")), "zeroinitializer")
+
+    def leave_if_all_stopped(self, search: Search, done: str) -> None:
+        w = self.w
+        w.leave_unless(w.any(w.binary("fcmp oge", w.take((search, "reach")), "zeroinitializer")), done)
+
+    def _find_first(self, search: Search) -> None:
+        w = self.w
+        w.put((search, "row"), Operand(w.wide("i64"), "zeroinitializer"))
+        with w.loop() as done:
+            hit, row = self.advance(search, True, done)
+            w.put((search, "row"), w.select(hit, w.splat(row), w.take((search, "row"))))
+            self.stop_looking(search, hit)
+            self.leave_if_all_stopped(search, done)
+        w.put((search, "hit"), self.stopped(search))
