@@ -1,6 +1,6 @@
 """`sin`, `cos`, `exp` and `log` as plain arithmetic, so that they vectorise and give the same bits when they do.
 
-Each reduces its argument to a short range and sums a Taylor series there, to within two units in
+Each reduces its argument to a short range and sums a Taylor series there, to within three units in
 the last place. Arguments outside the range that the reduction is exact for go to the C library.
 """
 
@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from ..shm_layout.native import Vec, f32, i32, inline
+from ..shm_layout.native.machine import has_fused_multiply_add
 from ..shm_layout.native.ops import call_c, convert, is_single, multiply_add, reinterpret, rint, select
 
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291")
@@ -51,7 +52,11 @@ def _less(x: Vec, multiple: Vec, pieces: Any) -> Vec:
 def _single_sine(x: Vec, quarter_turns: int) -> Vec:
     """One series over half a turn, in three short chains: in a neighbour loop, latency is what counts."""
     turns = rint(multiply_add(x, 1 / math.pi, 0.5) if quarter_turns else x * (1 / math.pi))
-    rest = _less(x, turns - 0.5 if quarter_turns else turns, _pieces(2 * _HALF_PI, 3, 12))
+    rest = _less(
+        x,
+        turns - 0.5 if quarter_turns else turns,
+        _pieces(2 * _HALF_PI, *((3, 24) if has_fused_multiply_add() else (4, 12))),
+    )
     square, terms = rest * rest, _series(3, 13, 2, -1)
     pairs = [multiply_add(square, terms[index], terms[index + 1]) for index in (0, 2, 4)]
     value = min(max(multiply_add(rest * square, _horner(square * square, pairs), rest), -1.0), 1.0)

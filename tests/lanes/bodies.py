@@ -52,6 +52,10 @@ def soften(value, limit):
     return value * 1.0
 
 
+def whole_part(value):
+    return int(value) if abs(value) < 1e9 else 0
+
+
 def first_flagged(ctx, radius):
     for other in ctx.neighbors(Post, radius):
         if other.flag:
@@ -101,14 +105,17 @@ class Generator:
         )
 
     def whole(self, depth=1):
-        leaves = ["n", "m", "me.small", "me.medium", "p.turns", "ctx.tick", "5"] + ["other.whole", "other.id"] * self.inside
+        leaves = ["n", "m", "me.small", "me.medium", "p.turns", "ctx.tick", "5"] + [
+            "other.whole",
+            "other.id",
+        ] * self.inside
         if depth == 0:
             return self.pick(*leaves)
         return self.pick(
             *leaves,
             lambda: f"({self.whole(0)} {self.pick('+', '-', '^', '&')} {self.whole(0)})",
             lambda: f"({self.whole(0)} // (me.small + 1))",
-            lambda: f"(int({self.real(0)}) % 100)",
+            lambda: f"whole_part({self.real(0)})",
             "ctx.randint(-3, 9)",
         )
 

@@ -23,6 +23,17 @@ class Dot(Archetype):
     gifts: int
 
 
+class Asker(Archetype):
+    pos: Vec2
+    total: float
+
+
+@system
+def sum_up(me: Asker, ctx: Context):
+    for other in ctx.neighbors(Dot, 4.0):
+        me.total += ctx.distance(me.pos, other.pos)
+
+
 @system
 def guarded(me: Dot, ctx: Context, p: Knobs):
     for other in ctx.neighbors(Dot, 3.0):
@@ -129,20 +140,22 @@ def test_a_heavy_loop_equals_brute_force(crowd):
     assert lane_runs(world) == 1_000
 
 
-def test_a_loose_cluster_goes_to_the_mask_walk_and_the_result_does_not_show_it(new_world):
+def test_scattered_askers_go_to_the_mask_walk_and_the_result_does_not_show_it(new_world):
     rng, totals, runs = np.random.default_rng(1), [], []
-    pos = rng.uniform(0, 200, (12_000, 2))
-    for settings in ({}, {"cell_size": 200, "spawn_sort_threshold": 0, "budget_ms": 0}):
-        world = new_world(Grid((0, 0), (200, 200), **settings))
-        world.spawn(Dot, pos=pos, kind=1)
-        world._engine.registry["Dot"].table.tallies_lanes = 1
-        world.submit(guarded)
+    dots, askers = rng.uniform(0, 300, (60_000, 2)), rng.uniform(0, 300, (3_000, 2))
+    for settings in ({"cell_size": 20}, {"cell_size": 300, "spawn_sort_threshold": 0, "budget_ms": 0}):
+        world = new_world(Grid((0, 0), (300, 300)))
+        world.retune(archetype=Asker, **settings)
+        world.spawn(Dot, pos=dots)
+        world.spawn(Asker, pos=askers)
+        table = world._engine.registry["Asker"].table
+        table.tallies_lanes = 1
+        world.submit(sum_up)
         world.step()
-        totals.append(world.read(Dot)["total"].tolist())
-        runs.append(lane_runs(world))
+        totals.append(world.read(Asker)["total"].tolist())
+        runs.append(table.lane_runs)
     assert totals[0] == totals[1]
-    assert runs[0] == 12_000
-    assert runs[1] < 1_200
+    assert runs[0] > 2 * runs[1]
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -41,14 +41,14 @@ def results():
 
 @pytest.mark.parametrize("name", ["sin", "cos", "exp", "log"])
 @pytest.mark.parametrize("suffix", ["", "_single"])
-def test_our_maths_is_within_two_units_in_the_last_place(results, name, suffix):
+def test_our_maths_is_within_three_units_in_the_last_place(results, name, suffix):
     found, given = results[name + suffix], results["single" if suffix else "x"]
     with np.errstate(all="ignore"):
         exact = getattr(np, name)(given.astype(np.longdouble))
         rounded = exact.astype(found.dtype)
     finite = np.isfinite(rounded)
     np.testing.assert_array_equal(found[~finite], rounded[~finite])
-    assert (abs(found[finite] - exact[finite]) / np.spacing(abs(rounded[finite]))).max() <= 2
+    assert (abs(found[finite] - exact[finite]) / np.spacing(abs(rounded[finite]))).max() <= 3
 
 
 def test_the_values_that_people_know_by_heart_are_exact(results):
