@@ -7,7 +7,7 @@ import numpy as np
 from ..shm_layout.arena import array_at
 from ..shm_layout.errors import TickfenceError
 from ..shm_layout.store import PAIR, Store
-from ..shm_layout.structs import NONE, SLOTS, Link, Node
+from ..shm_layout.structs import FANOUT, NONE, SLOTS, Link, Node
 
 
 class _Checker:
@@ -132,7 +132,7 @@ class _Checker:
         """The number of nodes and of clusters from here down."""
         node = nodes[index]
         children, lo, hi = (node[name][: node["count"]] for name in ("children", "lo", "hi"))
-        self.require(node["parent"] == parent and node["count"] > 0, "a node knows its parent and has a child")
+        self.require(node["parent"] == parent and 0 < node["count"] <= FANOUT, "a node knows its parent and fits")
         if node["height"] == 0:
             headers = self.clusters[children]
             self.require(

@@ -182,8 +182,11 @@ def remove(table: Table, cell: Cell, cluster: int) -> None:
 
 
 @kernel
-def _split(table: Table, cell: Cell, index: int) -> None:
-    """Give the upper half of a full node, along its longest side, to a new sibling. Its parent has room."""
+def _split(table: Table, cell: Cell, index: int) -> int:
+    """Give the upper half of a full node, along its longest side, to a new sibling, and return that.
+
+    The parent must have room.
+    """
     node = table.nodes[index]
     if node.parent == NONE:
         cell.root = _new_node(table, cell, node.height + 1)
@@ -200,17 +203,33 @@ def _split(table: Table, cell: Cell, index: int) -> None:
         _drop(node, far)
     _adopt(table, node.parent, sibling, *_cover(table.nodes[sibling]))
     _refit_above(table, index)
+    return sibling
 
 
 @inline
-def _least_enlarged(node: Node, lo: F32x4, hi: F32x4) -> int:
+def _cost(own_lo: F32x4, own_hi: F32x4, lo: F32x4, hi: F32x4) -> float:
+    """Of adding a box to a node: growth decides, and among equals the smaller node wins."""
+    return girth(min(lo, own_lo), max(hi, own_hi)) - 0.99 * girth(own_lo, own_hi)
+
+
+@inline
+def _cheapest_child(node: Node, lo: F32x4, hi: F32x4) -> int:
     best, least = 0, INF
     for place in range(node.count):
-        # Growth decides, and among equals the smaller node.
-        cost = girth(min(lo, node.lo[place]), max(hi, node.hi[place])) - 0.99 * girth(node.lo[place], node.hi[place])
+        cost = _cost(node.lo[place], node.hi[place], lo, hi)
         if cost < least:
             best, least = place, cost
     return node.children[best]
+
+
+@inline
+def _with_room(table: Table, cell: Cell, index: int, lo: F32x4, hi: F32x4) -> int:
+    """A node, or if it is full the cheaper of its halves. Their parent may now be full, so no other child will do."""
+    if table.nodes[index].count < FANOUT:
+        return index
+    sibling = _split(table, cell, index)
+    costs = [_cost(*_cover(table.nodes[half]), lo, hi) for half in (index, sibling)]
+    return sibling if costs[1] < costs[0] else index
 
 
 @kernel
@@ -221,12 +240,9 @@ def insert(table: Table, cell: Cell, cluster: int) -> None:
         build(table, cell)
         return
     lo, hi = _fat_box(table, table.clusters[cluster])
-    index = cell.root
-    while table.nodes[index].height or table.nodes[index].count == FANOUT:
-        if table.nodes[index].count == FANOUT:
-            _split(table, cell, index)
-            index = table.nodes[index].parent
-        index = _least_enlarged(table.nodes[index], lo, hi)
+    index = _with_room(table, cell, cell.root, lo, hi)
+    while table.nodes[index].height:
+        index = _with_room(table, cell, _cheapest_child(table.nodes[index], lo, hi), lo, hi)
     _adopt(table, index, cluster, lo, hi)
     _refit_above(table, index)
 

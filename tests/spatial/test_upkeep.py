@@ -216,3 +216,11 @@ def test_fat_boxes_absorb_over_nine_tenths_of_a_drift():
     with flat_world(16_000, cell_size=50, **TREES) as world:
         seen = summed(wander(world, 40, 0.5))
     assert seen["fat_absorbed"] > 9 * seen["fat_escapes"] > 0
+
+
+def test_a_deep_tree_stays_whole_while_every_cluster_keeps_escaping():
+    with flat_world(20_000, cell_size=SIZE, budget_ms=math.inf, **TREES) as world:
+        world.retune(margin=0.0)
+        for _ in range(30):
+            assert wander(world, 1, 1.5)[0]["fat_escapes"] > 250
+            world.validate()
