@@ -32,7 +32,18 @@ from ...shm_layout.structs import NONE, SLOTS, Table
 from .scan import scan_packed
 from .site import Asker, Site, room_for_hits
 from .sphere import culling_radius, in_sphere, torus_of
-from .tile import CELLS_PER_ASKER, cells_in, close_tile, fill_tile, holds, is_new_asker, seam_cases, size_tile, tile_columns, tile_rows, volume
+from .tile import (
+    cells_in,
+    close_tile,
+    fill_tile,
+    holds,
+    is_new_asker,
+    seam_cases,
+    size_tile,
+    tile_columns,
+    tile_rows,
+    volume,
+)
 from .walk import GENEROUS, walk_box
 
 # Costs, in turns of a lane loop: the mask walk's for one entity and for each of its hits.
@@ -80,16 +91,20 @@ def order_for_lanes(dims: Const[int], width: Const[int], table: Table, cluster: 
 
 
 @inline
-def _cover(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, reach: F32x4) -> bool:
-    """See that the site's tile holds a group's region: with the whole cluster's if it is the first to ask."""
+def _cover(
+    shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, reach: F32x4, lanes: int
+) -> bool:
+    """See that the site's tile holds a group's region, unless that has more cells than its lanes' own walks.
+
+    The first group to ask makes a tile for the whole cluster, if that too is compact.
+    """
     if site.stamp == asker.stamp and holds(site.tile, lo, hi):
         return True
-    wide_lo, wide_hi = min(asker.lo - reach, lo), max(asker.hi + reach, hi)
-    whole = (
-        is_new_asker(site, asker) and cells_in(shape, table, wide_hi - wide_lo) <= CELLS_PER_ASKER * asker.population
-    )
-    if not (whole or cells_in(shape, table, hi - lo) <= CELLS_PER_ASKER * 8):
+    alone = cells_in(shape, table, 2 * reach)
+    if not cells_in(shape, table, hi - lo) <= (lanes + 1) * alone:
         return False
+    wide_lo, wide_hi = min(asker.lo - reach, lo), max(asker.hi + reach, hi)
+    whole = is_new_asker(site, asker) and cells_in(shape, table, wide_hi - wide_lo) <= asker.population * alone / 2
     start, end = select(whole, wide_lo, lo), select(whole, wide_hi, hi)
     fill_tile(shape, table, site, walk_box(shape, table, site, start, end), start, end)
     site.stamp, site.attempts = asker.stamp, 1
@@ -113,7 +128,9 @@ def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F
     if listed:
         size_tile(shape, group, tile.count)
     sources, rows = tile_columns(shape, tile), tile_rows(tile)
-    targets, kept = (tile_columns(shape, group), tile_rows(group)) if listed else ((), view(room_for_hits(site, tile.count), i32))
+    targets, kept = (
+        (tile_columns(shape, group), tile_rows(group)) if listed else ((), view(room_for_hits(site, tile.count), i32))
+    )
     for seam in seam_cases(shape, group.seam):
         for at in range(0, tile.count, 8):
             values = [load(source + at, 8) for source in sources]
@@ -129,12 +146,20 @@ def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F
 
 @kernel
 def _gather(
-    shape: Shape, listed: Const[bool], table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, radius: f32, lanes: int
+    shape: Shape,
+    listed: Const[bool],
+    table: Table,
+    site: Site,
+    asker: Asker,
+    lo: F32x4,
+    hi: F32x4,
+    radius: f32,
+    lanes: int,
 ) -> int:
     geometry, reach = table.geometry, select(iota(4) < len(shape.axes), radius, 0.0)
     if not (radius < INF and every((lo >= geometry.least) & (hi <= geometry.most))):
         return NONE
-    if not _cover(shape, table, site, asker, lo - reach, hi + reach, reach):
+    if not _cover(shape, table, site, asker, lo - reach, hi + reach, reach, lanes):
         return NONE
     margin = reach + f32(geometry.slack)
     site.group.seam = shape.boxes or not every((lo - margin >= geometry.least) & (hi + margin <= geometry.most))
@@ -173,7 +198,9 @@ def list_hits(shape: Shape, width: Const[int], table: Table, site: Site, lanes: 
     for lane in range(width):
         centre, reach = [lanes[axis * width + lane] for axis in shape.axes], lanes[3 * width + lane]
         skip_row, probe = view(lanes, i32)[4 * width + lane], (torus_of(table), centre, reach)
-        site.listed[lane] = scan_packed(shape, site.group, hits + lane * stride, in_sphere, probe, skip_row, False) if reach >= 0 else 0
+        site.listed[lane] = (
+            scan_packed(shape, site.group, hits + lane * stride, in_sphere, probe, skip_row, False) if reach >= 0 else 0
+        )
         longest = max(longest, site.listed[lane])
     for lane in range(width):
         for at in range(site.listed[lane], max(longest, 1), 8):

@@ -14,7 +14,7 @@ from .walk import GENEROUS, found_clusters, on_axis, walk_box
 NAN = float("nan")
 _FEWEST_ASKERS = 3
 _MOST_ATTEMPTS = 3
-CELLS_PER_ASKER = 27
+_CELLS_PER_ASKER = 27
 # A tile this small beats a walk per entity however little of it each one needs.
 _SMALL_TILE = 640
 
@@ -122,7 +122,7 @@ def _try_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, h
         return False
     site.attempts += 1
     reach = ((hi - lo) * (0.5 * spare) + astray) * (1.0001 if site.attempts == 1 else 1.25) + f32(table.geometry.slack)
-    if cells_in(shape, table, own + 2 * reach) <= CELLS_PER_ASKER * asker.population:
+    if cells_in(shape, table, own + 2 * reach) <= _CELLS_PER_ASKER * asker.population:
         clusters = walk_box(shape, table, site, asker.lo - reach, asker.hi + reach)
         waste = volume(shape, own + 2 * reach) > 4 * volume(shape, hi - lo)
         if not waste or population_of(table, site, clusters) <= _SMALL_TILE:
