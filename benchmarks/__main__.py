@@ -9,12 +9,14 @@ import numba
 from benchmarks.harness import CORES, BenchmarkError
 from benchmarks.tables import show_machine
 
-NAMES = ("flock", "scaling", "startup", "cruise", "tuning")
+HEADLINE = ("flock", "circles", "planet")
+OTHERS = ("scaling", "startup", "cruise", "tuning", "queries", "bullets", "survive")
+NAMES = ("headline", *HEADLINE, *OTHERS)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time Tickfence beside its rivals.")
-    parser.add_argument("names", nargs="*", metavar="name", help=f"{', '.join(NAMES)} or all (default: flock)")
+    parser.add_argument("names", nargs="*", metavar="name", help=f"{', '.join(NAMES)} or all (default: headline)")
     parser.add_argument("--quick", action="store_true", help="small, short runs: a smoke test, not a measurement")
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in (*NAMES, "all")]:
@@ -22,7 +24,7 @@ def main() -> None:
 
     numba.set_num_threads(CORES)
     show_machine()
-    for name in NAMES if "all" in args.names else args.names or ["flock"]:
+    for name in ("headline", *OTHERS) if "all" in args.names else args.names or ["headline"]:
         try:
             import_module(f"benchmarks.{name}").main(quick=args.quick)
         except BenchmarkError as error:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.harness import CORES, OURS, BenchmarkError, race
+from benchmarks.harness import CORES, OURS, BenchmarkError, Result, race
 from benchmarks.rivals.circles import CirclesCellList
 from benchmarks.tables import show_race
 from benchmarks.worlds import ROOT, SEED
@@ -12,6 +12,10 @@ RADIUS, FORCE = 2.0, 0.05
 
 
 def main(*, quick: bool) -> None:
+    result(quick=quick)
+
+
+def result(*, quick: bool) -> Result:
     count, rounds = (10_000, 2) if quick else (100_000, 10)
     size = count ** (1 / 3)
     params = {"count": count, "size": size, "radius": RADIUS, "force": FORCE}
@@ -24,3 +28,4 @@ def main(*, quick: bool) -> None:
             raise BenchmarkError(f"the cell list disagrees on {apart.sum():,} bodies")
         times = race({OURS: world.step, "numba cell list, vectorised": rival.tick}, rounds=rounds, warmup=0)
     show_race(f"circles: {count:,} bodies", times, count)
+    return Result("circles", count, times)

@@ -1,9 +1,9 @@
 """A whole flock tick, ours and each rival's, from the same start."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from benchmarks.agreement import check_agreement
-from benchmarks.harness import OURS, race
+from benchmarks.harness import OURS, Result, race
 from benchmarks.rivals.cell_list import PlainCellList, VectorCellList
 from benchmarks.rivals.flocking import Flock, Rules
 from benchmarks.rivals.kdtree import KDTreeFlock
@@ -12,26 +12,28 @@ from benchmarks.rivals.warp_grid import WarpFlock
 from benchmarks.tables import show_race
 from benchmarks.worlds import CLUMPING_TICKS, boids, flock_world
 
-RIVALS: dict[str, type[Flock]] = {
-    "numba cell list, plain": PlainCellList,
-    "numba cell list, vectorised": VectorCellList,
-    "scipy cKDTree (one core)": KDTreeFlock,
-    "Warp (one core)": WarpFlock,
-}
+PLAIN, VECTORISED = "numba cell list, plain", "numba cell list, vectorised"
+CELL_LISTS: dict[str, type[Flock]] = {PLAIN: PlainCellList, VECTORISED: VectorCellList}
+RIVALS = {**CELL_LISTS, "scipy cKDTree (one core)": KDTreeFlock, "Warp (one core)": WarpFlock}
 MESA_COUNT = 1_000
 
 
 def main(*, quick: bool) -> None:
-    count, rounds = (10_000, 2) if quick else (100_000, 10)
-    _compare("10 neighbours", count, 10, RIVALS, rounds)
-    _compare("50 neighbours", count, 50, RIVALS, rounds)
-    _compare("clumped", count, 10, RIVALS, rounds // 2, head_start=CLUMPING_TICKS)
-    _compare("10 neighbours", MESA_COUNT, 10, {**RIVALS, "Mesa (one core)": MesaFlock}, rounds)
+    list(results(quick=quick))
+
+
+def results(*, quick: bool) -> Iterator[Result]:
+    small, large, rounds = (10_000, 30_000, 2) if quick else (100_000, 1_000_000, 10)
+    for count, rivals in ((small, RIVALS), (large, {VECTORISED: VectorCellList})):
+        yield _compare("10 neighbours", count, 10, rivals, rounds)
+        yield _compare("50 neighbours", count, 50, rivals, rounds)
+        yield _compare("clumped", count, 10, rivals, rounds // 2, head_start=CLUMPING_TICKS)
+    yield _compare("10 neighbours", MESA_COUNT, 10, {**RIVALS, "Mesa (one core)": MesaFlock}, rounds)
 
 
 def _compare(
     label: str, count: int, neighbors: int, kinds: Mapping[str, type[Flock]], rounds: int, head_start: int = 0
-) -> None:
+) -> Result:
     """The first tick compiles and is checked; the ticks after it are timed."""
     rules = Rules.at_unit_density(count, neighbors)
     with flock_world(count, rules) as world:
@@ -45,3 +47,4 @@ def _compare(
         contenders = {OURS: world.step, **{name: rival.tick for name, rival in rivals.items()}}
         times = race(contenders, rounds=rounds, warmup=0)
     show_race(f"flock: {count:,} boids, {label}", times, count)
+    return Result(f"flock, {label}", count, times)

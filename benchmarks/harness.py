@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from statistics import median
+from typing import NamedTuple
 
 Tick = Callable[[], object]
 
@@ -14,6 +15,12 @@ PAUSE_S = 0.02
 
 class BenchmarkError(Exception):
     """A contender failed, or computed another answer, so its time would mean nothing."""
+
+
+class Result(NamedTuple):
+    label: str
+    count: int
+    times: dict[str, float]
 
 
 def race(contenders: Mapping[str, Tick], *, rounds: int, turn: int = 5, warmup: int = 3) -> dict[str, float]:

@@ -1,10 +1,10 @@
-"""A whole planet tick against cKDTree, with its CPU time, its memory and its serial share."""
+"""A whole planet tick against cKDTree, with its CPU time and its memory."""
 
 from statistics import median
 
 import psutil
 
-from benchmarks.harness import CORES, OURS, BenchmarkError, race, seconds
+from benchmarks.harness import CORES, OURS, BenchmarkError, Result, race, seconds
 from benchmarks.rivals.planet import SIGHT, KDTreePlanet, count_near, tree_of
 from benchmarks.tables import ms, show, show_race
 from benchmarks.worlds import ROOT, SEED
@@ -16,6 +16,10 @@ SMALL = {"players": 1_000, "creatures": 30_000, "townspeople": 4_000, "structure
 
 
 def main(*, quick: bool) -> None:
+    result(quick=quick)
+
+
+def result(*, quick: bool) -> Result:
     ticks = 10 if quick else 200
     with World.load(MODEL, params=SMALL if quick else None, workers=CORES, seed=SEED) as world:
         world.step(ticks // 2)
@@ -40,6 +44,7 @@ def main(*, quick: bool) -> None:
         ("memory, all processes, MB", f"{memory / 1e6:,.0f}"),
     ]
     show("planet, alone", ("", "measured"), rows)
+    return Result("planet", entities, raced)
 
 
 def _cpu_seconds(processes: list[psutil.Process]) -> float:

@@ -11,7 +11,7 @@ from rich.table import Table
 
 from benchmarks.harness import CORES, OURS
 
-PACKAGES = ("tickfence", "numpy", "numba", "scipy", "warp-lang", "mesa")
+PACKAGES = ("tickfence", "numpy", "numba", "scipy", "warp-lang", "mesa", "shapely", "rtree")
 
 console = Console(highlight=False, markup=False)
 

@@ -96,7 +96,9 @@ def parse(function: str) -> list[Block]:
             blocks.append(Block(label[1]))
         elif line.startswith("  "):
             named = re.match(rf"  (%{NAME}) = ", line)
-            instruction = _instruction(_NOISE.sub("", line[named.end() if named else 2 :]))
+            # For a number that is not negative the signed conversion is the same, and has a vector instruction.
+            text = line[named.end() if named else 2 :].replace("uitofp nneg", "sitofp")
+            instruction = _instruction(_NOISE.sub("", text))
             instruction.name = named[1] if named else ""
             blocks[-1].instructions.append(instruction)
     return blocks
