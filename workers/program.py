@@ -31,11 +31,9 @@ class Program:
     def load(self, codes: list[Code]) -> None:
         if any(code.needs_numba for code in codes):
             start_numba_runtime()
-        images = {
-            code: self._images.pop(code, None) or machine.Image(code.object_code) for code in dict.fromkeys(codes)
-        }
-        for image in self._images.values():
-            image.call_if_present(RELEASE)
+        images = {code: self._images.get(code) or machine.Image(code.object_code) for code in dict.fromkeys(codes)}
+        for code in self._images.keys() - images.keys():
+            self._images[code].call_if_present(RELEASE)
         self._images = images
         self.entries = np.array([images[code].address(ENTRY) for code in codes], np.int64)
 

@@ -24,6 +24,7 @@ from .options import model_with
 from .progress import progress, waiting
 
 _FOR_EVER = 2**62
+_ECHO_S = 0.2  # a wrapper such as `timeout` passes on a signal that its whole group has had
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,12 @@ def _keep(world: World, run: Run, checkpoints: Any, stack: contextlib.ExitStack)
 @contextlib.contextmanager
 def _stopping_on_signals(engine: Engine) -> Iterator[None]:
     """The first Ctrl-C or SIGTERM lets the tick finish. The second undoes it, in case it never would."""
-    asked = []
+    asked: list[float] = []
 
     def handle(number: int, _: Any) -> None:
-        if asked:
+        asked.append(time.monotonic())
+        if asked[-1] - asked[0] > _ECHO_S:
             raise KeyboardInterrupt
-        asked.append(number)
         engine.stopped = True
 
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -58,7 +58,7 @@ def _locked(path: Path, name: str) -> int:
         except BlockingIOError:
             os.close(descriptor)
             raise ConfigError(
-                f"The name '{name}' is in use by a running world. Choose another, or end that one with `tickfence stop`."
+                f"The name '{name}' is in use. Choose another, or end that world with `tickfence stop`."
             ) from None
         if os.fstat(descriptor).st_nlink:  # else its last owner removed it before we had the lock
             return descriptor

@@ -107,11 +107,9 @@ def _layer(store: Store, sight: Sight, live: NDArray[np.uint64], share: float) -
         "coloured": sight.colour in colourings,
         "crowded": False,
     }
-    for key, wanted, outlines in (
-        ("cells", sight.cells, lambda: _cells(store, sight)),
-        ("clusters", sight.clusters, lambda: _clusters(store, live)),
-    ):
-        corners = outlines() if wanted else np.zeros(0)
+    cells = _cells(store, sight) if sight.cells else np.zeros(0)
+    clusters = _clusters(store, live) if sight.clusters else np.zeros(0)
+    for key, corners in (("cells", cells), ("clusters", clusters)):
         if len(corners) > MOST_OUTLINES:
             layer["crowded"], corners = True, np.zeros(0)
         layer[key] = len(corners)

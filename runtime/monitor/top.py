@@ -23,8 +23,10 @@ from .text import counted, duration, number, one_line
 _REFRESH_S = 0.5
 _ANSWER_LIMIT_S = 3.0
 _STATE_STYLES = {"running": "bold green", "paused": "bold yellow"}
-_FIRST_COUNTERS = ("tightness", "slot_occupancy", "active_clusters", "occupied_cells", "densest_cell", "migrations")
-_FIRST_COUNTERS += ("relocations", "relocations_throttled", "repair_units", "repair_queue_depth", "budget_used_ms")
+_FIRST_COUNTERS = (
+    *("tightness", "slot_occupancy", "active_clusters", "occupied_cells", "densest_cell", "migrations"),
+    *("relocations", "relocations_throttled", "repair_units", "repair_queue_depth", "budget_used_ms"),
+)
 _COUNTER_WIDTH = 34
 _LEFT_WIDTH = 44
 

@@ -1,0 +1,192 @@
+"""What a live world pays: for a module that compiles, for replacements, for its timers and for being watched."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from benchmarks.harness import CORES, seconds
+from benchmarks.rivals.flocking import Rules
+from benchmarks.tables import show
+from benchmarks.worlds import FLOCK_MODEL, ROOT, flock_world
+from tickfence import World
+from tickfence.runtime.control import client
+from tickfence.runtime.monitor.view import serving
+from tickfence.shm_layout.linux import now_ns
+from tickfence.shm_layout.native import kernel
+from tickfence.workers.dispatch import time_stage
+
+HZ = 30
+NAME = f"benchmark-{os.getpid()}"
+GUST = """
+from tickfence import Archetype, Context, Vec2, system
+
+class Boid(Archetype):
+    pos: Vec2
+    vel: Vec2
+
+@system
+def gust(me: Boid, ctx: Context):
+    if me.id == {}:
+        for other in ctx.neighbors(Boid, 1.0):
+            me.vel += other.vel * 0.001
+"""
+
+
+def main(*, quick: bool) -> None:
+    with TemporaryDirectory() as folder:
+        rows = [
+            *_compiling(Path(folder), 10_000 if quick else 100_000),
+            *_replacing(Path(folder), 5 if quick else 50),
+            *_timers(),
+            *_watching(50_000 if quick else 1_000_000, rounds=1 if quick else 5),
+        ]
+    show("live: what changing and watching a world cost", ("", "measured"), rows)
+
+
+def _flock(count: int, **options: Any) -> World:
+    rules = {name: float(value) for name, value in Rules.at_unit_density(count, 10)._asdict().items()}
+    return World.load(FLOCK_MODEL, params={"count": count, **rules}, name=NAME, **options)
+
+
+@contextlib.contextmanager
+def _stepping(world: World) -> Iterator[None]:
+    with ThreadPoolExecutor() as threads:
+        run = threads.submit(world.step, 2**60)
+        try:
+            yield
+        finally:
+            client.ask(NAME, "stop")
+            run.result()
+
+
+def _gust(folder: Path, version: int) -> Path:
+    (folder / "gust.py").write_text(GUST.format(version))
+    return folder / "gust.py"
+
+
+def _compiling(folder: Path, count: int) -> Iterator[tuple[str, str]]:
+    """The flock is sized so that its ticks keep every core busy for half of each slot. The child's cache is empty."""
+    with _flock(count) as world:
+        world.step(20)
+        count = round(count * 500 / HZ / median(world.step().tick_ms for _ in range(20)))
+    with _flock(count) as world, mock.patch.dict(os.environ, TICKFENCE_CACHE=str(folder / "cache")):
+        world.set(speed=0.001)  # so that it does not clump, and its load stays the same
+        world.step(20)
+        world._engine.open_desk().pace.hz = HZ
+        with _stepping(world):
+            time.sleep(2)
+            before = client.ask(NAME, "status")
+            took = seconds(lambda: client.ask(NAME, "submit", path=str(_gust(folder, 0))))
+            time.sleep(0.5)
+            after = client.ask(NAME, "status")
+    yield f"{count:,} boids at {HZ} Hz: share of a slot in use", f"{before['tick_ms']['p50'] * HZ / 1e3:.0%}"
+    yield f"  ticks missed in a submit of {took:.1f} s", str(after["missed_ticks"] - before["missed_ticks"])
+    yield "  overruns in it", str(after["overruns"] - before["overruns"])
+
+
+def _replacing(folder: Path, times: int) -> Iterator[tuple[str, str]]:
+    """Each version is other machine code. Where it was compiled makes no difference to a worker."""
+    with flock_world(10_000, Rules.at_unit_density(10_000, 10), workers=1) as world:
+        sizes = []
+        for version in range(times + 1):
+            world.submit(_gust(folder, version))
+            world.step()
+            sizes.append(psutil.Process(world.worker_pids[0]).memory_info().rss)
+    yield f"a worker's growth over {times} replacements", f"{(sizes[-1] - sizes[0]) / 2**20:.1f} MB"
+
+
+@kernel
+def _read_clock(times: int) -> int:
+    last = 0
+    for _ in range(times):
+        last = now_ns()
+    return last
+
+
+def _timers() -> Iterator[tuple[str, str]]:
+    """Timers cannot be turned off, so their cost is a count of clock readings times the price of one."""
+    with flock_world(10_000, Rules.at_unit_density(10_000, 10)) as world:
+        world.step(50)
+        engine, calls = world._engine, range(200)
+        tick = median(seconds(lambda: world.step(20)) / 20 for _ in range(10))
+        _read_clock(1)
+        reading = seconds(lambda: _read_clock(100_000)) / 100_000
+        in_python = seconds(lambda: [time.perf_counter_ns() for _ in calls]) / len(calls)
+        chunks_each = 8 + 1  # a worker's share of a stage, rounded up
+        clocks = (chunks_each * (len(engine.plan.work) + 1) + 12) * reading + 8 * in_python
+        clocks += median(seconds(lambda: time_stage(engine.board)) for _ in calls)
+        report = median(seconds(lambda: engine._report(1)) for _ in calls)
+    yield f"timers, of a 10,000-boid tick of {tick * 1e6:,.0f} µs (counted)", f"{clocks / tick:.1%}"
+    yield "  one report, which `step` makes once per call", f"{report / tick:.1%}"
+
+
+def _browse(name: str) -> None:
+    """Ask as the page does: for frames without rest, and for the status three times a second."""
+
+    def poll(command: str, pause_s: float, **fields: Any) -> None:
+        url = address.replace("?", f"api/{command}?")
+        while True:
+            with urllib.request.urlopen(url, json.dumps(fields).encode()) as reply:
+                reply.read()
+            time.sleep(pause_s)
+
+    with serving(name) as address:
+        threading.Thread(target=poll, args=("status", 0.333), kwargs={"since": 0}, daemon=True).start()
+        print(flush=True)
+        poll("frame", 0.033, colour="vel.direction")
+
+
+@contextlib.contextmanager
+def _watchers() -> Iterator[list[psutil.Popen]]:
+    top = [sys.executable, "-m", "tickfence", "top", NAME]
+    page = [sys.executable, "-c", f"from benchmarks.live import _browse; _browse({NAME!r})"]
+    terminal = {**os.environ, "FORCE_COLOR": "1", "TTY_COMPATIBLE": "1"}
+    streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "cwd": ROOT, "env": terminal}
+    processes = [
+        psutil.Popen(top, stdout=subprocess.DEVNULL, **streams),
+        psutil.Popen(page, stdout=subprocess.PIPE, **streams),
+    ]
+    try:
+        processes[1].stdout.readline()
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+
+
+def _watching(count: int, rounds: int) -> Iterator[tuple[str, str]]:
+    """The watchers are suspended and resumed in turns. No browser draws, so only the world's side is measured."""
+    wall: dict[bool, list[float]] = {False: [], True: []}
+    cpu: dict[bool, list[float]] = {False: [], True: []}
+    with _flock(count) as world, _watchers() as processes:
+        world.set(speed=0.02)
+        world.step(20)
+        ticks = max(round(2 / seconds(lambda: world.step(10)) * 10), 1)
+        for watched in (True, False, False, True) * ((rounds + 1) // 2):
+            for process in processes:
+                process.resume() if watched else process.suspend()
+            world.step(ticks // 8)
+            used = time.process_time()
+            wall[watched].append(seconds(lambda: world.step(ticks)) / ticks)
+            cpu[watched].append((time.process_time() - used) / ticks)
+    alone = median(wall[False])
+    label = f"{count:,} boids on {CORES} workers, with top and the page: wall time"
+    yield label, f"{median(wall[True]) / alone - 1:+.1%} of {alone * 1e3:.2f} ms"
+    extra = median(cpu[True]) - median(cpu[False])
+    yield "  the coordinator's CPU time, as a share of a tick", f"{extra / alone:+.1%}"
+    yield "  the same, as a share of its own unwatched CPU time", f"{extra / median(cpu[False]):+.1%}"

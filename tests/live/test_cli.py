@@ -1,0 +1,87 @@
+import json
+import signal
+
+import numpy as np
+import pytest
+
+from tests.live.conftest import WALK
+from tickfence import ConfigError, TickReport, World
+from tickfence.runtime.control.settings import pairs, parsed
+from tickfence.runtime.launch import parameters_of
+from tickfence.runtime.monitor.ledger import Ledger
+from tickfence.workers.model import loader
+
+
+def test_json_is_alone_on_standard_output_and_agrees_with_python(tickfence, write_file):
+    model = write_file("noisy.py", f"{WALK.read_text()}\nprint('loading')\n")
+    done = tickfence("run", model, "--ticks", 7, "--seed", 3, "--workers", 2, "--set", "drift=1,-2", "--json")
+    result = json.loads(done.stdout)
+    with World.load(WALK, params={"drift": (1, -2)}, seed=3, workers=0) as world:
+        world.step(7)
+        assert (result["ticks"], result["entities"], result["digest"]) == (7, 200, world.digest())
+    assert list(result["phases"]) == ["survey", "apply", "migrate", "repair", "relocate", "bounds", "refit"]
+    for times in (result["tick_ms"], result["upkeep_ms"], result["systems"]["walk"], *result["phases"].values()):
+        assert 0 <= times["p50"] <= times["p99"] <= times["max"]
+    assert done.stderr == "loading\n"
+
+
+def test_the_summary_shows_systems_phases_counters_and_totals(tickfence):
+    done = tickfence("run", WALK, "--ticks", 3, "--workers", 0)
+    first_words = {line.split()[0] for line in done.stdout.splitlines() if line.strip()}
+    assert first_words >= {"tick", "walk", "fence", "migrate", "migrations", "Sum.strides", "digest"}
+    assert max(map(len, done.stdout.splitlines()[1:])) <= 80
+
+
+def test_check_prints_the_schedule(tickfence):
+    lines = [line.split() for line in tickfence("check", WALK).stdout.splitlines()]
+    assert ["walk", "on", "Walker"] in lines
+    assert ["counts", "Sum.strides"] in lines
+    assert {word.strip(",") for line in lines if line[:1] == ["writes"] for word in line[1:]} == {"age", "pos"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["run", "absent.py"], 2, "absent.py does not exist"),
+        (["run", WALK, "--set", "strid=2"], 2, "Did you mean 'stride'?"),
+        (["run", WALK, "--hz", "nan"], 2, "--hz nan"),
+        (["run", WALK, "--every", 2], 2, "--record"),
+        (["run", WALK, "--workers", 0, "--trace", "absent/trace.json"], 2, "cannot be written"),
+        (["run", WALK, "--workers", 0, "--set", "stride=0"], 1, "walk.py:32"),
+        (["pause", "nobody"], 2, "No world named 'nobody'"),
+    ],
+)
+def test_a_mistake_gets_a_sentence_and_its_status(tickfence, arguments, status, words):
+    done = tickfence(*arguments)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert words in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_run_after_a_whole_tick(launch, number):
+    run = launch()
+    run.process.send_signal(number)
+    result = run.result()
+    with World.load(WALK, workers=0) as world:
+        world.step(result["ticks"])
+        assert result["digest"] == world.digest()
+
+
+def test_settings_are_read_by_their_parameters_types():
+    params = parameters_of(loader.load(WALK), World)
+    texts = pairs(["count=1_000", "drift=(1, 2.5)", "moving=no", "grid.cell_size=none", "grid.placement=growth_cap"])
+    assert list(parsed(texts, params).values()) == [1000, (1, 2.5), False, None, "growth_cap"]
+    for wrong in ("count", "=1", "count=", "count=many", "count=true", "moving=2", "drift=1,x"):
+        with pytest.raises(ConfigError):
+            parsed(pairs([wrong]), params)
+
+
+def test_the_ledger_matches_exact_percentiles_and_sums():
+    times, ledger = np.random.default_rng(1).lognormal(size=1001), Ledger()
+    for ms in times.tolist():
+        ledger.record(TickReport(ms, counters={"migrations": 2, "entities": 5}))
+    summary = ledger.summary()
+    exact = np.percentile(times, [50, 99, 100], method="inverted_cdf")
+    assert list(summary["tick_ms"].values()) == pytest.approx(exact, rel=0.006)
+    assert summary["counter_sums"] == {"migrations": 2002}
