@@ -16,7 +16,9 @@ from tickfence.runtime.monitor.frame import MOST_ENTITIES, Sight, frame
 
 BRIGHT_PIXELS = """
     const canvas = document.getElementById(arguments[0]);
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
     return data.filter((blue, index) => index % 4 === 2 && blue > 200 && data[index + 1] > 100).length;
 """
 
