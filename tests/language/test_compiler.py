@@ -72,7 +72,7 @@ def ants(new_world, write_file):
 ACCEPTED = {
     "me.out = scaled(me.n) + scaled(1, plus=me.pos, by=100)": [117, 119, 125],
     "me.out = WEIGHTS[me.n] + STEPS[me.n].y + TABLE[-1, 1] + PAIR.right": [13.5, 15, 20.5],
-    "if (twice := 2 * me.n) > State.BUSY:\n    me.out = twice + int(State.BUSY)": [0, 3, 5],
+    "if (twice := 2 * me.n) > State.BUSY:\n    me.out = twice + int(State.BUSY) * WEIGHTS[State.IDLE]": [0, 3, 5],
     "x, y = me.pos\nme.out = (lambda z: z * x)(y)": [1, 2, 25],
     "me.out = me.n**5 + me.pos.x**2 + 2.0**me.n + (me.small - 1)": [1, 6, 60],
     "me.out = (me.n - 7) // 2 + 10 * (-me.n % 3) + me.n / 2 + (1 << me.n)": [-3, 19.5, 12],

@@ -168,6 +168,8 @@ def _drop_message(block: Any) -> None:
 def resolve_names(state: Any) -> None:
     for block in state.func_ir.blocks.values():
         _drop_message(block)
+        for lookup in block.find_exprs("static_getitem"):
+            lookup.index = int(lookup.index) if isinstance(lookup.index, enum.IntEnum) else lookup.index
     for statement in assignments(state.func_ir):
         _decide_isinstance(state, statement)
     for statement in assignments(state.func_ir):
