@@ -51,7 +51,7 @@ def _rows_in(schema: Schema, name: str, array: NDArray[Any]) -> int | None:
     if array.shape[1:] == kind.shape or array.shape == (0,):
         return len(array)
     wanted = f"({kind.dims},) for all rows or (n, {kind.dims})" if kind.dims else "one value for all rows, or (n,)"
-    raise ConfigError(f"{schema.name}.{name} is a {kind}, and was given shape {array.shape}. Give {wanted}.")
+    raise ConfigError(f"{schema.name}.{name} is of type {kind}, and was given shape {array.shape}. Give {wanted}.")
 
 
 def _converted(schema: Schema, name: str, array: NDArray[Any], count: int) -> NDArray[Any]:

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from ..shm_layout.errors import ConfigError, suggest
 from ..shm_layout.schema import FieldType
 from ..workers.model.declare import Params, checked_value
@@ -47,7 +49,7 @@ class Values:
         """All or nothing."""
         names = {resolve(str(name), self.types, "parameter"): value for name, value in changes.items()}
         for name, value in names.items():
-            if isinstance(value, bool) and self.types[name].scalar not in (bool, str):
+            if isinstance(value, bool | np.bool_) and self.types[name].scalar not in (bool, str):
                 raise ConfigError(f"The parameter {name} is a number ({self.types[name]}), and was given {value}.")
         self.values |= {
             name: checked_value(value, self.types[name], f"The parameter {name}") for name, value in names.items()

@@ -1,7 +1,6 @@
 """`World`: the public face of a simulation. It checks arguments; the `Engine` does the work."""
 
 import hashlib
-import inspect
 import math
 import os
 import weakref
@@ -63,7 +62,8 @@ class World:
         if not isinstance(name, str | None):
             raise ConfigError(f"name={name!r} must be text.")
         count = linux.usable_cores() if workers is None else inputs.whole_number(workers, "workers", 0, MAX_WORKERS)
-        timeout = None if tick_timeout in (None, math.inf) else _positive(tick_timeout, "tick_timeout")
+        endless = tick_timeout is None or (isinstance(tick_timeout, float) and tick_timeout == math.inf)
+        timeout = None if endless else _positive(tick_timeout, "tick_timeout")
         self._engine = Engine(
             grid,
             count,
@@ -148,13 +148,11 @@ class World:
     def remove(self, name: Source) -> None:
         """Remove a module, a system or a hook. Its entities and parameters stay."""
         engine = self._open
-        if isinstance(name, ModuleType) or inspect.isfunction(name):
-            module = loader.load(name)
-            name = module.name if module.whole else f"{module.name}.{name.__name__}"
-        if engine.expected.forget(str(name)):
+        full_name = loader.name_of(name)
+        if engine.expected.forget(full_name):
             return
         with engine.transaction():
-            engine.run_modules(modules.without(engine.modules, str(name)), self)
+            engine.run_modules(modules.without(engine.modules, full_name), self)
 
     def set(self, /, **params: Any) -> None:
         """Change parameters. Nothing is compiled again."""

@@ -76,6 +76,7 @@ ACCEPTED = {
     "x, y = me.pos\nme.out = (lambda z: z * x)(y)": [1, 2, 25],
     "me.out = me.n**5 + me.pos.x**2 + 2.0**me.n + (me.small - 1)": [1, 6, 60],
     "me.out = (me.n - 7) // 2 + 10 * (-me.n % 3) + me.n / 2 + (1 << me.n)": [-3, 19.5, 12],
+    "me.out = me.n + (2**63 - 2) > me.n": [1, 1, 0],
     "me.out = (me.n - 1.5) / 0.0": [-math.inf, -math.inf, math.inf],
     "try:\n    me.out = 4 // me.n\nexcept Exception:\n    me.out = -1": [-1, 4, 2],
     "me.out = sum(other.n for other in everyone(ctx) if other is not me)": [3, 2, 1],

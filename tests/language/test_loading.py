@@ -128,6 +128,7 @@ def test_a_source_that_is_no_module_is_refused(source, message):
         ({"cont": 1}, "no parameter 'cont'. Did you mean 'count'"),
         ({"count": 1.5}, "Settings.count is 1.5, but int holds whole numbers"),
         ({"count": "many"}, "is 'many', which is not a number"),
+        ({"count": 10**400}, "too large for any field"),
         ({"count": True}, "is a number"),
         ({"grid.cell_sise": 1}, "Did you mean 'cell_size'"),
         ([1], "must be a dict"),
@@ -144,6 +145,11 @@ def test_a_spatial_model_needs_a_possible_grid(write_file):
         World.load(write_file("model.py", spatial), workers=0)
     with pytest.raises(ConfigError, match=r"model.py:6: `grid` failed"):
         World.load(write_file("model.py", spatial + "def grid(): return Grid((0, 0), (0, 1))"), workers=0)
+
+
+def test_a_forgotten_decorator_warns(new_world, write_file):
+    with pytest.warns(UserWarning, match="If 'grow' is meant to be one, put @system above it"):
+        new_world().submit(write_file("model.py", MODEL.replace("@system", "")))
 
 
 def test_what_a_module_merely_imports_does_not_run(new_world, write_file):

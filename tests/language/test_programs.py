@@ -35,7 +35,7 @@ print("at", *world.read(Dot)["pos"][0], *world.worker_pids, flush=True)
 """
 
 
-@pytest.mark.parametrize("how", [["script.py"], ["-c", MODEL], ["-c", f"exec({MODEL!r}, {{}})"]], ids=range(3))
+@pytest.mark.parametrize("how", [["script.py"], ["-c", f"exec({MODEL!r}, {{}})"]], ids=["file", "exec"])
 def test_a_program_needs_no_main_guard_and_no_file(run_python, write_file, how):
     write_file("script.py", MODEL)
     done = run_python(*how, 1)

@@ -10,7 +10,7 @@ from numbers import Integral
 from types import FrameType, ModuleType
 from typing import Any, ClassVar, TypeVar, get_origin
 
-from ...shm_layout.errors import ConfigError, ModelError
+from ...shm_layout.errors import ConfigError, ModelError, suggest
 from ...shm_layout.schema import FIELD_TYPES, Field, FieldType, Schema
 from ...shm_layout.spatial.settings import checked_setting
 from .places import Place, located
@@ -163,7 +163,10 @@ class _Values:
     _place: ClassVar[Place]
 
     def __init__(self, /, **values: Any) -> None:
-        vars(self).update({field.name: field.default for field in self._fields} | values)
+        defaults = {field.name: field.default for field in self._fields}
+        for name in sorted(values.keys() - defaults.keys()):
+            raise ConfigError(f"{type(self).__name__} has no field '{name}'. {suggest(name, defaults)}")
+        vars(self).update(defaults | values)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"

@@ -9,6 +9,7 @@ import linecache
 import os
 import sys
 import sysconfig
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -157,6 +158,13 @@ def _name_of(names: dict[str, Any]) -> str:
     return names.get("__name__", "main").rpartition(".")[2] if stem == "__init__" else stem
 
 
+def name_of(item: Any) -> str:
+    """The name under which a module object or a bare function is submitted. Anything else is a name already."""
+    if inspect.isfunction(item):
+        return f"{_name_of(item.__globals__)}.{item.__name__}"
+    return _name_of(vars(item)) if isinstance(item, ModuleType) else str(item)
+
+
 def _is_imported(function: Callable[..., Any], names: dict[str, Any]) -> bool:
     """A function that another module's factory made for this one is not."""
     return function.__globals__ is not names and any(value is function for value in function.__globals__.values())
@@ -175,7 +183,18 @@ def _read(module: ModuleType, path: Path | None) -> Module:
                 read.add(name, value)
             elif name == "setup":
                 read.setup = value
+    if not read.systems:
+        _warn_of_undecorated(names)
     return read
+
+
+def _warn_of_undecorated(names: dict[str, Any]) -> None:
+    for function in filter(inspect.isfunction, names.values()):
+        if function.__globals__ is names and next(iter(inspect.signature(function).parameters), "") == "me":
+            place = Place.of(function)
+            message = f"This module has no system. If '{function.__name__}' is meant to be one, put @system above it."
+            warnings.warn_explicit(message, UserWarning, place.file, place.line)
+            return
 
 
 def load(item: Any) -> Module:
@@ -193,9 +212,9 @@ def load(item: Any) -> Module:
 
 def load_all(items: Sequence[Any]) -> list[Module]:
     """What one `submit` gives, in which no function may take the place of another."""
-    named: dict[tuple[str, str], Any] = {}
+    named: dict[str, Any] = {}
     for function in filter(inspect.isfunction, items):
-        if named.setdefault((_name_of(function.__globals__), function.__name__), function) is not function:
+        if named.setdefault(name_of(function), function) is not function:
             remedy = "Give each its own `__name__`."
             raise refuse(function, f"Two functions are named '{function.__name__}', so only one would run. {remedy}")
     return [load(item) for item in items]

@@ -1,5 +1,6 @@
 """Check that values fit a field, and convert them. Nothing is rounded to an integer, wrapped or clipped."""
 
+import sys
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
@@ -37,10 +38,10 @@ def as_numbers(value: Any, what: str) -> NDArray[Any]:
         if not isinstance(item, Real | np.bool_):
             row = f" in row {index // (array.size // len(array))}" if array.ndim else ""
             raise ConfigError(f"{what} is {item!r}{row}, which is not a number.")
+        if isinstance(item, int) and abs(item) > sys.float_info.max:
+            raise ConfigError(f"{what} has a number too large for any field. Correct it.")
     whole = all(isinstance(item, Integral) and abs(int(item)) < 2**63 for item in items)
-    return np.array(
-        [item if whole else np.clip(item, -1e308, 1e308) for item in items], int if whole else float
-    ).reshape(array.shape)
+    return np.array(items, int if whole else float).reshape(array.shape)
 
 
 def fit(array: NDArray[Any], kind: FieldType, place: Callable[[int], str]) -> NDArray[Any]:

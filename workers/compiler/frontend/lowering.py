@@ -169,7 +169,12 @@ class _Lower(lowering.Lower):
         if op in _SHIFTS and self._all_whole(expr.rhs):
             count = as_number(self.g, self.g.present(self.arg(expr.rhs)), types.int64)
             self.g.fail_if(self.builder.icmp_unsigned(">", count, I64(63)), "a shift must be by 0 to 63 bits")
-        return super().lower_binop(resty, expr, op)
+        block, earlier = self.builder.block, len(self.builder.block.instructions)
+        result = super().lower_binop(resty, expr, op)
+        for step in block.instructions[earlier:]:
+            if step.opname in ("add", "sub"):
+                step.flags = []  # numba promises LLVM that it never overflows, and a user's may
+        return result
 
     def _require_roundable(self, variable: Any) -> None:
         """LLVM leaves the integer of any other float undefined."""
