@@ -8,7 +8,7 @@ from tickfence import Archetype, Context, Grid, Params, Totals, Vec2, World, sys
 class Settings(Params):
     size: int = 350
     density: float = 0.8
-    homophily: float = 0.4  # the share of like neighbours that a resident wants
+    percent_alike: int = 40  # how many of its neighbours a resident wants from its own group
 
 
 class Resident(Archetype):
@@ -36,11 +36,9 @@ def setup(world: World, p: Settings) -> None:
 
 @system
 def look(me: Resident, ctx: Context, p: Settings, census: Census) -> None:
-    alike = around = 0
-    for other in ctx.neighbors(Resident, 1.5):  # the eight homes around this one
-        around += 1
-        alike += other.group == me.group
-    if alike < p.homophily * around:
+    # Each neighbour in the eight homes around adds its likeness, 100% or 0%, less what is wanted on average.
+    comfort = sum(100 * (other.group == me.group) - p.percent_alike for other in ctx.neighbors(Resident, 1.5))
+    if comfort < 0:
         census.unhappy += 1
         for home in ctx.sample(Vacancy, 3):  # with second choices, as another resident may win the first
             ctx.claim(home)

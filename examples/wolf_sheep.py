@@ -1,7 +1,5 @@
 """Wolves eat sheep, sheep eat grass, and grass grows back. Claims see that nothing is eaten twice."""
 
-import numpy as np
-
 from tickfence import Archetype, Context, Grid, Params, Totals, Vec2, World, system
 
 
@@ -16,8 +14,7 @@ class Settings(Params):
     regrowth: int = 10
 
 
-class Grass(Archetype, static=True):
-    pos: Vec2
+class Grass(Archetype):
     ripe_at: int  # the tick from which it can be eaten
 
 
@@ -32,7 +29,7 @@ class Wolf(Archetype):
 
 
 class Census(Totals):
-    sheep: int  # at feeding time, before births and starvation
+    sheep: int  # as the tick began
     wolves: int
 
 
@@ -41,49 +38,41 @@ def grid(p: Settings) -> Grid:
 
 
 def setup(world: World, p: Settings) -> None:
-    rng, patches = world.rng, np.argwhere(np.ones((p.size, p.size)))
-    world.spawn(Grass, pos=patches, ripe_at=rng.integers(-p.regrowth, p.regrowth, len(patches)))
-    world.spawn(Sheep, pos=rng.choice(patches, p.sheep), energy=rng.uniform(0, 2 * p.grass_energy, p.sheep))
-    world.spawn(Wolf, pos=rng.choice(patches, p.wolves), energy=rng.uniform(0, 2 * p.sheep_energy, p.wolves))
+    world.spawn(Grass, ripe_at=world.rng.integers(-p.regrowth, p.regrowth, p.size**2))  # ids 1, 2, ..., row by row
+    for kind, n, meal in ((Sheep, p.sheep, p.grass_energy), (Wolf, p.wolves, p.sheep_energy)):
+        world.spawn(kind, pos=world.rng.integers(p.size, size=(n, 2)), energy=world.rng.uniform(0, 2 * meal, n))
 
 
 @system
-def graze(me: Sheep, ctx: Context) -> None:
-    for patch in ctx.neighbors(Grass, 0.5):
+def graze(me: Sheep, ctx: Context, p: Settings, census: Census) -> None:
+    census.sheep += 1
+    for patch in ctx.get(Grass, 1 + int(me.pos.y) * p.size + int(me.pos.x)):
         if patch.ripe_at <= ctx.tick:
             ctx.claim(patch)
 
 
 @system
-def hunt(me: Wolf, ctx: Context) -> None:
-    for prey in ctx.neighbors(Sheep, 0.5):
+def hunt(me: Wolf, ctx: Context, census: Census) -> None:
+    census.wolves += 1
+    for prey in ctx.neighbors(Sheep, 0.5):  # those on the same patch
         ctx.claim(prey)
 
 
 @system
-def feed_wolf(me: Wolf, ctx: Context, p: Settings, census: Census) -> None:
-    census.wolves += 1
-    for prey in ctx.won(Sheep):
-        me.energy += p.sheep_energy
-        ctx.destroy(prey)
-    if me.energy >= 1 and ctx.random() < p.wolf_births:
-        me.energy /= 2
-        ctx.spawn(Wolf, me.pos).energy = me.energy
-
-
-@system
-def feed_sheep(me: Sheep, ctx: Context, p: Settings, census: Census) -> None:
-    census.sheep += 1
+def feed(me: Sheep | Wolf, ctx: Context, p: Settings) -> None:
     for patch in ctx.won(Grass):
         me.energy += p.grass_energy
         ctx.add(patch, "ripe_at", ctx.tick + p.regrowth - patch.ripe_at)
-    if me.energy >= 1 and ctx.random() < p.sheep_births:
-        me.energy /= 2
-        ctx.spawn(Sheep, me.pos).energy = me.energy
+    for prey in ctx.won(Sheep):
+        me.energy += p.sheep_energy
+        ctx.destroy(prey)
 
 
 @system
-def roam(me: Sheep | Wolf, ctx: Context) -> None:
+def breed_and_roam(me: Sheep | Wolf, ctx: Context, p: Settings) -> None:
+    if me.energy >= 1 and ctx.random() < (p.wolf_births if isinstance(me, Wolf) else p.sheep_births):
+        me.energy /= 2
+        ctx.spawn(type(me), me.pos).energy = me.energy
     me.pos += Vec2(ctx.randint(-1, 2), ctx.randint(-1, 2))
     me.energy -= 1
     if me.energy < 0:

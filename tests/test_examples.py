@@ -108,11 +108,11 @@ def test_mild_preferences_segregate_the_town_and_no_home_is_shared():
         alike, around = _like_and_all_neighbours(world)
         assert alike.sum() / around.sum() == pytest.approx(0.5, abs=0.03)
         for _ in range(40):
-            assert world.step().totals["Census.unhappy"] == (alike < 0.4 * around).sum()
+            assert world.step().totals["Census.unhappy"] == (5 * alike < 2 * around).sum()
             alike, around = _like_and_all_neighbours(world)
             homes = np.concatenate([world.read(kind)["pos"] for kind in ("Resident", "Vacancy")])
             assert len(np.unique(homes, axis=0)) == len(homes) == 60 * 60
-        assert (alike >= 0.4 * around).all()
+        assert (5 * alike >= 2 * around).all()
         assert alike.sum() / around.sum() > 0.75
 
 

@@ -68,7 +68,7 @@ class DebugContext(Asking):
             raise ModelError(f"A new {schema.name} needs a position: `ctx.spawn({schema.name}, pos=...)`.")
         record = np.zeros(1, schema.record)
         record["$cell"], record["$table"], record["id"] = NONE, store.table.number, self._id  # its parent's, for now
-        newborn = Newborn(schema, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)
+        newborn = Newborn(archetype, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)
         for field in schema.fields:
             setattr(newborn, field.name, pos if field.name == "pos" else field.default)
         self._scene.log((store, record), "spawn")
@@ -86,7 +86,7 @@ class DebugContext(Asking):
     def _command(self, entity: Entity, amount: int, *key: Any) -> None:
         command = Command()
         command.caller_id, command.caller = self._id, handle(self._own, self._row)
-        command.target, command.amount = handle(self._scene.store(entity._schema), entity._row), amount
+        command.target, command.amount = handle(self._scene.store(entity._archetype), entity._row), amount
         self._scene.log(command, *key)
 
     def destroy(self, entity: Any) -> None:

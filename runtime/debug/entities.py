@@ -70,12 +70,13 @@ class Entity:
     """Another entity: read-only, and as it was when the system began."""
 
     __slots__ = ("__dict__",)
+    _archetype: Any
     _schema: Schema
     _columns: Columns
     _row: int
 
-    def __init__(self, schema: Schema, columns: Columns, row: int) -> None:
-        vars(self).update(_schema=schema, _columns=columns, _row=row)
+    def __init__(self, archetype: Any, columns: Columns, row: int) -> None:
+        vars(self).update(_archetype=archetype, _schema=archetype._schema, _columns=columns, _row=row)
 
     def _field(self, name: str) -> Field:
         schema = self._schema
@@ -145,3 +146,8 @@ def is_instance(value: Any, kinds: Any) -> bool:
         return isinstance(value, kinds)
     choices = kinds if isinstance(kinds, tuple) else get_args(kinds) or (kinds,)
     return any(is_kind(kind, Archetype) and kind.__name__ == value._schema.name for kind in choices)
+
+
+def type_of(value: Any, *rest: Any) -> Any:
+    """`type`, which gives an entity's archetype."""
+    return value._archetype if isinstance(value, Entity) else type(value, *rest)

@@ -80,7 +80,7 @@ class Asking(Context):
     def _store(self, archetype: Any, method: str) -> Store:
         if not is_kind(archetype, Archetype):
             raise ModelError(f"The first argument of ctx.{method} is an archetype, such as Boid, not {archetype!r}.")
-        return self._scene.store(archetype._schema)
+        return self._scene.store(archetype)
 
     def _spatial(self, archetype: Any, method: str, **points: Any) -> Store:
         store = self._store(archetype, method)

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from ...shm_layout.arena import array_at
 from ...shm_layout.errors import ModelError
-from ...shm_layout.schema import Schema
 from ...shm_layout.store import Store
 from ...shm_layout.structs import SLOTS, Map
 from ...workers.compiler.schedule import Step
@@ -38,10 +37,13 @@ class Scene:
     def __init__(self, engine: "Engine", step: Step) -> None:
         self.engine, self.step = engine, step
         self._effects = next((effects for effects in engine.plan.effects if effects.step is step), None)
+        self._archetypes: dict[str, Any] = {}
         self._seen: dict[str, Columns] = {}
         self._entries: dict[tuple[Any, ...], list[Any]] = {}
 
-    def store(self, schema: Schema) -> Store:
+    def store(self, archetype: Any) -> Store:
+        schema = archetype._schema
+        self._archetypes[schema.name] = archetype
         if not any(population.name == schema.name for population in self.engine.registry):
             raise ModelError(f"This world has no {schema.name}. Name the class in the system's own code.")
         return self.engine.registry.declare(schema).store
@@ -50,7 +52,7 @@ class Scene:
         if (name := store.schema.name) not in self._seen:
             banks = {field: bank for field, bank in self.step.before.items() if field[1] not in PLACE_FIELDS}
             self._seen[name] = columns_in(store, banks)
-        return Entity(store.schema, self._seen[name], row)
+        return Entity(self._archetypes[name], self._seen[name], row)
 
     def outcome(self, archetype: str) -> Map:
         """Of the latest earlier system that claims the archetype."""

@@ -6,11 +6,11 @@ from types import CodeType
 from typing import Any
 
 from ...workers.compiler.fingerprint import helper_of
-from .entities import is_instance
+from .entities import is_instance, type_of
 from .numbers import stand_in, widening_max, widening_min
 from .reach import Reach
 
-_BUILTINS = {"min": widening_min, "max": widening_max, "isinstance": is_instance}
+_BUILTINS = {"min": widening_min, "max": widening_max, "isinstance": is_instance, "type": type_of}
 
 
 def _with_stand_ins(value: Any) -> Any:

@@ -80,7 +80,8 @@ class SystemTask:
         """Entities take their turns in id order, which changes no result and makes prints easy to follow."""
         store, types, clusters = self._store, self._engine.totals.types, self._store.table.cluster_pool.top
         scene, columns = Scene(self._engine, self._step), self._own_columns()
-        context, salt = DebugContext(scene, store), self._word("salt")
+        archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
+        context, salt = DebugContext(scene, scene.store(archetype)), self._word("salt")
         arguments = [self._argument(kind, context) for kind in self._system.arguments]
         amounts = {name: np.zeros(clusters * SLOTS, types[name].dtype) for name in self._access.counts}
         born, counted = 0, set[str]()
@@ -88,7 +89,7 @@ class SystemTask:
             for row in store.rows_by_id().tolist():
                 context._turn_to(row, salt)
                 try:
-                    self._system.function(Me(store.schema, columns, row), *arguments)
+                    self._system.function(Me(archetype, columns, row), *arguments)
                     born = scene.locate_newborn(born)
                     for argument in arguments:
                         if isinstance(argument, Counts):
