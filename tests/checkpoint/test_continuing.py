@@ -28,6 +28,13 @@ from tickfence import (
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(cell_size|budget_ms|margin|tree_)")
 
+SIZES = SMALL | {
+    "bullets": {"count": 1_000},
+    "circles": {"count": 1_000, "size": 10.0},
+    "flock": {"count": 2_000, "size": 45.0},
+    "planet": {"players": 100, "creatures": 2_000, "townspeople": 400, "structures": 1_000, "scent": 90},
+    "swarms": {"midges": 2_000},
+}
 COUNTER = """
     from tickfence import Archetype, Params, World, system
 
@@ -96,9 +103,7 @@ def course(world):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
 def test_an_example_restored_at_tick_50_on_other_workers_ends_as_a_straight_run(path, file):
-    small = SMALL.get(path.stem) or ({"count": 2_000} if "    count: int" in path.read_text() else {})
-    small = {"count": 2_000, "size": 45.0} if path.stem == "flock" else small
-    with World.load(path, params=small, workers=0, seed=3) as straight:
+    with World.load(path, params=SIZES[path.stem], workers=0, seed=3) as straight:
         straight.step(50)
         straight.save(file)
         with World.restore(file, workers=2) as restored:

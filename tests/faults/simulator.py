@@ -78,13 +78,14 @@ class Simulation:
     def run(self, faults: list[str], *, until_it_lands: int = 1) -> Counter[str]:
         """One tick for each fault; or up to `until_it_lands` ticks, while it has not taken effect."""
         settings = _GRIDS[self.seed % len(_GRIDS)]
+        self._timeout = TIMEOUT_S if "timeout" in faults else None
         with contextlib.ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings(action="ignore"))  # advice on the odd grids
             stack.enter_context(injuries.trappable_workers())
             stack.enter_context(_counting_deaths(self.tally))
             self._file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "pond.ckpt")
             self._calm = stack.enter_context(World.load(POND, params=settings, seed=self.seed, workers=0))
-            self._world = World.load(POND, params=settings, seed=self.seed, workers=2, tick_timeout=TIMEOUT_S)
+            self._world = World.load(POND, params=settings, seed=self.seed, workers=2, tick_timeout=self._timeout)
             stack.callback(lambda: self._world.close())
             self._tick("none")
             for fault in faults:
@@ -100,7 +101,7 @@ class Simulation:
     def _restore(self) -> None:
         self._world.save(self._file)
         self._world.close()
-        self._world = World.restore(self._file, workers=self._rng.choice((1, 2, 3)), tick_timeout=TIMEOUT_S)
+        self._world = World.restore(self._file, workers=self._rng.choice((1, 2, 3)), tick_timeout=self._timeout)
         self._world.submit(POND)
 
     def _step(self, fault: str) -> None:

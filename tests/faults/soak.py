@@ -18,7 +18,8 @@ def kill(wanted: int, first_seed: int) -> None:
         if sum(deaths) >= wanted and min(deaths) >= wanted // 20:
             break
         tally += Simulation(seed).run(random_faults(seed, FAULTS_PER_RUN))
-        print(f"seed {seed} agrees; {sum(tally[place] for place in PLACES):,} deaths so far", flush=True)
+        places = ", ".join(f"{place} {tally[place]}" for place in PLACES)
+        print(f"seed {seed} agrees; {sum(tally[place] for place in PLACES):,} deaths so far: {places}", flush=True)
     for name, count in tally.items():
         if name != "none":
             print(f"{count:>7,}  {'deaths: ' if name in PLACES else ''}{name}")
