@@ -11,12 +11,13 @@ from ..shm_layout.arena import Arena, Block
 from ..shm_layout.errors import TickError
 from ..shm_layout.native.calling import preload
 from ..shm_layout.store import SharedLog, Store
-from ..shm_layout.structs import NONE, Log, Map, Pair
+from ..shm_layout.structs import NONE, SLOTS, Log
 from ..workers.board import Births, Board
 from ..workers.commands import Command
 from ..workers.compiler.schedule import Step
 from ..workers.model.places import Place, located
 from ..workers.model.values import holds
+from ..workers.queries.claimed import LAST_STAMP, PRIZE, WINNER, Outcome
 from .fence.apply import order_births
 from .fence.merge import merge_adds, merge_claims, merge_counts, merge_destroys, undo_adds
 from .registry import Registry
@@ -44,11 +45,13 @@ class Effects:
         self._arena, self._board, self._registry, self._new = arena, board, registry, new
         self.step, self.salt = step, salt
         self.logs: dict[tuple[Any, ...], SharedLog] = {}
-        self.outcome: Map = new(Map)
+        self.outcome: Outcome = new(Outcome)
         self.births: Births | None = None
-        self._outcome_block = arena.block()
+        self._partners: list[tuple[Store, int, Block]] = []
+        self._partner_addresses: Any = None
         self._partials: list[tuple[Store, Block, Any, Any, int]] = []
         self._order: Any = np.zeros((0, 2), np.int64)
+        self._added_to: dict[tuple[Any, ...], int] = {}  # by archetype and column, its `bank_word`
         self._added: list[tuple[Any, Log, Any]] = []
 
     def log(self, *key: Any) -> Log:
@@ -58,6 +61,7 @@ class Effects:
             self.logs[key] = SharedLog(self._arena, self._new(Log), stride)
             self.logs[key].reserve(1024)
             if key[0] == "add":
+                self._added_to[key[1:]] = bank_word(self._registry[key[1]].store, self.step.after, key[2])
                 merge_adds.loaded(self._registry[key[1]].store.schema.columns[key[2]].scalar)  # type: ignore[attr-defined]
             else:
                 preload({"spawn": order_births, "destroy": merge_destroys, "claim": merge_claims}[key[0]])
@@ -77,7 +81,7 @@ class Effects:
     def release(self) -> None:
         for log in self.logs.values():
             log.release()
-        for block in (self._outcome_block, *(block for _, block, *_ in self._partials)):
+        for block in (*(block for *_, block in self._partners), *(block for _, block, *_ in self._partials)):
             block.clear()
 
     def begin(self) -> None:
@@ -103,15 +107,30 @@ class Effects:
             if key[0] == "add" and log.count:
                 self._merge_adds(log, self._registry[key[1]].store, key[2])
         if log := logs.get(("claim",)):
-            self._outcome_block.grow(ctypes.sizeof(Pair) * (4 << log.count.bit_length()))
-            self.outcome.entries = self._outcome_block.address
-            merge_claims(self._board, log, self.salt, self._order_for(log.count), self.outcome)
+            self._make_room_for_partners()
+            merge_claims(self._board, log, self.salt, self.outcome)
         if self.births is not None and (count := logs["spawn",].count):
             self.births.order = self._order_for(count).ctypes.data
             order_births(self.births)
 
+    def _make_room_for_partners(self) -> None:
+        outcome, built = self.outcome, self.step.built
+        if not self._partners:
+            roles = [(part.archetype, WINNER) for part in built.parts] + [(n, PRIZE) for n in built.union("claims")]
+            self._partner_addresses = self._new(ctypes.c_int64 * (2 * len(self._registry)))
+            self._partners = [(self._registry[name].store, role, self._arena.block()) for name, role in roles]
+            outcome.partners = ctypes.addressof(self._partner_addresses)  # type: ignore[assignment]
+            outcome.tables = len(self._registry)
+        if outcome.stamp >= LAST_STAMP:
+            for *_, block in self._partners:
+                block.clear()
+            outcome.stamp = 0
+        for store, role, block in self._partners:
+            block.grow(8 * SLOTS * store.table.cluster_pool.capacity)
+            self._partner_addresses[2 * store.table.number + role] = block.address
+
     def _merge_adds(self, log: Log, store: Store, column: int) -> None:
-        kind, word = store.schema.columns[column], bank_word(store, self.step.after, column)
+        kind, word = store.schema.columns[column], self._added_to[store.schema.name, column]
         order = self._order_for(log.count)
         self._added.append((kind.scalar, log, word))
         failed = merge_adds(kind.scalar, log, word, order)  # type: ignore[arg-type]

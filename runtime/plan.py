@@ -11,12 +11,12 @@ from ..shm_layout.arena import Arena, Block
 from ..shm_layout.errors import CapacityError, ModelError
 from ..shm_layout.native.calling import code_of
 from ..shm_layout.store import Store
-from ..shm_layout.structs import Map
 from ..workers.board import MAX_TASKS, Births, Board, Job, Task
 from ..workers.compiler.access import Binding, Compiled
 from ..workers.compiler.schedule import Stage, Step
 from ..workers.model.places import Place, located
 from ..workers.program import Code
+from ..workers.queries.claimed import Outcome
 from ..workers.survey import survey
 from .contacts.listing import why_not_swept
 from .effects import Effects, bank_word, salt_for
@@ -165,7 +165,7 @@ class Plan:
                 return self._holding(effects.log(*key))
             case ("round", name):
                 return self._holding(
-                    self._effects[id(step.rounds[name])].outcome if name in step.rounds else self._new(Map)
+                    self._effects[id(step.rounds[name])].outcome if name in step.rounds else self._new(Outcome)
                 )
             case ("contacts", name):
                 _require_swept(step, own, self._registry[name].store)

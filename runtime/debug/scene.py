@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from ...shm_layout.arena import array_at
 from ...shm_layout.errors import ModelError
 from ...shm_layout.store import Store
-from ...shm_layout.structs import SLOTS, Map
+from ...shm_layout.structs import SLOTS
 from ...workers.compiler.schedule import Step
+from ...workers.queries.claimed import Outcome
 from . import kernels
 from .entities import PLACE_FIELDS, Columns, Entity
 from .reach import reach_of
@@ -54,9 +55,9 @@ class Scene:
             self._seen[name] = columns_in(store, banks)
         return Entity(self._archetypes[name], self._seen[name], row)
 
-    def outcome(self, archetype: str) -> Map:
+    def outcome(self, archetype: str) -> Outcome:
         """Of the latest earlier system that claims the archetype."""
-        latest = Map()
+        latest = Outcome()
         for step in (step for stage in self.engine.plan.stages for step in stage.steps):
             if step is self.step:
                 break

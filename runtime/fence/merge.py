@@ -3,16 +3,15 @@
 from typing import Any
 
 from ...shm_layout.basics import entry_of, mix
-from ...shm_layout.hashmap import lookup, put
 from ...shm_layout.native import Const, Ptr, f32, inline, kernel
-from ...shm_layout.native.ops import bit_length, reinterpret, view, zero_bytes
+from ...shm_layout.native.ops import reinterpret, view
 from ...shm_layout.sorting import sort_pairs
-from ...shm_layout.structs import BEREAVED, NONE, Log, Map, Pair
+from ...shm_layout.structs import BEREAVED, NONE, Log, Pair
 from ...workers.board import Board
 from ...workers.commands import Command, row_in, table_in
 from ...workers.draws import stream_of
 from ...workers.queries.by_id import is_live
-from ...workers.queries.claimed import PRIZE, WINNER, outcome_key
+from ...workers.queries.claimed import PRIZE, STAMP_SHIFT, WINNER, Outcome, entry_for, unstamped
 
 
 @inline
@@ -73,25 +72,50 @@ def undo_adds(kind: Const[Any], log: Log, column: Ptr[int]) -> None:
         view(column[0], kind)[row_in(command.target)] = old
 
 
+@inline
+def _turn(shuffle: int, command: Command) -> int:
+    """A claimant's place in the shuffled order. `mix` is a bijection, so no two share one."""
+    return mix(shuffle ^ mix(command.caller_id)) ^ 1 << 63
+
+
+@inline
+def _propose(board: Board, log: Log, shuffle: int, outcome: Outcome, first: int) -> None:
+    """Go down one claimant's commands until a target is held. One who is displaced goes on from where it was."""
+    index, caller = first, entry_of(log, first, Command).caller
+    while index < log.count and entry_of(log, index, Command).caller == caller:
+        command = entry_of(log, index, Command)
+        if _lives(board, command.target):
+            entry = entry_for(outcome, command.target, PRIZE)
+            holder = unstamped(entry[0], outcome.stamp)
+            if holder == NONE or _turn(shuffle, command) < _turn(shuffle, entry_of(log, holder, Command)):
+                entry[0] = outcome.stamp << STAMP_SHIFT | index
+                if holder == NONE:
+                    break
+                index, caller = holder, entry_of(log, holder, Command).caller
+        index += 1
+
+
 @kernel
-def merge_claims(board: Board, log: Log, salt: int, order: Ptr[Pair], outcome: Map) -> None:
-    """Serve claimants in a shuffled order; each takes its first target that is still free."""
-    outcome.capacity, outcome.shift = 4 << bit_length(log.count), 62 - bit_length(log.count)
-    zero_bytes(outcome.entries, 16 * outcome.capacity)
-    shuffle = stream_of(board.seed, board.tick, ~salt)
+def merge_claims(board: Board, log: Log, salt: int, outcome: Outcome) -> None:
+    """Serve claimants in a shuffled order; each takes its first target that is still free.
+
+    All targets prefer claimants in that one order, so Gale and Shapley's deferred acceptance gives the
+    same result from any order of the log, with no sort. Meanwhile an entry names the command that holds it.
+    """
+    shuffle, previous = stream_of(board.seed, board.tick, ~salt), NONE
+    outcome.stamp += 1
     for index in range(log.count):
-        order[index].key, order[index].value = mix(shuffle ^ mix(entry_of(log, index, Command).caller_id)) >> 1, index
-    sort_pairs(order, order + log.count, log.count)
-    satisfied = NONE
+        caller = entry_of(log, index, Command).caller
+        if caller != previous and _lives(board, caller):
+            _propose(board, log, shuffle, outcome, index)
+        previous = caller
+    outcome.stamp += 1
     for index in range(log.count):
-        command = entry_of(log, order[index].value, Command)
-        caller, target = command.caller, command.target
-        if caller == satisfied or not (_lives(board, caller) and _lives(board, target)):
-            continue
-        if lookup(outcome, outcome_key(target, PRIZE)) == NONE:
-            put(outcome, outcome_key(target, PRIZE), caller)
-            put(outcome, outcome_key(caller, WINNER), target)
-            satisfied = caller
+        command = entry_of(log, index, Command)
+        entry = entry_for(outcome, command.target, PRIZE)
+        if unstamped(entry[0], outcome.stamp - 1) == index:
+            entry[0] = outcome.stamp << STAMP_SHIFT | command.caller
+            entry_for(outcome, command.caller, WINNER)[0] = outcome.stamp << STAMP_SHIFT | command.target
 
 
 @kernel

@@ -95,6 +95,33 @@ def test_claims_go_best_first_and_pass_over_the_destroyed_on_both_sides(new_worl
 
 
 @system
+def claim_along(me: Wolf, ctx: Context):
+    for step in range(4):
+        for sheep in ctx.get(Sheep, (me.energy + step * me.id) % 300 + 1):
+            ctx.claim(sheep)
+
+
+def test_some_order_of_serving_explains_every_win_on_any_number_of_workers(new_world):
+    outcomes = []
+    for workers in (0, 2):
+        world = new_world(workers=workers)
+        world.spawn(Sheep, pos=world.rng.uniform(0, 100, (300, 2)))
+        world.spawn(Wolf, pos=world.rng.uniform(0, 100, (400, 2)), energy=world.rng.integers(0, 300, 400))
+        world.submit(claim_along, eat)
+        world.step(2)
+        wolves = world.read(Wolf)
+        outcomes.append(wolves["meal"].tolist())
+    assert outcomes[0] == outcomes[1]
+    wishes = (wolves["energy"][:, None] + np.arange(4) * wolves["id"][:, None]) % 300 + 1
+    waiting, free = list(zip(outcomes[0], wishes.tolist(), strict=True)), set(range(1, 301))
+    while waiting:
+        served = [(meal, wish) for meal, wish in waiting if meal == next((s for s in wish if s in free), 0)]
+        assert served
+        waiting.remove(served[0])
+        free.discard(served[0][0])
+
+
+@system
 def claim_third(me: Wolf, ctx: Context):
     for sheep in ctx.get(Sheep, 3 if ctx.tick == 0 else 0):
         ctx.claim(sheep)

@@ -1,8 +1,9 @@
 """`get`: the entity with an id."""
 
+from ...shm_layout.clusters import id_at
 from ...shm_layout.hashmap import lookup
 from ...shm_layout.native import inline, kernel
-from ...shm_layout.structs import NONE, Table
+from ...shm_layout.structs import NONE, SLOTS, Table
 from .site import Site, room_for_hits
 
 
@@ -14,7 +15,11 @@ def is_live(table: Table, row: int) -> bool:
 
 @inline
 def row_of(table: Table, entity_id: int) -> int:
-    row = lookup(table.index, entity_id) if entity_id > 0 else NONE
+    """Entities without a position stay in the order of their spawning, so the index is often not needed."""
+    row = entity_id - id_at(table, 0)
+    in_place = not table.dims and 0 <= row < SLOTS * table.cluster_pool.top and id_at(table, row) == entity_id
+    if not (in_place and is_live(table, row)):
+        row = lookup(table.index, entity_id) if entity_id > 0 else NONE
     return row if row != NONE and is_live(table, row) else NONE
 
 

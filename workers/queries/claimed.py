@@ -1,23 +1,45 @@
 """`won` and `claimed_by`: read the outcome of a round of claims."""
 
-from ...shm_layout.hashmap import lookup
-from ...shm_layout.native import inline, kernel
-from ...shm_layout.structs import NONE, Map, Table
+from ...shm_layout.native import Ptr, Struct, inline, kernel, struct
+from ...shm_layout.structs import NONE, Table
 from ..commands import row_in, table_in
 from .by_id import is_live, zero_or_one
 from .site import Site
 
 WINNER, PRIZE = 0, 1
+STAMP_SHIFT = 40  # a handle fits below it
+LAST_STAMP = 1 << 22
+
+
+@struct
+class Outcome(Struct):
+    """Each winner's prize and each prize's winner, by row. An entry counts only under the stamp, so none is cleared."""
+
+    stamp: int
+    tables: int  # how many archetypes `partners` covers
+    partners: Ptr[Ptr[int]]  # at `2 * table + role`; null where an archetype cannot have that role
 
 
 @inline
-def outcome_key(entity: int, role: int) -> int:
-    """A round maps each winner to its prize, and each prize to its winner."""
-    return entity + (role << 60)
+def entry_for(outcome: Outcome, entity: int, role: int) -> Ptr[int]:
+    return outcome.partners[2 * table_in(entity) + role] + row_in(entity)
+
+
+@inline
+def unstamped(entry: int, stamp: int) -> int:
+    """What an entry holds, or NONE if it is of another round."""
+    return entry - (stamp << STAMP_SHIFT) if entry >> STAMP_SHIFT == stamp else NONE
+
+
+@inline
+def find_partner(table: Table, site: Site, outcome: Outcome, entity: int, role: int) -> int:
+    other = NONE
+    if table_in(entity) < outcome.tables and int(outcome.partners[2 * table_in(entity) + role]):  # type: ignore[call-overload]
+        other = unstamped(entry_for(outcome, entity, role)[0], outcome.stamp)
+    found = other != NONE and table_in(other) == table.number and is_live(table, row_in(other))
+    return zero_or_one(site, row_in(other) if found else NONE)
 
 
 @kernel
-def partner(table: Table, site: Site, outcome: Map, entity: int, role: int) -> int:
-    other = lookup(outcome, outcome_key(entity, role)) if outcome.capacity else NONE
-    found = other != NONE and table_in(other) == table.number and is_live(table, row_in(other))
-    return zero_or_one(site, row_in(other) if found else NONE)
+def partner(table: Table, site: Site, outcome: Outcome, entity: int, role: int) -> int:
+    return find_partner(table, site, outcome, entity, role)
