@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from ...shm_layout.errors import ConfigError
 from ...shm_layout.schema import FieldType
 from ..launch import GRID_PREFIX
@@ -62,8 +64,10 @@ def parsed(texts: Mapping[str, str], params: Values) -> dict[str, Any]:
     return values
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Any, kind: FieldType | None = None) -> str:
     """What `parsed` reads back as the same value."""
     if isinstance(value, bool) or value is None:
         return str(value).lower()
-    return str(value) if isinstance(value, str | int | float) else ",".join(f"{part:.9g}" for part in value)
+    if kind and (kind.dims or kind.name == "f32"):
+        return ",".join(str(np.float32(part)) for part in (value if kind.dims else [value]))
+    return str(value)

@@ -73,7 +73,7 @@ class Status:
         params, registry = self._engine.params.copy(), self._engine.registry
         grid = {**dataclasses.asdict(registry.grid), "margin": registry.margin}
         return {
-            "params": {name: as_text(value) for name, value in params.values.items()},
+            "params": {name: as_text(value, params.types.get(name)) for name, value in params.values.items()},
             "grid": {GRID_PREFIX + name: as_text(value) for name, value in grid.items() if name not in FIXED_SETTINGS},
         }
 
