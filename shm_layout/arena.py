@@ -140,4 +140,5 @@ class Block:
 
 def array_at(address: Any, dtype: DTypeLike, count: int) -> NDArray[Any]:
     """A view that is valid until its block grows or its arena closes. Users only ever get copies."""
-    return np.frombuffer((ctypes.c_char * (np.dtype(dtype).itemsize * count)).from_address(address), dtype)
+    memory: Any = (ctypes.c_char * (np.dtype(dtype).itemsize * count)).from_address(address)
+    return np.frombuffer(memory, dtype)

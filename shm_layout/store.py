@@ -212,6 +212,9 @@ class Store:
             table.cell_pool.capacity = capacity
         if table.index.capacity:
             self.index.reserve(entities)
+        # More crossings than this make the log grow and the tick run again, once.
+        if table.dims and not self.schema.static and entities // 8 + min(entities, 1024) > table.movers.capacity:
+            self.movers.reserve(_grown(entities // 8 + min(entities, 1024)))
         if (
             table.roster.capacity
             and (listed := table.roster.count + entities - table.population) > table.roster.capacity

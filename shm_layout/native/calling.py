@@ -13,7 +13,7 @@ from .kinds import F, Pointer, f32, is_struct
 from .translate import Routine, Unit
 
 ENTRY = "entry"
-_CTYPES = {None: None, float: ctypes.c_double, f32: ctypes.c_float}
+_CTYPES: dict[Any, Any] = {None: None, float: ctypes.c_double, f32: ctypes.c_float}
 _LOCK = threading.RLock()
 
 

@@ -4,9 +4,6 @@ import ast
 import builtins
 import functools
 import inspect
-import linecache
-import operator
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,30 +13,7 @@ from llvmlite import ir
 from .emitter import Emitter, is_constant, is_float, type_of
 from .kinds import ADDRESS, I1, I32, I64, Inline, Ref, kind_of, register_type
 from .ops import BUILTINS, Op
-
-_OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
-    ast.Add: ("+", operator.add),
-    ast.Sub: ("-", operator.sub),
-    ast.Mult: ("*", operator.mul),
-    ast.Div: ("/", operator.truediv),
-    ast.FloorDiv: ("//", operator.floordiv),
-    ast.Mod: ("%", operator.mod),
-    ast.Pow: ("**", operator.pow),
-    ast.LShift: ("<<", operator.lshift),
-    ast.RShift: (">>", lambda bits, count: bits % 2**64 >> count),
-    ast.BitAnd: ("&", operator.and_),
-    ast.BitOr: ("|", operator.or_),
-    ast.BitXor: ("^", operator.xor),
-    ast.Eq: ("==", operator.eq),
-    ast.NotEq: ("!=", operator.ne),
-    ast.Lt: ("<", operator.lt),
-    ast.LtE: ("<=", operator.le),
-    ast.Gt: (">", operator.gt),
-    ast.GtE: (">=", operator.ge),
-    ast.Is: ("is", operator.is_),
-    ast.IsNot: ("is not", operator.is_not),
-    ast.In: ("in", lambda item, items: item in items),
-}
+from .source import OPERATORS, parse
 
 
 class Routine:
@@ -68,25 +42,6 @@ class _Variable:
 class _Generator:
     function: Callable[..., Any]
     args: list[Any]
-
-
-@functools.cache
-def _definitions(path: str) -> dict[int, ast.FunctionDef]:
-    tree = ast.parse("".join(linecache.getlines(path)))
-    found = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-    return {min([node.lineno, *(d.lineno for d in node.decorator_list)]): node for node in found}
-
-
-@functools.cache
-def _parse(function: Callable[..., Any]) -> tuple[ast.FunctionDef, frozenset[str]]:
-    """A kernel's syntax, and the names that it assigns more than once."""
-    node = _definitions(function.__code__.co_filename)[function.__code__.co_firstlineno]
-    stores = Counter(arg.arg for arg in node.args.args)
-    for statement in ast.walk(node):
-        if isinstance(statement, ast.Assign | ast.AugAssign):
-            target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-            stores.update(n.id for n in ast.walk(target) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    return node, frozenset(name for name, count in stores.items() if count > 1)
 
 
 def _wrap(value: Any, kind: Any) -> Any:
@@ -135,7 +90,7 @@ class _Body:
 
     def __init__(self, unit: Unit, emitter: Emitter, function: Callable[..., Any], args: list[Any]) -> None:
         self.unit, self.e, self.b, self.function = unit, emitter, emitter.builder, function
-        self.node, self.reassigned = _parse(function)
+        self.node, self.reassigned = parse(function)
         self.names: dict[str, Any] = {}
         self.loops: list[tuple[Any, Any]] = []
         self.exits: list[tuple[Any, Any]] = []
@@ -338,7 +293,7 @@ class _Body:
     # Expressions
 
     def operate(self, op: ast.AST, left: Any, right: Any) -> Any:
-        symbol, fold = _OPERATORS[type(op)]
+        symbol, fold = OPERATORS[type(op)]
         if (is_constant(left) and is_constant(right)) or isinstance(op, ast.Is | ast.IsNot):
             return fold(left, right)
         return (self.e.compare if isinstance(op, ast.cmpop) else self.e.binary)(symbol, left, right)

@@ -109,7 +109,7 @@ def should_stop() -> bool:
         return False
     local("fuel")[0] = _LOOPS_PER_POLL
     board = view(local("board")[0], Board)[0]
-    return atomic_load(field(board, "failed")) or (board.should_stop and call_address(board.should_stop))
+    return atomic_load(field(board, "failed")) != 0 or (board.should_stop != 0 and call_address(board.should_stop) != 0)
 
 
 # Queries. Each returns the number of its results, and leaves their rows in its site.

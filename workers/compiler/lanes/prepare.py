@@ -17,7 +17,7 @@ READ, WRITE = "tf.read.", "tf.write."
 NEW, MOVED = "new", "moved"
 ARITHMETIC = (draws.uniform, draws.normal, draws.randint)  # inlined, and widened like the user's own code
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
-_PURE = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
+_PURE: tuple[Any, ...] = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
 _PURE += (accessors.has_hit, accessors.hit_row)
 _COUNTING = (accessors.ask_in_box, accessors.ask_nearest, accessors.ask_ray, accessors.ask_get)
 
