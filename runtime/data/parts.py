@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .arrow import pa, pc, pq
+from .arrow import pc, pq
 from .names import TICK
+from .tables import as_table
 
 # In a file's metadata, as a tick at which no entity lived has no row to show it.
 _LAST_TICK = b"tickfence.last_tick"
@@ -65,7 +66,7 @@ def write_ticks(folder: Path, frames: dict[int, dict[str, Any]]) -> None:
             pieces = [frames[tick][name] for tick in ticks]
             joined = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
             columns[f"{folder.name}.{name}" if name == TICK else name] = joined
-        _write(folder, pa.table(columns), ticks[0], ticks[-1])
+        _write(folder, as_table(columns), ticks[0], ticks[-1])
 
 
 def cut_after(part: Part, tick: int) -> None:
