@@ -32,9 +32,11 @@ def test_the_tuning_page_gives_every_setting_with_its_default():
 
 @pytest.fixture(scope="module")
 def swarm_reports():
-    with World.load(ROOT / "examples" / "swarms.py", params={"midges": 20_000, "swarms": 5}, workers=0) as world:
-        reports = [world.step() for _ in range(40)]
-        world.validate()
+    with World.load(ROOT / "examples" / "swarms.py", workers=0) as world:
+        reports = []
+        for _ in range(40):
+            reports.append(world.step())
+            world.validate()
         assert world.advice() == []
     return reports
 

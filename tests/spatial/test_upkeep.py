@@ -218,9 +218,12 @@ def test_fat_boxes_absorb_over_nine_tenths_of_a_drift():
     assert seen["fat_absorbed"] > 9 * seen["fat_escapes"] > 0
 
 
-def test_a_deep_tree_stays_whole_while_every_cluster_keeps_escaping():
-    with flat_world(20_000, cell_size=SIZE, budget_ms=math.inf, **TREES) as world:
-        world.retune(margin=0.0)
-        for _ in range(30):
-            assert wander(world, 1, 1.5)[0]["fat_escapes"] > 250
+def test_trees_stay_whole_while_overlapping_clusters_are_inserted_in_any_order():
+    with flat_world(cell_size=SIZE, budget_ms=0, spawn_sort_threshold=0, **TREES) as world:
+        for _ in range(4):
+            corners = world.rng.uniform(0, SIZE, (500, 2, 2))
+            for batch in np.split(np.repeat(corners, 32, axis=1).reshape(-1, 2), 50):
+                world.spawn(Body, pos=batch)
             world.validate()
+            assert world.step().counters["promoted_cells"] == 1
+            world.destroy(world.read(Body)["id"])
