@@ -49,7 +49,7 @@ class BruteForce:
                 chosen &= meets(axis, lo[axis], hi[axis])
             elif hi[axis] - lo[axis] < period:
                 turns = np.round((self.lo[axis] - lo[axis]) / period) + np.arange(-3, 4)
-                images = [meets(axis, f32(lo[axis] + shift), f32(hi[axis] + shift)) for shift in turns * period]
+                images = [meets(axis, lo[axis] + shift, hi[axis] + shift) for shift in turns * period]
                 chosen &= np.any(images, axis=0)
             elif lo[axis] == hi[axis]:  # both infinite
                 chosen[:] = False

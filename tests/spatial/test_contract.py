@@ -127,6 +127,14 @@ def test_spheres_and_boxes_wrap_but_rays_and_frusta_do_not():
         assert world.ray("Body", (9, 5), (1, 0))[0].tolist() == world.in_frustum("Body", [(1, 0, -9)]).tolist() == [1]
 
 
+def test_a_box_that_stops_just_short_of_the_seam_does_not_reach_over_it():
+    with World(Grid((-8, -8), (8, 8), wrap=True), workers=0) as world:
+        world.spawn(FLAT_BOXES.model.Body, pos=(0, -8))
+        short = np.nextafter(np.float32(8), np.float32(0))
+        assert [len(world.in_box("Body", (-1, 5), (1, top))) for top in (short, 8)] == [0, 1]
+        assert len(world.centers_in_box("Body", (-1, short), (1, 9))) == 1
+
+
 def test_the_oracle_itself_is_right_about_a_case_worked_by_hand():
     fields = {"id": np.arange(1, 4), "pos": np.float32([(1, 1), (9, 1), (4, 5)])}
     flat, torus = (BruteForce(Grid((0, 0), (10, 10), wrap), fields) for wrap in (False, True))

@@ -3,14 +3,17 @@
 from typing import Any
 
 from ...shm_layout.basics import every
-from ...shm_layout.native import Const, F32x4, Vec, inline, kernel
-from ...shm_layout.native.ops import stack
+from ...shm_layout.native import Const, F32x4, Vec, f32, inline, kernel
+from ...shm_layout.native.ops import rint, select, stack
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.structs import NONE, Table
 from .scan import scan_clusters, scan_tile
 from .site import Asker, Site, Window
 from .tile import has_tile
 from .walk import on_axis, open_window, walk_box
+
+# This share of a float32 is 0.6 to 1.2 of the gap to the next, so adding it and rounding gives the next.
+_NEARLY_AN_ULP = 0.6 * 2.0**-23
 
 
 @inline
@@ -34,6 +37,28 @@ def _covers(shape: Shape, probe: Any, lo: F32x4, hi: F32x4) -> bool:
     return all([on_axis(window, axis, hi[axis], lo[axis], False, centres) for axis in shape.axes])
 
 
+@inline
+def _rounded_towards(sign: float, image: F32x4, given: F32x4, period: F32x4) -> F32x4:
+    """An edge shifted by whole periods, rounded up or down instead of to the nearest float32."""
+    turns = select(period > 0, rint((float(image) - float(given)) / float(period)), 0.0)
+    short = sign * (float(given) + turns * float(period) - float(image)) > 0
+    return select(short, f32(float(image) + sign * _NEARLY_AN_ULP * abs(float(image))), image)
+
+
+@inline
+def _open_exact_window(shape: Shape, table: Table, window: Window, lo: F32x4, hi: F32x4, centres: bool) -> None:
+    """Each image accepts the very float32 values that the unrounded one would."""
+    open_window(shape, table.geometry, window, lo, hi)
+    if shape.wraps and window.seam:
+        for image in range(3):
+            window.lo[image] = _rounded_towards(1.0, window.lo[image], lo, table.geometry.period)
+            window.hi[image] = _rounded_towards(1.0 if centres else -1.0, window.hi[image], hi, table.geometry.period)
+    else:
+        # The candidates may come from a wider window that does lie over the seam.
+        for other in (1, 2):
+            window.lo[other], window.hi[other] = lo, hi
+
+
 @kernel
 def in_box(
     shape: Shape,
@@ -48,11 +73,7 @@ def in_box(
     if not every(lo <= hi):
         return 0
     window = stack(Window)
-    open_window(shape, table.geometry, window, lo, hi)
-    if not window.seam:
-        # The candidates may come from a wider window that does lie over the seam.
-        for image in (1, 2):
-            window.lo[image], window.hi[image] = lo, hi
+    _open_exact_window(shape, table, window, lo, hi, centres)
     if has_tile(shape, table, site, asker, lo, hi, 1.0):
         return scan_tile(shape, site, _in_box, (window, centres), NONE, counting)
     clusters = walk_box(shape, table, site, lo, hi)
