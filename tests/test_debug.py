@@ -174,6 +174,19 @@ def test_a_system_prints_once_per_entity_in_id_order_even_as_its_logs_grow(new_w
     assert world.count(Post) == 2_000
 
 
+def test_is_compares_entities(new_world):
+    @system
+    def count(me: Post, ctx: Context) -> None:
+        pairs = [(a, b) for a in ctx.within(Post, me.pos, 9) for b in ctx.within(Post, me.pos, 9)]
+        me.level = sum(a is b and a is not me for a, b in pairs)
+
+    world = new_world(debug=True)
+    world.spawn(Post, 3, pos=(1, 1))
+    world.submit(count)
+    world.step()
+    assert world.read(Post)["level"].tolist() == [2, 2, 2]
+
+
 def test_an_exception_keeps_the_users_traceback_and_the_tick_is_undone():
     def share(energy, parts):
         return int(energy) // parts

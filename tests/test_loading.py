@@ -96,6 +96,7 @@ WRONG = [
     ("x\ty\n1,234\t5\n", "row 2, column 'x' is '1,234', which could be 1.234 or 1234"),
     ("x;y\n2,5;1\n1.234;5\n", "row 3, column 'x' is '1.234', which could be 1.234 or 1234"),
     ("name,x,y\na,1,2\nb,3,4\nTotal,4,6\n", "row 4 is labelled 'Total'"),
+    ("x,y\n1,2\n\nx,y,herd\n3,4,5\n", "row 4 has 3 cells"),
     ("", "deer.csv is empty"),
     (b"PK\x03\x04", "Save the sheet as CSV"),
     (b"PAR1 and no more", "Cannot read"),
@@ -174,6 +175,7 @@ TABLES = {
     "pandas mixed": lambda: pd.DataFrame(FLAT | {"herd": ["3", 200], "tagged": pd.Categorical(["yes", "no"])}),
     "polars": lambda: pl.DataFrame(FLAT),
     "polars text": lambda: pl.DataFrame(FLAT).cast(pl.String),
+    "polars categories": lambda: pl.DataFrame(FLAT | {"tagged": pl.Series(["yes", "no"], dtype=pl.Categorical)}),
     "arrays": lambda: {name: np.array(values) for name, values in DEER.items()},
 }
 

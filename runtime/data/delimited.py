@@ -25,6 +25,7 @@ _DELIMITERS = ",;\t| "
 _HEAD_BYTES, _HEAD_LINES = 1 << 18, 100
 _END = "\ue000"  # a last line of our own, which a quote that is never closed swallows
 _SUMS = re.compile(rb'[\s",;|]*((?:grand |sub)?totals?|sum|summe|gesamt|average|mean):?"? *[,;|\t]', re.IGNORECASE)
+_DIGITS = re.compile(r"\s*[+-]?\d[\d.,]*\s*")
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -88,6 +89,11 @@ def _find_header(data: bytes, name: str, known: Headings) -> _Header:
     candidates = list(_candidates(data))
     if not candidates:
         raise ConfigError(f"{name} is empty. It needs a row of column names, and then a row for each entity.")
+    first = next((header for header in candidates if merit(header)[0] > 1), None)
+    for row in candidates:
+        if first and row.line > first.line and sum(bool(_DIGITS.fullmatch(cell)) for cell in row.headings) > 1:
+            candidates = [header for header in candidates if header.line < row.line]  # the entities have begun
+            break
     best = max(candidates, key=merit)
     if merit(best)[0]:
         return best

@@ -49,7 +49,8 @@ def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Target]) -> dict[Tar
 
 def _plain_column(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+        kind = pa.large_string() if column.type.value_type == pa.string_view() else column.type.value_type
+        column = column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
     if pa.types.is_decimal(column.type) or column.type == pa.string_view():
         column = column.cast(pa.large_string())
     return tidy(column) if is_text(column) else column

@@ -24,8 +24,10 @@ class DebugContext(Asking):
     def __repr__(self) -> str:
         return f"<Context of {self._own.schema.name} {self._id} in tick {self.tick}>"
 
-    def _turn_to(self, row: int, salt: int) -> None:
-        self._row = row
+    def _turn_to(self, me: Entity, salt: int) -> None:
+        """Queries find a read-only twin of `me`, unless the system could tell the two apart with `is`."""
+        self._row = me._row
+        self._met = {(me._schema.name, me._row): me} if reach_of(self._scene.step).uses_is else {}
         self._state = kernels.first_state(self._scene.engine.board, salt, self._id)
 
     @property

@@ -22,7 +22,7 @@ from ...workers.queries.site import Site, free_site
 from ..asking import Questions
 from ..contacts.listing import why_not_swept
 from . import kernels
-from .entities import is_whole, wrapped
+from .entities import Entity, is_whole, wrapped
 from .numbers import VECTORS, Double
 from .scene import Scene, handle
 
@@ -68,6 +68,7 @@ class Asking(Context):
         self._scene, self._own = scene, own
         self._questions, self._site = Questions(), Site()
         self._row = self._state = 0  # of the current entity, and its random stream
+        self._met: dict[tuple[str, int], Entity] = {}
         weakref.finalize(self, free_site, self._site).atexit = False
 
     def _draw(self, count: int = 1) -> int:
@@ -102,8 +103,14 @@ class Asking(Context):
     def _own_row(self, store: Store) -> int:
         return self._row if store is self._own else NONE
 
+    def _other(self, store: Store, row: int) -> Entity:
+        """One object for each entity, so that `is` compares them as it does in compiled code."""
+        if (key := (store.schema.name, row)) not in self._met:
+            self._met[key] = self._scene.other(store, row)
+        return self._met[key]
+
     def _results(self, store: Store, rows: Any) -> Results:
-        return Results(self, store, {row: self._scene.other(store, row) for row in map(int, rows)})
+        return Results(self, store, {row: self._other(store, row) for row in map(int, rows)})
 
     def neighbors(self, archetype: Any, radius: float) -> Results:
         store, centre = self._spatial(archetype, "neighbors"), self._centre("neighbors", "within")
@@ -134,7 +141,7 @@ class Asking(Context):
         store = self._spatial(archetype, "ray", origin=origin, direction=direction)
         rows, distances = self._questions.ray(store, origin, direction, max_distance)
         hits = zip(rows.tolist(), distances, strict=True)
-        return Results(self, store, {row: (self._scene.other(store, row), Double(far)) for row, far in hits})
+        return Results(self, store, {row: (self._other(store, row), Double(far)) for row, far in hits})
 
     def in_frustum(self, archetype: Any, planes: Any) -> Results:
         store = self._spatial(archetype, "in_frustum")

@@ -48,6 +48,7 @@ class Reach:
         self.stores: dict[str, Place] = {}  # the attributes that it assigns
         self.queried: dict[str, Place] = {}
         self.claimed: set[str] = set()  # the archetypes that its code plainly claims, or that it was seen to
+        self.uses_is = False
         self.globals: list[tuple[dict[str, Any], str]] = []
         self._visit(system, Place.of(system))
 
@@ -91,6 +92,7 @@ class Reach:
             place = Place(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno)
             value = self._named(function, step, value)
             self._visit(value, place)
+            self.uses_is |= step.opname == "IS_OP"
             if step.opname == "STORE_ATTR":
                 self.stores.setdefault(step.argval, place)
             elif step.opname.startswith("STORE_FAST"):

@@ -87,9 +87,10 @@ class SystemTask:
         born, counted = 0, set[str]()
         with standing_in(reach_of(self._step)):
             for row in store.rows_by_id().tolist():
-                context._turn_to(row, salt)
+                me = Me(archetype, columns, row)
+                context._turn_to(me, salt)
                 try:
-                    self._system.function(Me(archetype, columns, row), *arguments)
+                    self._system.function(me, *arguments)
                     born = scene.locate_newborn(born)
                     for argument in arguments:
                         if isinstance(argument, Counts):
