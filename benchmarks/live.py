@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import urllib.request
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -47,6 +48,7 @@ def gust(me: Boid, ctx: Context):
 
 
 def main(*, quick: bool) -> None:
+    warnings.filterwarnings("ignore", "System 'gust' queries")  # it follows the flock's `move`
     with TemporaryDirectory() as folder:
         rows = [
             *_compiling(Path(folder), 10_000 if quick else 100_000),

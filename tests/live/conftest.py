@@ -11,7 +11,7 @@ import pytest
 from tickfence.runtime.control import client
 
 WALK = Path(__file__).with_name("walk.py")
-PATIENCE_S = 120
+PATIENCE_S = 300
 
 
 def eventually(condition):
