@@ -12,7 +12,7 @@ from ...shm_layout.clusters import id_at
 from ...shm_layout.native import Vec, f32, inline, u8, u32
 from ...shm_layout.native.ops import atomic_load, call_address, field, pack, reinterpret, static, view, zero_bytes
 from ...shm_layout.spatial.cells import Shape, wrap_offset
-from ...shm_layout.structs import NONE, Log, Map, Record, Table
+from ...shm_layout.structs import NONE, Log, Record, Table
 from ..board import Board
 from ..commands import Command, Outbox, handle, new_entry
 from ..queries import box, by_id, claimed, frustum, nearest, ray, sample, sphere
@@ -171,7 +171,8 @@ def ask_sample(q: Question, k: int, state: int) -> int:
 
 @inline
 def ask_partner(q: Question, outcome: int, own_table: int, role: int, row: int) -> int:
-    return claimed.partner(*_subject(q), bound(outcome, Map), handle(bound(own_table, Table), row), role)
+    entity = handle(bound(own_table, Table), row)
+    return claimed.find_partner(*_subject(q), bound(outcome, claimed.Outcome), entity, role)
 
 
 @inline
