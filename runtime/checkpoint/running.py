@@ -38,7 +38,7 @@ class Checkpoints:
             try:
                 world.save(self._path)
             except CheckpointError as error:
-                logger.warning("%s The run goes on, and tries again in %d ticks.", error, self._every)
+                logger.warning("%s The run goes on, and tries again at tick %d.", error, world.tick + self._every)
 
     def finish(self, world: Any) -> None:
         if self._path:
