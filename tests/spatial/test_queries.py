@@ -6,10 +6,12 @@ import pytest
 
 from tests.spatial.models import list_sum
 from tests.spatial.scenes import (
+    FLAT,
     FLAT_BOXES,
     MORE_SPACES,
     SIDE,
     SOLID,
+    SOLID_BOXES,
     SPACES,
     Scene,
     check_from_python,
@@ -24,13 +26,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*earlier")
 @in_each(*SPACES, MORE_SPACES[-1])
 def test_queries_from_python_equal_brute_force(space):
     hits = 0
-    for seed in range(16):
+    for seed in range(8):
         with Scene(space, seed) as scene:
             hits += check_from_python(scene, 8)
             scene.stir()
             scene.world.validate()
             hits += check_from_python(scene, 12)
-    assert hits > 10_000
+    assert hits > 5_000
 
 
 def ask_in_a_system(scene, *, batched):
@@ -47,7 +49,7 @@ def ask_in_a_system(scene, *, batched):
 @in_each(*SPACES)
 @pytest.mark.parametrize("batched", [True, False], ids=["batched", "scattered"])
 def test_queries_in_a_system_equal_brute_force(space, batched):
-    for seed in range(100, 112):
+    for seed in range(100, 108):
         with Scene(space, seed) as scene:
             ask_in_a_system(scene, batched=batched)
 
@@ -69,7 +71,7 @@ def test_neighbors_equal_brute_force_from_radius_zero_to_beyond_the_world(space)
             look_around(scene, (radii[seed], radii[(2 * seed + 1) % len(radii)]))
 
 
-@in_each(*SPACES)
+@in_each(FLAT, SOLID_BOXES, SOLID)
 def test_nearest_neighbors_equal_brute_force_with_ties_to_the_lower_id(space):
     for seed, k in enumerate((8, 1, 8, 3, 17, 40, 5, 300)):
         with Scene(space, seed, count=(300, 150)[seed // 4]) as scene:

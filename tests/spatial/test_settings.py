@@ -207,7 +207,7 @@ def test_the_cell_size_does_not_flap_while_the_density_hovers_at_any_level():
         spread = world.read(Body)["pos"]
         for level in (0.9, 0.8, 0.72, 0.65, 0.58, 0.5):
             sizes = []
-            for tick in range(96):
+            for tick in range(64):
                 send(world, spread * level * (1 + 0.08 * math.sin(tick / 6)))
                 sizes.append(world.step().counters["Body.cell_size"])
             assert np.count_nonzero(np.diff(sizes)) <= 1

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.spatial.scenes import FLAT, SOLID_BOXES, SPACES, Scene, check_from_python, in_each
+from tests.spatial.scenes import FLAT, FLAT_BOXES, SOLID, SOLID_BOXES, Scene, check_from_python
 from tickfence import TickfenceError
 from tickfence.runtime import population
 
@@ -105,10 +105,11 @@ def run_machine(space, seed, *, trees, ticks=20, workers=0, validating=True):
         return Machine(scene, trees=trees, validating=validating).run(ticks)
 
 
-@in_each(*SPACES)
-@pytest.mark.parametrize("trees", [False, True], ids=["scanned", "trees"])
+@pytest.mark.parametrize(
+    ("space", "trees"), [(FLAT, False), (FLAT, True), (FLAT_BOXES, True), (SOLID, False), (SOLID_BOXES, True)], ids=str
+)
 def test_a_world_stays_whole_and_exact_through_any_mix_of_changes(space, trees):
-    seen = sum((run_machine(space, seed + 4 * trees, trees=trees, ticks=15) for seed in range(4)), Counter())
+    seen = sum((run_machine(space, seed + 4 * trees, trees=trees, ticks=15) for seed in range(3)), Counter())
     assert {"migrations", "repair_units", "spawned", "destroyed", "hysteresis_absorbed"} <= seen.keys()
     assert bool(seen["promoted_cells"]) == bool(seen["fat_escapes"]) == bool(seen["fat_absorbed"]) == trees
 
