@@ -1,10 +1,12 @@
 import json
+import select
 import signal
+import time
 
 import numpy as np
 import pytest
 
-from tests.live.conftest import WALK
+from tests.live.conftest import PATIENCE_S, WALK
 from tickfence import ConfigError, TickReport, World
 from tickfence.runtime.control.settings import pairs, parsed
 from tickfence.runtime.launch import parameters_of
@@ -66,6 +68,20 @@ def test_a_signal_ends_the_run_after_a_whole_tick(launch, number):
     with World.load(WALK, workers=0) as world:
         world.step(result["ticks"])
         assert result["digest"] == world.digest()
+
+
+def test_a_second_ctrl_c_undoes_a_tick_that_never_ends(launch, write_file):
+    source = WALK.read_text().replace("    me.age += 1", "    while p.stride == 2:\n        me.age += 1")
+    run = launch(model=write_file("stuck.py", source), workers=1)
+    tick = run.ask("set", settings={"stride": "2"})["tick"]
+    time.sleep(0.2)
+    assert run.ask("status")["tick"] == tick
+    for _ in range(PATIENCE_S):
+        run.process.send_signal(signal.SIGINT)
+        if select.select([run.process.stdout], [], [], 3)[0]:
+            break
+    output, errors = run.process.communicate(timeout=PATIENCE_S)
+    assert (json.loads(output)["ticks"], "Traceback" in errors) == (tick, False)
 
 
 def test_settings_are_read_by_their_parameters_types():
