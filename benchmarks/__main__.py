@@ -10,7 +10,19 @@ from benchmarks.harness import CORES, BenchmarkError
 from benchmarks.tables import show_machine
 
 HEADLINE = ("flock", "circles", "planet")
-OTHERS = ("scaling", "startup", "cruise", "tuning", "queries", "bullets", "models_vs_mesa", "data", "live", "survive")
+OTHERS = (
+    "scaling",
+    "startup",
+    "cruise",
+    "tuning",
+    "queries",
+    "bullets",
+    "models_vs_mesa",
+    "churn",
+    "data",
+    "live",
+    "survive",
+)
 NAMES = ("headline", *HEADLINE, *OTHERS)
 
 

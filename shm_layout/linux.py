@@ -19,6 +19,7 @@ _libc.munmap.argtypes = [ctypes.c_int64, ctypes.c_int64]
 
 _MAP_NORESERVE = 0x4000
 _MADV_REMOVE = 9
+_MFD_CLOEXEC = 1
 _CLOCK_MONOTONIC = 1
 _FUTEX = {"x86_64": 202, "ppc64le": 221}.get(platform.machine(), 98)
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
@@ -43,7 +44,11 @@ def give_back(address: int, size: int) -> None:
 
 
 def anonymous_segment() -> int:
-    return os.memfd_create("tickfence")
+    """Through libc, as some builds of Python, such as conda's, lack `os.memfd_create`."""
+    descriptor = _libc.memfd_create(b"tickfence", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def posix_room_bytes() -> int:

@@ -34,7 +34,15 @@ def _cell(x: np.float32, lo: np.float32, per_unit: np.float32, cells: int) -> in
 
 @njit(parallel=True, fastmath=True, error_model="numpy")
 def _advance(
-    pos: Floats, start: Indices, side: int, lo: float, size: float, radius: float, force: float, out: Floats, keys: Indices
+    pos: Floats,
+    start: Indices,
+    side: int,
+    lo: float,
+    size: float,
+    radius: float,
+    force: float,
+    out: Floats,
+    keys: Indices,
 ) -> None:
     columns, origin, reach = side * SLICES, f32(lo), f32(radius)
     per_unit, wave, push = f32(side / size), f32(-2 * 3.141 / radius), f32(force)

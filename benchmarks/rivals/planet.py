@@ -50,7 +50,9 @@ class KDTreePlanet:
         self._walk(self.townspeople, self._moments[1], 12, 10, 1.4, 1.4)
         self._tick += 1
 
-    def _walk(self, fields: Fields, start: NDArray[np.uint8], ticks: int, roam: float, slow: float, fast: float) -> None:
+    def _walk(
+        self, fields: Fields, start: NDArray[np.uint8], ticks: int, roam: float, slow: float, fast: float
+    ) -> None:
         moment = (start + np.uint8(self._tick % 100)) % np.uint8(100)
         self._turn(fields, np.flatnonzero(moment == 0), roam, slow, fast)
         walking = np.flatnonzero(moment < ticks)

@@ -32,7 +32,9 @@ def populate(world, seed, dims, boxes):
         "Body",
         pos=pos,
         vel=with_oddities(rng, rng.normal(size=(count, dims))),
-        radius=rng.choice([0.0, -1.0, np.nan, np.inf, 0.5, 1.0, 2.0], count, p=[0.03, 0.02, 0.02, 0.005, 0.325, 0.3, 0.3]),
+        radius=rng.choice(
+            [0.0, -1.0, np.nan, np.inf, 0.5, 1.0, 2.0], count, p=[0.03, 0.02, 0.02, 0.005, 0.325, 0.3, 0.3]
+        ),
         small=rng.integers(0, 256, count),
         medium=rng.integers(-9, 9, count),
         **common(count),

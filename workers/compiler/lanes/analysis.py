@@ -172,7 +172,11 @@ class Analysis:
                 if instruction.name in self.varying and instruction.op != "phi" and not self.kernel(instruction):
                     slow = instruction.op in ("fdiv", "load", *DIVISIONS) or "sqrt" in instruction.detail
                     by_lane = instruction.op == "call" and not ELEMENTWISE.match(instruction.detail)
-                    weight += times * (0 if by_lane else 4 if slow else 1) * (2 if instruction.type[-2:] in ("le", "64") else 1)
+                    weight += (
+                        times
+                        * (0 if by_lane else 4 if slow else 1)
+                        * (2 if instruction.type[-2:] in ("le", "64") else 1)
+                    )
         return weight
 
     def step_of(self, operand: Operand) -> Operand | None:

@@ -153,7 +153,9 @@ def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
 
 
 @inline
-def open_search(question: Question, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec) -> int:
+def open_search(
+    question: Question, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec
+) -> int:
     """The number of turns that the loop takes, or NONE."""
     shape, table, site = question.shape, bound(question.table, Table), site_at(question.site)
     local("asking")[0] += popcount(bits(reach >= 0))

@@ -37,7 +37,9 @@ class Searcher:
         w.put((search, "turn"), index)
         w.put((search, "index"), w.binary("add", index, "1"))
         if search.listed:
-            hit = w.kernel(kernels.has_listed, (self.widener.layout, site), w.mask_type, index, w.take((search, "reach")))
+            hit = w.kernel(
+                kernels.has_listed, (self.widener.layout, site), w.mask_type, index, w.take((search, "reach"))
+            )
             return hit, w.kernel(kernels.listed_rows, (self.widener.layout, site), w.wide("i64"), index)
         row = w.kernel(kernels.candidate, (site,), "i64", index)
         return self._test(search, row, seam), row
@@ -47,7 +49,9 @@ class Searcher:
         schema = build.access.schemas[build.access.bindings[search.question.table][1]]
         numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
         columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
-        torus = tuple(tuple(build.bind("board", name, axis) for axis in shape.axes) for name in ("period", "per_period"))
+        torus = tuple(
+            tuple(build.bind("board", name, axis) for axis in shape.axes) for name in ("period", "per_period")
+        )
         *centre, _, skip = search.call.operands
         arguments = (row, *map(self.widener.wide, centre), w.take((search, "reach")))
         hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
