@@ -1,4 +1,4 @@
-"""Before the fence changes anything, it counts the cells and clusters that it will need, so that it cannot fail later."""
+"""Before it changes anything, the fence counts the cells and clusters that it needs, so that it cannot fail later."""
 
 from ...shm_layout.basics import entry_of
 from ...shm_layout.native import inline, kernel

@@ -71,9 +71,10 @@ class Linearizer:
         """Where all ways join again, the mask is the one from before they parted."""
         region = self.flow.region_of[block]
         for earlier in self.flow.dominators[block][:-1]:
-            if self.flow.region_of[earlier] is region and not (earlier is region.header and region in self.a.loops):
-                if self.flow.always_reaches(earlier, block, {*self.a.obstacles}):
-                    return self.w.take(("mask", earlier))
+            is_test = earlier is region.header and region in self.a.loops
+            same_turn = self.flow.region_of[earlier] is region and not is_test
+            if same_turn and self.flow.always_reaches(earlier, block, {*self.a.obstacles}):
+                return self.w.take(("mask", earlier))
         return self.w.take(block)
 
     # Blocks and edges

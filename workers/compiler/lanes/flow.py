@@ -49,7 +49,7 @@ class Flow:
     def _reverse_postorder(self, entry: Block) -> list[Block]:
         finished, seen, path = [], {entry}, [(entry, self.successors(entry))]
         while path:
-            block, waiting = path[-1]
+            waiting = path[-1][1]
             if not waiting:
                 finished.append(path.pop()[0])
             elif (successor := waiting.pop()) not in seen:

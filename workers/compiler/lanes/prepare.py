@@ -67,10 +67,11 @@ def _source(build: Build, variable: Variable) -> Variable:
     """Where a variable's first value is. Until something moves `me`, its position is the one that queries see."""
     key, kind = variable
     binding = build.access.bindings[key] if isinstance(key, int) else ()
-    if binding[:1] == ("own",) and binding[1] in (build.me.columns_of("pos") if build.me.dims else ()):
-        if not build.target.moved:
-            return build.bind("fence", build.me.name, binding[1]), kind
-    if binding[:1] == ("own",) and ("before", binding[1]) in build.access.bindings:
+    if binding[:1] != ("own",):
+        return variable
+    if build.me.dims and binding[1] in build.me.columns_of("pos") and not build.target.moved:
+        return build.bind("fence", build.me.name, binding[1]), kind
+    if ("before", binding[1]) in build.access.bindings:
         return build.bind("before", binding[1]), kind
     return variable
 
