@@ -100,7 +100,7 @@ def test_each_row_is_what_a_run_of_its_own_gives(sweep, model):
     study = ("--set", "rate=0.1,2", "--set", "wind=(1,0),(0.5,2)", "--set", "seed=yes", "--set", "grid.budget_ms=2")
     sweep(*study, "--seeds", "2", "--ticks", "5", out="out.parquet")
     table = parquet.read_table("out.parquet").to_pylist()
-    expected = [(rate, wind, seed) for rate in (0.1, 2) for wind in ("1,0", "0.5,2") for seed in (0, 1)]
+    expected = [(rate, wind, seed) for rate in (0.1, 2) for wind in ("(1.0, 0.0)", "(0.5, 2.0)") for seed in (0, 1)]
     assert [(row["rate"], row["wind"], row["seed"]) for row in table] == expected
     for row, (rate, wind, seed) in zip(table, expected, strict=True):
         with World.load(model, params={"rate": rate, "wind": eval(wind)}, seed=seed, workers=0) as world:

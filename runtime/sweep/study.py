@@ -13,7 +13,7 @@ from ...shm_layout.errors import ConfigError, ModelError
 from ...shm_layout.spatial.settings import Grid, changed, checked_setting
 from ...workers.model import loader
 from ..checkpoint.sources import file_hash
-from ..control.settings import as_text, pairs, parsed
+from ..control.settings import pairs, parsed
 from ..launch import GRID_PREFIX, grid_of, launch, parameters_of
 from ..parameters import Values, short_names
 from ..world import World
@@ -69,7 +69,7 @@ def _grid_axis(key: str, texts: list[str]) -> _Axis:
         for value in values
     ]
     kind = type(values[0]) if None not in values else str
-    return _Axis(key, key, kind, {as_text(value) if kind is str else value: value for value in values})
+    return _Axis(key, key, kind, {str(value).lower() if kind is str else value: value for value in values})
 
 
 def _parameter_axis(key: str, texts: list[str], params: Values) -> _Axis:
@@ -81,7 +81,7 @@ def _parameter_axis(key: str, texts: list[str], params: Values) -> _Axis:
             raise ConfigError(f"The parameter {name} is a vector. Put each value in brackets: '{key}=(1,0),(0,1)'.")
         if value != value:
             raise ConfigError(f"The parameter {name} was given NaN, by which no row could be found. Give a number.")
-        cell = as_text(value) if params.types[name].dims else type(trial.values[name])(value)
+        cell = str(tuple(map(float, value))) if params.types[name].dims else type(trial.values[name])(value)
         values[cell] = value
     short = short_names(params.types)[name]
     return _Axis(name, name if short in (*LEADING, *TRAILING) else short, type(cell), values)
