@@ -33,7 +33,7 @@ class Malformed(Exception):
 
 
 def require(holds: Any, what: str) -> None:
-    if not np.all(holds):
+    if holds is not True and not np.asarray(holds).all():
         raise Malformed(what)
 
 
