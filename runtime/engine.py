@@ -26,10 +26,10 @@ from .checkpoint.expected import Expected
 from .fence.commit import MIGRATE
 from .history import History
 from .parameters import Values
-from .plan import SURVEY, Plan
+from .plan import Plan
 from .population import ALLOCATING_SETTINGS, Population
 from .registry import Registry
-from .report import TickReport, all_counters
+from .report import RawReport, TickReport
 from .signals import uninterrupted
 from .tick import Ticker
 
@@ -61,7 +61,8 @@ class Engine:
         self.ticker = Ticker(board, self.pool, self.registry, tick_timeout)
         self.plan = Plan(self.arena, board, self.registry, [], self.totals)
         self.stopped = self._stepping = False
-        self._advisers: dict[Population, Adviser] = {}
+        self._advisers: list[Adviser] = []
+        self._advised = 0  # the registry's revision that they are for
         self._hooks: list[tuple[Module, Any, list[Any]]] = []
         self._saved: list[dict[Population, Any]] = []  # per open transaction
         self.watchers: list[Callable[[TickReport], object]] = []  # called after every tick and its hooks
@@ -100,9 +101,11 @@ class Engine:
 
     @property
     def advisers(self) -> list[Adviser]:
-        if list(self._advisers) != list(self.registry):
-            self._advisers = {p: self._advisers.get(p) or Adviser(p, self.board.tick) for p in self.registry}
-        return list(self._advisers.values())
+        if self._advised != self.registry.revision:
+            known = {adviser.population: adviser for adviser in self._advisers}
+            self._advisers = [known.get(p) or Adviser(p, self.board.tick) for p in self.registry]
+            self._advised = self.registry.revision
+        return self._advisers
 
     # Changes between ticks
 
@@ -226,7 +229,7 @@ class Engine:
         if self._saved:
             with self.editing(*self.registry):
                 pass
-        report, desk = TickReport(), self.desk
+        report, desk = None, self.desk
         self.stopped, self._stepping = False, True
         try:
             for remaining in reversed(range(count)):
@@ -243,7 +246,7 @@ class Engine:
                         break
         finally:
             self._stepping = False
-        return report
+        return report or TickReport()
 
     def _tick(self) -> int:
         advisers, board = self.advisers, self.board
@@ -274,17 +277,10 @@ class Engine:
                     raise TickError(failure(error, doing)) from error
 
     def _report(self, tick_ns: int) -> TickReport:
-        plan = self.plan
-        systems, survey_ms = dict.fromkeys(plan.labels.values(), 0.0), 0.0
-        for work, ns in zip(plan.work, self.board.task_ns[: len(plan.work)], strict=True):  # type: ignore[index, call-overload]
-            if work.step:
-                systems[plan.labels[work.step.built.system.full_name]] += ns / 1e6
-            else:
-                survey_ms += ns / 1e6
-        fence = self.ticker.fence_ms()
-        counters = all_counters([adviser.meter for adviser in self.advisers])
-        counters.update(self.ticker.counters(), shared_bytes=self.arena.committed_bytes)
-        tick_ms = tick_ns / 1e6
-        upkeep_ms = tick_ms - sum(systems.values())
-        phases = {SURVEY: survey_ms, **fence}
-        return TickReport(tick_ms, sum(fence.values()), upkeep_ms, systems, phases, counters, dict(self.totals.values))
+        labels, ticker = self.plan.task_labels, self.ticker
+        readings = [adviser.meter.read() for adviser in self.advisers]
+        others = ticker.counters()
+        others["shared_bytes"] = self.arena.committed_bytes
+        task_ns = self.board.task_ns[: len(labels)]  # type: ignore[index]
+        raw = RawReport(tick_ns, labels, task_ns, ticker.fence_ns(), readings, others)  # type: ignore[arg-type]
+        return raw.report(dict(self.totals.values))

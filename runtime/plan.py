@@ -1,6 +1,7 @@
 """A schedule made concrete: the tasks, jobs and bindings in shared memory that workers follow."""
 
 import ctypes
+import functools
 import itertools
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from ..shm_layout.arena import Arena, Block
 from ..shm_layout.errors import CapacityError, ModelError
 from ..shm_layout.native.calling import code_of
-from ..shm_layout.store import Store
+from ..shm_layout.store import SharedLog, Store
 from ..workers.board import MAX_TASKS, Births, Board, Job, Task
 from ..workers.compiler.access import Binding, Compiled
 from ..workers.compiler.schedule import Stage, Step
@@ -45,6 +46,11 @@ class Run:
     last_job: int
     effects: list[Effects]  # of the systems that have any
     surveyed: list[Store]
+
+    @functools.cached_property
+    def logs(self) -> list[SharedLog]:
+        """All that its workers append to."""
+        return [store.movers for store in self.surveyed] + [log for own in self.effects for log in own.logs.values()]
 
 
 def _word(value: Any) -> int:
@@ -97,6 +103,12 @@ class Plan:
         self._births = self._new(Births * len(self._spawning))
         for effects, births in zip(self._spawning, self._births, strict=True):
             effects.births, births.log = births, ctypes.addressof(effects.log("spawn"))
+
+    @functools.cached_property
+    def task_labels(self) -> list[str | None]:
+        """The name that a report gives each of the stages' tasks: its system's, or None for the survey."""
+        staged = [work for work in self.work if not work.is_contacts]
+        return [work.step and self.labels[work.step.built.system.full_name] for work in staged]
 
     def _new(self, kind: Any) -> Any:
         size = -(-ctypes.sizeof(kind) // 8) * 8

@@ -27,6 +27,7 @@ class Registry:
         self.arena, self._board = arena, board
         self.grid = grid  # for archetypes still to come
         self.margin: float | None = None
+        self.revision = 0  # rises when an archetype comes or goes
         self._populations: dict[str, Population] = {}
         block = arena.block(8 * MAX_ARCHETYPES)
         board.tables, self._addresses = block.address, block.array(np.int64, MAX_ARCHETYPES)
@@ -78,11 +79,13 @@ class Registry:
         self._addresses[len(self)] = ctypes.addressof(store.table)
         self._populations[schema.name] = Population(store)
         self._board.table_count = len(self)
+        self.revision += 1
         return self._populations[schema.name]
 
     def truncate(self, count: int) -> None:
         """Forget all but the first archetypes."""
         self._board.table_count = count
+        self.revision += 1
         while len(self) > count:
             self._populations.popitem()[1].store.release()
 

@@ -24,7 +24,7 @@ def tasks(plan: Plan, board: Board, last: Work, cluster: int) -> Iterator[Work]:
     for effects in reversed(plan.effects):
         effects.undo()
     undo_tick(board)
-    begin_tick(board)
+    begin_tick(board, 0)  # type: ignore[arg-type]
     plan.begin()
     program = Program()
     program.load([plan.codes[number] for number in numbers])

@@ -1,15 +1,17 @@
 """What a tick cost, and what the grid did in it."""
 
 import ctypes
+import functools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..shm_layout.basics import set_bits
 from ..shm_layout.clusters import pos_at
 from ..shm_layout.native import Struct, kernel, struct
+from ..shm_layout.native.calling import direct
 from ..shm_layout.native.ops import popcount
-from ..shm_layout.spatial.cells import edge_of, extent_of, pokes_out
-from ..shm_layout.structs import SLOTS, Counters, Table
+from ..shm_layout.spatial.cells import extent_of, pokes_out
+from ..shm_layout.structs import NONE, SLOTS, Counters, Table
 from .population import Population
 
 EVENTS = tuple(name for name, *_ in Counters._fields_)
@@ -23,12 +25,57 @@ class TickReport:
     """Times are wall milliseconds. `docs/reports.md` describes every key."""
 
     tick_ms: float = 0.0
-    fence_ms: float = 0.0
-    upkeep_ms: float = 0.0
+    fence_ms: float = field(default_factory=float)
+    upkeep_ms: float = field(default_factory=float)
     systems: dict[str, float] = field(default_factory=dict)
     phases: dict[str, float] = field(default_factory=dict)
     counters: dict[str, Any] = field(default_factory=dict)
     totals: dict[str, Any] = field(default_factory=dict)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self.__dataclass_fields__:
+                raise AttributeError(f"A TickReport has no '{name}'")
+            vars(self).update(self._raw.counters() if name == "counters" else self._raw.times())
+            return vars(self)[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TickReport, tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+
+class RawReport(NamedTuple):
+    """A copy of a tick's numbers. Making dicts of them costs more than a small tick, so it waits for a reader."""
+
+    tick_ns: int
+    labels: list[str | None]  # per task: its system, or None for the survey
+    task_ns: list[int]
+    fence_ns: dict[str, int]
+    readings: list["Reading"]
+    others: dict[str, Any]
+
+    def report(self, totals: dict[str, Any]) -> TickReport:
+        report = object.__new__(TickReport)
+        vars(report).update(tick_ms=self.tick_ns / 1e6, totals=totals, _raw=self)
+        return report
+
+    def times(self) -> dict[str, Any]:
+        spent = {None: 0.0} | dict.fromkeys(self.labels, 0.0)
+        for label, ns in zip(self.labels, self.task_ns, strict=True):
+            spent[label] += ns / 1e6
+        fence = {name: ns / 1e6 for name, ns in self.fence_ns.items()}
+        phases = {"survey": spent.pop(None), **fence}
+        upkeep_ms = self.tick_ns / 1e6 - sum(spent.values())
+        return {"fence_ms": sum(fence.values()), "upkeep_ms": upkeep_ms, "systems": spent, "phases": phases}
+
+    def counters(self) -> dict[str, Any]:
+        """Each counter in total, and then as `Archetype.counter`."""
+        each = [_counters_of(reading) for reading in self.readings]
+        counters = dict(each[0]) if len(each) == 1 else _in_total(each)
+        counters.pop("cell_size", None)
+        for (name, *_), own in zip(self.readings, each, strict=True):
+            counters.update(zip(_keys_for(name, tuple(own)), own.values(), strict=True))
+        return {"counters": counters | self.others}
 
 
 @struct
@@ -39,6 +86,9 @@ class Gauges(Struct):
     outside_world: int
 
 
+Reading = tuple[str, bytes, bytes]  # an archetype's name, its `Table` and its `Gauges`
+
+
 @kernel
 def read_gauges(table: Table, gauges: Gauges) -> None:
     geometry, extents, densest, outside = table.geometry, 0.0, 0, 0
@@ -46,64 +96,58 @@ def read_gauges(table: Table, gauges: Gauges) -> None:
         header = table.clusters[cluster]
         if not header.live:
             continue
-        edge = edge_of(geometry, table.cells[header.cell]) if table.boxes else geometry.cell_size
-        extents += extent_of(geometry, header.lo, header.hi) / edge * popcount(header.live)
+        level = table.cells[header.cell].coords[3] if table.boxes else 0
+        extent = float(extent_of(geometry, header.lo, header.hi)) * popcount(header.live)
+        extents += extent / (1 << 2 * level) if level else extent
+        densest = max(densest, popcount(header.live) if header.next == NONE else table.cells[header.cell].entities)
         if table.strayed and pokes_out(geometry, header.lo, header.hi):
             for slot in set_bits(header.live):
                 place = pos_at(table, SLOTS * cluster + slot)
                 outside += pokes_out(geometry, place, place)
-    for index in range(table.cell_pool.top if table.dims else 0):
-        densest = max(densest, table.cells[index].entities)
-    gauges.changes, gauges.extents, gauges.densest_cell, gauges.outside_world = table.changes, extents, densest, outside
+    gauges.changes, gauges.extents = table.changes, extents / geometry.cell_size
+    gauges.densest_cell, gauges.outside_world = densest, outside
 
 
 class Meter:
     """Reads one archetype's counters. What needs a pass over its clusters is read again only after a change."""
 
     def __init__(self, population: Population) -> None:
-        self._table, self._prefix = population.table, f"{population.name}."
-        self._events = _EventArray.from_buffer(self._table.counters)
-        self._gauges = Gauges()
-        self._keys: list[str] = []
+        self._table, self._name, self._gauges = population.table, population.name, Gauges()
+        self._measure = functools.partial(direct(read_gauges), *map(ctypes.addressof, (self._table, self._gauges)))
 
     @property
     def gauges(self) -> Gauges:
         if self._gauges.changes != self._table.changes:
-            read_gauges(self._table, self._gauges)
+            self._measure()
         return self._gauges
 
-    def read(self) -> dict[str, Any]:
-        table, gauges = self._table, self.gauges
-        entities, clusters = table.population, table.cluster_pool.used
-        return dict(
-            zip(EVENTS, self._events[:], strict=True),
-            outside_world=gauges.outside_world,
-            repair_queue_depth=table.queued,
-            budget_used_ms=table.moves_made * table.price_ns / 1e6,
-            active_clusters=clusters,
-            occupied_cells=table.cell_pool.used if table.dims else 0,
-            promoted_cells=table.promoted,
-            entities=entities,
-            densest_cell=gauges.densest_cell,
-            measured_ns_per_entity=table.measured_ns,
-            tightness=gauges.extents / max(entities, 1),
-            slot_occupancy=entities / max(SLOTS * clusters, 1),
-            cell_size=table.geometry.cell_size if table.dims else 0.0,
-        )
-
-    def labelled(self, counters: dict[str, Any]) -> Any:
-        self._keys = self._keys or [self._prefix + name for name in counters]
-        return zip(self._keys, counters.values(), strict=True)
+    def read(self) -> Reading:
+        return self._name, bytes(self._table), bytes(self.gauges)
 
 
-def all_counters(meters: list[Meter]) -> dict[str, Any]:
-    """Each counter in total, and then as `Archetype.counter`."""
-    readings = [meter.read() for meter in meters]
-    counters = dict(readings[0]) if len(readings) == 1 else _in_total(readings)
-    counters.pop("cell_size", None)
-    for meter, reading in zip(meters, readings, strict=True):
-        counters.update(meter.labelled(reading))
-    return counters
+@functools.lru_cache(maxsize=1024)
+def _keys_for(archetype: str, names: tuple[str, ...]) -> list[str]:
+    return [f"{archetype}.{name}" for name in names]
+
+
+def _counters_of(reading: Reading) -> dict[str, Any]:
+    table, gauges = Table.from_buffer_copy(reading[1]), Gauges.from_buffer_copy(reading[2])
+    entities, clusters = table.population, table.cluster_pool.used
+    return dict(
+        zip(EVENTS, _EventArray.from_buffer(table.counters)[:], strict=True),
+        outside_world=gauges.outside_world,
+        repair_queue_depth=table.queued,
+        budget_used_ms=table.moves_made * table.price_ns / 1e6,
+        active_clusters=clusters,
+        occupied_cells=table.cell_pool.used if table.dims else 0,
+        promoted_cells=table.promoted,
+        entities=entities,
+        densest_cell=gauges.densest_cell,
+        measured_ns_per_entity=table.measured_ns,
+        tightness=gauges.extents / max(entities, 1),
+        slot_occupancy=entities / max(SLOTS * clusters, 1),
+        cell_size=table.geometry.cell_size if table.dims else 0.0,
+    )
 
 
 def _in_total(readings: list[dict[str, Any]]) -> dict[str, Any]:

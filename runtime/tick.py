@@ -1,13 +1,12 @@
 """One tick: the stages in parallel, a merge after each, and then the fence. It happens whole or not at all."""
 
+import ctypes
 import math
 import time
 from typing import Any
 
-import numpy as np
-
 from ..shm_layout.errors import TickError
-from ..shm_layout.native.calling import preload
+from ..shm_layout.native.calling import direct
 from ..workers.board import Board
 from ..workers.pool import Interruption, Pool
 from . import faults
@@ -25,8 +24,10 @@ class Ticker:
     def __init__(self, board: Board, pool: Pool, registry: Registry, timeout: float | None) -> None:
         self._board, self._pool, self._registry, self._timeout = board, pool, registry, timeout
         self._deadline = math.inf
-        self.phase_ns: Any = np.zeros(len(PHASES) + 1, np.int64)
-        self._phase_address: Any = self.phase_ns.ctypes.data
+        self.phase_ns: Any = (ctypes.c_int64 * (len(PHASES) + 1))()
+        self._addresses = ctypes.addressof(board), ctypes.addressof(self.phase_ns)
+        self._begin_tick: Any = None
+        self._try_fence: Any = None
         self.merge_ns = self.preparing_ns = 0
         self._recovery = Recovery(pool)
         self.contacts = Contacts(registry.arena, board, registry)
@@ -38,25 +39,26 @@ class Ticker:
     def _prepare(self) -> None:
         """Start workers and load code, which is no part of a tick's time."""
         began = time.perf_counter_ns()
-        preload(begin_tick, fence)
+        self._begin_tick, self._try_fence = direct(begin_tick), direct(fence)
         self._deadline = time.monotonic() + _BOOT_SECONDS + (self._timeout or math.inf)
-        self._pool.prepare(self._is_late)
+        if not self._pool.is_ready:
+            self._pool.prepare(self._is_late)
         self.preparing_ns += time.perf_counter_ns() - began
 
     def _join(self, plan: Plan) -> None:
         began = time.perf_counter_ns()
         self.contacts.join(plan, self._pool.set_program)
-        self._joined = (plan, *self._registry)
+        self._joined = (plan, self._registry.revision)
         self.preparing_ns += time.perf_counter_ns() - began
 
     def run(self, plan: Plan) -> None:
         tick, self.preparing_ns = self._board.tick, 0
-        if self._joined != (plan, *self._registry):
+        if self._joined != (plan, self._registry.revision):
             self._join(plan)
         self._recovery.begin_tick()
         while True:
             try:
-                if not self._pool.is_ready:
+                if not (self._pool.is_ready and self._try_fence):
                     self._prepare()
                 if self._attempt(plan):
                     return
@@ -68,11 +70,11 @@ class Ticker:
                 if not self._recovery.recover(plan, tick, error):
                     raise faults.from_interruption(plan, tick, error, self._timeout) from None
 
-    def fence_ms(self) -> dict[str, float]:
+    def fence_ns(self) -> dict[str, int]:
         """The last tick's phases after the survey."""
-        phases = {name: ns / 1e6 for name, ns in zip(PHASES, self.phase_ns.tolist(), strict=False)}
-        phases["apply"] += self.merge_ns / 1e6
-        return {"contacts": self.contacts.elapsed_ns / 1e6, **phases} if self.contacts.swept else phases
+        phases = dict(zip(PHASES, self.phase_ns[:], strict=False))
+        phases["apply"] += self.merge_ns
+        return {"contacts": self.contacts.elapsed_ns, **phases} if self.contacts.swept else phases
 
     def counters(self) -> dict[str, Any]:
         """The last tick's counters that belong to no archetype."""
@@ -94,7 +96,7 @@ class Ticker:
         """False if a log was too small: it has grown, and the tick, being repeatable, can simply run again."""
         board = self._board
         self._deadline = time.monotonic() + (self._timeout or math.inf)
-        begin_tick(board)
+        self._begin_tick(*self._addresses)
         plan.begin()
         self.merge_ns = 0
         for run in plan.runs:
@@ -102,20 +104,18 @@ class Ticker:
             if board.failed:
                 found = [seat.fault for seat in self._pool.seats if seat.fault.kind]
                 raise faults.from_faults(plan, board, self._registry, found, self._timeout)
-            logs = [store.movers for store in run.surveyed] + [log for e in run.effects for log in e.logs.values()]
-            if any(log.is_overfull for log in logs):
+            if [log for log in run.logs if log.is_overfull]:
                 with uninterrupted():
-                    for log in logs:
+                    for log in run.logs:
                         log.make_room()
                 return False
-            began = time.perf_counter_ns()
-            for effects in run.effects:
-                effects.merge()
-            self.merge_ns += time.perf_counter_ns() - began
+            if run.effects:
+                began = time.perf_counter_ns()
+                for effects in run.effects:
+                    effects.merge()
+                self.merge_ns += time.perf_counter_ns() - began
         if self.contacts.swept:
             self.contacts.run(self._run_jobs)
-            for task in plan.contact_tasks:
-                board.task_ns[task] = 0  # the phase is timed whole
         if self._timeout and self._is_late():
             cause = (
                 f"Tick {board.tick} passed the tick_timeout of {self._timeout} s. Make it faster, or allow more time."
@@ -129,9 +129,8 @@ class Ticker:
         self._pool.run(jobs.start, jobs.stop, self._is_late)
 
     def _fence(self, plan: Plan) -> None:
-        self.phase_ns.fill(0)
         plan.reserve_for_births()
-        while not fence(self._board, self._phase_address):
+        while not self._try_fence(*self._addresses) & 1:
             began = time.perf_counter_ns()
             with uninterrupted():
                 for population in self._registry:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..shm_layout import linux
 from ..shm_layout.arena import Arena
-from ..shm_layout.native.calling import preload
+from ..shm_layout.native.calling import direct, preload
 from .board import Board, Seat
 from .dispatch import await_barrier, open_stage, run_chunks, run_stage, time_stage
 from .handle import Interruption, Worker
@@ -110,7 +110,7 @@ class Pool:
         """Have every seat filled by a worker that holds the program. `should_stop` is asked while waiting."""
         if self._workers:
             self.start()
-            self._run_stage = run_stage.loaded()  # type: ignore[attr-defined]
+            self._run_stage = direct(run_stage)
             preload(await_barrier, time_stage)
             self._ship(should_stop)
         else:

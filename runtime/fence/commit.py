@@ -37,7 +37,9 @@ def clear_marks(table: Table) -> None:
 
 
 @kernel
-def begin_tick(board: Board) -> None:
+def begin_tick(board: Board, phase_ns: Ptr[int]) -> None:
+    if phase_ns:
+        zero_bytes(phase_ns, 8 * len(PHASES))
     board.failed = 0
     for index in range(board.seat_count):
         board.seats[index].fault.kind = 0

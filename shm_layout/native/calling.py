@@ -74,3 +74,8 @@ def preload(*functions: Any) -> None:
     """Compile kernels now, so that their first call is not timed with it."""
     for function in functions:
         function.loaded()
+
+
+def direct(function: Any) -> Any:
+    """A kernel without Python's conversions, for a call that every tick makes. Pass it addresses."""
+    return function.loaded()
