@@ -56,6 +56,13 @@ def append_chosen(to: Any, eight: Vec, byte: int) -> int:
 
 
 @inline
+def append_rows(to: Any, first: int, byte: int) -> int:
+    """As `append_chosen`, for the eight numbers from `first`."""
+    store(to, front_order(byte) + first)
+    return popcount(byte)
+
+
+@inline
 def entry_of(log: Log, index: int, kind: Any) -> Any:
     return view(log.data + index * log.stride, kind)[0]
 

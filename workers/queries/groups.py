@@ -141,6 +141,7 @@ def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F
             count += append_chosen(kept + count, load(rows + at, 8), chosen)
     if listed:
         close_tile(shape, group, count)
+    site.hits_again = kept
     return count
 
 

@@ -6,9 +6,9 @@ coordinate and then each half. The same test serves the 64 slots of a cluster an
 
 from typing import Any
 
-from ...shm_layout.basics import append_chosen
+from ...shm_layout.basics import append_chosen, append_rows
 from ...shm_layout.native import inline
-from ...shm_layout.native.ops import bit_length, bits, iota, load, popcount
+from ...shm_layout.native.ops import bit_length, bits, load, popcount
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.structs import SLOTS, Table
 from .site import Site, Tile, room_for_hits
@@ -50,5 +50,5 @@ def scan_clusters(
                 count += popcount(chosen)
                 continue
             for slot in range(0, bit_length(chosen), 8):
-                count += append_chosen(hits + count, iota(8) + (SLOTS * cluster + slot), chosen >> slot & 255)
+                count += append_rows(hits + count, SLOTS * cluster + slot, chosen >> slot & 255)
     return count

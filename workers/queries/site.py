@@ -47,6 +47,8 @@ class Site(Struct):
     spare: Buffer  # a frustum's planes, or a sample's ranks
     window: Window
     tile: Tile
+    # The same address as the hits'. Not knowing that, LLVM broadcasts a row straight from memory, which is free.
+    hits_again: Ptr[i32]
     group: Tile  # the part of the tile that the lanes now asking can see
     listed: Annotated[Ptr[i32], 16]  # the hits of each lane, if they are listed
     stamp: int  # the asker that the tile was made for

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ...shm_layout.basics import append_chosen, every, room_for
+from ...shm_layout.basics import append_chosen, append_rows, every, room_for
 from ...shm_layout.clusters import column
 from ...shm_layout.native import F32x4, Ptr, f32, i32, inline, kernel
-from ...shm_layout.native.ops import bit_length, bits, greatest, iota, load, popcount, splat, stack, store, view
+from ...shm_layout.native.ops import bit_length, bits, greatest, load, popcount, splat, stack, store, view
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.structs import SLOTS, Table
 from .site import Asker, Site, Tile, Window
@@ -89,7 +89,7 @@ def fill_tile(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, 
                 chosen = bits(_in_window(shape, window, values, seam)) & (live >> slot)
                 for target, value in zip(targets, values):  # noqa: B905
                     append_chosen(target + count, value, chosen)
-                count += append_chosen(rows + count, iota(8) + (SLOTS * cluster + slot), chosen)
+                count += append_rows(rows + count, SLOTS * cluster + slot, chosen)
     close_tile(shape, tile, count)
 
 

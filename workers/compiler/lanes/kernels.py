@@ -200,6 +200,11 @@ def candidate(site: int, index: int) -> int:
 
 
 @inline
+def is_other(site: int, index: int, own: Vec) -> Vec:
+    return convert(own, i32) != site_at(site).hits_again[index]
+
+
+@inline
 def is_hit(shape: Shape, columns: Any, torus: Any, seam: bool, row: int, x: Vec, y: Vec, z: Vec, reach: Vec) -> Vec:
     periods = [[f32(get_word(binding, float)) for binding in part] for part in torus]
     return distance_squared(shape, periods, (x, y, z), [get_other(at, f32, row) for at in columns], seam) <= reach

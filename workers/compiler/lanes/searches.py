@@ -42,9 +42,9 @@ class Searcher:
             )
             return hit, w.kernel(kernels.listed_rows, (self.widener.layout, site), w.wide("i64"), index)
         row = w.kernel(kernels.candidate, (site,), "i64", index)
-        return self._test(search, row, seam), row
+        return self._test(search, index, row, seam), row
 
-    def _test(self, search: Search, row: Operand, seam: bool) -> Operand:
+    def _test(self, search: Search, turn: Operand, row: Operand, seam: bool) -> Operand:
         w, build, shape = self.w, self.widener.build, search.question.shape
         schema = build.access.schemas[build.access.bindings[search.question.table][1]]
         numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
@@ -57,8 +57,8 @@ class Searcher:
         hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
         if skip.value == "-1":
             return hit
-        rows = (w.cast("trunc", side, w.wide("i32")) for side in (self.widener.wide(skip), w.splat(row)))
-        return w.binary("and", hit, w.binary("icmp ne", *rows))
+        is_other = w.kernel(kernels.is_other, (search.question.site,), w.mask_type, turn, self.widener.wide(skip))
+        return w.binary("and", hit, is_other)
 
     def stop_looking(self, search: Search, mask: Operand) -> None:
         """No distance is below zero, so a lane that has left the loop needs no mask."""
