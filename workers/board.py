@@ -9,6 +9,7 @@ from typing import Annotated
 from ..shm_layout.native import Ptr, Struct, i32, struct, u8
 from ..shm_layout.structs import Log, Pair, Table
 
+LARGEST_CHUNK = 32  # clusters
 MAX_TASKS = 1024
 EXCEPTION_BYTES = 2048
 

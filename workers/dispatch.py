@@ -8,9 +8,8 @@ from ..shm_layout.linux import now_ns, sleep_while, wake_all, yield_core
 from ..shm_layout.native import Ptr, inline, kernel
 from ..shm_layout.native.ops import atomic_add, atomic_load, call_address, field
 from ..shm_layout.structs import NONE
-from .board import Board, Job, Seat
+from .board import LARGEST_CHUNK, Board, Job, Seat
 
-_LARGEST_CHUNK = 32
 _CHUNKS_PER_WORKER = 8
 
 
@@ -74,7 +73,7 @@ def open_stage(board: Board, first_job: int, last_job: int) -> None:
     for number in range(first_job, last_job):
         job = board.jobs[number]
         job.clusters = board.tasks[job.first_task].table[0].cluster_pool.top
-        job.chunk_clusters = min(job.clusters // (_CHUNKS_PER_WORKER * board.seat_count) + 1, _LARGEST_CHUNK)
+        job.chunk_clusters = min(job.clusters // (_CHUNKS_PER_WORKER * board.seat_count) + 1, LARGEST_CHUNK)
         job.chunks = (job.clusters + job.chunk_clusters - 1) // job.chunk_clusters
     board.first_job, board.last_job, board.recalled = first_job, last_job, first_job == last_job
     board.cursor, board.pending = 0, board.seat_count

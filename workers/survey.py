@@ -6,10 +6,10 @@ writes a column, and nothing that it writes outlives a failed tick.
 
 from typing import Any
 
-from ..shm_layout.basics import INF, claim_entries, entry_of, point, set_bits
+from ..shm_layout.basics import INF, claim_entries, every, point, set_bits
 from ..shm_layout.clusters import each_column, final_column, half_of, id_at, pos_of, range_of, vector_in
 from ..shm_layout.hashmap import lookup
-from ..shm_layout.native import F32x4, f32, i32, inline, kernel, u8
+from ..shm_layout.native import F32x4, f32, i32, inline, kernel
 from ..shm_layout.native.ops import (
     atomic_add,
     bit_length,
@@ -31,18 +31,20 @@ from ..shm_layout.native.ops import (
 )
 from ..shm_layout.spatial.cells import (
     Shape,
+    coords_of,
     edge_of,
     extent_of,
     faces_of,
     is_placeable,
+    key_at,
     key_of,
     largest_half,
     pokes_out,
     wrap_point,
 )
 from ..shm_layout.spatial.packing import drift_target, repair_limit
-from ..shm_layout.structs import DRIFTING, LOOSE, SLOTS, SURVEYED, Cell, Counters, Finding, Record, Table
-from .board import MISPLACED, Board, Seat, Task
+from ..shm_layout.structs import DRIFTING, LOOSE, SLOTS, SURVEYED, Cell, Counters, Record, Table
+from .board import LARGEST_CHUNK, MISPLACED, Board, Seat, Task
 
 _STEP = 8
 
@@ -152,17 +154,46 @@ def locate(table: Table, record: Record) -> bool:
 
 
 @inline
-def _record_leavers(table: Table, seat: Seat, cluster: int, finding: Finding) -> bool:
-    index = finding.first_record
-    for slot in set_bits(finding.crossing):
-        record = entry_of(table.movers, index, Record)
-        for number, kind, offset in each_column(table):
-            view(view(record, u8) + offset, kind)[0] = final_column(table, number, kind)[SLOTS * cluster + slot]
-        if not locate(table, record):
-            seat.fault.cluster, seat.fault.entity_id = cluster, id_at(table, SLOTS * cluster + slot)
-            seat.fault.line = slot
+def _locate_leaver(shape: Shape, table: Table, record: Record, row: int) -> bool:
+    """As `locate`, with a short way for a point that stays inside the world. Its cell is looked up afterwards."""
+    geometry = table.geometry
+    place = pack([final_column(table, table.pos_column + axis, f32)[row] for axis in shape.axes], f32)
+    if shape.boxes or not every((place >= geometry.lo) & (place <= min(geometry.hi, geometry.most))):
+        return _locate_any(table, record)
+    coords = coords_of(geometry, float(place))
+    record.key = key_at(geometry, 0, coords[0], coords[1], coords[2] if len(shape.axes) == 3 else 0)
+    return True
+
+
+@kernel
+def _locate_any(table: Table, record: Record) -> bool:
+    return locate(table, record)
+
+
+@inline
+def _record_leavers(shape: Shape, table: Table, seat: Seat, first: int, last: int, start: int, count: int) -> bool:
+    """A pass per step over all of a chunk's leavers, so that each loop is long and its cache misses overlap."""
+    rows, listed = stack(i32, SLOTS * LARGEST_CHUNK + 8), 0
+    for cluster in range(first, last):
+        if table.marks[cluster] & SURVEYED:
+            finding = table.findings[cluster]
+            finding.first_record += start
+            for slot in set_bits(finding.crossing):
+                rows[listed] = SLOTS * cluster + slot
+                listed += 1
+    records, stride = table.movers.data + start * table.movers.stride, table.movers.stride
+    for number, kind, offset in each_column(table):
+        values = final_column(table, number, kind)
+        for index in range(count):
+            view(records + (index * stride + offset), kind)[0] = values[rows[index]]
+    for index in range(count):
+        if not _locate_leaver(shape, table, view(records + index * stride, Record)[0], rows[index]):
+            seat.fault.cluster, seat.fault.entity_id = rows[index] >> 6, id_at(table, rows[index])
+            seat.fault.line = rows[index] & 63
             return False
-        index += 1
+    for index in range(count):
+        record = view(records + index * stride, Record)[0]
+        record.cell = lookup(table.cell_map, record.key)
     return True
 
 
@@ -192,9 +223,4 @@ def survey(shape: Shape, board: Board, seat: Seat, task: Task, first: int, last:
         if field(counts, name)[0]:
             atomic_add(field(table.counters, name), field(counts, name)[0])
     start = claim_entries(table.movers, leavers) if leavers else -1
-    for cluster in range(first, last if start >= 0 else first):
-        if table.marks[cluster] & SURVEYED:
-            table.findings[cluster].first_record += start
-            if not _record_leavers(table, seat, cluster, table.findings[cluster]):
-                return MISPLACED
-    return 0
+    return MISPLACED if start >= 0 and not _record_leavers(shape, table, seat, first, last, start, leavers) else 0

@@ -273,8 +273,8 @@ def zero_bytes(e: Emitter, to: Any, size: Any) -> None:
 
 
 @op
-def prefetch(e: Emitter, pointer: Any) -> None:
-    e.call("llvm.prefetch.p0", ir.VoidType(), pointer.address, I32(0), I32(3), I32(1))
+def prefetch(e: Emitter, pointer: Any, for_writing: bool = True) -> None:
+    e.call("llvm.prefetch.p0", ir.VoidType(), pointer.address, I32(int(for_writing)), I32(3), I32(1))
 
 
 # Between processes

@@ -93,11 +93,11 @@ def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int
 
 
 @inline
-def _prefetch(columns: Any, cluster: int) -> None:
+def _prefetch(columns: Any, cluster: int, for_writing: bool) -> None:
     """When few entities move, their columns are touched too seldom for the processor to see a stream."""
     for binding in columns:
         for slot in (0, 16, 32, 48):
-            prefetch(view(word(binding), f32) + (SLOTS * cluster + slot))
+            prefetch(view(word(binding), f32) + (SLOTS * cluster + slot), for_writing)
 
 
 @inline
@@ -106,10 +106,10 @@ def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
     if outline.positions and outline.lanes_copy:
         is_first = word(outline.positions[0][0]) != word(outline.positions[0][1])
         local("unsynced")[0], local("moved")[0] = live & ~table.synced[cluster] if is_first else 0, 0
-        _prefetch([before for before, _ in outline.positions], cluster + 2)
+        _prefetch([before for before, _ in outline.positions], cluster + 2, False)
         retired = call_c(LANES_BODY, int, table, cluster)
         if local("moved")[0]:
-            _prefetch([own for _, own in outline.positions], cluster)
+            _prefetch([own for _, own in outline.positions], cluster, True)
         table.synced[cluster] = (live if is_first else table.synced[cluster]) & ~(local("moved")[0] | retired)
     else:
         retired = call_c(LANES_BODY, int, table, cluster)
