@@ -1,6 +1,7 @@
 """Derive a cell size from where the entities are.
 
-The measure is the *crowd*: the geometric mean, over entities, of how many share each one's cell.
+The measure is the *crowd*: the geometric mean, over entities, of how many share each one's cell,
+without the loneliest and the most crowded 15%.
 Unlike a mean over cells it follows the clumps, where the entities and so the queries are.
 """
 
@@ -16,7 +17,8 @@ from ..shm_layout.spatial.cells import coords_of, key_at, lay_out
 from ..shm_layout.spatial.settings import Grid, sides, smallest_cell, too_coarse
 from ..shm_layout.structs import Geometry
 
-TARGET_CROWD = 40.0
+TARGET_CROWD = 45.0
+_TRIMMED = 0.15
 # The grid is laid out again once the crowd is outside this range, and far from what the last layout reached.
 CROWD_RANGE = (18.0, 72.0)
 FAR = 1.6
@@ -33,8 +35,13 @@ def _keys_of(geometry: Geometry, points: Ptr[f32], dims: int, count: int, keys: 
 
 
 def crowd_of(populations: NDArray[Any]) -> float:
-    counts = populations[populations > 0].astype(float)
-    return math.exp((counts * np.log(counts)).sum() / counts.sum()) if len(counts) else 0.0
+    cells = np.bincount(populations)
+    sizes = np.flatnonzero(cells[1:]) + 1
+    if not len(sizes):
+        return 0.0
+    ranks = np.cumsum(np.concatenate(([0], sizes * cells[sizes])))
+    weights = np.diff(np.clip(ranks / ranks[-1], _TRIMMED, 1 - _TRIMMED))
+    return math.exp(weights @ np.log(sizes) / weights.sum())
 
 
 def run_lengths(ordered: NDArray[Any]) -> NDArray[np.int64]:

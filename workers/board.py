@@ -49,6 +49,7 @@ class Births(Struct):
 class Fault(Struct):
     kind: int
     task: int
+    chunk: int
     cluster: int
     entity_id: int
     line: int  # an index into the kernel's list of source lines, from 1
@@ -57,8 +58,18 @@ class Fault(Struct):
 
 
 @struct
+class Share(Struct):
+    """A range of a stage's chunks, which any worker may take from."""
+
+    before: _Gap
+    next: int
+    end: int
+    after: _Gap
+
+
+@struct
 class Seat(Struct):
-    """Written by one worker alone, while a stage runs."""
+    """But for its share, written by one worker alone while a stage runs."""
 
     finished: int  # the last generation that it has done
     task: int  # the one that it is in, or NONE
@@ -68,7 +79,7 @@ class Seat(Struct):
     has_numba: int
     busy_ns: Annotated[Ptr[int], MAX_TASKS]
     spent_ns: Annotated[Ptr[int], MAX_TASKS]  # what `busy_ns` was when the task's stage ended
-    gap: _Gap
+    share: Share
 
 
 @struct
@@ -99,8 +110,6 @@ class Board(Struct):
     generation: i32  # rises to start a stage
     sleepers: i32
     gap_1: _Gap
-    cursor: int  # the next chunk
-    gap_2: _Gap
     pending: i32  # workers that have not reached the barrier
     coordinator_sleeps: i32
-    gap_3: _Gap
+    gap_2: _Gap

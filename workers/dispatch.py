@@ -6,6 +6,7 @@ before it rechecks, and a waker changes the word before it looks for sleepers, s
 
 from ..shm_layout.linux import now_ns, sleep_while, wake_all, yield_core
 from ..shm_layout.native import Ptr, inline, kernel
+from ..shm_layout.native.kinds import size_of
 from ..shm_layout.native.ops import atomic_add, atomic_load, call_address, field
 from ..shm_layout.structs import NONE
 from .board import LARGEST_CHUNK, Board, Job, Seat
@@ -31,18 +32,37 @@ def _run_chunk(board: Board, seat: Seat, entries: Ptr[int], job: Job, first: int
     seat.task = NONE
 
 
+@inline
+def _is_moot(board: Board, chunk: int) -> bool:
+    """After a fault, only earlier chunks still run, so that the first fault is the same on any number of workers."""
+    if not atomic_load(field(board, "failed")):
+        return False
+    earlier = False
+    for index in range(board.seat_count):
+        fault = board.seats[index].fault
+        if fault.kind and fault.chunk < chunk:
+            return True
+        earlier |= fault.kind != 0
+    return not earlier
+
+
 @kernel
 def run_chunks(board: Board, seat: Seat, entries: Ptr[int]) -> None:
-    number, passed, seat.began_ns = board.first_job, 0, now_ns()
-    while not atomic_load(field(board, "failed")):
-        chunk = atomic_add(field(board, "cursor"), 1)
-        while number < board.last_job and chunk >= passed + board.jobs[number].chunks:
-            passed += board.jobs[number].chunks
-            number += 1
-        if number == board.last_job:
-            return
-        job = board.jobs[number]
-        _run_chunk(board, seat, entries, job, (chunk - passed) * job.chunk_clusters)
+    """Take one's own share, which is the same each tick and so still in this core's cache; then help the others."""
+    seat.began_ns, own = now_ns(), (int(seat) - int(board.seats)) // size_of(Seat)
+    for turn in range(board.seat_count):
+        share, number, passed = board.seats[(own + turn) % board.seat_count].share, board.first_job, 0
+        while atomic_load(field(share, "next")) < share.end:
+            chunk = atomic_add(field(share, "next"), 1)
+            if chunk >= share.end or _is_moot(board, chunk):
+                break
+            while chunk >= passed + board.jobs[number].chunks:
+                passed += board.jobs[number].chunks
+                number += 1
+            seat.fault.chunk = chunk
+            _run_chunk(board, seat, entries, board.jobs[number], (chunk - passed) * board.jobs[number].chunk_clusters)
+            if seat.fault.kind:
+                return
 
 
 @kernel
@@ -70,13 +90,18 @@ def serve(board: Board, seat: Seat, entries: Ptr[int]) -> None:
 @kernel
 def open_stage(board: Board, first_job: int, last_job: int) -> None:
     """Cut the jobs into chunks and start the workers; with no jobs, recall them."""
+    chunks = 0
     for number in range(first_job, last_job):
         job = board.jobs[number]
         job.clusters = board.tasks[job.first_task].table[0].cluster_pool.top
         job.chunk_clusters = min(job.clusters // (_CHUNKS_PER_WORKER * board.seat_count) + 1, LARGEST_CHUNK)
         job.chunks = (job.clusters + job.chunk_clusters - 1) // job.chunk_clusters
+        chunks += job.chunks
+    for index in range(board.seat_count):
+        share = board.seats[index].share
+        share.next, share.end = chunks * index // board.seat_count, chunks * (index + 1) // board.seat_count
     board.first_job, board.last_job, board.recalled = first_job, last_job, first_job == last_job
-    board.cursor, board.pending = 0, board.seat_count
+    board.pending = board.seat_count
     atomic_add(field(board, "generation"), 1)
     if atomic_load(field(board, "sleepers")):
         wake_all(field(board, "generation"))
