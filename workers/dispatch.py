@@ -34,7 +34,7 @@ def _run_chunk(board: Board, seat: Seat, entries: Ptr[int], job: Job, first: int
 
 @inline
 def _is_moot(board: Board, chunk: int) -> bool:
-    """After a fault, only earlier chunks still run, so that the first fault is the same on any number of workers."""
+    """After a fault, only earlier chunks still run, so that the error can name the first entity that fails."""
     if not atomic_load(field(board, "failed")):
         return False
     earlier = False

@@ -63,6 +63,29 @@ def heavy(me: Dot, ctx: Context):
         me.total += math.exp(-ctx.distance(me.pos, other.pos) * 1.0) * math.cos(other.kind * 1.0)
 
 
+LEVEL = 0
+
+
+@system
+def never_resets(me: Dot):
+    me.gifts += 1
+    if LEVEL * 2 > 1:
+        me.kind = 0
+
+
+@system
+def find_room(me: Dot, ctx: Context):
+    radius = 4.0
+    while radius > 0.1:
+        for other in ctx.neighbors(Dot, radius):
+            if other.kind > me.kind:
+                break
+        else:
+            break
+        radius *= 0.5
+    me.total = radius
+
+
 @system
 def twitch(me: Dot, ctx: Context, p: Knobs):
     if (me.id * 7919 + ctx.tick * 104729) % 1000 < 1000 * p.share:
@@ -137,6 +160,24 @@ def test_a_heavy_loop_equals_brute_force(crowd):
     pos = world.read(Dot)["pos"]
     terms = np.exp(-np.linalg.norm(pos[:, None] - pos, axis=2).astype(float)) * np.cos(kind.astype(float))
     np.testing.assert_allclose(world.read(Dot)["total"], (terms * near).sum(axis=1), atol=1e-6)
+    assert lane_runs(world) == 1_000
+
+
+def test_a_field_whose_assignment_is_folded_away_keeps_its_values(crowd):
+    world, _, kind = crowd
+    world.submit(never_resets)
+    world.step()
+    assert world.read(Dot)["kind"].tolist() == kind.tolist()
+
+
+def test_lanes_that_leave_an_outer_loop_through_a_search_s_else_keep_their_own_values(crowd):
+    world, _, kind = crowd
+    world.submit(find_room)
+    world.step()
+    pos = world.read(Dot)["pos"]
+    nearest = np.where(kind > kind[:, None], np.linalg.norm(pos[:, None] - pos, axis=2), np.inf).min(axis=1)
+    expected = [next((radius for radius in (4, 2, 1, 0.5, 0.25, 0.125) if radius < gap), 0.0625) for gap in nearest]
+    assert world.read(Dot)["total"].tolist() == expected
     assert lane_runs(world) == 1_000
 
 

@@ -126,7 +126,8 @@ class Linearizer:
         if target in self.a.obstacles:
             return
         w.put(target, w.binary("or", w.take(target, w.mask_type), mask))
-        is_first = target not in self._entered and (once or target in region.blocks) and target is not region.header
+        around = region.parent if once and region.parent else region
+        is_first = target not in self._entered and target in around.blocks and target is not around.header
         self._entered.add(target)
         for phi in target.phis:
             value, slot = self._incoming(phi, source), ("incoming", phi.name)

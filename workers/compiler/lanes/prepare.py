@@ -109,6 +109,11 @@ class Prepared:
         slots: dict[Variable, str] = {}
         written: dict[Variable, None] = {}
         positions = position_bindings(build)
+        # The fence swaps every column that has an assignment, even one that LLVM has since folded away.
+        for (column,) in build.access.bound("before"):
+            if (own := build.bind("own", column)) not in positions:
+                variable = own, build.me.columns[column].scalar
+                slots[variable], written[variable] = f"%tf.slot.{len(slots)}", None
 
         def access(call: re.Match[str]) -> str:
             marker = self.markers.get(call[3].strip('"'))

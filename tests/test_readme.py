@@ -1,0 +1,25 @@
+import json
+import re
+import shlex
+
+from tests.conftest import ROOT
+
+README = (ROOT / "README.md").read_text()
+
+
+def test_the_readme_s_model_runs_from_a_terminal_and_from_a_script(write_file, run_python):
+    model, script = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+    write_file("walkers.py", model)
+    command = shlex.split(re.search(r"^tickfence run .*", README, re.MULTILINE)[0])
+    summary = json.loads(run_python("-m", *command, "--json").stdout)
+    assert (summary["ticks"], list(summary["systems"])) == (500, ["make_room"])
+    printed = run_python(write_file("script.py", script)).stdout
+    # At this density a walker starts with 3.5 neighbours, and making room leaves it fewer.
+    assert 0 < float(printed.split()[-1]) < 3.5
+
+
+def test_every_link_in_the_readme_and_the_docs_leads_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text())]
+    assert len(links) > 50
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
