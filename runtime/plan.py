@@ -108,7 +108,7 @@ class Plan:
     def task_labels(self) -> list[str | None]:
         """The name that a report gives each of the stages' tasks: its system's, or None for the survey."""
         staged = [work for work in self.work if not work.is_contacts]
-        return [work.step and self.labels[work.step.built.system.full_name] for work in staged]
+        return [self.labels[work.step.built.system.full_name] if work.step else None for work in staged]
 
     def _new(self, kind: Any) -> Any:
         size = -(-ctypes.sizeof(kind) // 8) * 8

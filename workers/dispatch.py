@@ -49,7 +49,7 @@ def _is_moot(board: Board, chunk: int) -> bool:
 @kernel
 def run_chunks(board: Board, seat: Seat, entries: Ptr[int]) -> None:
     """Take one's own share, which is the same each tick and so still in this core's cache; then help the others."""
-    seat.began_ns, own = now_ns(), (int(seat) - int(board.seats)) // size_of(Seat)
+    seat.began_ns, own = now_ns(), (int(seat) - int(board.seats[0])) // size_of(Seat)
     for turn in range(board.seat_count):
         share, number, passed = board.seats[(own + turn) % board.seat_count].share, board.first_job, 0
         while atomic_load(field(share, "next")) < share.end:
