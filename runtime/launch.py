@@ -22,14 +22,23 @@ def parameters_of(module: Module, world_type: type) -> Values:
     return params
 
 
+def _dimensions(module: Module) -> list[int]:
+    """Of each archetype that a module names; 0 for one with no `pos`."""
+    named = [*module.classes, *(archetype for system in module.systems for archetype in system.archetypes)]
+    return [kind._schema.dims for kind in named if is_kind(kind, Archetype)]
+
+
+def unit_grid(module: Module) -> Grid:
+    dims = max([2, *_dimensions(module)])
+    return Grid((0,) * dims, (1,) * dims)
+
+
 def grid_of(module: Module, params: Values) -> Grid:
     if isinstance(module.grid, Grid):
         return module.grid
     if not inspect.isfunction(module.grid):
-        named = [*module.classes, *(archetype for system in module.systems for archetype in system.archetypes)]
-        archetypes = [kind for kind in named if is_kind(kind, Archetype)]
-        if archetypes and not any(archetype._schema.dims for archetype in archetypes):
-            return Grid((0, 0), (1, 1))
+        if set(_dimensions(module)) == {0}:
+            return unit_grid(module)
         example = "def grid() -> Grid: return Grid(lo=(0, 0), hi=(100, 100))"
         raise ModelError(f"{module.path or module.name} has no `grid`, so its world has no size. Add `{example}`.")
     arguments = [params.view(kind) for kind in wanted_by(module.grid, None)]

@@ -186,12 +186,13 @@ class World:
             engine.board.next_id += len(records)
         return np.arange(first, engine.board.next_id)
 
-    def spawn_from(self, archetype: Kind, source: Any) -> Ids:
+    def spawn_from(self, archetype: Kind, path_or_table: Any) -> Ids:
         """Spawn the rows of a CSV or Parquet file, a recording, or a pandas, polars or Arrow table."""
         from .data.loading import fields_from
 
-        count, fields = fields_from(self._open.registry.find(archetype)[1], source)
-        return self.spawn(archetype, count, **fields)
+        with self._open.registry.trying(archetype) as (_, schema):
+            count, fields = fields_from(schema, path_or_table)
+            return self.spawn(archetype, count, **fields)
 
     def table(self, archetype: Kind) -> Any:
         """An Arrow table in id order, with `id` and a column per scalar, such as `pos_x`."""

@@ -254,3 +254,12 @@ with World(Grid((0, 0), (1, 1)), workers=0) as world:
             print(error)
 """
     assert run_python("-c", script).stdout.count("pip install pyarrow") == 2
+
+
+@pytest.mark.parametrize("content", ["x,y,herd\n1,2,lots\n", "x,y\ninf,2\n"])
+def test_a_refused_table_leaves_no_archetype_behind(new_world, saved, content):
+    world = new_world()
+    with pytest.raises(ConfigError):
+        world.spawn_from(Deer, path_or_table=saved(content))
+    with pytest.raises(ConfigError, match="no archetype 'Deer'"):
+        world.count("Deer")

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.example_worlds import ROOT, example
-from tickfence import Archetype, ConfigError, World
+from tickfence import Archetype, CapacityError, ConfigError, World
 from tickfence.runtime.data import recording
 from tickfence.runtime.data.recording import Recorder
 
@@ -112,8 +112,9 @@ def test_a_folder_that_cannot_be_written_gets_a_sentence(new_world, tmp_path):
     world = new_world()
     world.spawn(Clock, 1)
     (tmp_path / "Clock").touch()
-    for folder in (tmp_path / "Clock", tmp_path):  # the first fails at once, and the second in the writing thread
-        with pytest.raises(ConfigError, match="Cannot record in"):
+    # The first is refused before the run, and the second fails the run, in the writing thread.
+    for folder, error in ((tmp_path / "Clock", ConfigError), (tmp_path, CapacityError)):
+        with pytest.raises(error, match="Cannot record in"):
             record(world, folder, 3)
 
 
@@ -129,3 +130,25 @@ def test_memory_stays_flat_however_much_is_recorded(new_world, tmp_path):
         tracemalloc.stop()
     assert pq.read_table(tmp_path / "run" / "Clock").num_rows == 200 * 20_000
     assert peak < 6 * recording.BATCH_BYTES < 200 * 20_000 * 16 / 4
+
+
+def test_a_run_whose_recording_runs_out_of_room_exits_with_1(run_python, write_file):
+    model = write_file(
+        "cramped.py",
+        """
+        import resource
+        from tickfence import Archetype, World, every
+
+        class Clock(Archetype):
+            hour: int
+
+        def setup(world: World):
+            world.spawn(Clock, 1)
+
+        @every(1)
+        def shrink_files():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
+        """,
+    )
+    done = run_python("-m", "tickfence", "run", model, "--workers", 0, "--ticks", 1, "--record", "out")
+    assert done.returncode == 1 and "Cannot record in out" in done.stderr and "Traceback" not in done.stderr

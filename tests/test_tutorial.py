@@ -17,9 +17,11 @@ def test_the_tutorial_builds_the_example_and_finds_what_it_predicts(run_python, 
     for block in blocks("tutorial.md", "python"):
         with (tmp_path / block.split()[1]).open("a") as file:
             file.write(block)
-    (command,) = blocks("tutorial.md", "sh")
-    done = run_python("-m", *shlex.split(command))
-    assert done.returncode == 0, done.stderr
+    first, recording = map(shlex.split, blocks("tutorial.md", "sh"))
+    without_pyarrow = "import runpy, sys; sys.modules['pyarrow'] = None;"
+    without_pyarrow += "runpy.run_module(sys.argv.pop(1), {}, '__main__')"
+    for done in (run_python("-c", without_pyarrow, *first), run_python("-m", *recording)):
+        assert done.returncode == 0, done.stderr
     with example("epidemic", seed=0, count=2_000, size=40.0) as world:
         world.step(100)
         recorded = pq.read_table(tmp_path / "out" / "Person", filters=[("tick", "=", 100)])

@@ -7,9 +7,10 @@ from typing import Any
 
 from ...shm_layout.errors import CheckpointError, ConfigError
 from ...workers.model import loader
+from ..control.settings import parsed
 from ..launch import GRID_PREFIX
 from .durable import check_writable
-from .writing import unwritable
+from .writing import checkpoint_path, unwritable
 
 logger = logging.getLogger("tickfence")
 
@@ -22,12 +23,8 @@ class Checkpoints:
             raise ConfigError("--checkpoint-every needs a file to write. Add --checkpoint FILE.")
         if every is not None and every < 1:
             raise ConfigError(f"--checkpoint-every {every} must be a whole number of ticks, at least 1.")
-        self._path, self._every = None if path is None else Path(path).absolute(), every
+        self._path, self._every = None if path is None else checkpoint_path(path).absolute(), every
         if self._path:
-            if self._path.suffix == ".py":
-                raise ConfigError(
-                    f"--checkpoint {path} would take the place of a Python file. Try {self._path.stem}.ckpt."
-                )
             try:
                 check_writable(self._path)
             except OSError as error:
@@ -60,11 +57,12 @@ def _modules(world: Any, checkpoint: Any, model: Path) -> list[Path]:
     return paths
 
 
-def resume(world_type: Any, checkpoint: Any, model: Any, settings: dict[str, Any], options: dict[str, Any]) -> Any:
-    """The world in a checkpoint with its modules submitted, and then `settings` applied."""
+def resume(world_type: Any, checkpoint: Any, model: Any, texts: dict[str, str], options: dict[str, Any]) -> Any:
+    """The world in a checkpoint with its modules submitted, and then the `--set` values in `texts` applied."""
     world = world_type.restore(checkpoint, **options)
     try:
         world._engine.submit([loader.load(path) for path in _modules(world, checkpoint, Path(model))], world)
+        settings = parsed(texts, world._engine.params)
         world.set(**{name: value for name, value in settings.items() if not name.startswith(GRID_PREFIX)})
         tuning = {name.removeprefix(GRID_PREFIX): v for name, v in settings.items() if name.startswith(GRID_PREFIX)}
         registry = world._engine.registry

@@ -5,7 +5,7 @@ import errno
 from pathlib import Path
 from typing import Any
 
-from ...shm_layout.errors import CheckpointError
+from ...shm_layout.errors import CheckpointError, ConfigError
 from ..engine import Engine
 from . import archetypes, container, values
 from .durable import replacing
@@ -19,6 +19,13 @@ def unwritable(path: Path, error: OSError) -> CheckpointError:
     }.get(error.errno or 0, "Save somewhere else")
     kept = " The file that was there is unchanged." if path.is_file() else ""
     return CheckpointError(f"Cannot write the checkpoint {path}: {error.strerror}. {remedy}.{kept}")
+
+
+def checkpoint_path(destination: Any) -> Path:
+    path = container.as_path(destination)
+    if path.suffix == ".py":
+        raise ConfigError(f"The checkpoint {path} would take the place of a Python file. Try {path.stem}.ckpt.")
+    return path
 
 
 def _world_entry(engine: Engine) -> dict[str, Any]:
@@ -38,7 +45,7 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
 
 
 def save(engine: Engine, destination: Any) -> None:
-    path, entries = container.as_path(destination), []
+    path, entries = checkpoint_path(destination), []
     history = engine.history.read(engine.board.tick, engine.totals.values)
     arrays: dict[str, Any] = {f"history/{name}": array for name, array in history.items() if name != "tick"}
     arrays |= {f"contacts/{name}": array for name, array in engine.ticker.contacts.state().items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...workers.compiler.access import Compiled
 from ...workers.compiler.schedule import Stage
-from ..launch import launch
+from ..launch import launch, unit_grid
 from ..monitor.text import counted, printable
 from ..world import World
 from .console import console
@@ -52,10 +52,12 @@ def _lines(stages: list[Stage]) -> Iterator[tuple[str, str]]:
 def check(model: Model, settings: Settings = None) -> None:
     """Compile a model, and print its schedule and the form of each loop."""
     module, values = model_with(model, settings)
-    with launch(World, dataclasses.replace(module, setup=None), values, {"workers": 0}) as world:
+    grid = unit_grid(module) if module.grid is None else module.grid
+    with launch(World, dataclasses.replace(module, setup=None, grid=grid), values, {"workers": 0}) as world:
         stages = world._engine.plan.stages
     out = console()
     title = f"{model} compiles: {counted(len(module.systems), 'system')} in {counted(len(stages), 'stage')}"
     hooks = [(f"\nhook {hook.name}: after every {counted(hook.every, 'tick')}", "") for hook in module.hooks]
-    for line, style in [(title, "green"), *_lines(stages), *hooks]:
+    notes = [("It has no `grid`, so it was checked on a unit grid.", "dim")] if module.grid is None else []
+    for line, style in [(title, "green"), *notes, *_lines(stages), *hooks]:
         out.print(printable(line), style=style, soft_wrap=True)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ...shm_layout.errors import ConfigError, TickError, TickfenceError
+from ..control.settings import pairs
 from ..engine import Engine
 from ..launch import launch
 from ..monitor.ledger import Ledger
@@ -20,7 +21,7 @@ from ..monitor.metrics import exporting, wants_otlp
 from ..monitor.text import as_json
 from ..world import World
 from .console import reserved_stdout, say
-from .options import model_with
+from .options import existing, model_with
 from .progress import progress, waiting
 
 _FOR_EVER = 2**62
@@ -36,8 +37,6 @@ class Launch:
     resume: Path | None
 
     def __post_init__(self) -> None:
-        if self.loads and self.resume:
-            raise ConfigError("--load cannot go with --resume: the checkpoint holds the entities. Leave --load out.")
         for load in self.loads:
             if not all(load.partition("=")):
                 raise ConfigError(f"--load {load} is not ARCHETYPE=FILE. Write it like --load Boid=boids.csv.")
@@ -72,11 +71,12 @@ def _launch(start: Launch, watching: Watching, stack: contextlib.ExitStack) -> W
     if watching.view:
         options.setdefault("name", f"{start.model.stem}-{os.getpid()}")
     with waiting(f"Loading {start.model}", shown=not options["debug"]):
-        module, values = model_with(start.model, start.settings)
-        if start.resume:
+        if start.resume:  # the checkpoint already holds what --load spawned
             from ..checkpoint.running import resume
 
-            return stack.enter_context(resume(World, start.resume, start.model, values, options))
+            texts = pairs(start.settings)
+            return stack.enter_context(resume(World, start.resume, existing(start.model), texts, options))
+        module, values = model_with(start.model, start.settings)
         world: World = stack.enter_context(launch(World, module, values, options))
         for load in start.loads:
             world.spawn_from(*load.split("=", 1))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.errors import ConfigError
+from ...shm_layout.errors import CapacityError, ConfigError
 from ..inputs import whole_number
 from ..signals import uninterrupted
 from .names import scalars_of
@@ -51,11 +51,11 @@ class Recorder:
         try:
             self._prepare_folder()
         except (OSError, ValueError) as error:
-            raise self._failure(error) from None
+            raise ConfigError(self._failure(error)) from None
 
-    def _failure(self, error: Exception) -> ConfigError:
+    def _failure(self, error: Exception) -> str:
         cause = str(getattr(error, "strerror", None) or error).rstrip(". ")
-        return ConfigError(f"Cannot record in {self._folder}: {cause}. Choose a folder that you may write, with room.")
+        return f"Cannot record in {self._folder}: {cause}. Choose a folder that you may write, with room."
 
     def _prepare_folder(self) -> None:
         """A resumed run goes on from its checkpoint's tick, and so records anew what came after that."""
@@ -93,7 +93,7 @@ class Recorder:
         if self._writing:
             error, self._writing = self._writing.exception(), None
             if error:
-                raise self._failure(error) if isinstance(error, OSError) else error
+                raise CapacityError(self._failure(error)) if isinstance(error, OSError) else error
 
     def _send(self) -> None:
         self._wait()

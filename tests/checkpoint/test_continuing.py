@@ -281,3 +281,41 @@ def test_resume_runs_to_the_given_tick_with_the_modules_beside_the_model(two_mod
     doubler.unlink()
     refused = run_python(*command, "--ticks", 4)
     assert refused.returncode == 2 and "doubler.py" in refused.stderr and "Traceback" not in refused.stderr
+
+
+def test_saving_does_not_overwrite_a_model(new_world, write_file):
+    model = write_file("model.py", "# a week of work")
+    with pytest.raises(ConfigError, match=r"Try model\.ckpt"):
+        new_world().save(model)
+    assert model.read_text() == "# a week of work"
+
+
+def test_adding_resume_to_a_command_with_load_finishes_its_run(write_file, file, run_python):
+    model, cells = write_file("counter.py", COUNTER), write_file("cells.csv", "value\n10\n")
+    command = ("-m", "tickfence", "run", model, "--workers", 0, "--load", f"Cell={cells}", "--checkpoint", file)
+    for more in (("--ticks", 1), ("--ticks", 3, "--resume", file)):
+        done = run_python(*command, *more)
+        assert done.returncode == 0, done.stderr
+    with World.restore(file, workers=0) as world:
+        assert values(world) == [4, 13]
+
+
+def test_resume_sets_a_parameter_of_another_module(write_file, file, run_python):
+    model = write_file("counter.py", COUNTER)
+    herald = """
+        from tickfence import Params, every
+
+        class News(Params):
+            word: str = "old"
+
+        @every(1)
+        def announce(p: News):
+            print("the word is", p.word)
+    """
+    with World.load(model, workers=0) as world:
+        world.submit(write_file("herald.py", herald))
+        world.save(file)
+    done = run_python(
+        "-m", "tickfence", "run", model, "--workers", 0, "--ticks", 1, "--resume", file, "--set", "word=007"
+    )
+    assert "the word is 007" in done.stdout, done.stderr

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.live.conftest import PATIENCE_S, WALK
+from tests.test_tutorial import blocks
 from tickfence import ConfigError, TickReport, World
 from tickfence.runtime.control.settings import pairs, parsed
 from tickfence.runtime.launch import parameters_of
@@ -41,6 +42,14 @@ def test_check_prints_the_schedule(tickfence):
     assert {word.strip(",") for line in lines if line[:1] == ["writes"] for word in line[1:]} == {"age", "pos"}
 
 
+def test_check_takes_an_add_on_with_no_grid_in_either_dimension(tickfence, write_file):
+    wind = next(block for block in blocks("live.md", "python") if block.startswith("# wind.py"))
+    done = tickfence("check", write_file("wind.py", wind))
+    assert done.returncode == 0 and "blow on Boid" in done.stdout and "unit grid" in done.stdout, done.stderr
+    stars = write_file("stars.py", "from tickfence import Archetype, Vec3\nclass Star(Archetype):\n    pos: Vec3\n")
+    assert tickfence("check", stars).returncode == 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
@@ -50,6 +59,7 @@ def test_check_prints_the_schedule(tickfence):
         (["run", WALK, "--every", 2], 2, "--record"),
         (["run", WALK, "--workers", 0, "--trace", "absent/trace.json"], 2, "cannot be written"),
         (["run", WALK, "--workers", 0, "--set", "stride=0"], 1, "walk.py:32"),
+        (["run", WALK, "--checkpoint", "model.py"], 2, "Try model.ckpt"),
         (["pause", "nobody"], 2, "No world named 'nobody'"),
     ],
 )
