@@ -259,6 +259,7 @@ class Engine:
             if adviser.population.is_due(board.tick):
                 reviewing = time.perf_counter_ns()
                 (adviser.restart if adviser.population.review() else adviser.mark)(board.tick)
+                adviser.population.tidy_memory(board.tick)
                 self.ticker.phase_ns[MIGRATE] += time.perf_counter_ns() - reviewing
             adviser.warn(board.tick)
         self.preparing_ns += self.ticker.preparing_ns

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..shm_layout import compaction
 from ..shm_layout.arena import array_at
 from ..shm_layout.errors import CapacityError
 from ..shm_layout.spatial.cells import lay_out
@@ -22,6 +23,7 @@ from .signals import uninterrupted
 Scratch = NDArray[np.uint8] | None
 
 REVIEW_EVERY_TICKS = 8
+_COMPACT_EVERY_TICKS = 4 * REVIEW_EVERY_TICKS
 _INDEX_IDLE_REVIEWS = 4
 _BOOM = 8  # a crowd or a population this many times too large cannot wait for a second review
 # A retune of these may need memory, and so may fail after it has changed another archetype.
@@ -73,6 +75,7 @@ class Population:
         self.sizing = Sizing()
         self.index_is_needed = False  # by a system
         self._index_idle = 0
+        self._compacted = NONE  # the table's `changes` when its order was last found good
         self._crowd = (NONE, 0.0)
         if store.schema.dims and store.grid.cell_size:
             store.reset(store.grid.cell_size)
@@ -214,6 +217,13 @@ class Population:
 
     def _has_boomed(self) -> bool:
         return self.table.population > _BOOM * (self.sizing.population + SLOTS) and self.is_automatic
+
+    def tidy_memory(self, tick: int) -> None:
+        if tick % _COMPACT_EVERY_TICKS == 0 and self._compacted != self.table.changes:
+            if compaction.is_scattered(self.store):
+                with uninterrupted(), contextlib.suppress(MemoryError):
+                    compaction.compact(self.store)
+            self._compacted = self.table.changes
 
     def review(self) -> bool:
         """Every few ticks: drop an idle index, and follow the density. Say whether the grid was laid out anew."""
