@@ -7,10 +7,10 @@ coordinate and then each half. The same test serves the 64 slots of a cluster an
 from typing import Any
 
 from ...shm_layout.basics import append_chosen, append_rows
-from ...shm_layout.native import inline
-from ...shm_layout.native.ops import bit_length, bits, load, popcount
+from ...shm_layout.native import i32, inline
+from ...shm_layout.native.ops import bit_length, bits, convert, load, popcount, splat, total
 from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.structs import SLOTS, Table
+from ...shm_layout.structs import NONE, SLOTS, Table
 from .site import Site, Tile, room_for_hits
 from .tile import coordinate_columns, seam_cases, tile_columns, tile_rows
 from .walk import found_clusters
@@ -20,6 +20,11 @@ from .walk import found_clusters
 def scan_packed(shape: Shape, tile: Tile, hits: Any, test: Any, probe: Any, skip_row: int, counting: bool) -> int:
     columns, rows, count = tile_columns(shape, tile), tile_rows(tile), 0
     for seam in seam_cases(shape, tile.seam):
+        if counting and skip_row == NONE:
+            tally = splat(0, i32, 16)
+            for at in range(0, tile.count, 16):
+                tally += convert(test(shape, probe, [load(values + at, 16) for values in columns], seam), i32)
+            return total(tally)
         for at in range(0, tile.count, 8):
             eight = load(rows + at, 8)
             chosen = bits(test(shape, probe, [load(values + at, 8) for values in columns], seam) & (eight != skip_row))

@@ -48,9 +48,9 @@ def size_tile(shape: Shape, tile: Tile, most: int) -> None:
 
 @inline
 def close_tile(shape: Shape, tile: Tile, count: int) -> None:
-    """No test accepts NaN, so the last eight need no mask."""
+    """No test accepts NaN, so the last vector needs no mask."""
     tile.count = count
-    store(tile_columns(shape, tile)[0] + count, splat(NAN, f32, 8))
+    store(tile_columns(shape, tile)[0] + count, splat(NAN, f32, 16))
 
 
 @inline

@@ -56,16 +56,21 @@ def _slot(lane: int) -> int:
 
 
 @inline
+def _is_dealt(layout: Layout) -> bool:
+    return layout.sorted_dims != 0 and local("dealt")[0] != 0
+
+
+@inline
 def _load(layout: Layout, values: Any, kind: Any) -> Vec:
     """`values` are the current cluster's."""
-    if layout.sorted_dims:
+    if _is_dealt(layout):
         return pack([values[_slot(lane)] for lane in layout.lanes], kind, layout.width)
     return load(values + local("group")[0], layout.width)
 
 
 @inline
 def _store(layout: Layout, values: Any, lanes: Vec, finished: Vec, otherwise: Any, kind: Any) -> None:
-    if layout.sorted_dims:
+    if _is_dealt(layout):
         held = stack(kind, layout.width)
         store(held, convert(lanes, kind) if kind is not bool else select(lanes, 1, 0))
         for lane in set_bits(bits(finished)):
@@ -123,7 +128,7 @@ def lane_numbers(layout: Layout) -> Vec:
 @inline
 def own_rows(layout: Layout) -> Vec:
     group = local("group")[0]
-    slots = convert(load(_order() + group, layout.width), i32) if layout.sorted_dims else iota(layout.width) + group
+    slots = convert(load(_order() + group, layout.width), i32) if _is_dealt(layout) else iota(layout.width) + group
     return int(slots + local("first_row")[0])
 
 
@@ -214,23 +219,30 @@ def is_hit(shape: Shape, columns: Any, torus: Any, seam: bool, row: int, x: Vec,
 
 
 @inline
+def _deal(layout: Layout, table: Table, cluster: int, live: int) -> None:
+    """Compact groups pay only if several lanes of each ask, as they did in the cluster before."""
+    local("dealt")[0] = local("asking")[0] >= 2 * local("groups")[0] or popcount(live) <= layout.width
+    local("asking")[0], local("groups")[0] = 0, (popcount(live) + layout.width - 1) // layout.width
+    if popcount(live) <= layout.width:
+        order_by_slot(live, _order())
+    elif local("dealt")[0]:
+        order_for_lanes(layout.sorted_dims, layout.width, table, cluster, _order())
+
+
+@inline
 def run_groups(layout: Layout, address: int, cluster: int) -> int:
     """Run a cluster's entities in lanes, and return the slots of those who retired."""
     table = view(address, Table)[0]
     live, retired = table.clusters[cluster].live, 0
     local("first_row")[0] = SLOTS * cluster
     if layout.sorted_dims:
-        # Compact groups pay only if there are several, and if several lanes of each ask.
-        if popcount(live) > layout.width and local("asking")[0] >= 2 * local("groups")[0]:
-            order_for_lanes(layout.sorted_dims, layout.width, table, cluster, _order())
-        else:
-            order_by_slot(live, _order())
-        local("asking")[0], local("groups")[0] = 0, (popcount(live) + layout.width - 1) // layout.width
-    for group in range(0, popcount(live) if layout.sorted_dims else bit_length(live), layout.width):
-        active = (low_bits(popcount(live) - group) if layout.sorted_dims else live >> group) & low_bits(layout.width)
+        _deal(layout, table, cluster, live)
+    dealt = _is_dealt(layout)
+    for group in range(0, popcount(live) if dealt else bit_length(live), layout.width):
+        active = (low_bits(popcount(live) - group) if dealt else live >> group) & low_bits(layout.width)
         local("group")[0] = group
         left = active & ~call_c(GROUP, int, active)
-        if layout.sorted_dims:
+        if dealt:
             for lane in set_bits(left):
                 retired |= 1 << _slot(lane)
         else:

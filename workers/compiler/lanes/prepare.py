@@ -112,7 +112,7 @@ class Prepared:
         # The fence swaps every column that has an assignment, even one that LLVM has since folded away.
         for (column,) in build.access.bound("before"):
             if (own := build.bind("own", column)) not in positions:
-                variable = own, build.me.columns[column].scalar
+                variable: Variable = own, build.me.columns[column].scalar
                 slots[variable], written[variable] = f"%tf.slot.{len(slots)}", None
 
         def access(call: re.Match[str]) -> str:
