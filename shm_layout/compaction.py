@@ -20,7 +20,7 @@ def is_scattered(store: Store) -> bool:
         return False
     owners = store.clusters["cell"]
     keys = store.cells["key"][owners[owners != NONE]]
-    return np.count_nonzero(keys[1:] < keys[:-1]) > _SCATTERED * len(keys)
+    return bool(np.count_nonzero(keys[1:] < keys[:-1]) > _SCATTERED * len(keys))
 
 
 def _renumbering(order: np.ndarray, count: int) -> np.ndarray:
