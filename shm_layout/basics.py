@@ -5,7 +5,7 @@ from typing import Any
 
 from .native import F32x4, Ptr, Struct, Vec, f32, inline, kernel, struct, u8
 from .native.ops import atomic_add, bits, call_c, field, front_order, lowest_bit, permute, popcount, splat, store, view
-from .structs import Log
+from .structs import NONE, Log, Pool
 
 INF = float("inf")
 F32_MAX = 3.4028234663852886e38
@@ -72,6 +72,19 @@ def claim_entries(log: Log, count: int) -> int:
     """The index of the first of `count` new entries, or -1 if the log is too small."""
     first = atomic_add(field(log, "count"), count)
     return first if first + count <= log.capacity else -1
+
+
+@inline
+def take_from(pool: Pool, records: Any, link: str) -> int:
+    """The index of a free record, whose field `link` is its free list's. The pool has room."""
+    index = pool.free
+    if index == NONE:
+        index = pool.top
+        pool.top += 1
+    else:
+        pool.free = field(records[index], link)[0]
+    pool.used += 1
+    return index
 
 
 @struct

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .basics import INF, point, set_bits
+from .basics import INF, point, set_bits, take_from
 from .hashmap import put
 from .native import F32x4, Ptr, f32, i32, inline, kernel, u8
 from .native.ops import bits, greatest, lanes_of, least, load, lowest_bit, pack, select, view
@@ -109,13 +109,7 @@ def tighten(table: Table, cluster: int) -> None:
 def open_cluster(table: Table, cell_index: int) -> int:
     """An empty cluster at the head of a cell's list, with nothing left of an earlier life."""
     pool, cell = table.cluster_pool, table.cells[cell_index]
-    cluster = pool.free
-    if cluster == NONE:
-        cluster = pool.top
-        pool.top += 1
-    else:
-        pool.free = table.clusters[cluster].next
-    pool.used += 1
+    cluster = take_from(pool, table.clusters, "next")
     header, link = table.clusters[cluster], table.links[cluster]
     header.lo, header.hi, header.pad = point(INF), point(-INF), point(0)
     header.live, header.cell, header.next = 0, cell_index, cell.first

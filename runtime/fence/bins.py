@@ -4,7 +4,7 @@ The order of the changes depends on the workers. It decides only where a body st
 which no result or counter shows.
 """
 
-from ...shm_layout.basics import entry_of
+from ...shm_layout.basics import entry_of, take_from
 from ...shm_layout.clusters import id_at
 from ...shm_layout.hashmap import erase, lookup, put
 from ...shm_layout.native import inline, kernel
@@ -38,13 +38,7 @@ def _enter(tiling: Tiling, number: int, body: Body) -> None:
 @inline
 def _new_body(tiling: Tiling, entity_id: int) -> int:
     pool = tiling.body_pool
-    number = pool.free
-    if number == NONE:
-        number = pool.top
-        pool.top += 1
-    else:
-        pool.free = tiling.bodies[number].next
-    pool.used += 1
+    number = take_from(pool, tiling.bodies, "next")
     tiling.bodies[number].entity_id, tiling.bodies[number].key = entity_id, NONE
     put(tiling.index, entity_id, number)
     return number

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..basics import F32_MAX, every, is_finite
+from ..basics import F32_MAX, every, is_finite, take_from
 from ..hashmap import erase, lookup, put
 from ..native import F32x4, F64x4, I32x4, Vec, f32, i32, inline, kernel
 from ..native.ops import bits, call_c, convert, floor, greatest, iota, pack, rint, select
@@ -167,13 +167,7 @@ def open_cell(table: Table, key: int) -> int:
     if index != NONE:
         return index
     pool, geometry = table.cell_pool, table.geometry
-    index = pool.free
-    if index == NONE:
-        index = pool.top
-        pool.top += 1
-    else:
-        pool.free = table.cells[index].first
-    pool.used += 1
+    index = take_from(pool, table.cells, "first")
     put(table.cell_map, key, index)
     level = geometry.levels - 1
     while geometry.first_key[level] > key:

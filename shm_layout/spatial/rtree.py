@@ -7,7 +7,7 @@ and a full node splits in half, so no order of inserts can make the tree lopside
 from collections.abc import Iterator
 from typing import Any
 
-from ..basics import INF, point
+from ..basics import INF, point, take_from
 from ..native import F32x4, i32, inline, kernel
 from ..native.ops import bits, greatest, lowest_bit, stack, view
 from ..sorting import group_start, set_item, split_into_groups, tag_of
@@ -34,13 +34,7 @@ def _has_room(table: Table, nodes: int) -> bool:
 @inline
 def _new_node(table: Table, cell: Cell, height: int) -> int:
     pool = table.node_pool
-    index = pool.free
-    if index == NONE:
-        index = pool.top
-        pool.top += 1
-    else:
-        pool.free = table.nodes[index].parent
-    pool.used += 1
+    index = take_from(pool, table.nodes, "parent")
     cell.nodes += 1
     node = table.nodes[index]
     node.count, node.height, node.parent = 0, height, NONE

@@ -1,5 +1,6 @@
 """Make a system's lane form, and say for each of its queries which form it got and why."""
 
+import os
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -51,7 +52,7 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
         cause = "it spawns, destroys, adds or claims"
     else:
         cause = "it prints" if obstacle.detail == "dprintf" else "it builds an array, a list or text"
-    return f"{place}: {cause}" if place else cause
+    return f"{cause} ({os.path.basename(place.file)}:{place.line})" if place else cause
 
 
 def _describe(analysis: Analysis, build: Build) -> None:
