@@ -250,6 +250,9 @@ class Engine:
 
     def _tick(self) -> int:
         advisers, board = self.advisers, self.board
+        for adviser in advisers:
+            if adviser.population.owes_layout and adviser.population.follow_density():
+                adviser.restart(board.tick)
         began = time.monotonic_ns()
         self.ticker.run(self.plan)
         if self.totals.types:

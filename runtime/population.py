@@ -74,6 +74,7 @@ class Population:
         self.store, self.table, self.name = store, store.table, store.schema.name
         self.sizing = Sizing()
         self.index_is_needed = False  # by a system
+        self.owes_layout = False
         self._index_idle = 0
         self._compacted = NONE  # the table's `changes` when its order was last found good
         self._crowd = (NONE, 0.0)
@@ -240,11 +241,21 @@ class Population:
         if sizing.strikes < 2 and not sudden:
             sizing.population = self.table.population if self._has_boomed() else sizing.population
             return False
-        with uninterrupted(), contextlib.suppress(CapacityError, MemoryError):
-            self.sizing = Sizing(self.table.population, crowd)
-            records = store.records(store.live_rows())
-            size = cell_size.derive(store.grid, records["pos"])
-            if abs(np.log(size / store.requested_cell_size)) > 0.1:
-                self._lay_out(store.grid, records, size)
-                return True
+        self.owes_layout = True
+        with contextlib.suppress(CapacityError, MemoryError):
+            return self.follow_density()
         return False
+
+    def follow_density(self) -> bool:
+        """Layout decides the order of float sums, so one that memory could not hold is owed before the next tick."""
+        with uninterrupted():
+            store, sizing = self.store, Sizing(self.table.population, self.crowd())
+            records = store.records(store.live_rows())
+            size = cell_size.derive(store.grid, records["pos"]) if self.is_automatic else store.requested_cell_size
+            differs = bool(abs(np.log(size / store.requested_cell_size)) > 0.1)
+            if differs:
+                self._lay_out(store.grid, records, size)
+            else:
+                self.sizing = sizing
+            self.owes_layout = False
+        return differs
