@@ -250,20 +250,23 @@ class Engine:
 
     def _tick(self) -> int:
         advisers, board = self.advisers, self.board
+        began, rearranging_ns = time.monotonic_ns(), 0
         for adviser in advisers:
-            if adviser.population.owes_layout and adviser.population.follow_density():
-                adviser.restart(board.tick)
-        began = time.monotonic_ns()
+            if adviser.population.needs_rearranging(board.tick):
+                with self.editing():
+                    if adviser.population.rearrange():
+                        adviser.restart(board.tick)
+                rearranging_ns = time.monotonic_ns() - began
         self.ticker.run(self.plan)
+        if rearranging_ns:
+            self.ticker.phase_ns[MIGRATE] += rearranging_ns
         if self.totals.types:
             self.totals.values = self.plan.totals()
             self.history.record(board.tick, self.totals.values)
         for adviser in advisers:
             if adviser.population.is_due(board.tick):
-                reviewing = time.perf_counter_ns()
-                (adviser.restart if adviser.population.review() else adviser.mark)(board.tick)
-                adviser.population.tidy_memory(board.tick)
-                self.ticker.phase_ns[MIGRATE] += time.perf_counter_ns() - reviewing
+                adviser.population.review()
+                adviser.mark(board.tick)
             adviser.warn(board.tick)
         self.preparing_ns += self.ticker.preparing_ns
         self.ended_ns = time.monotonic_ns()

@@ -237,10 +237,6 @@ class Plan:
         self._scene.value = scene
         return [range(own_jobs + len(swept) * at, own_jobs + len(swept) * (at + 1)) for at in range(len(kernels))]
 
-    @property
-    def contact_tasks(self) -> range:
-        return range(self._own_tasks, len(self.work))
-
     def publish(self, params: Values) -> None:
         for (name, part), word in self._params.items():
             value = params.values[name]

@@ -1,6 +1,5 @@
 """One archetype's entities as Python changes them between ticks. Each change reserves first, then cannot fail."""
 
-import contextlib
 import dataclasses
 from typing import Any
 
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 
 from ..shm_layout import compaction
 from ..shm_layout.arena import array_at
-from ..shm_layout.errors import CapacityError
 from ..shm_layout.spatial.cells import lay_out
 from ..shm_layout.spatial.settings import Grid
 from ..shm_layout.store import SCRATCH_BYTES_PER_SLOT, Store
@@ -25,6 +23,7 @@ Scratch = NDArray[np.uint8] | None
 REVIEW_EVERY_TICKS = 8
 _COMPACT_EVERY_TICKS = 4 * REVIEW_EVERY_TICKS
 _INDEX_IDLE_REVIEWS = 4
+_STRIKES = 2  # after this many, the grid is laid out anew
 _BOOM = 8  # a crowd or a population this many times too large cannot wait for a second review
 # A retune of these may need memory, and so may fail after it has changed another archetype.
 ALLOCATING_SETTINGS = ("cell_size", "hysteresis_ratio", "tree_threshold", "repair_unit_clusters")
@@ -74,7 +73,6 @@ class Population:
         self.store, self.table, self.name = store, store.table, store.schema.name
         self.sizing = Sizing()
         self.index_is_needed = False  # by a system
-        self.owes_layout = False
         self._index_idle = 0
         self._compacted = NONE  # the table's `changes` when its order was last found good
         self._crowd = (NONE, 0.0)
@@ -219,43 +217,45 @@ class Population:
     def _has_boomed(self) -> bool:
         return self.table.population > _BOOM * (self.sizing.population + SLOTS) and self.is_automatic
 
-    def tidy_memory(self, tick: int) -> None:
-        if tick % _COMPACT_EVERY_TICKS == 0 and self._compacted != self.table.changes:
-            if compaction.is_scattered(self.store):
-                with uninterrupted(), contextlib.suppress(MemoryError):
-                    compaction.compact(self.store)
-            self._compacted = self.table.changes
-
-    def review(self) -> bool:
-        """Every few ticks: drop an idle index, and follow the density. Say whether the grid was laid out anew."""
+    def review(self) -> None:
+        """Drop an idle index, and judge the density. It moves nothing, so it cannot fail a tick that stands."""
         store, sizing = self.store, self.sizing
         self._index_idle += 1
         if self._index_idle > _INDEX_IDLE_REVIEWS and not (self.index_is_needed or self.table.roster.capacity):
             store.index.drop()
         if not (self.is_automatic and self.table.population):
-            return False
+            return
         crowd, (low, high) = self.crowd(), cell_size.CROWD_RANGE
         off = crowd > max(high, sizing.crowd * cell_size.FAR) or crowd < min(low, sizing.crowd / cell_size.FAR)
-        sizing.strikes = sizing.strikes + 1 if off else 0
-        sudden = off and (self._has_boomed() or crowd > _BOOM * max(high, sizing.crowd))
-        if sizing.strikes < 2 and not sudden:
-            sizing.population = self.table.population if self._has_boomed() else sizing.population
-            return False
-        self.owes_layout = True
-        with contextlib.suppress(CapacityError, MemoryError):
-            return self.follow_density()
+        sudden = self._has_boomed() or crowd > _BOOM * max(high, sizing.crowd)
+        sizing.strikes = 0 if not off else _STRIKES if sudden else sizing.strikes + 1
+        if self._has_boomed():
+            sizing.population = self.table.population
+
+    def needs_rearranging(self, tick: int) -> bool:
+        return self.sizing.strikes >= _STRIKES or tick % _COMPACT_EVERY_TICKS == 0
+
+    def rearrange(self) -> bool:
+        """Before a tick: follow the density, and put clusters in order. Say whether the grid was laid out anew.
+
+        Layout decides the order of float sums, so neither may be skipped for want of memory: the tick fails instead.
+        Each is decided by what a checkpoint holds, and a second call finds nothing to do.
+        """
+        if self.sizing.strikes >= _STRIKES:
+            size = self._better_cell_size()
+            if size:
+                self._lay_out(self.store.grid, self.store.records(self.store.live_rows()), size)
+                return True
+            self.sizing = Sizing(self.table.population, self.crowd())
+        if self._compacted != self.table.changes:
+            if compaction.is_scattered(self.store):
+                compaction.compact(self.store)
+            self._compacted = self.table.changes
         return False
 
-    def follow_density(self) -> bool:
-        """Layout decides the order of float sums, so one that memory could not hold is owed before the next tick."""
-        with uninterrupted():
-            store, sizing = self.store, Sizing(self.table.population, self.crowd())
-            records = store.records(store.live_rows())
-            size = cell_size.derive(store.grid, records["pos"]) if self.is_automatic else store.requested_cell_size
-            differs = bool(abs(np.log(size / store.requested_cell_size)) > 0.1)
-            if differs:
-                self._lay_out(store.grid, records, size)
-            else:
-                self.sizing = sizing
-            self.owes_layout = False
-        return differs
+    def _better_cell_size(self) -> float | None:
+        store = self.store
+        if not (self.is_automatic and self.table.population):
+            return None
+        size = cell_size.derive(store.grid, store.gather("pos", store.live_rows()))
+        return size if abs(np.log(size / store.requested_cell_size)) > 0.1 else None

@@ -30,8 +30,14 @@ def _renumbering(order: np.ndarray, count: int) -> np.ndarray:
     return numbers
 
 
+def _reorder(array: np.ndarray, order: np.ndarray, scratch: np.ndarray) -> None:
+    rows = array.view(np.uint8).reshape(len(array), -1)
+    ordered = scratch.reshape(-1)[: len(order) * rows.shape[1]].reshape(len(order), -1)
+    rows[: len(order)] = np.take(rows, order, axis=0, out=ordered, mode="clip")
+
+
 def compact(store: Store) -> None:
-    """For a table without trees. It copies everything first, so running out of memory changes nothing."""
+    """For a table without trees. Its large arrays are made first, so running out of memory changes nothing."""
     table, clusters, cells = store.table, store.clusters, store.cells
     links = array_at(table.links, np.dtype(Link), len(clusters))
     occupied, active = np.flatnonzero(cells["key"] != NONE), np.flatnonzero(clusters["cell"] != NONE)
@@ -40,14 +46,13 @@ def compact(store: Store) -> None:
     order = active[np.argsort(new_cell[clusters["cell"][active]], kind="stable")]
     new_cluster = _renumbering(order, len(clusters))
 
-    rows = [store.column(column).reshape(-1, SLOTS) for column in range(table.columns)]
-    rows += [array.view(np.uint8).reshape(len(array), -1) for array in (clusters, links)]
-    moves = [(array, array[order]) for array in rows]
-    moves.append(
-        (cells.view(np.uint8).reshape(len(cells), -1), cells.view(np.uint8).reshape(len(cells), -1)[cell_order])
-    )
-    for array, ordered in moves:
-        array[: len(ordered)] = ordered
+    live = store.live_rows() if table.index.capacity else order[:0]
+    ids, rows = store.column(0)[live], new_cluster[live // SLOTS] * np.int64(SLOTS) + live % SLOTS
+    scratch = np.empty((len(order), 8 * SLOTS), np.uint8)
+
+    for array in (*(store.column(column).reshape(-1, SLOTS) for column in range(table.columns)), clusters, links):
+        _reorder(array, order, scratch)
+    _reorder(cells, cell_order, scratch)
     for pool, kept in ((table.cluster_pool, order), (table.cell_pool, cell_order)):
         pool.top, pool.free = len(kept), NONE
 
@@ -56,8 +61,6 @@ def compact(store: Store) -> None:
         records[name] = new_cluster[records[name]]
     clusters["cell"], queue["value"] = new_cell[clusters["cell"]], new_cell[queue["value"]]
     store.cell_map.put(cells["key"], np.arange(len(cells)))
-    if table.index.capacity:
-        live = store.live_rows()
-        store.index.put(store.column(0)[live], live)
+    store.index.put(ids, rows)
     array_at(table.synced, np.int64, table.cluster_pool.capacity)[:] = 0
     table.changes += 1

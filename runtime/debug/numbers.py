@@ -94,7 +94,7 @@ class _Vector(vectors.Vector):
     __slots__ = ()
 
     def _with(self, other: Any, combine: Callable[[Any, Any], Any]) -> Any:
-        alike = isinstance(other, vectors.Vector) and other.dims == self.dims and type(other) is not type(self)
+        alike = isinstance(other, vectors.Vector) and len(other) == len(self) and type(other) is not type(self)
         return super()._with(type(self)(*other) if alike else other, combine)
 
     def __iter__(self) -> Any:
@@ -178,9 +178,9 @@ def stand_in(value: Any) -> Any:
     if value is math:
         return _math()
     if value is vectors.Vec2 or value is vectors.Vec3:
-        return VECTORS[value.dims]
+        return VECTORS[value._dims]
     if type(value) in (vectors.Vec2, vectors.Vec3):
-        return VECTORS[value.dims](*value)
+        return VECTORS[len(value)](*value)
     if type(value) is tuple:
         items = tuple(map(stand_in, value))
         return value if all(map(operator.is_, items, value)) else items

@@ -87,7 +87,8 @@ def kill_in(place: str) -> Callable[[World, random.Random], contextlib.AbstractC
     def injure(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
         plan, seats = world._engine.plan, world._engine.pool.seats
         systems = [number for number, work in enumerate(plan.work) if work.step]
-        tasks = [rng.choice(systems)] if place == "system" else plan.contact_tasks
+        contacts = [number for number, work in enumerate(plan.work) if work.is_contacts]
+        tasks = [rng.choice(systems)] if place == "system" else contacts
         workers = list(zip(map(psutil.Process, world.worker_pids), seats, strict=True))
 
         def watch(ended: threading.Event) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.faults.churn import holdings, require_flat
-from tests.faults.simulator import PLACES, Divergence, Simulation, random_faults
+from tests.faults.simulator import PLACES, Divergence, Simulation
 from tickfence.runtime.effects import Effects
 
 TRIES = 300
@@ -36,8 +36,3 @@ def test_the_simulator_catches_a_bug_in_the_undo_at_the_first_death(plant, monke
 
 def test_memory_and_descriptors_stay_flat_under_churn():
     require_flat(holdings(4_000, 4))
-
-
-def test_a_new_cell_size_that_memory_cannot_hold_is_owed_and_not_skipped():
-    faults = [fault if fault == "full memory" else "none" for fault in random_faults(1012, 40)]
-    assert Simulation(1012).run(faults)["full memory"] > 0

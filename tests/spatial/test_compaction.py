@@ -24,7 +24,7 @@ def test_scattered_clusters_are_put_back_in_order_and_nothing_else_changes(monke
             crowd = np.vstack([world.rng.uniform(0, 100, (2_000, 2)), world.rng.uniform(5, 7, (4_000, 2))])
             world.spawn(Flea, pos=crowd, friend=world.rng.integers(1, 6_001, 6_000))
             world.submit(hop)
-            world.step(32)
+            world.step(33)
             world.validate()
             scattered = compaction.is_scattered(world._engine.registry["Flea"].store)
             world.step(5)

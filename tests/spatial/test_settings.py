@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.spatial.flat import SIZE, TREES, Body, churn, flat_world, halt, send, store_of, summed, wander
+from tests.spatial.flat import SIZE, TREES, Body, churn, flat_world, halt, move, send, store_of, summed, wander
 from tests.spatial.scenes import SOLID
 from tickfence import Archetype, CapacityError, ConfigError, Grid, ModelError, Vec2, World, system
 from tickfence.shm_layout.store import Store
@@ -200,6 +200,26 @@ def test_the_cell_size_follows_a_world_that_contracts_and_expands():
             halt(world)
             assert 16 <= per_cell(world.step(24).counters) <= 64
             world.validate()
+
+
+def test_a_new_cell_size_that_memory_cannot_hold_fails_the_tick_and_is_still_due_after_a_restore(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise MemoryError
+
+    with flat_world(8_000) as world:
+        send(world, world.read(Body)["pos"] * 0.1)
+        world.step()
+        halt(world)
+        before = world.step(7).counters["Body.cell_size"]
+        with monkeypatch.context() as patch, pytest.raises(CapacityError):
+            patch.setattr(Store, "records", refuse)
+            world.step()
+        assert world.tick == 8
+        world.save(tmp_path / "due.ckpt")
+        after = world.step().counters["Body.cell_size"]
+    with World.restore(tmp_path / "due.ckpt", workers=0) as world:
+        world.submit(move)
+        assert world.step().counters["Body.cell_size"] == after < before / 5
 
 
 def test_the_cell_size_does_not_flap_while_the_density_hovers_at_any_level():

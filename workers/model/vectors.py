@@ -11,7 +11,7 @@ import numpy as np
 class Vector:
     __slots__ = ("_parts",)
     __array_ufunc__ = None  # so that a numpy scalar on the left defers to us
-    dims: ClassVar[int]
+    _dims: ClassVar[int]
     _parts: tuple[Any, ...]
 
     def __init__(self, *parts: float) -> None:
@@ -36,7 +36,7 @@ class Vector:
         if not (isinstance(other, Real | np.bool_) or type(other) is type(self)):
             return NotImplemented
         with np.errstate(all="ignore"):
-            parts = other._parts if isinstance(other, Vector) else [np.float32(other)] * self.dims
+            parts = other._parts if isinstance(other, Vector) else [np.float32(other)] * self._dims
             return type(self)(*map(combine, self._parts, parts))
 
     def __add__(self, other: Self | float) -> Self:
@@ -77,7 +77,7 @@ class Vector:
     def unit(self) -> Self:
         """The same direction with length 1; zero stays zero."""
         length = self.length()
-        return self / length if length != 0 else type(self)(*[0] * self.dims)
+        return self / length if length != 0 else type(self)(*[0] * self._dims)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(map(operator.eq, self, other))
@@ -89,7 +89,7 @@ class Vector:
         return iter(self._parts)
 
     def __len__(self) -> int:
-        return self.dims
+        return self._dims
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.array(self._parts, dtype)
@@ -102,7 +102,7 @@ class Vec2(Vector):
     """An immutable pair of float32."""
 
     __slots__ = ()
-    dims = 2
+    _dims = 2
 
     def __init__(self, x: float, y: float) -> None:
         super().__init__(x, y)
@@ -112,7 +112,7 @@ class Vec3(Vector):
     """An immutable triple of float32."""
 
     __slots__ = ()
-    dims = 3
+    _dims = 3
 
     def __init__(self, x: float, y: float, z: float) -> None:
         super().__init__(x, y, z)

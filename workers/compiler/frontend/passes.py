@@ -126,7 +126,7 @@ def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
     if value is type:
         return Typed(TYPE_OF)
     if value is Vec2 or value is Vec3:
-        return Typed(CONSTRUCTORS[value.dims])
+        return Typed(CONSTRUCTORS[value._dims])
     if is_kind(value, Params) or is_kind(value, Totals):
         name = value.__name__
         raise build.error(f"{name} is the class. Take its values as an argument: `p: {name}`.", place)

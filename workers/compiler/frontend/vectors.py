@@ -95,7 +95,7 @@ CONSTRUCTORS = {
 
 @typeof_impl.register(Vector)
 def _type_of_constant(value: Vector, _: Any) -> VecType:
-    return VecType(value.dims)
+    return VecType(len(value))
 
 
 @lower_constant(VecType)
