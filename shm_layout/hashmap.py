@@ -2,7 +2,7 @@
 
 from .basics import GOLDEN
 from .native import Ptr, inline, kernel
-from .structs import NONE, Map
+from .structs import Map
 
 
 @inline
@@ -15,7 +15,7 @@ def _home(table: Map, key: int) -> int:
 def _place_of(table: Map, key: int) -> int:
     """Where the key is, or else the empty place where it would go."""
     place = _home(table, key)
-    while table.entries[place].key != key + 1 and table.entries[place].key:
+    while not table.direct and table.entries[place].key != key + 1 and table.entries[place].key:
         place = (place + 1) & (table.capacity - 1)
     return place
 
@@ -23,7 +23,7 @@ def _place_of(table: Map, key: int) -> int:
 @inline
 def lookup(table: Map, key: int) -> int:
     entry = table.entries[_place_of(table, key)]
-    return entry.value if entry.key else NONE
+    return entry.value | -int(entry.key == 0)  # NONE, without a branch
 
 
 @kernel

@@ -23,8 +23,12 @@ def host() -> tuple[str, str]:
     return name or llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", default)
 
 
+def has_feature(name: str) -> bool:
+    return f"+{name}" in host()[1].split(",")
+
+
 def has_fused_multiply_add() -> bool:
-    return "+fma" in host()[1].split(",") or llvm.get_process_triple().startswith("aarch64")
+    return has_feature("fma") or llvm.get_process_triple().startswith("aarch64")
 
 
 def target_machine() -> Any:

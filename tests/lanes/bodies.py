@@ -10,6 +10,7 @@ import numpy as np
 from tickfence import Archetype, Context, Params, Totals, Vec{dims} as Vec, f32, i32, system, u8
 
 TABLE = np.array([0.5, -2.0, np.inf, 3.25, np.nan, 0.0, 7.0, -0.0])
+ZERO = Vec(*[0] * {dims})
 
 
 class Knobs(Params):
@@ -33,6 +34,7 @@ class Body(Archetype):
     small: u8
     medium: i32
     flag: bool
+    summed: float
 
 
 class Post(Archetype):
@@ -66,13 +68,14 @@ def first_flagged(ctx, radius):
 @system
 def act(me: Body, ctx: Context, p: Knobs, sums: Sums) -> None:
     a, b, s, n, m, v = 0.0, me.real, f32(0), 0, me.whole, me.vel
-    best, best_id = math.inf, 0
+    best, best_id, kept = math.inf, 0, -0.0
 """
 TAIL = """\
     me.real, me.single, me.whole, me.vel = a + b, s, n * 7919 + m + best_id, v
     me.small, me.medium, me.flag = n & 255, m % 1000, best < 1.0
     sums.real += min(max(a, -9.0), 9.0) if a == a else 0.5
     sums.whole += n
+    me.summed = kept
 """
 
 
@@ -141,11 +144,23 @@ class Generator:
             lambda: [f"v += {'to' if self.inside else 'me.vel'} * {self.real(1)}"],
         ]
         if self.inside:
+            plain += [self.term] * 3
             plain.append(lambda: ["if to.length() < best:", "    best, best_id = to.length(), other.id"])
             plain.append(lambda: [f"if {self.test()}:", f"    {self.pick('continue', 'continue', 'break')}"])
         nested = [self.branch, self.branch, self.counted] + [self.search, self.other_question] * (not self.inside)
         choice = self.rng.choice(plain + nested * (depth > 0))
         return choice(depth - 1) if choice in nested else choice()
+
+    def term(self):
+        """Mostly what a fused sum takes; sometimes a use of the sum that rules that out."""
+        sign = self.pick("+=", "-=")
+        value = self.pick("other.real", "other.single", "to.x", "to.dot(to) * other.single", "other.whole * 0.5", "1.0")
+        return self.pick(
+            *[[f"total {sign} {value}"], [f"push {sign} to"], [f"if {self.test(0)}:", f"    total {sign} {value}"]] * 3,
+            ["total = total * 0.5"],
+            ["if total > 2:", "    n += 1"],
+            ["before, total = total, total + to.x", f"if {self.test(0)}:", "    total = before"],
+        )
 
     def branch(self, depth):
         lines = [f"if {self.test()}:", *self.block(depth)]
@@ -171,7 +186,10 @@ class Generator:
         body = self.block(2) + self.block(1)
         self.inside = False
         name, offset = f"other{self.rng.randrange(10**6)}", "    to = ctx.offset(me.pos, other.pos)"
-        return [line.replace("other", name) for line in (f"for other in ctx.{query}:", offset, *body)]
+        start = f"total, push = {self.pick('0.0', '0.0', '-0.0', '1.5')}, ZERO"
+        otherwise = ["else:", "    m += 1"] * (self.rng.random() < 0.3)
+        lines = (start, f"for other in ctx.{query}:", offset, *body, *otherwise, "kept, v = kept + total, v + push")
+        return [line.replace("other", name) for line in lines]
 
     def module(self, boxes):
         lines = [*self.statement(1), *self.search(0), *self.statement(2), *self.statement(2)]

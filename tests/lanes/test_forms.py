@@ -63,6 +63,15 @@ def heavy(me: Dot, ctx: Context):
         me.total += math.exp(-ctx.distance(me.pos, other.pos) * 1.0) * math.cos(other.kind * 1.0)
 
 
+@system
+def sum_the_finite(me: Dot, ctx: Context):
+    total = 0.0
+    for other in ctx.neighbors(Dot, 3.0):
+        if other.kind != 0:
+            total -= other.total
+    me.total = total
+
+
 LEVEL = 0
 
 
@@ -131,6 +140,16 @@ def test_a_masked_off_lane_never_faults_and_an_active_one_does(crowd):
     world.set(reckless=True)
     with pytest.raises(TickError, match=r"(?s)Dot 77 .*division"):
         world.step()
+
+
+def test_a_term_that_a_lane_leaves_out_of_its_sum_may_be_infinite(crowd):
+    world, near, kind = crowd
+    values = np.where(kind == 0, np.where(np.arange(1_000) < 100, np.inf, 0), np.arange(1_000))
+    world.write(Dot, world.read(Dot)["id"], total=values)
+    world.submit(sum_the_finite)
+    world.step()
+    assert world.read(Dot)["total"].tolist() == (-np.where(near & (kind != 0), values, 0).sum(axis=1)).tolist()
+    assert lane_runs(world) > 100
 
 
 def test_a_loop_that_always_commands_stays_on_the_mask_walk_and_names_the_line(crowd):

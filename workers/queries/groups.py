@@ -17,6 +17,7 @@ from ...shm_layout.native.ops import (
     least,
     load,
     lowest_bit,
+    multiply_add,
     pack,
     popcount,
     select,
@@ -112,10 +113,14 @@ def _cover(
 
 
 @inline
-def _gap(shape: Shape, torus: Any, axis: int, values: Any, middle: F32x4, half: F32x4, seam: bool) -> Vec:
-    straight = values[axis] - middle[axis]
+def _gap(shape: Shape, torus: Any, axis: int, values: Any, lo: F32x4, hi: F32x4, seam: bool) -> Vec:
+    """How far candidates are from a box along one axis, with either sign."""
+    if not (seam or shape.boxes):
+        return values[axis] - min(max(values[axis], lo[axis]), hi[axis])
+    middle = lo[axis] * 0.5 + hi[axis] * 0.5
+    straight, half = values[axis] - middle, max(hi[axis] - middle, middle - lo[axis]) * GENEROUS
     offset = wrap_offset(straight, torus[0][axis], torus[1][axis]) if seam and shape.wrap[axis] else straight
-    gap = abs(offset) - half[axis]
+    gap = abs(offset) - half
     return max(0.0, gap - values[len(shape.axes) + axis] * GENEROUS if shape.boxes else gap)
 
 
@@ -123,8 +128,7 @@ def _gap(shape: Shape, torus: Any, axis: int, values: Any, middle: F32x4, half: 
 def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F32x4, radius: f32) -> int:
     """Keep what is within `radius` of the box around a group's centres: as the site's hits, or as its group's tile."""
     tile, group, count, torus = site.tile, site.group, 0, torus_of(table)
-    middle = lo * 0.5 + hi * 0.5
-    half = max(hi - middle, middle - lo) * GENEROUS + f32(table.geometry.slack)
+    low, high = lo - f32(table.geometry.slack), hi + f32(table.geometry.slack)
     if listed:
         size_tile(shape, group, tile.count)
     sources, rows = tile_columns(shape, tile), tile_rows(tile)
@@ -134,8 +138,10 @@ def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F
     for seam in seam_cases(shape, group.seam):
         for at in range(0, tile.count, 8):
             values = [load(source + at, 8) for source in sources]
-            gaps = [_gap(shape, torus, axis, values, middle, half, seam) for axis in shape.axes]
-            chosen = bits(sum([gap * gap for gap in gaps]) <= radius * radius)
+            gaps = [_gap(shape, torus, axis, values, low, high, seam) for axis in shape.axes]
+            flat = multiply_add(gaps[0], gaps[0], gaps[1] * gaps[1])
+            square = multiply_add(gaps[2], gaps[2], flat) if len(shape.axes) == 3 else flat
+            chosen = bits(square <= radius * radius)
             for axis, target in enumerate(targets):
                 append_chosen(target + count, values[axis], chosen)
             count += append_chosen(kept + count, load(rows + at, 8), chosen)

@@ -53,6 +53,7 @@ class Site(Struct):
     listed: Annotated[Ptr[i32], 16]  # the hits of each lane, if they are listed
     stamp: int  # the asker that the tile was made for
     attempts: int
+    frontier: int  # the tile's last cluster; the next askers will need those after it
     guess: float  # the radius that `nearest` tries first
     lately: float
 

@@ -4,19 +4,19 @@ from typing import Any
 
 from ...shm_layout.basics import append_chosen, append_rows, every, room_for
 from ...shm_layout.clusters import column
-from ...shm_layout.native import F32x4, Ptr, f32, i32, inline, kernel
-from ...shm_layout.native.ops import bit_length, bits, greatest, load, popcount, splat, stack, store, view
+from ...shm_layout.native import F32x4, Ptr, f32, i32, inline, kernel, u8, u32
+from ...shm_layout.native.ops import bit_length, bits, greatest, iota, load, popcount, splat, stack, store, view
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.structs import SLOTS, Table
-from .site import Asker, Site, Tile, Window
+from .site import Asker, Site, Tile, Window, room_for_pairs
 from .walk import GENEROUS, found_clusters, on_axis, walk_box
 
 NAN = float("nan")
 _FEWEST_ASKERS = 3
 _MOST_ATTEMPTS = 3
 _CELLS_PER_ASKER = 27
-# A tile this small beats a walk per entity however little of it each one needs.
-_SMALL_TILE = 640
+# In candidates of a tile: the cost of one entity's own walk, by the number of axes, and of packing one candidate.
+_OWN_WALK, _PACKING = {2: 500, 3: 1200}, 3
 
 
 @inline
@@ -71,25 +71,38 @@ def _in_window(shape: Shape, window: Window, values: Any, seam: bool) -> Any:
     return all([on_axis(window, axis, lows[axis], highs[axis], seam) for axis in shape.axes])
 
 
+@inline
+def _list_eights(table: Table, site: Site, clusters: int) -> tuple[Ptr[u32], Ptr[u8], int]:
+    """The found clusters' slots in eights: each one's first row and live bits. One long loop mispredicts only once."""
+    firsts = view(room_for_pairs(site, 2 * clusters), u32)
+    lives, count = view(firsts + 8 * clusters, u8), 0
+    for index in range(clusters):
+        cluster = found_clusters(site)[index]
+        live = table.clusters[cluster].live
+        store(firsts + count, iota(8) * 8 + SLOTS * cluster)
+        view(lives + count, int)[0] = live
+        count += (bit_length(live) + 7) >> 3
+        site.frontier = cluster
+    return firsts, lives, count
+
+
 @kernel
 def fill_tile(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, hi: F32x4) -> None:
     """Pack what lies in the window of the walk just made, from `lo` to `hi`."""
     tile, count = site.tile, 0
+    firsts, lives, eights = _list_eights(table, site, clusters)
     size_tile(shape, tile, SLOTS * clusters)
     tile.lo, tile.hi, tile.seam = lo, hi, site.window.seam
     sources, targets, rows = coordinate_columns(shape, table), tile_columns(shape, tile), tile_rows(tile)
     for seam in seam_cases(shape, site.window.seam):
         window = stack(Window)  # a copy that no store below can touch, so that it stays in registers
         view(window, Window)[0] = site.window
-        for index in range(clusters):
-            cluster = found_clusters(site)[index]
-            live = table.clusters[cluster].live
-            for slot in range(0, bit_length(live), 8):
-                values = [load(source + (SLOTS * cluster + slot), 8) for source in sources]
-                chosen = bits(_in_window(shape, window, values, seam)) & (live >> slot)
-                for target, value in zip(targets, values):  # noqa: B905
-                    append_chosen(target + count, value, chosen)
-                count += append_rows(rows + count, SLOTS * cluster + slot, chosen)
+        for index in range(eights):
+            values = [load(source + firsts[index], 8) for source in sources]
+            chosen = bits(_in_window(shape, window, values, seam)) & lives[index]
+            for target, value in zip(targets, values):  # noqa: B905
+                append_chosen(target + count, value, chosen)
+            count += append_rows(rows + count, firsts[index], chosen)
     close_tile(shape, tile, count)
 
 
@@ -113,6 +126,13 @@ def cells_in(shape: Shape, table: Table, sides: F32x4) -> float:
     return min(volume(shape, sides * f32(table.geometry.per_edge) + 1), float(table.cell_pool.top))
 
 
+@inline
+def _is_cheap(shape: Shape, table: Table, site: Site, asker: Asker, clusters: int, sides: F32x4) -> bool:
+    """Whether a tile beats a walk per entity, however little of it each one needs. Clusters overhang it by a cell."""
+    inside = volume(shape, sides / (sides + f32(table.geometry.edge)))
+    return population_of(table, site, clusters) * (inside + _PACKING / asker.population) <= _OWN_WALK[len(shape.axes)]
+
+
 @kernel
 def _try_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, spare: f32) -> bool:
     """Make a tile for this question as any of the cluster might ask it, unless most of it would be wasted."""
@@ -125,7 +145,7 @@ def _try_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, h
     if cells_in(shape, table, own + 2 * reach) <= _CELLS_PER_ASKER * asker.population:
         clusters = walk_box(shape, table, site, asker.lo - reach, asker.hi + reach)
         waste = volume(shape, own + 2 * reach) > 4 * volume(shape, hi - lo)
-        if not waste or population_of(table, site, clusters) <= _SMALL_TILE:
+        if not waste or _is_cheap(shape, table, site, asker, clusters, own + 2 * reach):
             fill_tile(shape, table, site, clusters, asker.lo - reach, asker.hi + reach)
             site.stamp = asker.stamp
             return holds(site.tile, lo, hi)

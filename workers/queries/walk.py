@@ -10,7 +10,7 @@ from typing import Any
 from ...shm_layout.basics import F32_MAX, INF, every, room_for
 from ...shm_layout.hashmap import lookup
 from ...shm_layout.native import F32x4, F64x4, I32x4, Ptr, Vec, f32, i32, inline, kernel
-from ...shm_layout.native.ops import bits, floor, greatest, iota, lowest_bit, select, stack, view
+from ...shm_layout.native.ops import bits, floor, greatest, iota, lowest_bit, prefetch, select, stack, view
 from ...shm_layout.sorting import sort_pairs
 from ...shm_layout.spatial.cells import Shape, clusters_of, coords_of, key_at, largest_half
 from ...shm_layout.spatial.rtree import clusters_under
@@ -134,6 +134,21 @@ def _listed_cells(table: Table, site: Site, level: int, span: Any) -> int:
 
 
 @inline
+def _looked_up_cells(shape: Shape, table: Table, site: Site, level: int, span: Any) -> int:
+    """As `_listed_cells`, for a small span. No branch waits for a cell, so the cache misses overlap."""
+    pairs, count = room_for_pairs(site, table.cell_pool.top), 0
+    for z in _along(span, 2) if len(shape.axes) == 3 else (0,):
+        for y in _along(span, 1):
+            row_key = key_at(table.geometry, level, 0, y, z)
+            for x in _along(span, 0):
+                index = lookup(table.cell_map, row_key + x)
+                pairs[count].value = index
+                prefetch(table.clusters + table.cells[max(index, 0)].first, False)
+                count += index != NONE
+    return count
+
+
+@inline
 def _take_listed(shape: Shape, table: Table, site: Site, cells: int, count: int, touches: Any, probe: Any) -> int:
     for index in range(cells):
         cell = table.cells[view(site.pairs.data, Pair)[index].value]
@@ -152,15 +167,9 @@ def walk_box(shape: Shape, table: Table, site: Site, lo: F32x4, hi: F32x4) -> in
         sides = (span[1] - span[0] + 1) - (span[3] - span[2] - 1)
         if sides[0] * sides[1] * sides[2] > table.cell_pool.top + 8:
             cells = _listed_cells(table, site, level, span)
-            count = _take_listed(shape, table, site, cells, count, _touches_window, window)
-            continue
-        for z in _along(span, 2) if len(shape.axes) == 3 else (0,):
-            for y in _along(span, 1):
-                row_key = key_at(geometry, level, 0, y, z)
-                for x in _along(span, 0):
-                    index = lookup(table.cell_map, row_key + x)
-                    if index != NONE:
-                        count = _take_cell(shape, table, site, table.cells[index], count, _touches_window, window)
+        else:
+            cells = _looked_up_cells(shape, table, site, level, span)
+        count = _take_listed(shape, table, site, cells, count, _touches_window, window)
     return count
 
 

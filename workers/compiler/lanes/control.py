@@ -130,6 +130,10 @@ class Linearizer:
         is_first = target not in self._entered and target in around.blocks and target is not around.header
         self._entered.add(target)
         for phi in target.phis:
+            if found := self.widener.sum_of.get(phi.name):
+                if source not in found.loop.blocks:
+                    w.put(("sum", phi.name), self._incoming(phi, source))
+                continue
             value, slot = self._incoming(phi, source), ("incoming", phi.name)
             whole = is_first or phi.name not in self.a.varying
             w.put(slot, value if whole else w.select(mask, value, w.take(slot, value.type)))
@@ -179,11 +183,21 @@ class Linearizer:
             w.enter(joined)
         else:
             self._search_turns(loop, search, True)
+        self._abandon_if_spoilt(loop, entering)
         exhausted = w.without(entering, self.searcher.stopped(search))
         no_row = Operand(w.wide("i64") if search.listed else "i64", "zeroinitializer")
         w.put((search, "turn"), Operand("i64", "0"))
         self._header(loop, search, self._none, no_row, exhausted)
         self._edge(loop.header, self.flow.successors(loop.header)[1], exhausted, once=True)
+
+    def _abandon_if_spoilt(self, loop: Region, lanes: Operand) -> None:
+        """A fused sum that is NaN may be so only through a term that its lane left out."""
+        w, spoilt = self.w, self._none
+        for found in self.widener.sums:
+            if found.loop is loop:
+                total = self.widener.raw(Operand(found.phi.type, found.phi.name))
+                spoilt = w.binary("or", spoilt, w.binary("fcmp uno", total, total))
+        w.leave_unless(w.binary("xor", w.any(w.select(lanes, spoilt, self._none)), "true"), self._abandon)
 
     def _header(self, loop: Region, search: Search, hit: Operand, row: Operand, mask: Operand) -> None:
         self.w.put((search, "hit"), hit)

@@ -15,6 +15,7 @@ from ....shm_layout.native.ops import (
     load,
     pack,
     popcount,
+    prefetch,
     reinterpret,
     select,
     stack,
@@ -146,6 +147,14 @@ def as_single(upwards: bool, exact: float) -> f32:
     return select(float(nearest) < exact if upwards else float(nearest) > exact, beyond, nearest)
 
 
+@inline
+def as_real(kind: Any, whole: Vec) -> Vec:
+    """AVX2 converts 64-bit integers one at a time, and most would fit 32 bits."""
+    if bits(int(convert(whole, i32)) != whole):
+        return convert(whole, kind)
+    return convert(convert(whole, i32), kind)
+
+
 # Searches
 
 
@@ -171,6 +180,15 @@ def open_search(
     for index, values in enumerate((x, y, z, reach, reinterpret(convert(skip, i32), f32))):
         store(lanes + index * layout.width, values)
     return list_hits(shape, layout.width, table, site, lanes)
+
+
+@inline
+def fetch_ahead(layout: Layout, site: int, columns: Any) -> None:
+    """Part-filled clusters break a column into pieces too short for the processor to see a stream."""
+    cluster = site_at(site).frontier + 1 + local("group")[0] // layout.width
+    for binding, kind in columns:
+        for slot in (0, 16, 32, 48):
+            prefetch(view(word(binding), kind) + (SLOTS * cluster + slot), False)
 
 
 @inline

@@ -5,6 +5,8 @@ miss it. A heavy one is *listed*: each lane's hits are found first, and on every
 its own next one, which costs a gather but wastes little of the body.
 """
 
+from typing import Any
+
 from . import kernels
 from .analysis import Search
 from .syntax import Operand
@@ -21,6 +23,7 @@ class Searcher:
         reach = w.kernel(kernels.squared_reach, (), radius.type, *centre, radius, mask)
         constants = (search.question, self.widener.layout, search.listed)
         count = w.kernel(kernels.open_search, constants, "i64", *centre, radius, reach, skip)
+        w.kernel(kernels.fetch_ahead, (self.widener.layout, search.question.site, self._columns(search)), "void")
         w.leave_unless(w.binary("icmp sge", count, "0"), self._abandon)
         w.put((search, "reach"), reach)
         w.put((search, "count"), count)
@@ -28,6 +31,13 @@ class Searcher:
         w.put((search, "left"), Operand(w.wide("i32"), "zeroinitializer"))
         if search.loop is None:
             self._find_first(search)
+
+    def _columns(self, search: Search) -> tuple[tuple[int, Any], ...]:
+        """The binding and the kind of each column that the system reads in the searched archetype."""
+        access = self.widener.build.access
+        name = access.bindings[search.question.table][1]
+        read = [(at, b[2]) for at, b in enumerate(access.bindings) if b[:2] in (("other", name), ("fence", name))]
+        return tuple((at, access.schemas[name].columns[column].scalar) for at, column in read)
 
     def advance(self, search: Search, seam: bool, done: str) -> tuple[Operand, Operand]:
         """Leave for `done`, or give the lanes that have a hit on this turn, and its row."""

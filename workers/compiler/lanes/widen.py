@@ -2,12 +2,14 @@
 
 import re
 
+from ....shm_layout.native import f32, machine
 from .. import accessors
 from ..frontend.build import Build
 from . import kernels
 from .analysis import ELEMENTWISE, IGNORED, Analysis, Search
 from .kernels import Layout
 from .prepare import READ, WRITE
+from .sums import Sum, Term, find_sums
 from .syntax import BINARY, CASTS, DIVISIONS, Instruction, Operand
 from .writer import Writer
 
@@ -21,6 +23,9 @@ class Widener:
         self.a, self.build, self.w, self.layout = analysis, build, writer, layout
         self.interior: Search | None = None  # the loop being written, if its offsets need no wrapping
         self.outputs: list[Instruction] = []
+        # AVX-512 masks an add for nothing.
+        self.sums = find_sums(analysis) if machine.has_fused_multiply_add() and layout.width < 16 else []
+        self.sum_of = {name: found for found in self.sums for name in found.names}
 
     # Values
 
@@ -30,6 +35,8 @@ class Widener:
         return self.w.wide(instruction.type) if instruction.name in self.a.varying else instruction.type
 
     def raw(self, operand: Operand) -> Operand:
+        if found := self.sum_of.get(operand.value):
+            return self.w.take(("sum", found.phi.name), self.w.wide(operand.type))
         return (
             self.w.take(operand.value, self.slot_type(self.a.defined[operand.value])) if operand.is_local else operand
         )
@@ -66,6 +73,8 @@ class Widener:
         if instruction.detail.startswith(WRITE):
             self.w.put(instruction.detail, self.wide(instruction.operands[0]))
             self.outputs.append(instruction)
+        elif found := self.sum_of.get(instruction.name):
+            self._add(found, found.terms[instruction.name], mask)
         elif instruction.name in self.a.counters:
             self.w.put(instruction.name, self._count(instruction))
         elif instruction.name in self.a.varying:
@@ -84,6 +93,19 @@ class Widener:
         if op == "call":
             return self.w.call(instruction.detail, result, *operands)
         return self.w.value(result, f"{op} {instruction.detail + ', ' if instruction.detail else ''}{listed}")
+
+    def _add(self, found: Sum, term: Term, mask: Operand) -> None:
+        w, kind = self.w, found.phi.type
+        if term.condition:
+            condition = w.value(w.mask_type, f"freeze {self.wide(term.condition)}")
+            mask = w.binary("and", mask, condition) if term.when else w.without(mask, condition)
+        value = self.wide(term.value)
+        value = w.value(value.type, f"fneg {value}") if term.is_subtracted else value
+        weight = w.select(mask, w.splat(Operand(kind, "1.0")), w.splat(Operand(kind, "0.0")))
+        total = self.raw(Operand(kind, found.phi.name))
+        w.put(
+            ("sum", found.phi.name), w.call(f"llvm.fma.v{w.width}{_SUFFIXES[kind]}", total.type, value, weight, total)
+        )
 
     def _count(self, instruction: Instruction) -> Operand:
         w, operands = self.w, instruction.operands
@@ -109,6 +131,10 @@ class Widener:
         operands = [*map(self.wide, instruction.operands)]
         if op in DIVISIONS and instruction.operands[1].is_local:
             operands[1] = w.select(mask, operands[1], w.splat(Operand(instruction.type, "1")))
+        if op == "sitofp" and instruction.operands[0].type == "i64" and w.width == 8:
+            whole = w.select(mask, operands[0], Operand(operands[0].type, "zeroinitializer"))
+            kind = f32 if instruction.type == "float" else float
+            return w.kernel(kernels.as_real, (kind,), result, w.value(whole.type, f"freeze {whole}"))
         if op == "load":
             name = f"llvm.masked.gather.v{w.width}{_SUFFIXES.get(instruction.type, instruction.type)}.v{w.width}p0"
             return w.call(name, result, operands[0], mask, Operand(result, "zeroinitializer"))
