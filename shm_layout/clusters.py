@@ -80,6 +80,11 @@ def each_column(table: Table) -> Iterator[tuple[int, Any, int]]:
 
 
 @inline
+def width_of(table: Table, number: int) -> int:
+    return 8 if number < table.wide_columns else 4 if number < table.narrow_start else 1
+
+
+@inline
 def marked(table: Table, flags: int) -> Iterator[int]:
     """The clusters with any of these marks, in order. The marks of 64 are tested at once."""
     for first in range(0, table.cluster_pool.top, 64):

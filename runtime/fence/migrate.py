@@ -6,29 +6,35 @@ surveyed them.
 """
 
 from ...shm_layout.basics import entry_of
-from ...shm_layout.clusters import column, each_column, marked, unpack
-from ...shm_layout.native import Ptr, inline, kernel
-from ...shm_layout.native.ops import convert, iota, popcount, prefetch, stack, store
+from ...shm_layout.clusters import column, each_column, marked, note_row, width_of
+from ...shm_layout.native import Ptr, inline, kernel, u8
+from ...shm_layout.native.ops import convert, iota, popcount, prefetch, stack, store, view
 from ...shm_layout.structs import SLOTS, SURVEYED, Record, Table
 from .placement import seat
 
-_BATCH = 48
+_BATCH = 128
 
 
 @inline
 def _admit_batch(table: Table, batch: Ptr[int], count: int) -> None:
     """An arrival is a chain of cache misses: record, cell, cluster, columns. A pass per link lets them overlap."""
-    movers, rows = table.movers, stack(int, _BATCH + SLOTS)
+    rows, ids = stack(int, _BATCH + SLOTS), column(table, 0, int)
     for index in range(count):
-        prefetch(table.cells + entry_of(movers, batch[index], Record).cell)
+        batch[index] = int(entry_of(table.movers, batch[index], Record))
+        prefetch(table.cells + view(batch[index], Record)[0].cell)
     for index in range(count):
-        prefetch(table.clusters + table.cells[entry_of(movers, batch[index], Record).cell].open)
+        prefetch(table.clusters + table.cells[view(batch[index], Record)[0].cell].open)
     for index in range(count):
-        rows[index] = seat(table, entry_of(movers, batch[index], Record), table.tuning.placement)
-        for number, kind, _ in each_column(table):
-            prefetch(column(table, number, kind) + rows[index])
-    for index in range(count):
-        unpack(table, entry_of(movers, batch[index], Record), rows[index])
+        rows[index] = seat(table, view(batch[index], Record)[0], table.tuning.placement)
+        prefetch(ids + rows[index])
+    for number, kind, offset in each_column(table):
+        values, following = column(table, number, kind), column(table, min(number + 1, table.columns - 1), u8)
+        width = width_of(table, number + 1)
+        for index in range(count):
+            prefetch(following + rows[index] * width)
+            values[rows[index]] = view(batch[index] + offset, kind)[0]
+    for index in range(count if table.index.capacity else 0):
+        note_row(table, rows[index])
 
 
 @kernel
