@@ -20,7 +20,7 @@ from .errors import CapacityError
 
 S = TypeVar("S", bound=ctypes.Structure)
 
-_MB = 2**20
+_MB, _HUGE = 2**20, linux.HUGE_PAGE
 _HEADROOM_BYTES = 256 * _MB
 # Ranges that a fresh process leaves empty, with 47-bit and with 39-bit addresses.
 _ADDRESS_RANGES = ((0x1000_0000_0000, 0x5000_0000_0000), (0x10_0000_0000, 0x50_0000_0000))
@@ -68,18 +68,29 @@ class Arena:
         linux.unmap(self.base, self.size)
         os.close(self.descriptor)
 
-    def claim(self, size: int) -> int:
+    def claim(self, size: int, alignment: int) -> int:
         """A range of addresses with no pages behind it."""
-        if self._top + size > self.base + self.size:
+        start = -(-self._top // alignment) * alignment
+        if start + size > self.base + self.size:
             raise CapacityError("The world has outgrown its address space. Use fewer entities, or raise `ulimit -v`.")
-        self._top += size
-        return self._top - size
+        self._top = start + size
+        return start
 
-    def commit(self, address: int, size: int) -> None:
+    def _prefer_huge_pages(self, address: int, size: int) -> None:
+        """They spare a fault per small page in every process, and most misses of the TLB."""
+        for end in range(address - address % _HUGE + _HUGE, address + size + 1, _HUGE):
+            os.posix_fallocate(self.descriptor, end - mmap.PAGESIZE - self.base, mmap.PAGESIZE)
+            if not linux.make_huge(end - _HUGE):
+                return
+
+    def commit(self, address: int, size: int, block_start: int) -> None:
         require_memory(size, "the world to grow")
         try:
+            if block_start % _HUGE == 0:
+                self._prefer_huge_pages(address, size)
             os.posix_fallocate(self.descriptor, address - self.base, size)
         except OSError as error:
+            linux.give_back(address, size)
             raise CapacityError(
                 f"Shared memory cannot grow past {self.committed_bytes // _MB:,} MB: {error.strerror}. "
                 "Use fewer entities or smaller field types, or make room in /dev/shm."
@@ -118,11 +129,11 @@ class Block:
         if size == 0 or wanted <= self._committed:
             return
         if wanted <= self._reserved:
-            self._arena.commit(self._start + self._committed, wanted - self._committed)
+            self._arena.commit(self._start + self._committed, wanted - self._committed, self._start)
         else:
             require_memory(wanted, "the world to grow")
-            start = self._arena.claim(4 * wanted)
-            self._arena.commit(start, wanted)
+            start = self._arena.claim(4 * wanted, _HUGE if 4 * wanted > _HUGE else mmap.PAGESIZE)
+            self._arena.commit(start, wanted, start)
             ctypes.memmove(start, self._start, self._committed)
             self.clear()
             self._start, self._reserved = start, 4 * wanted

@@ -17,8 +17,9 @@ _libc.mmap.restype = ctypes.c_int64
 _libc.mmap.argtypes = [ctypes.c_int64, ctypes.c_int64, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
 _libc.munmap.argtypes = [ctypes.c_int64, ctypes.c_int64]
 
+HUGE_PAGE = 1 << 21
 _MAP_NORESERVE = 0x4000
-_MADV_REMOVE = 9
+_MADV_REMOVE, _MADV_COLLAPSE = 9, 25
 _MFD_CLOEXEC = 1
 _CLOCK_MONOTONIC = 1
 _FUTEX = {"x86_64": 202, "ppc64le": 221}.get(platform.machine(), 98)
@@ -41,6 +42,11 @@ def unmap(address: int, size: int) -> None:
 def give_back(address: int, size: int) -> None:
     """Free the pages behind a range of a shared mapping."""
     _libc.madvise(ctypes.c_int64(address), ctypes.c_int64(size), _MADV_REMOVE)
+
+
+def make_huge(address: int) -> bool:
+    """Ask for one huge page behind an aligned range that holds at least one small page. It takes Linux 6.1."""
+    return not _libc.madvise(ctypes.c_int64(address), ctypes.c_int64(HUGE_PAGE), _MADV_COLLAPSE)
 
 
 def anonymous_segment() -> int:
