@@ -1,23 +1,27 @@
 """Compile a module in a child process, away from the tick loop.
 
-The child runs the module in a small world of its own, which leaves its systems and every kernel that
-they need in the cache. Submitting it to the real world then only loads them.
+The child runs the module in a small world of its own, and hands back its systems and every kernel that
+they need. Submitting it to the real world then only loads them.
 """
 
 import contextlib
 import dataclasses
 import json
+import marshal
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import psutil
 
 from ...shm_layout.errors import ModelError, TickfenceError
+from ...shm_layout.native import cache
 from ...shm_layout.spatial.settings import Grid
 from ...workers.compiler.schedule import Built
 from ...workers.handle import ending, python_running
@@ -29,7 +33,8 @@ from ..modules import Compiler
 from ..world import World
 from .desk import NotNow
 
-_POLL_S = 0.02
+_POLL_S = 0.05
+_PATIENCE_S, _LEAST_SHARE = 3.0, 0.15  # of a core
 _TICK_LIMIT_S = 1.0
 
 
@@ -45,31 +50,46 @@ def brief_for(engine: Engine, path: Path) -> dict[str, Any]:
         "sys_path": [str(entry) for entry in sys.path],
         "grid": dataclasses.asdict(engine.registry.grid),
         "moved": sorted({name for step in steps for name, field in step.built.writes if field == "pos"}),
-        # In a world with no time to spare, a child that gave way would never finish.
-        "niceness": 10 if engine.desk and engine.desk.pace.spare > 0.2 else 0,
+        "gives_way": bool(engine.desk and engine.desk.pace.spare > 0.2),
     }
 
 
+def _run_child(brief: dict[str, Any], verdict: IO[bytes], give_up: Callable[[], bool]) -> int | None:
+    """Its exit status; or None if it gave way so much that it would hardly ever finish."""
+    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    command = [*python_running(__name__), json.dumps(brief), str(verdict.fileno())]
+    environment, began = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}, time.monotonic()
+    with subprocess.Popen(command, pass_fds=[verdict.fileno()], env=environment, process_group=0, **quiet) as child:
+        with contextlib.suppress(OSError):
+            if brief["gives_way"]:  # a nice process still keeps a core for whole slices while a worker waits
+                os.sched_setscheduler(child.pid, os.SCHED_IDLE, os.sched_param(0))
+        while child.poll() is None:
+            if give_up():
+                child.kill()
+                raise NotNow("The world ended while the module compiled.")
+            if brief["gives_way"] and _is_starved(child.pid, time.monotonic() - began):
+                child.kill()
+                return None
+            time.sleep(_POLL_S)
+        return child.returncode
+
+
+def _is_starved(pid: int, seconds: float) -> bool:
+    return seconds > _PATIENCE_S and sum(psutil.Process(pid).cpu_times()[:2]) < _LEAST_SHARE * seconds
+
+
 def rehearse(brief: dict[str, Any], give_up: Callable[[], bool]) -> dict[str, Any]:
-    """The libraries that the module imports, and whether it needs numba; or the reason why it does not compile."""
-    with tempfile.TemporaryFile("w+") as verdict:
-        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        command = [*python_running(__name__), json.dumps(brief), str(verdict.fileno())]
-        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
-        with subprocess.Popen(command, pass_fds=[verdict.fileno()], env=environment, process_group=0, **quiet) as child:
-            with contextlib.suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, child.pid, max(brief["niceness"], os.nice(0)))
-            while child.poll() is None:
-                if give_up():
-                    child.kill()
-                    raise NotNow("The world ended while the module compiled.")
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    child.wait(_POLL_S)
+    """The libraries that the module imports, whether it needs numba, and its code; or why it does not compile."""
+    found: dict[str, Any] = {}
+    with tempfile.TemporaryFile() as verdict:
+        if (status := _run_child(brief, verdict, give_up)) is None:
+            return rehearse({**brief, "gives_way": False}, give_up)
         verdict.seek(0)
-        text = verdict.read()
-    if not text:
-        raise ModelError(f"The process that loaded {brief['path']} {ending(child.returncode)}. Try `tickfence check`.")
-    found: dict[str, Any] = json.loads(text)
+        with contextlib.suppress(EOFError, ValueError):
+            while True:
+                found |= marshal.load(verdict)
+    if not found:
+        raise ModelError(f"The process that loaded {brief['path']} {ending(status)}. Try `tickfence check`.")
     if "error" in found:
         raise ModelError(found["error"])
     return found
@@ -103,8 +123,8 @@ def _exercise(world: World, grid: Grid) -> None:
     world.step()
 
 
-def _deliver(verdict: IO[str], found: dict[str, Any]) -> None:
-    verdict.write(json.dumps(found))
+def _deliver(verdict: IO[bytes], found: dict[str, Any]) -> None:
+    marshal.dump({**found, "code": cache.used}, verdict)
     verdict.flush()
 
 
@@ -112,8 +132,8 @@ def main() -> None:
     brief = json.loads(sys.argv[1])
     exit_with(brief["parent"])
     sys.path[:] = brief["sys_path"]
-    grid = Grid(**brief["grid"])
-    with open(int(sys.argv[2]), "w") as verdict, World(grid, workers=0, tick_timeout=_TICK_LIMIT_S) as world:
+    grid, cache.used = Grid(**brief["grid"]), {}
+    with open(int(sys.argv[2]), "wb") as verdict, World(grid, workers=0, tick_timeout=_TICK_LIMIT_S) as world:
         try:
             _deliver(verdict, _compile(world, brief))
         except TickfenceError as error:
@@ -121,4 +141,5 @@ def main() -> None:
         else:
             with contextlib.suppress(TickfenceError):
                 _exercise(world, grid)
+            _deliver(verdict, {})
     os._exit(0)  # without waiting for any thread that the module started

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...shm_layout.native import cache
 from ...workers.model import loader
 from ...workers.program import start_numba_runtime
 from ..engine import Engine
@@ -77,5 +78,7 @@ def submit(engine: Engine, desk: Desk, path: Path, is_abandoned: Callable[[], bo
             with _giving_way():
                 from .rehearsal import brief_for, rehearse
             brief = desk.change(lambda _: brief_for(engine, path), give_up)
-            _import_ahead(engine, desk, rehearse(brief, give_up), give_up)
+            found = rehearse(brief, give_up)
+            cache.lent = found["code"]
+            _import_ahead(engine, desk, found, give_up)
         return desk.change(lambda world: _swap_in(world, desk, path), give_up)

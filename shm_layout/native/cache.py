@@ -20,6 +20,10 @@ from .machine import host
 
 _MAX_ENTRIES = 4096
 
+# Entries that need no disk. A process that compiles for another notes what it `used`, and the other has it `lent`.
+used: dict[str, bytes] | None = None
+lent: dict[str, bytes] = {}
+
 
 def folder() -> Path:
     if chosen := os.environ.get("TICKFENCE_CACHE"):
@@ -40,7 +44,14 @@ def _build() -> bytes:
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """What `make` returned for this key, in any process."""
-    path = folder() / hashlib.sha256(_build() + key.encode()).hexdigest()
+    name = hashlib.sha256(_build() + key.encode()).hexdigest()
+    payload = lent.get(name) or _stored(folder() / name, make)
+    if used is not None:
+        used[name] = payload
+    return payload
+
+
+def _stored(path: Path, make: Callable[[], bytes]) -> bytes:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:

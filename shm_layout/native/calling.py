@@ -33,6 +33,7 @@ class Kernel(Routine):
             for index, kind in enumerate(self.kinds)
             if kind is not None
         ]
+        self._codes: dict[tuple[Any, ...], bytes] = {}
         self._loaded: dict[tuple[Any, ...], tuple[machine.Image, Any]] = {}
 
     def code(self, *constants: Any) -> bytes:
@@ -43,7 +44,9 @@ class Kernel(Routine):
             unit.instance(self, constants, export=ENTRY)
             return machine.emit(machine.parse(str(unit.module)))
 
-        return cached(f"{self!r}{constants!r}", make)
+        if constants not in self._codes:
+            self._codes[constants] = cached(f"{self!r}{constants!r}", make)
+        return self._codes[constants]
 
     def loaded(self, *constants: Any) -> Any:
         """The kernel as a ctypes function of its other arguments."""

@@ -9,6 +9,7 @@ from tests.live.conftest import PATIENCE_S, WALK, eventually
 from tickfence import ConfigError, World
 from tickfence.runtime.control import client, directory
 from tickfence.runtime.control.pace import Pace
+from tickfence.shm_layout.native import cache
 
 BEES = """
     from tickfence import Archetype, Params, Totals, World, system
@@ -72,7 +73,7 @@ def _hook(body):
     return f"from tickfence import World, every\n@every(1)\ndef meddle(world: World):\n    {body}\n"
 
 
-def test_a_submitted_module_is_compiled_outside_the_coordinator(launch, write_file):
+def test_a_submitted_module_is_compiled_outside_the_coordinator_even_if_the_cache_is_lost(launch, write_file, tmp_path):
     with World.load(WALK, workers=0) as world:
         world.step()  # so that the launch finds its own model in the cache
     source = f"""
@@ -94,7 +95,10 @@ def test_a_submitted_module_is_compiled_outside_the_coordinator(launch, write_fi
         def has_no_compiler():
             assert "numba" not in sys.modules
     """
-    run = launch()
+    (tmp_path / "cache").symlink_to(cache.folder())
+    run = launch(TICKFENCE_CACHE=tmp_path / "cache")
+    (tmp_path / "cache").unlink()
+    (tmp_path / "cache").touch()
     (warning,) = run.ask("submit", path=str(write_file("look.py", source)))["warnings"]
     status = run.later()
     assert (status["suspended"], status["totals"].get("Seen.others")) == ({}, 200 * 199)
