@@ -1,6 +1,7 @@
 """What a live world pays: for a module that compiles, for replacements, for its timers and for being watched."""
 
 import contextlib
+import ctypes
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ import urllib.request
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -25,9 +27,11 @@ from benchmarks.tables import show
 from benchmarks.worlds import FLOCK_MODEL, ROOT, flock_world
 from tickfence import World
 from tickfence.runtime.control import client
+from tickfence.runtime.monitor.ledger import Ledger
 from tickfence.runtime.monitor.view import serving
 from tickfence.shm_layout.linux import now_ns
 from tickfence.shm_layout.native import kernel
+from tickfence.shm_layout.native.calling import direct
 from tickfence.workers.dispatch import time_stage
 
 HZ = 30
@@ -130,14 +134,18 @@ def _timers() -> Iterator[tuple[str, str]]:
         in_python = seconds(lambda: [time.perf_counter_ns() for _ in calls]) / len(calls)
         chunks_each = 8 + 1  # a worker's share of a stage, rounded up
         clocks = (chunks_each * (len(engine.plan.work) + 1) + 12) * reading + 8 * in_python
-        clocks += median(seconds(lambda: time_stage(engine.board)) for _ in calls)
-        report = median(seconds(lambda: engine._report(1)) for _ in calls)
+        summing = partial(direct(time_stage), ctypes.addressof(engine.board))
+        clocks += seconds(lambda: [summing() for _ in calls]) / len(calls)
+        ledger, meter = Ledger(engine), engine.advisers[0].meter
+        keeping = median(seconds(lambda: [ledger.record(1) for _ in range(1024)]) for _ in range(10)) / 1024
+        report = median(seconds(lambda: (meter._measure(), engine.report(1))) for _ in calls)
     yield f"timers, of a 10,000-boid tick of {tick * 1e6:,.0f} µs (counted)", f"{clocks / tick:.1%}"
+    yield "  the ledger of times that `tickfence run` keeps", f"{keeping / tick:.1%}"
     yield "  one report, which `step` makes once per call", f"{report / tick:.1%}"
 
 
 def _browse(name: str) -> None:
-    """Ask as the page does: for frames without rest, and for the status three times a second."""
+    """Ask as the page does: for frames without rest, and for the status twice a second."""
 
     def poll(command: str, pause_s: float, **fields: Any) -> None:
         url = address.replace("?", f"api/{command}?")
@@ -147,7 +155,7 @@ def _browse(name: str) -> None:
             time.sleep(pause_s)
 
     with serving(name) as address:
-        threading.Thread(target=poll, args=("status", 0.333), kwargs={"since": 0}, daemon=True).start()
+        threading.Thread(target=poll, args=("status", 0.5), kwargs={"since": 0}, daemon=True).start()
         print(flush=True)
         poll("frame", 0.033, colour="vel.direction")
 

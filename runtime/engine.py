@@ -66,6 +66,7 @@ class Engine:
         self._hooks: list[tuple[Module, Any, list[Any]]] = []
         self._saved: list[dict[Population, Any]] = []  # per open transaction
         self.watchers: list[Callable[[TickReport], object]] = []  # called after every tick and its hooks
+        self.after_tick: Callable[[int], object] = bool  # is given its time, and unlike a watcher needs no report
         self.preparing_ns = 0  # spent in `step` on starting workers and loading code
         self.ended_ns = 0  # when the last tick did, on the monotonic clock
         self.desk: Desk | None = None  # only in a named or paced world
@@ -236,9 +237,10 @@ class Engine:
                 if desk and not desk.await_turn(world):
                     break
                 tick_ns = desk.run_tick(self._tick, world) if desk else self._tick()
+                self.after_tick(tick_ns)
                 due = self._hooks and [hook for hook in self._hooks if self.board.tick % hook[1].every == 0]
                 if due or not remaining or self.watchers or self.stopped:
-                    report = self._report(tick_ns)
+                    report = self.report(tick_ns)
                     self._run_hooks(due, world)
                     for watcher in self.watchers:
                         watcher(report)
@@ -283,11 +285,13 @@ class Engine:
                 if not (self.desk and self.desk.probation.suspend(module, failure(error, doing), world)):
                     raise TickError(failure(error, doing)) from error
 
-    def _report(self, tick_ns: int) -> TickReport:
-        labels, ticker = self.plan.task_labels, self.ticker
+    def task_ns(self) -> list[int]:
+        """The last tick's time in each of the plan's `task_labels`."""
+        return self.board.task_ns[: len(self.plan.task_labels)]  # type: ignore[index,return-value]
+
+    def report(self, tick_ns: int) -> TickReport:
         readings = [adviser.meter.read() for adviser in self.advisers]
-        others = ticker.counters()
+        others = self.ticker.counters()
         others["shared_bytes"] = self.arena.committed_bytes
-        task_ns = self.board.task_ns[: len(labels)]  # type: ignore[index]
-        raw = RawReport(tick_ns, labels, task_ns, ticker.fence_ns(), readings, others)  # type: ignore[arg-type]
+        raw = RawReport(tick_ns, self.plan.task_labels, self.task_ns(), *self.ticker.fence_ns(), readings, others)
         return raw.report(dict(self.totals.values))

@@ -18,6 +18,7 @@ from .registry import Registry
 from .signals import uninterrupted
 
 _BOOT_SECONDS = 10.0
+_WITH_CONTACTS = ("contacts", *PHASES)
 
 
 class Ticker:
@@ -70,11 +71,11 @@ class Ticker:
                 if not self._recovery.recover(plan, tick, error):
                     raise faults.from_interruption(plan, tick, error, self._timeout) from None
 
-    def fence_ns(self) -> dict[str, int]:
-        """The last tick's phases after the survey."""
-        phases = dict(zip(PHASES, self.phase_ns[:], strict=False))
-        phases["apply"] += self.merge_ns
-        return {"contacts": self.contacts.elapsed_ns, **phases} if self.contacts.swept else phases
+    def fence_ns(self) -> tuple[tuple[str, ...], list[int]]:
+        """The last tick's phases after the survey, and their times."""
+        times = self.phase_ns[: len(PHASES)]
+        times[APPLY] += self.merge_ns
+        return (_WITH_CONTACTS, [self.contacts.elapsed_ns, *times]) if self.contacts.swept else (PHASES, times)
 
     def counters(self) -> dict[str, Any]:
         """The last tick's counters that belong to no archetype."""

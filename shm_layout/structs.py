@@ -252,6 +252,7 @@ class Table(Struct):
     roster: Log  # for `sample`: every living id and at most as many dead ones, ascending; else no capacity
     counters: Counters
     lifetime: Counters
+    spent_ns: float  # over its lifetime: the budget that it used
     unpaid_moves: int  # over its lifetime: the repair and relocation that the budget put off
     overshoot: float  # over its lifetime: how far escaping boxes passed their fat ones
     # For tests: the entities finished in lanes. That follows how chunks fell, so it cannot be a counter.

@@ -168,9 +168,8 @@ def run_model(start: Launch, run: Run, watching: Watching) -> None:
         checkpoints = Checkpoints(run.checkpoint, run.checkpoint_every)
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(reserved_stdout()) if run.as_json else sys.stdout
-        world, ledger = _launch(start, watching, stack), Ledger()
-        engine = world._engine
-        engine.watchers.append(ledger.record)
+        world = _launch(start, watching, stack)
+        engine, ledger = world._engine, Ledger(world._engine)
         if run.hz:
             engine.open_desk().pace.hz = run.hz
         if engine.desk:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_LOOKING_SHARE = 0.015  # of a world that has no time to spare
+_LOOKING_SHARE = 0.01  # of a world that has no time to spare
 _POLL_S = 0.05
 _IDLE_LIMIT_S = 10.0
 

@@ -33,6 +33,7 @@ def charge_search(table: Table, moves: int) -> None:
 @inline
 def measure_price(table: Table) -> None:
     if table.moves_made:
+        table.spent_ns += table.moves_made * table.price_ns
         listed = table.tuning.ns_per_entity
         sample = min(max(table.moving_ns / table.moves_made, listed / 10), listed * 20)
         table.measured_ns += _SMOOTHING * (sample - table.measured_ns)

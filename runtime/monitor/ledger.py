@@ -1,18 +1,20 @@
 """The timings and counters of any number of ticks, in bounded memory."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..report import EVENTS, TickReport
+from ..engine import Engine
+from ..report import EVENTS, times_of
 
 WHOLES = ("tick_ms", "fence_ms", "upkeep_ms")
 _BUCKETS_PER_DOUBLING = 128
 _SHORTEST_MS = 1e-6
-_BATCH = 256
+_BATCH = 512
 # The counters that say what happened in one tick, and so add up. The others say how things stand.
 _ADDITIVE = frozenset((*EVENTS, "budget_used_ms", "bin_changes", "pairs_tested", "contacts"))
 
@@ -32,14 +34,13 @@ class _Histogram:
     """Its percentiles are within 0.6% of the exact ones."""
 
     def __init__(self) -> None:
-        self._counts: dict[int, int] = defaultdict(int)
+        self._counts = Counter[int]()
         self._longest = 0.0
 
-    def add(self, times: list[float]) -> None:
+    def add(self, times: NDArray[np.float64]) -> None:
         buckets = np.ceil(np.log2(np.maximum(times, _SHORTEST_MS)) * _BUCKETS_PER_DOUBLING).astype(int)
-        for bucket in buckets.tolist():
-            self._counts[bucket] += 1
-        self._longest = max(self._longest, *times)
+        self._counts.update(buckets.tolist())
+        self._longest = max(self._longest, float(times.max()))
 
     def _percentile(self, share: float) -> float:
         buckets = sorted(self._counts)
@@ -54,46 +55,59 @@ class _Histogram:
 
 
 class Ledger:
-    """It takes reports one by one and works on them in batches, which costs a tick far less."""
+    """Every `tickfence run` has one, so a tick only adds a row of raw times, and rows are worked on in batches."""
 
-    def __init__(self) -> None:
-        self.ticks, self.last = 0, TickReport()
-        self._waiting: list[TickReport] = []
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.ticks, self._tick_ns = engine, 0, 0
+        self._rows: list[tuple[int, ...]] = []
+        self._labels: list[str | None] = []
+        self._phases: tuple[str, ...] = ()
         self._wholes = {name: _Histogram() for name in WHOLES}
         self._parts: dict[str, dict[str, _Histogram]] = {key: defaultdict(_Histogram) for key in ("systems", "phases")}
-        self._sums: dict[str, Any] = defaultdict(int)
+        self._before, self._contacts = self._lifetime(), Counter[str]()
+        engine.after_tick = self.record
 
-    def record(self, report: TickReport) -> None:
-        self.ticks, self.last = self.ticks + 1, report
-        self._waiting.append(report)
-        if len(self._waiting) == _BATCH:
+    def _lifetime(self) -> dict[str, Any]:
+        sums: dict[str, Any] = defaultdict(int)
+        for population in self._engine.registry:
+            table = population.table
+            own = {name: getattr(table.lifetime, name) for name in EVENTS} | {"budget_used_ms": table.spent_ns / 1e6}
+            for name, value in own.items():
+                sums[name] += value
+                sums[f"{population.name}.{name}"] = value
+        return sums
+
+    def record(self, tick_ns: int) -> None:
+        engine = self._engine
+        labels, (phases, fence_ns) = engine.plan.task_labels, engine.ticker.fence_ns()
+        if labels is not self._labels or phases is not self._phases or len(self._rows) == _BATCH:
             self._settle()
+            self._labels, self._phases = labels, phases
+        self._rows.append((tick_ns, *engine.task_ns(), *fence_ns))
+        self.ticks, self._tick_ns = self.ticks + 1, tick_ns
+        if engine.ticker.contacts.swept:
+            self._contacts.update(engine.ticker.contacts.counters())
 
     def _settle(self) -> None:
-        reports, self._waiting = self._waiting, []
-        for name, histogram in self._wholes.items() if reports else ():
-            histogram.add([getattr(report, name) for report in reports])
+        if not self._rows:
+            return
+        (tick_ns, *parts), self._rows, tasks = np.array(self._rows, float).T, [], len(self._labels)
+        times = times_of(tick_ns, self._labels, parts[:tasks], self._phases, parts[tasks:]) | {"tick_ms": tick_ns / 1e6}
+        for name, histogram in self._wholes.items():
+            histogram.add(times[name])
         for key, histograms in self._parts.items():
-            for name, times in columns([getattr(report, key) for report in reports]).items():
-                histograms[name].add(times)
-        for name, counts in columns([report.counters for report in reports]).items():
-            if is_additive(name):
-                self._sums[name] += sum(counts)
+            for name, values in times[key].items():
+                histograms[name].add(values)
 
     def summary(self) -> dict[str, Any]:
         """Every time as `{"p50", "p99", "max"}`, and the counters of the last tick and of all."""
         self._settle()
+        last = self._engine.report(self._tick_ns) if self.ticks else None
+        sums = {name: value - self._before[name] for name, value in self._lifetime().items()} if last else {}
         return {
             **{name: histogram.spread() for name, histogram in self._wholes.items()},
             **{key: {name: part.spread() for name, part in parts.items()} for key, parts in self._parts.items()},
-            "counters": self.last.counters,
-            "counter_sums": dict(self._sums),
-            "totals": self.last.totals,
+            "counters": last.counters if last else {},
+            "counter_sums": sums | self._contacts,
+            "totals": last.totals if last else {},
         }
-
-
-def columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    """Each key's values, from the rows that have it."""
-    if rows and all(len(row) == len(rows[0]) for row in rows) and all(list(row) == list(rows[0]) for row in rows):
-        return dict(zip(rows[0], map(list, zip(*map(dict.values, rows), strict=True)), strict=True))
-    return {name: [row[name] for row in rows if name in row] for name in {key: 0 for row in rows for key in row}}

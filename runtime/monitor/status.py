@@ -13,7 +13,7 @@ from ..control.settings import as_text
 from ..engine import Engine
 from ..launch import GRID_PREFIX
 from ..report import TickReport
-from .ledger import WHOLES, columns, spread
+from .ledger import WHOLES, spread
 
 if TYPE_CHECKING:
     from ..world import World
@@ -39,8 +39,8 @@ def _rate(window: list[_Seen], now: float) -> float:
 
 def _by_name(reports: list[TickReport], key: str) -> dict[str, list[float]]:
     """The times of the systems or phases that the last report has."""
-    times = columns([getattr(report, key) for report in reports])
-    return {name: times[name] for name in getattr(reports[-1], key)}
+    rows = [getattr(report, key) for report in reports]
+    return {name: [row[name] for row in rows if name in row] for name in rows[-1]}
 
 
 class Status:

@@ -20,7 +20,7 @@ from ..control import client
 from .tables import bar, plain_table, timing_rows, timing_table
 from .text import counted, duration, number, one_line
 
-_REFRESH_S = 0.5
+_REFRESH_S = 1.0  # drawing a screen takes some 30 ms, which a world on every core would feel
 _ANSWER_LIMIT_S = 3.0
 _STATE_STYLES = {"running": "bold green", "paused": "bold yellow"}
 _FIRST_COUNTERS = (
@@ -170,7 +170,7 @@ def watch(name: str, console: Console, once: bool) -> None:
     processes, status = Processes(), client.ask(name, "status", _ANSWER_LIMIT_S)
     loads = processes.read(status)
     if once:
-        time.sleep(_REFRESH_S / 2)
+        time.sleep(_REFRESH_S / 4)
         status = client.ask(name, "status", _ANSWER_LIMIT_S)
         console.print(screen(status, processes.read(status), console))
         return

@@ -8,10 +8,10 @@ import pytest
 
 from tests.live.conftest import PATIENCE_S, WALK
 from tests.test_tutorial import blocks
-from tickfence import ConfigError, TickReport, World
+from tickfence import ConfigError, World
 from tickfence.runtime.control.settings import pairs, parsed
 from tickfence.runtime.launch import parameters_of
-from tickfence.runtime.monitor.ledger import Ledger
+from tickfence.runtime.monitor.ledger import Ledger, is_additive
 from tickfence.workers.model import loader
 
 
@@ -103,11 +103,20 @@ def test_settings_are_read_by_their_parameters_types():
             parsed(pairs([wrong]), params)
 
 
-def test_the_ledger_matches_exact_percentiles_and_sums():
-    times, ledger = np.random.default_rng(1).lognormal(size=1001), Ledger()
-    for ms in times.tolist():
-        ledger.record(TickReport(ms, counters={"migrations": 2, "entities": 5}))
-    summary = ledger.summary()
-    exact = np.percentile(times, [50, 99, 100], method="inverted_cdf")
-    assert list(summary["tick_ms"].values()) == pytest.approx(exact, rel=0.006)
-    assert summary["counter_sums"] == {"migrations": 2002}
+def test_the_ledger_matches_the_exact_percentiles_and_sums_of_the_reports():
+    with World.load(WALK, workers=0, params={"grid.cell_size": 30.0}) as world:
+        world.step(3)
+        ledger = Ledger(world._engine)
+        reports = [world.step() for _ in range(1001)]
+        summary = ledger.summary()
+    for found, time_of in (
+        (summary["tick_ms"], lambda report: report.tick_ms),
+        (summary["upkeep_ms"], lambda report: report.upkeep_ms),
+        (summary["systems"]["walk"], lambda report: report.systems["walk"]),
+        (summary["phases"]["migrate"], lambda report: report.phases["migrate"]),
+    ):
+        exact = np.percentile([*map(time_of, reports)], [50, 99, 100], method="inverted_cdf")
+        assert list(found.values()) == pytest.approx(exact, rel=0.006, abs=1e-6)
+    sums = {name: sum(r.counters[name] for r in reports) for name in reports[0].counters if is_additive(name)}
+    assert summary["counter_sums"] == pytest.approx(sums)
+    assert sums["migrations"] > 0 and sums["budget_used_ms"] > 0

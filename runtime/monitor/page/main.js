@@ -4,7 +4,7 @@ import { Chart } from "./chart.js";
 import { Scene } from "./scene.js";
 import { ask, byId, element, number, swatch } from "./shared.js";
 
-const STATUS_MS = 333;
+const STATUS_MS = 500;
 const FRAME_MS = 33;
 const STILL_FRAME_MS = 1000;
 
