@@ -144,7 +144,7 @@ class Effects:
         message = (
             f"System '{built.system.name}' failed on entity {command.caller_id} in tick {self._board.tick}: it added "
             f"{command.amount} to {what} of entity {store.column(0)[command.target & 0xFFFFFFFF]}, but {kind} holds "
-            f"{holds(kind)}. Use a wider type. The world is as it was before the tick."
+            f"{holds(kind)}. Use a wider type, or claims for what is scarce. The world is as it was before the tick."
         )
         return TickError(located(places[0] if len(set(places)) == 1 else Place.of(built.system.function), message))
 

@@ -85,7 +85,7 @@ def from_faults(plan: Plan, board: Board, registry: Registry, faults: list[Fault
     if fault.kind == MISPLACED or work.step is None:
         return TickError(_misplaced(plan, board, fault))
     system, (place, cause) = work.step.built.system, _line(plan, fault)
-    remedy = "Correct it, or run with debug=True to step through it"
+    remedy = "Correct it, or run with --debug or debug=True to step through it"
     if cause == CANCELLED:
         cause, remedy = (
             f"it passed the tick_timeout of {timeout} s in this loop",

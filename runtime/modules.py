@@ -110,7 +110,7 @@ class Compiler:
             built.append(Built(system, known[key]))
             self._check(built[-1], params, totals)
             moved |= {part.archetype for part in known[key] if "pos" in part.access.writes}
-        doubts = list(dict.fromkeys((*_stale_positions(built), *_early_prizes(built))))
+        doubts = list(dict.fromkeys((*_stale_positions(built), *_early_prizes(built), *_early_sums(built))))
         for system, place, message in doubts:
             if (system, place, message) not in self._warned:
                 warnings.warn_explicit(message, UserWarning, place.file, place.line)
@@ -161,3 +161,14 @@ def _early_prizes(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
             remedy = "Read `won` and `claimed_by` in a system after the one that claims."
             yield built.system, Place.of(built.system.function), f"{cause}, and will find none. {remedy}"
         claimed |= built.union("claims")
+
+
+def _early_sums(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
+    counted: set[str] = set()
+    for index, built in enumerate(systems):
+        later = {total for other in systems[index + 1 :] for total in other.union("counts")} - counted
+        for total, place in (item for part in built.parts for item in part.access.sums.items()):
+            if total in later and total not in built.union("counts"):
+                cause = f"System '{built.system.name}' reads {total} before any system has added to it"
+                yield built.system, place, f"{cause}, and will find 0. Put it after the one that adds."
+        counted |= built.union("counts")

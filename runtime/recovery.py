@@ -30,7 +30,7 @@ def _verdict(plan: Plan, tick: int, deaths: list[Interruption]) -> TickError:
     if "SIGKILL" in death.cause:
         remedy = "The kernel does that when memory runs out: look in `dmesg`, and for a system that allocates much"
     elif step:
-        remedy = "Look for endless recursion or a call into native code, or run with debug=True"
+        remedy = "Look for endless recursion or a call into native code, or run with --debug or debug=True"
     else:
         remedy = "Look at what it printed, and at the limits on this machine's processes and memory"
     message = (

@@ -1,5 +1,7 @@
 """Births, deaths, adds, claims, samples and totals."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -138,6 +140,24 @@ def test_won_reads_the_latest_round_of_this_tick_only(new_world):
 def test_reading_a_prize_before_the_claims_warns(new_world):
     with pytest.warns(UserWarning, match="'eat' reads the claims on Sheep before any is settled"):
         new_world().submit(eat, claim_third)
+
+
+def test_reading_a_total_before_anything_adds_to_it_warns(new_world):
+    class Flock(Totals):
+        size: int
+
+    @system
+    def guess(me: Wolf, flock: Flock):
+        me.meal = flock.size
+
+    @system
+    def count(me: Sheep, flock: Flock):
+        flock.size += 1
+
+    with pytest.warns(UserWarning, match="'guess' reads Flock.size before any system has added to it"):
+        new_world().submit(guess, count)
+    with warnings.catch_warnings(action="error"):
+        new_world().submit(count, guess)
 
 
 class Purse(Archetype):

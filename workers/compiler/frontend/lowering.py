@@ -17,6 +17,7 @@ from .build import Arg, Emit, current
 from .entities import Entity
 from .functions import Helper
 from .messages import explain
+from .pitfalls import NEGATIVE_POWER, POWERS, pitfall
 from .queries import Query, Results
 from .shared import TotalsType
 from .vectors import VecType, components
@@ -126,7 +127,16 @@ class _Lower(lowering.Lower):
                 builder.position_before(block.terminator)
                 Emit(self.context, builder).blame(_describe_raise(inst) if raised else "")
 
+    def _guard(self, function: Any, *operands: Any) -> None:
+        if reason := pitfall(function, [self.typeof(operand.name) for operand in operands]):
+            raise self.g.build.error(reason)
+        if function in POWERS and len(operands) == 2 and self._all_whole(*operands):
+            exponent = as_number(self.g, self.g.present(self.arg(operands[1])), types.int64)
+            self.g.fail_if(self.builder.icmp_signed("<", exponent, I64(0)), NEGATIVE_POWER)
+
     def lower_expr(self, resty: Any, expr: Any) -> Any:
+        if expr.op == "unary":
+            self._guard(expr.fn, expr.value)
         if expr.op == "getattr" and self._is_counting(expr):
             kind = self.typeof(expr.value.name)
             return self.g.cast(Arg(kind.attribute(expr.attr)[0], kind.read_subtotal(self.g, expr.attr)), resty)
@@ -159,6 +169,7 @@ class _Lower(lowering.Lower):
 
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
         """Floats divide as IEEE says, and integers as Python does."""
+        self._guard(op, expr.lhs, expr.rhs)
         exponent = getattr(self.typeof(expr.rhs.name), "literal_value", None)
         if op in (operator.pow, operator.ipow) and type(exponent) is int and 1 <= exponent <= 64:
             kind = self.fndesc.calltypes[expr].return_type
@@ -194,6 +205,8 @@ class _Lower(lowering.Lower):
             return self.context.make_helper(self.builder, kind, self.arg(first).value).valid if is_optional else I1(1)
         if builtin is list and first and isinstance(self.typeof(first.name), Query):
             return _LISTED.invoke(self.g, Arg(_LISTED, None), [self.arg(first)], {}).value
+        if builtin is pow:
+            self._guard(pow, *expr.args)
         if builtin is divmod and self._all_whole(*expr.args):
             return self._with_python_errors(super().lower_call, resty, expr)
         if not isinstance(callee, Function):
