@@ -168,6 +168,6 @@ class Adviser:
             lo = np.minimum(np.floor(live["lo"].min(axis=0)[:dims]), self._grid.lo)
             hi = np.maximum(np.ceil(live["hi"].max(axis=0)[:dims]), self._grid.hi)
             yield (
-                f"{outside:,} of {self._name} {'is' if outside == 1 else 'are'} outside the world. Queries find them, "
+                f"{self._name} has {outside:,} outside the world. Queries find them, "
                 f"but more slowly, in the edge cells. Try a Grid with lo={_corner(lo)}, hi={_corner(hi)}, or wrap=True."
             )

@@ -108,6 +108,16 @@ class Engine:
             self._advised = self.registry.revision
         return self._advisers
 
+    def reads(self, parameter: str) -> bool:
+        """Whether a system reads it, or a hook takes its class."""
+        systems = (step.built for stage in self.plan.stages for step in stage.steps)
+        taken = [kind for *_, kinds in self._hooks for kind in kinds]
+        for built in systems:
+            if any(name == parameter for part in built.parts for name, _ in part.access.bound("param")):
+                return True
+            taken += [] if built.parts[0].code.object_code else built.system.arguments  # debug mode cannot tell
+        return any(kind.__name__ == parameter.partition(".")[0] for kind in taken)
+
     # Changes between ticks
 
     @contextlib.contextmanager

@@ -14,6 +14,12 @@ from .parameters import Values
 GRID_PREFIX = "grid."
 
 
+def split(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The parameters, and the grid settings without their prefix."""
+    values = {name: value for name, value in settings.items() if not name.startswith(GRID_PREFIX)}
+    return values, {name.removeprefix(GRID_PREFIX): value for name, value in settings.items() if name not in values}
+
+
 def parameters_of(module: Module, world_type: type) -> Values:
     params = Values()
     declare_values(module, world_type, params, Values())
@@ -59,12 +65,10 @@ def launch(world_type: Any, module: Module, settings: dict[str, Any], options: d
         raise ConfigError(
             f"A World takes no '{name}'; a model's parameters go in params={{...}}. {suggest(name, known)}"
         )
-    tuning = {
-        name.removeprefix(GRID_PREFIX): settings.pop(name) for name in list(settings) if name.startswith(GRID_PREFIX)
-    }
+    values, tuning = split(settings)
     margin = {"margin": tuning.pop("margin")} if "margin" in tuning else {}
     params = parameters_of(module, world_type)
-    params.set(settings)
+    params.set(values)
     world = world_type(changed(grid_of(module, params), tuning), **options)
     try:
         world._engine.params = params

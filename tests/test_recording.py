@@ -104,6 +104,10 @@ def test_a_resumed_run_completes_its_recording_and_a_new_run_may_not_mix_with_it
     with World.restore(tmp_path / "checkpoint", workers=0) as world:
         world.submit(ROOT / "examples" / "wolf_sheep.py")
         record(world, tmp_path / "resumed", 7)
+    with World.load(ROOT / "examples" / "wolf_sheep.py", params={"size": 60}, seed=99, workers=0) as world:
+        world.step()
+        with pytest.raises(ConfigError, match="not of 'wolf_sheep' with seed 99"):
+            record(world, tmp_path / "resumed", 1)
     for name in ("Sheep", "totals"):
         assert pq.read_table(tmp_path / "resumed" / name).equals(pq.read_table(tmp_path / "whole" / name))
 

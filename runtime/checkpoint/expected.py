@@ -44,7 +44,6 @@ class Expected:
         self._running: Callable[[], list[Module]] = list
         # Hashes are taken on submission, as the files may be edited while the world runs.
         self._hashes: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
-        self._files: dict[tuple[str, str], tuple[str, list[str]]] = {}
 
     def wait_for(self, listed: list[Listed], running: Callable[[], list[Module]]) -> None:
         self.waiting, self._running = {module.name: module for module in listed}, running
@@ -59,15 +58,16 @@ class Expected:
 
     def _listed(self, module: Module) -> Listed:
         functions = {name: self._hashes.get(function, "") for name, function in _functions(module).items()}
-        sha256, declared = self._files.get((module.name, module.digest), ("", [])) if module.whole else ("", [])
-        return Listed(module.name, module.whole, sha256, functions, [n for n in declared if n not in functions])
+        removed = [name for name in module.origin.declared if name not in functions]
+        return Listed(module.name, module.whole, module.origin.sha256 or "", functions, removed)
 
     def _take_hashes(self, module: Module) -> None:
+        """Only once: a version that returns after its successor failed is no longer what the file holds."""
         functions = _functions(module)
-        self._hashes.update({function: function_hash(function) for function in functions.values()})
-        if module.whole:
+        self._hashes.update({f: function_hash(f) for f in functions.values() if f not in self._hashes})
+        if module.whole and module.origin.sha256 is None:
             file = module.path or next((f.__globals__.get("__file__") for f in functions.values()), None)
-            self._files[module.name, module.digest] = file_hash(Path(file)) if file else "", list(functions)
+            module.origin.sha256, module.origin.declared = file_hash(Path(file)) if file else "", list(functions)
 
     def admit(self, modules: list[Module], new: list[Module]) -> list[Module]:
         """`modules`, which include the `new` ones, as they must run."""

@@ -7,8 +7,8 @@ from typing import Any
 
 from ...shm_layout.errors import CheckpointError, ConfigError
 from ...workers.model import loader
-from ..control.settings import parsed
-from ..launch import GRID_PREFIX
+from ..control.settings import as_text, parsed
+from ..launch import split
 from .durable import check_writable
 from .writing import checkpoint_path, unwritable
 
@@ -43,18 +43,22 @@ class Checkpoints:
 
 
 def _modules(world: Any, checkpoint: Any, model: Path) -> list[Path]:
-    """The model, and beside it any other module that the checkpoint lists. A checkpoint never chooses a folder."""
+    """The model, and any other module that the checkpoint lists. A checkpoint never chooses a folder."""
     names = list(world._engine.expected.waiting)
     if model.stem not in names:
         raise ConfigError(
             f"The checkpoint {checkpoint} is of {', '.join(map(repr, names)) or 'a world with no modules'}, "
             f"not of '{model.stem}'. Resume it with the model that it was saved from, under the same file name."
         )
-    paths = [model if name == model.stem else model.with_name(f"{Path(name).name}.py") for name in names]
-    for path in paths:
-        if path != model and not path.is_file():
-            raise ConfigError(f"The checkpoint {checkpoint} also ran the module '{path.stem}'. Put it at {path}.")
-    return paths
+    return [model if name == model.stem else _found(f"{Path(name).name}.py", checkpoint, model) for name in names]
+
+
+def _found(file: str, checkpoint: Any, model: Path) -> Path:
+    for path in (model.with_name(file), Path(file)):
+        if path.is_file():
+            return path
+    remedy = f"Put it at {model.with_name(file)}, or in the current folder."
+    raise ConfigError(f"The checkpoint {checkpoint} also ran the module '{Path(file).stem}'. {remedy}")
 
 
 def resume(world_type: Any, checkpoint: Any, model: Any, texts: dict[str, str], options: dict[str, Any]) -> Any:
@@ -62,10 +66,13 @@ def resume(world_type: Any, checkpoint: Any, model: Any, texts: dict[str, str], 
     world = world_type.restore(checkpoint, **options)
     try:
         world._engine.submit([loader.load(path) for path in _modules(world, checkpoint, Path(model))], world)
-        settings = parsed(texts, world._engine.params)
-        world.set(**{name: value for name, value in settings.items() if not name.startswith(GRID_PREFIX)})
-        tuning = {name.removeprefix(GRID_PREFIX): v for name, v in settings.items() if name.startswith(GRID_PREFIX)}
-        registry = world._engine.registry
+        params, registry = world._engine.params, world._engine.registry
+        saved, (values, tuning) = dict(params.values), split(parsed(texts, params))
+        world.set(**values)
+        for name in values:
+            if params.values[name] != saved[name]:
+                was = as_text(saved[name], params.types[name])
+                logger.warning("--set changes %s, which was %s in the checkpoint.", name, was)
         now = {**vars(registry.grid), "margin": registry.margin}
         # Retuning resets the fence's feedback, so repeating the first run's --set must not do it.
         if tuning := {name: value for name, value in tuning.items() if name not in now or now[name] != value}:

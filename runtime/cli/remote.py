@@ -23,6 +23,8 @@ _ENDING_LIMIT_S = 30.0
 
 
 def _done(name: str, reply: dict[str, Any], event: str) -> None:
+    for warning in reply.get("warnings", ()):
+        say(warning, "warning", "yellow")
     print(one_line(f"{name}: {event} at tick {reply['tick']:,}"))
 
 
@@ -48,7 +50,7 @@ def ps(json: AsJson = False) -> None:
     for status in statuses:
         rows.append([one_line(status["name"]), status["state"], str(status["pid"])])
         if "tick" in status:
-            modules = [*status["modules"], *(f"({name} suspended)" for name in status["suspended"])]
+            modules = [*status["modules"], *(f"(last {name} suspended)" for name in status["suspended"])]
             rows[-1] += [f"{status['tick']:,}", f"{status['rate']:,.1f}", f"{sum(status['archetypes'].values()):,}"]
             rows[-1] += [str(len(status["worker_pids"])), duration(status["uptime_s"]), one_line(" ".join(modules))]
     widths = [max(len(row[column]) for row in rows if column < len(row)) for column in range(len(rows[0]))]
@@ -69,7 +71,7 @@ def view(
     name: Name,
     port: Annotated[int, Option("--port", min=0, max=65535, metavar="PORT", help="0 picks a free port.")] = 0,
 ) -> None:
-    """Serve a page that shows a world."""
+    """Serve a page that shows a world, until Ctrl-C."""
     from ..monitor.view import serving
 
     client.ask(name, "status", _STATUS_LIMIT_S)
@@ -85,8 +87,6 @@ def submit(name: Name, module: Annotated[Path, Argument(metavar="MODULE", help="
     path = os.path.abspath(existing(module))
     with waiting(f"Compiling {module}"):
         reply = client.ask(name, "submit", path=path)
-    for warning in reply["warnings"]:
-        say(warning, "warning", "yellow")
     parts = ", ".join([*reply["systems"], *reply["hooks"]]) or counted(0, "system")
     _done(name, reply, f"{'replaced' if reply['replaced'] else 'added'} {reply['module']} ({parts})")
 

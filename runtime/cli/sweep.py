@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from ..monitor.text import counted
 from .console import console, say
 from .options import Model, existing
 from .progress import waiting
@@ -35,14 +36,14 @@ def _progress(total: int, done: int) -> Iterator[Callable[[], object]]:
             bar.advance(task)
             count = int(bar.tasks[0].completed)
             if not sys.stderr.isatty() and count * _PLAIN_REPORTS % total < _PLAIN_REPORTS:
-                say(f"{count:,} of {total:,} runs done")
+                say(f"{count:,} of {counted(total, 'run')} done")
 
         yield advance
 
 
 def _summarise(table: "Table", ran: int) -> None:
     errors = [row["error"] for row in table.rows.values() if "error" in row]
-    print(f"{table.path} has {len(table.rows):,} runs: {ran:,} new, {len(table.rows) - ran:,} done before.")
+    print(f"{table.path} has {counted(len(table.rows), 'run')}: {ran:,} new, {len(table.rows) - ran:,} done before.")
     if errors:
         say(f"{len(errors):,} failed; the column `error` says why. One of them: {errors[0]}", "error", "bold red")
         raise Exit(1)
@@ -80,6 +81,6 @@ def sweep(
                 with _progress(study.size, study.size - len(missing)) as advance:
                     fill(table, study, missing, *found, advance)
             except KeyboardInterrupt:
-                say(f"Stopped with {len(table.rows):,} runs in {out}. The same command does the rest.")
+                say(f"Stopped with {counted(len(table.rows), 'run')} in {out}. The same command does the rest.")
                 raise
     _summarise(table, len(missing))

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import NoneType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...shm_layout.errors import ConfigError, suggest
 from ..engine import Engine
-from ..launch import GRID_PREFIX
+from ..launch import split
 from ..monitor.frame import Sight, frame
 from ..monitor.status import Status
 from . import directory, submitting
@@ -34,14 +34,16 @@ def _path(request: Request) -> Path:
     return Path(text)
 
 
-def _apply(world: "World", texts: dict[str, str]) -> None:
+def _apply(world: "World", texts: dict[str, str]) -> Reply:
     """All or nothing: the parameters are tried on a copy before the grid is touched."""
-    values = parsed(texts, world._engine.params)
-    tuning = {key.removeprefix(GRID_PREFIX): values.pop(key) for key in list(values) if key.startswith(GRID_PREFIX)}
-    world._engine.params.copy().set(values)
+    engine = world._engine
+    values, tuning = split(parsed(texts, engine.params))
+    engine.params.copy().set(values)
     if tuning:
-        world._engine.retune(None, tuning)
+        engine.retune(None, tuning)
     world.set(**values)
+    idle = [name for name in values if not engine.reads(name)]
+    return {"warnings": [f"No system or hook reads {name}, and `grid` and `setup` do not run again." for name in idle]}
 
 
 class Commands:
@@ -66,11 +68,11 @@ class Commands:
             raise ConfigError(f"There is no command '{command[:40]}'. {suggest(command[:40], self._handlers)}")
         return self._handlers[command](request)
 
-    def _at_fence(self, request: Request, event: str, action: Callable[["World"], Any]) -> Reply:
+    def _at_fence(self, request: Request, event: str, action: Callable[["World"], Reply | None]) -> Reply:
         def act(world: "World") -> Reply:
-            action(world)
+            reply = action(world) or {}
             logger.info("Tick %d: %s.", world.tick, event)
-            return {"tick": world.tick}
+            return {**reply, "tick": world.tick}
 
         return self._desk.change(act, request.is_abandoned)
 

@@ -58,7 +58,7 @@ class Probation:
     def _trial_of(self, module: Module) -> _Trial | None:
         """A copy that has lost a system is still the same version."""
         same = (trial for trial in reversed(self._trials) if trial.module.name == module.name)
-        return next((trial for trial in same if trial.module.classes is module.classes), None)
+        return next((trial for trial in same if trial.module.origin is module.origin), None)
 
     def _withdraw(self, trial: _Trial, world: "World") -> bool:
         try:

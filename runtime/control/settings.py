@@ -7,6 +7,7 @@ import numpy as np
 
 from ...shm_layout.errors import ConfigError
 from ...shm_layout.schema import FieldType
+from ...shm_layout.spatial.settings import Grid
 from ..launch import GRID_PREFIX
 from ..parameters import Values, resolve
 
@@ -58,6 +59,8 @@ def parsed(texts: Mapping[str, str], params: Values) -> dict[str, Any]:
     for key, text in texts.items():
         if key.startswith(GRID_PREFIX):
             values[key] = _literal(text)
+        elif key in Grid.__dataclass_fields__ and all(key != name.rpartition(".")[2] for name in params.types):
+            raise ConfigError(f"There is no parameter '{key}'. For the grid setting, write {GRID_PREFIX}{key}.")
         else:
             name = resolve(key, params.types, "parameter")
             values[name] = _typed(name, params.types[name], text)

@@ -15,6 +15,7 @@ from .tables import as_table
 
 # In a file's metadata, as a tick at which no entity lived has no row to show it.
 _LAST_TICK = b"tickfence.last_tick"
+_RUN = b"tickfence.run"
 _NAME = re.compile(r"ticks-(\d{12,})-(\d{12,})\.parquet")
 _UNFINISHED = ".unfinished"  # readers of data sets pass over hidden files
 
@@ -38,7 +39,12 @@ def last_tick(file: Any) -> int | None:
     return None if value is None else int(value)
 
 
-def _write(folder: Path, table: Any, first: int, last: int) -> None:
+def run_of(part: Part) -> str:
+    """The words for the run that wrote a part."""
+    return (pq.read_metadata(part.path).metadata or {}).get(_RUN, b"").decode()
+
+
+def _write(folder: Path, table: Any, first: int, last: int, run: str) -> None:
     """Floats hardly compress, and trying would take longer than the ticks between two recorded ones."""
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / _UNFINISHED
@@ -47,13 +53,13 @@ def _write(folder: Path, table: Any, first: int, last: int) -> None:
     try:
         with pq.ParquetWriter(unfinished, table.schema, **options) as writer:
             writer.write_table(table)
-            writer.add_key_value_metadata({_LAST_TICK: str(last)})
+            writer.add_key_value_metadata({_LAST_TICK: str(last), _RUN: run})
         os.replace(unfinished, folder / f"ticks-{first:012}-{last:012}.parquet")
     finally:
         unfinished.unlink(missing_ok=True)
 
 
-def write_ticks(folder: Path, frames: dict[int, dict[str, Any]]) -> None:
+def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> None:
     """Each tick's columns. A field that is itself named `tick` becomes `Archetype.tick`."""
 
     def layout(tick: int) -> list[tuple[str, Any]]:
@@ -66,7 +72,7 @@ def write_ticks(folder: Path, frames: dict[int, dict[str, Any]]) -> None:
             pieces = [frames[tick][name] for tick in ticks]
             joined = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
             columns[f"{folder.name}.{name}" if name == TICK else name] = joined
-        _write(folder, as_table(columns), ticks[0], ticks[-1])
+        _write(folder, as_table(columns), ticks[0], ticks[-1], run)
 
 
 def cut_after(part: Part, tick: int) -> None:
@@ -75,5 +81,5 @@ def cut_after(part: Part, tick: int) -> None:
         with pq.ParquetFile(part.path) as file:
             table = file.read().replace_schema_metadata()
         kept = table.filter(pc.less_equal(table[TICK], tick))
-        _write(part.path.parent, kept, part.first, pc.max(kept[TICK]).as_py() or part.first)
+        _write(part.path.parent, kept, part.first, pc.max(kept[TICK]).as_py() or part.first, run_of(part))
     part.path.unlink()

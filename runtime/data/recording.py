@@ -41,6 +41,8 @@ class Recorder:
         self._parts, self._tables = parts, tables
         self._engine, self._folder, self._every = engine, Path(directory), whole_number(every, "every", 1)
         self._began = self._seen = engine.board.tick
+        model = engine.modules[0].name if engine.modules else ""
+        self._run = f"{model!r} with seed {engine.board.seed % 2**64}"
         self._batch: Batch = {}
         self._bytes = self._ticks = 0
         self._sent_at = -BATCH_SECONDS
@@ -64,6 +66,10 @@ class Recorder:
         found = [part for inner in self._folder.iterdir() if inner.is_dir() for part in self._parts.parts_in(inner)]
         if found and not self._began:
             raise ConfigError(f"{self._folder} already holds a recording. Choose another folder, or delete that one.")
+        if found and (other := self._parts.run_of(found[0])) != self._run:
+            raise ConfigError(
+                f"{self._folder} holds a recording of {other}, not of {self._run}. Choose another folder."
+            )
         if later := [part for part in found if part.last > self._began]:
             _log.warning("%s had ticks after %d, where this run resumes. They are replaced.", self._folder, self._began)
         for part in later:
@@ -87,7 +93,7 @@ class Recorder:
 
     def _write(self, batch: Batch) -> None:
         for name, frames in batch.items():
-            self._parts.write_ticks(self._folder / name, frames)
+            self._parts.write_ticks(self._folder / name, frames, self._run)
 
     def _wait(self) -> None:
         if self._writing:

@@ -21,6 +21,14 @@ from ..report import TickReport
 logger = logging.getLogger("tickfence")
 
 _TICKS, _FENCE, _FIRST_WORKER = 1, 2, 3
+_START = '{"displayTimeUnit": "ms", "traceEvents": [\n'
+
+
+def _refuse_another_file(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if not _START.encode().startswith(file.read(len(_START))):
+                raise ConfigError(f"{path} exists and is not a trace. Give another path, such as trace.json.")
 
 
 class Trace:
@@ -29,11 +37,12 @@ class Trace:
         self._events: list[dict[str, Any]] = []
         self._is_broken, self._tick = False, engine.board.tick
         try:
+            _refuse_another_file(path)
             self._file = path.open("w", encoding="ascii")
         except OSError as error:
             raise ConfigError(f"The trace {path} cannot be written: {error.strerror}. Give another path.") from None
         process = self._naming("process_name", _TICKS, f"tickfence {engine.name or ''}".strip())
-        self._file.write(f'{{"displayTimeUnit": "ms", "traceEvents": [\n{json.dumps(process)}')
+        self._file.write(_START + json.dumps(process))
         seats = [f"worker {seat + 1}" for seat in range(len(engine.pool.pids))] or ["systems"]
         for track, name in enumerate(["ticks", "fence", *seats], _TICKS):
             self._events.append(self._naming("thread_name", track, name))

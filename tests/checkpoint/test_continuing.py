@@ -276,8 +276,13 @@ def test_resume_runs_to_the_given_tick_with_the_modules_beside_the_model(two_mod
     command = ("-m", "tickfence", "run", counter, "--workers", 0, "--json", "--resume", file, "--checkpoint", file)
     done = run_python(*command, "--ticks", 3, "--set", "step=2")
     assert json.loads(done.stdout)["ticks"] == 3, done.stderr
+    assert "step, which was 1 in the checkpoint" in done.stderr
     with World.restore(file, workers=0) as world:
         assert values(world) == [((4 + 2) * 2 + 2) * 2]
+    (counter.parent / "elsewhere").mkdir()
+    moved = counter.rename(counter.parent / "elsewhere" / counter.name)
+    command = (*command[:3], moved, *command[4:])
+    assert run_python(*command, "--ticks", 4).returncode == 0  # the other module is in the current folder
     doubler.unlink()
     refused = run_python(*command, "--ticks", 4)
     assert refused.returncode == 2 and "doubler.py" in refused.stderr and "Traceback" not in refused.stderr

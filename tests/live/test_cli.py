@@ -57,6 +57,7 @@ def test_check_takes_an_add_on_with_no_grid_in_either_dimension(tickfence, write
         (["run", WALK, "--set", "strid=2"], 2, "Did you mean 'stride'?"),
         (["run", WALK, "--hz", "nan"], 2, "--hz nan"),
         (["run", WALK, "--every", 2], 2, "--record"),
+        (["run", WALK, "--set", "budget_ms=2"], 2, "write grid.budget_ms"),
         (["run", WALK, "--workers", 0, "--trace", "absent/trace.json"], 2, "cannot be written"),
         (["run", WALK, "--workers", 0, "--set", "stride=0"], 1, "walk.py:32"),
         (["run", WALK, "--checkpoint", "model.py"], 2, "Try model.ckpt"),
@@ -101,6 +102,12 @@ def test_settings_are_read_by_their_parameters_types():
     for wrong in ("count", "=1", "count=", "count=many", "count=true", "moving=2", "drift=1,x"):
         with pytest.raises(ConfigError):
             parsed(pairs([wrong]), params)
+
+
+def test_a_trace_replaces_only_a_trace(tickfence, write_file):
+    notes, command = write_file("notes.json", "{}"), ("run", WALK, "--workers", 0, "--ticks", 1, "--trace")
+    assert (tickfence(*command, notes).returncode, notes.read_text()) == (2, "{}")
+    assert [tickfence(*command, "trace.json").returncode for _ in range(2)] == [0, 0]
 
 
 def test_the_ledger_matches_the_exact_percentiles_and_sums_of_the_reports():

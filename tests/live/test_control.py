@@ -1,3 +1,4 @@
+import hashlib
 import json
 import stat
 import time
@@ -5,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.checkpoint.files import take_apart
 from tests.live.conftest import PATIENCE_S, WALK, eventually
 from tickfence import ConfigError, World
 from tickfence.runtime.control import client, directory
@@ -45,13 +47,18 @@ def test_a_world_is_changed_from_other_processes(launch, tickfence, write_file, 
     assert (refused.returncode, "bees.py:17" in refused.stderr, "wings" in refused.stderr) == (1, True, True)
     assert run.later()["totals"]["Honey.drops"] == 60
 
-    assert tickfence("set", "w", "divisor=2", "grid.cell_size=20").returncode == 0
+    done = tickfence("set", "w", "divisor=2", "grid.cell_size=20")
+    assert (done.returncode, done.stderr) == (0, "")
     assert tickfence("set", "w", "divisor=3", "grid.cell_size=-1").returncode == 2
     status = run.later()
     assert (status["totals"]["Honey.drops"], status["counters"]["Walker.occupied_cells"]) == (30, 4)
 
     run.ask("set", settings={"divisor": "0"})
     assert run.later()["totals"]["Honey.drops"] == 10  # the first version is back
+    run.ask("save", path=str(tmp_path / "saved"))
+    first = hashlib.sha256(write_file("bees.py", BEES.format(1)).read_bytes()).hexdigest()
+    assert take_apart(tmp_path / "saved")[0]["modules"][1]["sha256"] == first
+    assert "No system or hook reads Hive.divisor" in tickfence("set", "w", "divisor=5").stderr
     screen = tickfence("top", "w", COLUMNS=80, LINES=24).stdout
     assert len(screen.splitlines()) <= 24
     assert all(words in screen for words in ("bees suspended: bees.py:17", "gather", "refit", "worker 2", "tightness"))

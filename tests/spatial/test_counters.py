@@ -133,7 +133,7 @@ def test_strays_are_counted_and_logged_once_and_the_advised_grid_holds_them(capl
         world.destroy([1, 2])
         halt(world)
         assert (world.step().counters["outside_world"], world.advice()) == (0, [])
-    assert [record.getMessage()[:31] for record in caplog.records] == ["2 of Body are outside the world"]
+    assert [record.getMessage()[:28] for record in caplog.records] == ["Body has 2 outside the world"]
     lo, hi = (tuple(map(float, corner.split(","))) for corner in re.findall(r"=\((.*?)\)", sentence))
     with World(Grid(lo, hi), workers=0) as world:
         world.spawn(Body, pos=pos)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import importlib
 import inspect
 import linecache
@@ -35,6 +34,14 @@ class Hook:
 
 
 @dataclass
+class Origin:
+    """One loading of a module, which its copies share. It is filled in when the module is first submitted."""
+
+    sha256: str | None = None
+    declared: list[str] = field(default_factory=list)  # its systems and hooks
+
+
+@dataclass
 class Module:
     name: str
     systems: list[System] = field(default_factory=list)
@@ -43,7 +50,7 @@ class Module:
     grid: Any = None
     setup: Callable[..., Any] | None = None
     path: Path | None = None  # if it was loaded from one
-    digest: str = ""  # of the source, if it was loaded from a path
+    origin: Origin = field(default_factory=Origin)
     whole: bool = True  # bare functions join a module; a whole one replaces it
 
     @property
@@ -139,9 +146,11 @@ def _execute(path: Path) -> ModuleType:
     except (OSError, ValueError) as error:
         hint = f"Did you mean {path}.py?" if Path(f"{path}.py").is_file() else "Give the path of a .py file."
         raise ModelError(f"Cannot read the module {path}: {getattr(error, 'strerror', error)}. {hint}") from None
+    if b"\0" in source:
+        remedy = "Give a .py file, saved as UTF-8. A checkpoint goes after --resume, or to `World.restore`."
+        raise ModelError(f"{path} is not Python source. {remedy}")
     module = ModuleType(_PRIVATE + path.stem)
     module.__file__ = str(path.absolute())
-    vars(module)["__tickfence_digest__"] = hashlib.sha256(source).hexdigest()
     sys.modules[module.__name__] = module
     linecache.checkcache()
     importlib.invalidate_caches()
@@ -199,8 +208,7 @@ def _warn_of_undecorated(names: dict[str, Any]) -> None:
 
 def load(item: Any) -> Module:
     if isinstance(item, str | os.PathLike):
-        executed = _execute(Path(item))
-        return dataclasses.replace(_read(executed, Path(item).absolute()), digest=executed.__tickfence_digest__)
+        return _read(_execute(Path(item)), Path(item).absolute())
     if isinstance(item, ModuleType):
         return _read(item, None)
     if inspect.isfunction(item):
