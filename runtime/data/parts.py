@@ -51,7 +51,7 @@ def _write(folder: Path, table: Any, first: int, last: int, run: str) -> None:
     rising = {name: "DELTA_BINARY_PACKED" for name in (TICK, "id") if name in table.column_names}
     options = {"compression": "none", "use_dictionary": False, "write_statistics": [TICK], "column_encoding": rising}
     try:
-        with pq.ParquetWriter(unfinished, table.schema, **options) as writer:
+        with pq.ParquetWriter(unfinished, table.schema, write_batch_size=1 << 17, **options) as writer:
             writer.write_table(table)
             writer.add_key_value_metadata({_LAST_TICK: str(last), _RUN: run})
         os.replace(unfinished, folder / f"ticks-{first:012}-{last:012}.parquet")
