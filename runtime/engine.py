@@ -266,7 +266,7 @@ class Engine:
         for adviser in advisers:
             if adviser.population.needs_rearranging(board.tick):
                 with self.editing():
-                    if adviser.population.rearrange():
+                    if adviser.population.rearrange(board.tick):
                         adviser.restart(board.tick)
                 rearranging_ns = time.monotonic_ns() - began
         self.ticker.run(self.plan)

@@ -235,7 +235,7 @@ class Population:
     def needs_rearranging(self, tick: int) -> bool:
         return self.sizing.strikes >= _STRIKES or tick % _COMPACT_EVERY_TICKS == 0
 
-    def rearrange(self) -> bool:
+    def rearrange(self, tick: int) -> bool:
         """Before a tick: follow the density, and put clusters in order. Say whether the grid was laid out anew.
 
         Layout decides the order of float sums, so neither may be skipped for want of memory: the tick fails instead.
@@ -247,7 +247,7 @@ class Population:
                 self._lay_out(self.store.grid, self.store.records(self.store.live_rows()), size)
                 return True
             self.sizing = Sizing(self.table.population, self.crowd())
-        if self._compacted != self.table.changes:
+        if tick % _COMPACT_EVERY_TICKS == 0 and self._compacted != self.table.changes:
             if compaction.is_scattered(self.store):
                 compaction.compact(self.store)
             self._compacted = self.table.changes

@@ -53,6 +53,7 @@ def compact(store: Store) -> None:
     for array in (*(store.column(column).reshape(-1, SLOTS) for column in range(table.columns)), clusters, links):
         _reorder(array, order, scratch)
     _reorder(cells, cell_order, scratch)
+    del scratch  # the small arrays below take its place
     for pool, kept in ((table.cluster_pool, order), (table.cell_pool, cell_order)):
         pool.top, pool.free = len(kept), NONE
 
