@@ -33,13 +33,16 @@ class State(enum.IntEnum):
 
 Pair = collections.namedtuple("Pair", "left right")
 PAIR, TABLE, WEIGHTS = Pair(1, 2.5), np.arange(12.0).reshape(2, 6)[:, ::3], [1, 0.5, 4]
-STEPS, NAMES = [Vec2(0, 1), Vec2(2, 3), Vec2(4, 5)], {"a": 1}
+STEPS, NAMES, LIMIT = [Vec2(0, 1), Vec2(2, 3), Vec2(4, 5)], {"a": 1}, 2.5
 
 def scaled(x, by=2, *, plus=Vec2(0, 10), table=TABLE):
     return x * by + plus.y + table[0, 1]
 
 def everyone(ctx, kind=Ant):
     return ctx.within(kind, Vec2(0, 0), math.inf)
+
+def count(near=None):
+    return -1 if near is None else near.count()
 
 def forever(n):
     return forever(n)
@@ -78,6 +81,8 @@ ACCEPTED = {
     "me.out = (me.n - 7) // 2 + 10 * (-me.n % 3) + me.n / 2 + (1 << me.n)": [-3, 19.5, 12],
     "me.out = me.n + (2**63 - 2) > me.n": [1, 1, 0],
     "me.out = 3**me.n + (me.n + 1.0) ** -1 * 6 + ((me.n > 0) is True)": [7, 7, 12],
+    "me.out = (-1) ** (me.n - 3) + (-1) ** -2": [0, 2, 0],
+    "me.out = count() + count(everyone(ctx)) + 10 * (LIMIT == 'auto')": [2, 2, 2],
     "me.out = (me.n - 1.5) / 0.0": [-math.inf, -math.inf, math.inf],
     "try:\n    me.out = 4 // me.n\nexcept Exception:\n    me.out = -1": [-1, 4, 2],
     "me.out = sum(other.n for other in everyone(ctx) if other is not me)": [3, 2, 1],

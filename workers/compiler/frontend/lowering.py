@@ -17,7 +17,7 @@ from .build import Arg, Emit, current
 from .entities import Entity
 from .functions import Helper
 from .messages import explain
-from .pitfalls import NEGATIVE_POWER, POWERS, pitfall
+from .pitfalls import NEGATIVE_POWER, POWERS, Operand, pitfall
 from .queries import Query, Results
 from .shared import TotalsType
 from .vectors import VecType, components
@@ -127,12 +127,20 @@ class _Lower(lowering.Lower):
                 builder.position_before(block.terminator)
                 Emit(self.context, builder).blame(_describe_raise(inst) if raised else "")
 
+    def _operand(self, variable: Any) -> Operand:
+        sources = self._sources(variable, set())
+        is_argument = any(isinstance(source, ir.Arg) for source in sources)
+        is_constant = all(isinstance(source, ir.Global | ir.FreeVar) for source in sources)
+        return Operand(self.typeof(variable.name), is_argument, is_constant)
+
     def _guard(self, function: Any, *operands: Any) -> None:
-        if reason := pitfall(function, [self.typeof(operand.name) for operand in operands]):
+        if reason := pitfall(function, [self._operand(operand) for operand in operands]):
             raise self.g.build.error(reason)
         if function in POWERS and len(operands) == 2 and self._all_whole(*operands):
-            exponent = as_number(self.g, self.g.present(self.arg(operands[1])), types.int64)
-            self.g.fail_if(self.builder.icmp_signed("<", exponent, I64(0)), NEGATIVE_POWER)
+            g, b = self.g, self.builder
+            base, exponent = (as_number(g, g.present(self.arg(operand)), types.int64) for operand in operands)
+            is_no_sign = b.and_(b.icmp_signed("!=", base, I64(1)), b.icmp_signed("!=", base, I64(-1)))
+            g.fail_if(b.and_(b.icmp_signed("<", exponent, I64(0)), is_no_sign), NEGATIVE_POWER)
 
     def lower_expr(self, resty: Any, expr: Any) -> Any:
         if expr.op == "unary":

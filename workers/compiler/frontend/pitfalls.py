@@ -1,7 +1,7 @@
 """Operations that numba compiles, but to another answer than Python's, or to one that no author means."""
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.core import types
 
@@ -15,23 +15,35 @@ _EQUALITIES = (operator.eq, operator.ne, *_IDENTITIES)
 
 
 def _is_text(kind: Any) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return len(kind) > 0 and all(map(_is_text, kind))
     return isinstance(kind, types.StringLiteral | types.UnicodeType)
 
 
-def pitfall(function: Any, kinds: list[Any]) -> str | None:
-    """Why an operation on values of these types is refused, if it is."""
+class Operand(NamedTuple):
+    """Code that serves several kinds of value may ask an argument or a constant which kind it is."""
+
+    kind: Any
+    is_argument: bool
+    is_constant: bool
+
+
+def pitfall(function: Any, operands: list[Operand]) -> str | None:
+    """Why an operation on these values is refused, if it is."""
+    kinds = [operand.kind for operand in operands]
     if function is operator.invert and isinstance(plain(kinds[0]), types.Boolean):
-        return "In Python, `~` of a bool is -1 or -2. Use `not`."
+        return "`~` negates numpy's bools, but makes -1 or -2 of Python's. Use `not`."
     if len(kinds) != 2:
         return None
-    if function in POWERS and all(map(is_whole, kinds)) and getattr(kinds[1], "literal_value", 0) < 0:
-        return f"In compiled code, {NEGATIVE_POWER}."
+    if function in POWERS and all(map(is_whole, kinds)):
+        base, exponent = (getattr(kind, "literal_value", 0) for kind in kinds)
+        return f"In compiled code, {NEGATIVE_POWER}." if exponent < 0 and abs(base) != 1 else None
     if function in _IDENTITIES and all(isinstance(plain(kind), types.Integer | types.Float) for kind in kinds):
         return "`is` does not compare numbers, and a field holds an IntEnum as a number. Use `==` or `!=`."
-    if function in _EQUALITIES and types.none in kinds and any(isinstance(kind, Query) for kind in kinds):
+    has_query = any(isinstance(operand.kind, Query) and not operand.is_argument for operand in operands)
+    if function in _EQUALITIES and types.none in kinds and has_query:
         return "A query is never None, even if it finds nothing. Loop over it, or use its `.count()`."
-    if function in (*_EQUALITIES, operator.contains):
-        items = [item for kind in kinds for item in (kind if isinstance(kind, types.BaseTuple) else [kind])]
-        if any(map(_is_text, items)) and any(is_number(plain(kind)) for kind in kinds):
-            return "A number never equals text. Name states with an IntEnum, and compare with its members."
+    has_number = any(is_number(plain(operand.kind)) and not operand.is_constant for operand in operands)
+    if function in (*_EQUALITIES, operator.contains) and has_number and any(map(_is_text, kinds)):
+        return "A number never equals text. Name states with an IntEnum, and compare with its members."
     return None

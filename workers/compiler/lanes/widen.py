@@ -99,7 +99,7 @@ class Widener:
         if term.condition:
             condition = w.value(w.mask_type, f"freeze {self.wide(term.condition)}")
             mask = w.binary("and", mask, condition) if term.when else w.without(mask, condition)
-        value = self.wide(term.value)
+        value = w.value(w.wide(kind), f"freeze {self.wide(term.value)}")  # a masked-off lane may hold poison
         value = w.value(value.type, f"fneg {value}") if term.is_subtracted else value
         weight = w.select(mask, w.splat(Operand(kind, "1.0")), w.splat(Operand(kind, "0.0")))
         total = self.raw(Operand(kind, found.phi.name))
