@@ -24,7 +24,7 @@ class Clock(Archetype):
 
 
 def record(world, folder, ticks, every=1):
-    with Recorder(world._engine, folder, every) as recorder:
+    with Recorder(world._engine, folder, every, "wolf_sheep") as recorder:
         for _ in range(ticks):
             world.step()
             recorder.after_tick()

@@ -96,13 +96,13 @@ def _watch(engine: Engine, watching: Watching, stack: contextlib.ExitStack) -> N
         stack.callback(Trace(engine, watching.trace).close)
 
 
-def _keep(world: World, run: Run, checkpoints: Any, stack: contextlib.ExitStack) -> None:
+def _keep(world: World, model: Path, run: Run, checkpoints: Any, stack: contextlib.ExitStack) -> None:
     """Record and checkpoint. A recording is flushed before each checkpoint, so that a resumed one has no gap."""
     watchers = world._engine.watchers
     if run.record:
         from ..data.recording import Recorder
 
-        recorder = stack.enter_context(Recorder(world._engine, run.record, run.every or 1))
+        recorder = stack.enter_context(Recorder(world._engine, run.record, run.every or 1, model.stem))
         watchers.append(lambda _: recorder.after_tick())
         if period := run.checkpoint_every:
             watchers.append(lambda _: None if world.tick % period else recorder.flush())
@@ -175,7 +175,7 @@ def run_model(start: Launch, run: Run, watching: Watching) -> None:
         if engine.desk:
             engine.desk.ends_on_stop = True
         _watch(engine, watching, stack)
-        _keep(world, run, checkpoints, stack)
+        _keep(world, start.model, run, checkpoints, stack)
         began = time.perf_counter()
         failure = _step(world, run.ticks, start.options["debug"])
         seconds = time.perf_counter() - began - engine.preparing_ns / 1e9

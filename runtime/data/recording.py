@@ -35,13 +35,12 @@ _log = logging.getLogger("tickfence")
 class Recorder:
     """Records each tick whose number, as `world.tick` gives it after the fence, is a multiple of `every`."""
 
-    def __init__(self, engine: "Engine", directory: str | os.PathLike[str], every: int = 1) -> None:
+    def __init__(self, engine: "Engine", directory: str | os.PathLike[str], every: int = 1, model: str = "") -> None:
         from . import parts, tables  # only now, as they need pyarrow
 
         self._parts, self._tables = parts, tables
         self._engine, self._folder, self._every = engine, Path(directory), whole_number(every, "every", 1)
         self._began = self._seen = engine.board.tick
-        model = engine.modules[0].name if engine.modules else ""
         self._run = f"{model!r} with seed {engine.board.seed % 2**64}"
         self._batch: Batch = {}
         self._bytes = self._ticks = 0

@@ -15,12 +15,6 @@ WHOLES = ("tick_ms", "fence_ms", "upkeep_ms")
 _BUCKETS_PER_DOUBLING = 128
 _SHORTEST_MS = 1e-6
 _BATCH = 512
-# The counters that say what happened in one tick, and so add up. The others say how things stand.
-_ADDITIVE = frozenset((*EVENTS, "budget_used_ms", "bin_changes", "pairs_tested", "contacts"))
-
-
-def is_additive(counter: str) -> bool:
-    return counter.rpartition(".")[2] in _ADDITIVE
 
 
 def spread(times: Iterable[float]) -> dict[str, float]:

@@ -9,15 +9,20 @@ from typing import Any
 
 from ...shm_layout.errors import ConfigError
 from ..engine import Engine
-from ..report import TickReport
-from .ledger import is_additive
+from ..report import EVENTS, TickReport
 
 logger = logging.getLogger("tickfence")
 
 _BOUNDS_S = [round(step * 10.0**power, 7) for power in range(-6, 2) for step in (1, 2.5, 5)]
 _FLUSH_LIMIT_MS = 5000
+# The counters that say what happened in one tick, and so add up. The others say how things stand.
+_ADDITIVE = frozenset((*EVENTS, "budget_used_ms", "bin_changes", "pairs_tested", "contacts"))
 _RISING = ("worker_restarts",)  # a report already counts these from the world's start
 _MISSING = "Metrics need the 'monitor' extra. Install it with `pip install 'tickfence[monitor]'`."
+
+
+def is_additive(counter: str) -> bool:
+    return counter.rpartition(".")[2] in _ADDITIVE
 
 
 def wants_otlp() -> bool:

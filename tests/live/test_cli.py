@@ -11,7 +11,8 @@ from tests.test_tutorial import blocks
 from tickfence import ConfigError, World
 from tickfence.runtime.control.settings import pairs, parsed
 from tickfence.runtime.launch import parameters_of
-from tickfence.runtime.monitor.ledger import Ledger, is_additive
+from tickfence.runtime.monitor.ledger import Ledger
+from tickfence.runtime.monitor.metrics import is_additive
 from tickfence.workers.model import loader
 
 
