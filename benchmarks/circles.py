@@ -20,12 +20,17 @@ def result(*, quick: bool) -> Result:
     size = count ** (1 / 3)
     params = {"count": count, "size": size, "radius": RADIUS, "force": FORCE}
     with World.load(ROOT / "examples" / "circles.py", params=params, workers=CORES, seed=SEED) as world:
-        rival = CirclesCellList(world.read("Body")["pos"], size, RADIUS, FORCE)
+        start = world.read("Body")["pos"]
+        rivals = {
+            f"numba cell list, {lanes} wide": CirclesCellList(start, size, RADIUS, FORCE, lanes) for lanes in (8, 16)
+        }
         world.step()
-        rival.tick()
-        apart = np.abs(rival.positions() - world.read("Body")["pos"]).max(axis=1) > 2e-5
-        if apart.mean() > 1e-3:  # a pair on the radius may fall either way
-            raise BenchmarkError(f"the cell list disagrees on {apart.sum():,} bodies")
-        times = race({OURS: world.step, "numba cell list, vectorised": rival.tick}, rounds=rounds, warmup=0)
+        for name, rival in rivals.items():
+            rival.tick()
+            apart = np.abs(rival.positions() - world.read("Body")["pos"]).max(axis=1) > 2e-5
+            if apart.mean() > 1e-3:  # a pair on the radius may fall either way
+                raise BenchmarkError(f"{name} disagrees on {apart.sum():,} bodies")
+        contenders = {OURS: world.step, **{name: rival.tick for name, rival in rivals.items()}}
+        times = race(contenders, rounds=rounds, warmup=0)
     show_race(f"circles: {count:,} bodies", times, count)
     return Result("circles", count, times)

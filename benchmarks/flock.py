@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from benchmarks.agreement import check_agreement
 from benchmarks.harness import OURS, Result, race
-from benchmarks.rivals.cell_list import PlainCellList, VectorCellList
+from benchmarks.rivals.cell_list import PlainCellList, VectorCellList, WideCellList
 from benchmarks.rivals.flocking import Flock, Rules
 from benchmarks.rivals.kdtree import KDTreeFlock
 from benchmarks.rivals.mesa_agents import MesaFlock
@@ -12,9 +12,16 @@ from benchmarks.rivals.warp_grid import WarpFlock
 from benchmarks.tables import show_race
 from benchmarks.worlds import CLUMPING_TICKS, boids, flock_world
 
-PLAIN, VECTORISED = "numba cell list, plain", "numba cell list, vectorised"
-CELL_LISTS: dict[str, type[Flock]] = {PLAIN: PlainCellList, VECTORISED: VectorCellList}
-RIVALS = {**CELL_LISTS, "scipy cKDTree (one core)": KDTreeFlock, "Warp (one core)": WarpFlock}
+VECTORISED: dict[str, type[Flock]] = {
+    "numba cell list, 8 wide": VectorCellList,
+    "numba cell list, 16 wide": WideCellList,
+}
+RIVALS = {
+    "numba cell list, plain": PlainCellList,
+    **VECTORISED,
+    "scipy cKDTree (one core)": KDTreeFlock,
+    "Warp (one core)": WarpFlock,
+}
 MESA_COUNT = 1_000
 
 
@@ -24,7 +31,7 @@ def main(*, quick: bool) -> None:
 
 def results(*, quick: bool) -> Iterator[Result]:
     small, large, rounds = (10_000, 30_000, 2) if quick else (100_000, 1_000_000, 10)
-    for count, rivals in ((small, RIVALS), (large, {VECTORISED: VectorCellList})):
+    for count, rivals in ((small, RIVALS), (large, VECTORISED)):
         yield _compare("10 neighbours", count, 10, rivals, rounds)
         yield _compare("50 neighbours", count, 50, rivals, rounds)
         yield _compare("clumped", count, 10, rivals, rounds // 2, head_start=CLUMPING_TICKS)

@@ -14,7 +14,7 @@ from benchmarks.rivals.flocking import ALIGNMENT, COHESION, SEPARATION, Floats, 
 
 f32, i32, u64 = np.float32, np.int32, np.uint64
 X, Y, VX, VY = range(4)
-LANES = 8
+MOST_LANES = 16
 
 # Over the boids in sight, oneself included: their number, their pull and heading (x, y), and the crowding (x, y).
 Sums = tuple[np.float32, np.float32, np.float32, np.float32, np.float32]
@@ -36,24 +36,28 @@ def _scan_plain(boids: Floats, first: int, end: int, x: np.float32, y: np.float3
     return seen, follow_x, follow_y, crowd_x, crowd_y
 
 
-@njit(inline="always")
-def _scan_vector(boids: Floats, first: int, end: int, x: np.float32, y: np.float32, rules: Rules, sums: Sums) -> Sums:
+def _scan_vector(lanes: int) -> Callable[..., Sums]:
     """No branch and no signed index. The run is padded to whole vectors and masked, so no scalar tail runs."""
-    seen, follow_x, follow_y, crowd_x, crowd_y = sums
-    length = i32(end - first)
-    for k in range(u64((length + LANES - 1) // LANES * LANES)):
-        j = u64(first) + k
-        dx, dy = boids[X, j] - x, boids[Y, j] - y
-        distance_sq = dx * dx + dy * dy
-        real = i32(k) < length
-        visible = f32(real & (distance_sq <= rules.vision * rules.vision))
-        close = f32(real & (distance_sq < rules.space * rules.space))
-        seen += visible
-        follow_x += visible * (COHESION * dx + ALIGNMENT * boids[VX, j])
-        follow_y += visible * (COHESION * dy + ALIGNMENT * boids[VY, j])
-        crowd_x += close * dx
-        crowd_y += close * dy
-    return seen, follow_x, follow_y, crowd_x, crowd_y
+
+    @njit(inline="always")
+    def scan(boids: Floats, first: int, end: int, x: np.float32, y: np.float32, rules: Rules, sums: Sums) -> Sums:
+        seen, follow_x, follow_y, crowd_x, crowd_y = sums
+        length = i32(end - first)
+        for k in range(u64((length + lanes - 1) // lanes * lanes)):
+            j = u64(first) + k
+            dx, dy = boids[X, j] - x, boids[Y, j] - y
+            distance_sq = dx * dx + dy * dy
+            real = i32(k) < length
+            visible = f32(real & (distance_sq <= rules.vision * rules.vision))
+            close = f32(real & (distance_sq < rules.space * rules.space))
+            seen += visible
+            follow_x += visible * (COHESION * dx + ALIGNMENT * boids[VX, j])
+            follow_y += visible * (COHESION * dy + ALIGNMENT * boids[VY, j])
+            crowd_x += close * dx
+            crowd_y += close * dy
+        return seen, follow_x, follow_y, crowd_x, crowd_y
+
+    return scan
 
 
 def _compile_advance(scan: Callable[..., Sums], *, fastmath: bool) -> Callable[..., None]:
@@ -112,7 +116,7 @@ class PlainCellList(Flock):
         count = len(pos)
         self._rules, self._rows = rules, int(rules.size / rules.vision)
         columns = self._rows * self._slices
-        self._boids, self._sorted = np.zeros((2, 4, count + LANES), f32)
+        self._boids, self._sorted = np.zeros((2, 4, count + MOST_LANES), f32)
         self._boids[:, :count] = np.hstack([pos, vel]).T
         self._ids, self._spare_ids = np.arange(count, dtype=np.uint32), np.empty(count, np.uint32)
         self._index = CellIndex(count, self._rows * columns)
@@ -135,5 +139,11 @@ class PlainCellList(Flock):
 class VectorCellList(PlainCellList):
     """A loop that LLVM vectorises. Cells are sliced along x, which shortens each run."""
 
-    _advance = staticmethod(_compile_advance(_scan_vector, fastmath=True))
+    _advance = staticmethod(_compile_advance(_scan_vector(8), fastmath=True))
     _slices = 3
+
+
+class WideCellList(VectorCellList):
+    """The same, padded to 16. Which is faster depends on the processor and on the length of the runs."""
+
+    _advance = staticmethod(_compile_advance(_scan_vector(16), fastmath=True))
