@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .native import F32x4, Ptr, Struct, Vec, f32, inline, kernel, struct, u8
-from .native.ops import atomic_add, bits, call_c, field, front_order, lowest_bit, permute, popcount, splat, store, view
+from .native.ops import atomic_add, bits, call_c, field, iota, lowest_bit, popcount, splat, store, view
+from .native.shuffles import compress, front_order
 from .structs import NONE, Log, Pool
 
 INF = float("inf")
@@ -49,17 +50,17 @@ def is_finite(value: Vec) -> Vec:
 
 
 @inline
-def append_chosen(to: Any, eight: Vec, byte: int) -> int:
-    """Store the lanes whose bits are set, and return how many. It may write all eight places."""
-    store(to, permute(eight, front_order(byte)))
-    return popcount(byte)
+def append_chosen(to: Any, lanes: Vec, mask: int) -> int:
+    """Store the lanes whose bits are set, and return how many. It may write a place for every lane."""
+    store(to, compress(lanes, mask))
+    return popcount(mask)
 
 
 @inline
-def append_rows(to: Any, first: int, byte: int) -> int:
-    """As `append_chosen`, for the eight numbers from `first`."""
-    store(to, front_order(byte) + first)
-    return popcount(byte)
+def append_rows(to: Any, first: int, mask: int, width: int) -> int:
+    """As `append_chosen`, for the `width` numbers from `first`."""
+    store(to, front_order(mask) + first if width == 8 else compress(iota(width) + first, mask))
+    return popcount(mask)
 
 
 @inline

@@ -30,7 +30,7 @@ from .kinds import (
     register_type,
     size_of,
 )
-from .machine import has_feature, has_fused_multiply_add
+from .machine import has_fused_multiply_add
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -189,32 +189,6 @@ def greatest(e: Emitter, vector: Any) -> Any:
 @op
 def total(e: Emitter, vector: Any) -> Any:
     return _fold(e, vector, functools.partial(e.binary, "+"))
-
-
-@op
-def permute(e: Emitter, vector: Any, order: Any) -> Any:
-    """`vector[order]`. LLVM does not always see that the lane by lane form is one variable shuffle."""
-    if has_feature("avx2") and order.type.count == 8 and vector.type.element in (I32, F32):
-        shuffled = e.call("llvm.x86.avx2.permd", order.type, e.builder.bitcast(vector, order.type), order)
-        return e.builder.bitcast(shuffled, vector.type)
-    result = vector.type(ir.Undefined)
-    for lane in range(order.type.count):
-        item = e.builder.extract_element(vector, e.builder.extract_element(order, I32(lane)))
-        result = e.builder.insert_element(result, item, I32(lane))
-    return result
-
-
-@op
-def front_order(e: Emitter, byte: Any) -> Any:
-    """The order for `permute` that brings the lanes whose bits are set in `byte` to the front of eight."""
-    table = e.module.globals.get("front_order")
-    if table is None:
-        rows = [[lane for lane in range(8) if mask >> lane & 1] for mask in range(256)]
-        data = bytearray(b"".join(lane.to_bytes(4, "little") for row in rows for lane in row + [0] * (8 - len(row))))
-        table = ir.GlobalVariable(e.module, ir.ArrayType(I8, len(data)), "front_order")
-        table.initializer, table.global_constant, table.linkage = table.value_type(data), True, "internal"
-        table.type, table.align = ADDRESS, 64
-    return e.builder.load(e.offset(table, byte, 32), typ=ir.VectorType(I32, 8), align=32)
 
 
 # Memory

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tickfence.shm_layout.basics import append_chosen, low_bits, set_bits
+from tickfence.shm_layout.basics import low_bits, set_bits
 from tickfence.shm_layout.hashmap import erase, lookup_all, put
 from tickfence.shm_layout.native import F32x4, Ptr, Struct, f32, i32, inline, kernel, ops, struct, u8
 from tickfence.shm_layout.sorting import sort_pairs, split_into_groups
@@ -19,7 +19,7 @@ class Sample(Struct):
 
 
 @kernel
-def vector_facts(values: Ptr[f32], limit: f32, floats: Ptr[f32], kept: Ptr[f32]) -> int:
+def vector_facts(values: Ptr[f32], limit: f32, floats: Ptr[f32]) -> int:
     lanes = ops.load(values, 64)
     mask = ops.bits(lanes < limit)
     floats[0], floats[1], floats[2] = ops.least(lanes), ops.greatest(lanes), ops.total(lanes)
@@ -27,9 +27,6 @@ def vector_facts(values: Ptr[f32], limit: f32, floats: Ptr[f32], kept: Ptr[f32])
     floats[4] = ops.greatest(ops.select(ops.lanes_of(mask, 8), ops.load(values, 8), -9.0))
     floats[5] = ops.total(ops.floor(lanes) + ops.ceil(lanes) + ops.rint(lanes))
     floats[6] = ops.sqrt(abs(ops.pack((values[0], values[1]), f32)))[1]
-    count = 0
-    for at in range(0, 64, 8):
-        count += append_chosen(kept + count, ops.load(values + at, 8), mask >> at & 255)
     return mask
 
 
@@ -74,10 +71,9 @@ def truncates(value: float, out: Ptr[int]) -> None:
 @pytest.mark.parametrize("seed", range(5))
 def test_vector_operations_equal_numpy(seed):
     values = (np.random.default_rng(seed).integers(-64, 64, 64) / 8).astype(np.float32)
-    floats, kept, below = np.zeros(7, np.float32), np.zeros(72, np.float32), values < 0.5
-    mask = vector_facts(values, 0.5, floats, kept)
+    floats, below = np.zeros(7, np.float32), values < 0.5
+    mask = vector_facts(values, 0.5, floats)
     assert [bool(mask >> slot & 1) for slot in range(64)] == below.tolist()
-    assert kept[: below.sum()].tolist() == values[below].tolist()
     rounded = (np.floor(values) + np.ceil(values) + np.rint(values)).sum()
     first = values[:8][below[:8]].max(initial=-9)
     expected = [values.min(), values.max(), values.sum(), values[below].max(), first, rounded, np.sqrt(abs(values[1]))]

@@ -10,7 +10,6 @@ from ...shm_layout.native.ops import (
     bit_length,
     bits,
     convert,
-    front_order,
     greatest,
     iota,
     lanes_of,
@@ -28,6 +27,7 @@ from ...shm_layout.native.ops import (
     view,
     zero_bytes,
 )
+from ...shm_layout.native.shuffles import front_order, packing_width
 from ...shm_layout.spatial.cells import Shape, wrap_offset
 from ...shm_layout.structs import NONE, SLOTS, Table
 from .scan import scan_packed
@@ -136,15 +136,15 @@ def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F
         (tile_columns(shape, group), tile_rows(group)) if listed else ((), view(room_for_hits(site, tile.count), i32))
     )
     for seam in seam_cases(shape, group.seam):
-        for at in range(0, tile.count, 8):
-            values = [load(source + at, 8) for source in sources]
+        for at in range(0, tile.count, packing_width()):
+            values = [load(source + at, packing_width()) for source in sources]
             gaps = [_gap(shape, torus, axis, values, low, high, seam) for axis in shape.axes]
             flat = multiply_add(gaps[0], gaps[0], gaps[1] * gaps[1])
             square = multiply_add(gaps[2], gaps[2], flat) if len(shape.axes) == 3 else flat
             chosen = bits(square <= radius * radius)
             for axis, target in enumerate(targets):
                 append_chosen(target + count, values[axis], chosen)
-            count += append_chosen(kept + count, load(rows + at, 8), chosen)
+            count += append_chosen(kept + count, load(rows + at, packing_width()), chosen)
     if listed:
         close_tile(shape, group, count)
     site.hits_again = kept

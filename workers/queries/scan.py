@@ -9,6 +9,7 @@ from typing import Any
 from ...shm_layout.basics import append_chosen, append_rows
 from ...shm_layout.native import i32, inline
 from ...shm_layout.native.ops import bit_length, bits, convert, load, popcount, splat, total
+from ...shm_layout.native.shuffles import packing_width
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.structs import NONE, SLOTS, Table
 from .site import Site, Tile, room_for_hits
@@ -19,16 +20,18 @@ from .walk import found_clusters
 @inline
 def scan_packed(shape: Shape, tile: Tile, hits: Any, test: Any, probe: Any, skip_row: int, counting: bool) -> int:
     columns, rows, count = tile_columns(shape, tile), tile_rows(tile), 0
+    width = packing_width()
     for seam in seam_cases(shape, tile.seam):
         if counting and skip_row == NONE:
             tally = splat(0, i32, 16)
             for at in range(0, tile.count, 16):
                 tally += convert(test(shape, probe, [load(values + at, 16) for values in columns], seam), i32)
             return total(tally)
-        for at in range(0, tile.count, 8):
-            eight = load(rows + at, 8)
-            chosen = bits(test(shape, probe, [load(values + at, 8) for values in columns], seam) & (eight != skip_row))
-            count += popcount(chosen) if counting else append_chosen(hits + count, eight, chosen)
+        for at in range(0, tile.count, width):
+            some = load(rows + at, width)
+            passed = test(shape, probe, [load(values + at, width) for values in columns], seam)
+            chosen = bits(passed & (some != skip_row))
+            count += popcount(chosen) if counting else append_chosen(hits + count, some, chosen)
     return count
 
 
@@ -55,5 +58,5 @@ def scan_clusters(
                 count += popcount(chosen)
                 continue
             for slot in range(0, bit_length(chosen), 8):
-                count += append_rows(hits + count, SLOTS * cluster + slot, chosen >> slot & 255)
+                count += append_rows(hits + count, SLOTS * cluster + slot, chosen >> slot & 255, 8)
     return count

@@ -65,7 +65,7 @@ def hits_of(site: Site) -> Ptr[u32]:
 
 @inline
 def room_for_hits(site: Site, count: int) -> Ptr[u32]:
-    return room_for(site.hits, 4 * (count + 8), u32)
+    return room_for(site.hits, 4 * (count + 16), u32)
 
 
 @inline

@@ -5,7 +5,9 @@ from typing import Any
 from ...shm_layout.basics import append_chosen, append_rows, every, room_for
 from ...shm_layout.clusters import column
 from ...shm_layout.native import F32x4, Ptr, f32, i32, inline, kernel, u8, u32
+from ...shm_layout.native.kinds import i16
 from ...shm_layout.native.ops import bit_length, bits, greatest, iota, load, popcount, splat, stack, store, view
+from ...shm_layout.native.shuffles import packing_width
 from ...shm_layout.spatial.cells import Shape
 from ...shm_layout.structs import SLOTS, Table
 from .site import Asker, Site, Tile, Window, room_for_pairs
@@ -72,16 +74,16 @@ def _in_window(shape: Shape, window: Window, values: Any, seam: bool) -> Any:
 
 
 @inline
-def _list_eights(table: Table, site: Site, clusters: int) -> tuple[Ptr[u32], Ptr[u8], int]:
-    """The found clusters' slots in eights: each one's first row and live bits. One long loop mispredicts only once."""
+def _list_parts(table: Table, site: Site, clusters: int, width: int) -> tuple[Ptr[u32], Any, int]:
+    """The found clusters, a vector at a time: each one's first row and live bits. One loop mispredicts only once."""
     firsts = view(room_for_pairs(site, 2 * clusters), u32)
-    lives, count = view(firsts + 8 * clusters, u8), 0
+    lives, count = view(firsts + 8 * clusters, u8 if width == 8 else i16), 0
     for index in range(clusters):
         cluster = found_clusters(site)[index]
         live = table.clusters[cluster].live
-        store(firsts + count, iota(8) * 8 + SLOTS * cluster)
+        store(firsts + count, iota(SLOTS // width) * width + SLOTS * cluster)
         view(lives + count, int)[0] = live
-        count += (bit_length(live) + 7) >> 3
+        count += (bit_length(live) + width - 1) >> (width.bit_length() - 1)
         site.frontier = cluster
     return firsts, lives, count
 
@@ -90,19 +92,20 @@ def _list_eights(table: Table, site: Site, clusters: int) -> tuple[Ptr[u32], Ptr
 def fill_tile(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, hi: F32x4) -> None:
     """Pack what lies in the window of the walk just made, from `lo` to `hi`."""
     tile, count = site.tile, 0
-    firsts, lives, eights = _list_eights(table, site, clusters)
+    width = packing_width()
+    firsts, lives, parts = _list_parts(table, site, clusters, width)
     size_tile(shape, tile, SLOTS * clusters)
     tile.lo, tile.hi, tile.seam = lo, hi, site.window.seam
     sources, targets, rows = coordinate_columns(shape, table), tile_columns(shape, tile), tile_rows(tile)
     for seam in seam_cases(shape, site.window.seam):
         window = stack(Window)  # a copy that no store below can touch, so that it stays in registers
         view(window, Window)[0] = site.window
-        for index in range(eights):
-            values = [load(source + firsts[index], 8) for source in sources]
+        for index in range(parts):
+            values = [load(source + firsts[index], width) for source in sources]
             chosen = bits(_in_window(shape, window, values, seam)) & lives[index]
             for target, value in zip(targets, values):  # noqa: B905
                 append_chosen(target + count, value, chosen)
-            count += append_rows(rows + count, firsts[index], chosen)
+            count += append_rows(rows + count, firsts[index], chosen, width)
     close_tile(shape, tile, count)
 
 

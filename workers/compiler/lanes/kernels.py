@@ -23,6 +23,7 @@ from ....shm_layout.native.ops import (
     store,
     view,
 )
+from ....shm_layout.native.shuffles import pick
 from ....shm_layout.spatial.cells import Shape
 from ....shm_layout.structs import NONE, SLOTS, Table
 from ...draws import first_state
@@ -62,10 +63,10 @@ def _is_dealt(layout: Layout) -> bool:
 
 
 @inline
-def _load(layout: Layout, values: Any, kind: Any) -> Vec:
+def _load(layout: Layout, values: Any) -> Vec:
     """`values` are the current cluster's."""
     if _is_dealt(layout):
-        return pack([values[_slot(lane)] for lane in layout.lanes], kind, layout.width)
+        return pick(values, _order() + local("group")[0], layout.width)
     return load(values + local("group")[0], layout.width)
 
 
@@ -88,7 +89,7 @@ def _column(binding: int, kind: Any) -> Any:
 
 @inline
 def read_column(layout: Layout, binding: int, kind: Any) -> Vec:
-    return _widened(_load(layout, _column(binding, kind), kind), kind)
+    return _widened(_load(layout, _column(binding, kind)), kind)
 
 
 @inline

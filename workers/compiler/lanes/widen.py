@@ -118,6 +118,9 @@ class Widener:
             if source
             else w.splat(Operand("i32", added.value))
         )
+        if not source and w.width == 16 and machine.has_feature("avx512f"):
+            # LLVM would make a masked `+ 1` two instructions. A step that it cannot see stays one.
+            step = w.value(step.type, f'call {step.type} asm "", "=v,0"({step}) nounwind willreturn memory(none)')
         return w.binary("add", self.raw(counter), step)
 
     def _varying(self, instruction: Instruction, mask: Operand) -> Operand:

@@ -1,0 +1,72 @@
+"""Operations that move lanes by a pattern known only at run time. LLVM seldom finds the processor's own for them."""
+
+from typing import Any
+
+from llvmlite import ir
+
+from .emitter import Emitter
+from .kinds import ADDRESS, F32, I1, I8, I32, SCALARS, Packed, i32, register_type, u8
+from .machine import has_feature
+from .ops import op
+
+_SIXTEEN = ir.VectorType(I32, 16)
+
+
+def packing_width() -> int:
+    """The most lanes that `compress` takes."""
+    return 16 if has_feature("avx512f") else 8
+
+
+def _permute(e: Emitter, vector: Any, order: Any) -> Any:
+    if has_feature("avx2") and vector.type.element in (I32, F32):
+        shuffled = e.call("llvm.x86.avx2.permd", order.type, e.builder.bitcast(vector, order.type), order)
+        return e.builder.bitcast(shuffled, vector.type)
+    result = vector.type(ir.Undefined)
+    for lane in range(order.type.count):
+        item = e.builder.extract_element(vector, e.builder.extract_element(order, I32(lane)))
+        result = e.builder.insert_element(result, item, I32(lane))
+    return result
+
+
+def _front_order(e: Emitter, byte: Any) -> Any:
+    table = e.module.globals.get("front_order")
+    if table is None:
+        rows = [[lane for lane in range(8) if mask >> lane & 1] for mask in range(256)]
+        data = bytearray(b"".join(lane.to_bytes(4, "little") for row in rows for lane in row + [0] * (8 - len(row))))
+        table = ir.GlobalVariable(e.module, ir.ArrayType(I8, len(data)), "front_order")
+        table.initializer, table.global_constant, table.linkage = table.value_type(data), True, "internal"
+        table.type, table.align = ADDRESS, 64
+    return e.builder.load(e.offset(table, byte, 32), typ=ir.VectorType(I32, 8), align=32)
+
+
+@op
+def front_order(e: Emitter, byte: Any) -> Any:
+    """The numbers of the bits that are set in `byte`, at the front of eight lanes."""
+    return _front_order(e, byte)
+
+
+@op
+def compress(e: Emitter, vector: Any, mask: Any) -> Any:
+    """The lanes whose bits are set, at the front. For 32-bit lanes: eight, or `packing_width()`."""
+    if vector.type.count == 8:
+        return _permute(e, vector, _front_order(e, mask))
+    lanes = e.builder.bitcast(vector, _SIXTEEN)
+    chosen = e.builder.bitcast(e.convert(mask, ir.IntType(16)), ir.VectorType(I1, 16))
+    packed = e.call("llvm.x86.avx512.mask.compress.v16i32", _SIXTEEN, lanes, lanes, chosen)
+    return e.builder.bitcast(packed, vector.type)
+
+
+@op
+def pick(e: Emitter, values: Any, slots: Any, count: int) -> Any:
+    """`values[slots[lane]]` in `count` lanes. There are 64 values, and the slots are bytes."""
+    kind = values.kind.target
+    result = register_type(Packed(kind, count))(None)
+    if count == 16 and has_feature("avx512f") and result.type.element in (I32, F32):
+        order = e.builder.zext(e.load(slots.address, Packed(u8, 16)), _SIXTEEN)
+        a, b, c, d = (e.load(e.element_address(values, first), Packed(i32, 16)) for first in range(0, 64, 16))
+        low, high = (e.call("llvm.x86.avx512.vpermi2var.d.512", _SIXTEEN, x, order, y) for x, y in ((a, b), (c, d)))
+        return e.builder.bitcast(e.select(e.compare("<", order, 32), low, high), result.type)
+    for lane in range(count):
+        item = e.load(e.element_address(values, e.load(e.element_address(slots, lane), u8)), kind)
+        result = e.builder.insert_element(result, e.convert(item, SCALARS[kind].stored), I32(lane))
+    return result
