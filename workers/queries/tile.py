@@ -9,7 +9,7 @@ from ...shm_layout.native.kinds import i16
 from ...shm_layout.native.ops import bit_length, bits, greatest, iota, load, popcount, splat, stack, store, view
 from ...shm_layout.native.shuffles import packing_width
 from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.structs import SLOTS, Table
+from ...shm_layout.structs import NONE, SLOTS, Table
 from .site import Asker, Site, Tile, Window, room_for_pairs
 from .walk import GENEROUS, found_clusters, on_axis, walk_box
 
@@ -17,8 +17,10 @@ NAN = float("nan")
 _FEWEST_ASKERS = 3
 _MOST_ATTEMPTS = 3
 _CELLS_PER_ASKER = 27
-# In candidates of a tile: the cost of one entity's own walk, by the number of axes, and of packing one candidate.
-_OWN_WALK, _PACKING = {2: 500, 3: 1200}, 3
+# Costs, in candidates of a tile: one entity's own walk, by the number of axes; each further cluster that it must scan
+# in a cell; and packing one candidate.
+_OWN_WALK, _BOX_TEST, _PACKING = {2: 500, 3: 1200}, 15, 3
+_TESTS_IN_A_TREE = 200
 
 
 @inline
@@ -131,9 +133,18 @@ def cells_in(shape: Shape, table: Table, sides: F32x4) -> float:
 
 @inline
 def _is_cheap(shape: Shape, table: Table, site: Site, asker: Asker, clusters: int, sides: F32x4) -> bool:
-    """Whether a tile beats a walk per entity, however little of it each one needs. Clusters overhang it by a cell."""
-    inside = volume(shape, sides / (sides + f32(table.geometry.edge)))
-    return population_of(table, site, clusters) * (inside + _PACKING / asker.population) <= _OWN_WALK[len(shape.axes)]
+    """Whether a tile beats a walk per entity, however little of it each one needs.
+
+    The found clusters overhang the tile by their own size. One of them tells how crowded the cells here are.
+    """
+    if not clusters:
+        return True
+    cell = table.cells[table.clusters[found_clusters(site)[clusters >> 1]].cell]
+    across = 1 << bit_length(cell.clusters) // len(shape.axes)  # about how many clusters span the cell
+    inside = volume(shape, sides / (sides + f32(table.geometry.edge / across)))
+    tests = cell.clusters - 1 if cell.root == NONE else min(cell.clusters - 1, _TESTS_IN_A_TREE)
+    own_walk = _OWN_WALK[len(shape.axes)] + _BOX_TEST * tests
+    return population_of(table, site, clusters) * (inside + _PACKING / asker.population) <= own_walk
 
 
 @kernel
