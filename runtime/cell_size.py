@@ -35,13 +35,17 @@ def _keys_of(geometry: Geometry, points: Ptr[f32], dims: int, count: int, keys: 
 
 
 def crowd_of(populations: NDArray[Any]) -> float:
+    """Mostly plain Python: between ticks numpy's code is out of cache, and each call costs tens of microseconds."""
     cells = np.bincount(populations)
-    sizes = np.flatnonzero(cells[1:]) + 1
-    if not len(sizes):
-        return 0.0
-    ranks = np.cumsum(np.concatenate(([0], sizes * cells[sizes])))
-    weights = np.diff(np.clip(ranks / ranks[-1], _TRIMMED, 1 - _TRIMMED))
-    return math.exp(weights @ np.log(sizes) / weights.sum())
+    sizes = cells.nonzero()[0]
+    groups = [(size, size * count) for size, count in zip(sizes.tolist(), cells[sizes].tolist(), strict=True) if size]
+    everyone = sum(entities for _, entities in groups)
+    low, high, below, logs = _TRIMMED * everyone, (1 - _TRIMMED) * everyone, 0, 0.0
+    for size, entities in groups:
+        if below < high and below + entities > low:
+            logs += (min(below + entities, high) - max(below, low)) * math.log(size)
+        below += entities
+    return math.exp(logs / (high - low)) if everyone else 0.0
 
 
 def run_lengths(ordered: NDArray[Any]) -> NDArray[np.int64]:
