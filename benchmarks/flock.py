@@ -34,7 +34,7 @@ def results(*, quick: bool) -> Iterator[Result]:
     for count, rivals in ((small, RIVALS), (large, VECTORISED)):
         yield _compare("10 neighbours", count, 10, rivals, rounds)
         yield _compare("50 neighbours", count, 50, rivals, rounds)
-        yield _compare("clumped", count, 10, rivals, rounds // 2, head_start=CLUMPING_TICKS)
+        yield _compare("clumped", count, 10, rivals, rounds, head_start=CLUMPING_TICKS)
     yield _compare("10 neighbours", MESA_COUNT, 10, {**RIVALS, "Mesa (one core)": MesaFlock}, rounds)
 
 

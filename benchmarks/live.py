@@ -10,7 +10,7 @@ import threading
 import time
 import urllib.request
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -123,22 +123,23 @@ def _read_clock(times: int) -> int:
     return last
 
 
+def _price(call: Callable[[], object], times: int = 1024) -> float:
+    return median(seconds(lambda: [call() for _ in range(times)]) for _ in range(21)) / times
+
+
 def _timers() -> Iterator[tuple[str, str]]:
     """Timers cannot be turned off, so their cost is a count of clock readings times the price of one."""
     with flock_world(10_000, Rules.at_unit_density(10_000, 10)) as world:
         world.step(50)
-        engine, calls = world._engine, range(200)
-        tick = median(seconds(lambda: world.step(20)) / 20 for _ in range(10))
-        _read_clock(1)
-        reading = seconds(lambda: _read_clock(100_000)) / 100_000
-        in_python = seconds(lambda: [time.perf_counter_ns() for _ in calls]) / len(calls)
+        engine = world._engine
+        tick = _price(partial(world.step, 20), 1) / 20
+        reading = _price(partial(_read_clock, 10_000), 1) / 10_000
         chunks_each = 8 + 1  # a worker's share of a stage, rounded up
-        clocks = (chunks_each * (len(engine.plan.work) + 1) + 12) * reading + 8 * in_python
-        summing = partial(direct(time_stage), ctypes.addressof(engine.board))
-        clocks += seconds(lambda: [summing() for _ in calls]) / len(calls)
+        clocks = (chunks_each * (len(engine.plan.work) + 1) + 12) * reading + 8 * _price(time.perf_counter_ns)
+        clocks += _price(partial(direct(time_stage), ctypes.addressof(engine.board)))
         ledger, meter = Ledger(engine), engine.advisers[0].meter
-        keeping = median(seconds(lambda: [ledger.record(1) for _ in range(1024)]) for _ in range(10)) / 1024
-        report = median(seconds(lambda: (meter._measure(), engine.report(1))) for _ in calls)
+        keeping = _price(partial(ledger.record, 1))
+        report = _price(lambda: (meter._measure(), engine.report(1)), 100)
     yield f"timers, of a 10,000-boid tick of {tick * 1e6:,.0f} µs (counted)", f"{clocks / tick:.1%}"
     yield "  the ledger of times that `tickfence run` keeps", f"{keeping / tick:.1%}"
     yield "  one report, which `step` makes once per call", f"{report / tick:.1%}"
