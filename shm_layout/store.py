@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arena import Arena, Block, array_at, require_memory
+from .by_id import list_by_id
 from .errors import CapacityError
 from .hashmap import lookup_all, put_all
 from .schema import Schema
@@ -240,13 +241,12 @@ class Store:
         return np.flatnonzero(np.unpackbits(masks.view(np.uint8), bitorder="little").view(bool))
 
     def rows_by_id(self) -> NDArray[np.int64]:
+        rows: Any = np.empty(SLOTS * self.table.cluster_pool.top + 1, np.int64)
+        places: Any = np.empty(4 * self.table.population, np.int32)
+        if (count := list_by_id(self.table, places, len(places), rows)) != NONE:
+            return rows[:count]
         rows = self.live_rows()
-        ids = self.column(0)[rows]
-        if len(rows) == 0 or (span := int(ids.max() - ids.min()) + 1) > 4 * len(rows):
-            return rows[np.argsort(ids)]
-        placed = np.full(span, NONE)
-        placed[ids - ids.min()] = rows
-        return placed[placed != NONE]
+        return rows[np.argsort(self.column(0)[rows])]
 
     def gather(self, name: str, rows: NDArray[np.int64]) -> NDArray[Any]:
         parts = [self.column(column)[rows] for column in self.schema.columns_of(name)]
