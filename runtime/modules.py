@@ -164,11 +164,10 @@ def _early_prizes(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
 
 
 def _early_sums(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
-    counted: set[str] = set()
-    for index, built in enumerate(systems):
-        later = {total for other in systems[index + 1 :] for total in other.union("counts")} - counted
+    uncounted = {total for built in systems for total in built.union("counts")}
+    for built in systems:
+        uncounted -= built.union("counts")
         for total, place in (item for part in built.parts for item in part.access.sums.items()):
-            if total in later and total not in built.union("counts"):
+            if total in uncounted:
                 cause = f"System '{built.system.name}' reads {total} before any system has added to it"
                 yield built.system, place, f"{cause}, and will find 0. Put it after the one that adds."
-        counted |= built.union("counts")

@@ -85,6 +85,13 @@ def width_of(table: Table, number: int) -> int:
 
 
 @inline
+def live_rows(table: Table) -> Iterator[int]:
+    for cluster in range(table.cluster_pool.top):
+        for slot in set_bits(table.clusters[cluster].live):
+            yield SLOTS * cluster + slot
+
+
+@inline
 def marked(table: Table, flags: int) -> Iterator[int]:
     """The clusters with any of these marks, in order. The marks of 64 are tested at once."""
     for first in range(0, table.cluster_pool.top, 64):

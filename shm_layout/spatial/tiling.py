@@ -17,7 +17,7 @@ from ..basics import INF
 from ..hashmap import lookup
 from ..native import F32x4, F64x4, Ptr, Struct, f32, i32, inline, struct
 from ..native.ops import ceil, floor, pack, select
-from ..structs import NONE, SLOTS, Geometry, Log, Map, Pool, Table
+from ..structs import SLOTS, Geometry, Log, Map, Pool, Table
 from .cells import Shape
 
 MAX_LAYERS = 21
@@ -174,10 +174,7 @@ def first_bodies(shape: Shape, tiling: Tiling, layer: Layer, first: F64x4, spans
         for y in _run(shape, layer, first, spans, 1):
             start = _key_at(layer, 0, y, z)
             for x in _run(shape, layer, first, spans, 0):
-                entry = tiling.bins.entries[start + x]
-                yield (
-                    select(entry.key != 0, entry.value, NONE) if tiling.bins.direct else lookup(tiling.bins, start + x)
-                )
+                yield lookup(tiling.bins, start + x)
 
 
 @inline

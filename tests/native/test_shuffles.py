@@ -1,20 +1,17 @@
 """Each shuffle against numpy, and the code for AVX-512 against the code for a processor without it."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.conftest import ROOT
 from tickfence import World
 from tickfence.shm_layout.basics import append_chosen, append_rows, low_bits
 from tickfence.shm_layout.native import Const, Ptr, f32, i32, kernel, machine, ops, u8
 from tickfence.shm_layout.native.shuffles import packing_width, pick
 
-FLOCK = Path(__file__).parents[2] / "examples" / "flock.py"
+FLOCK = ROOT / "examples" / "flock.py"
 
 
 @kernel
@@ -52,11 +49,12 @@ def test_lanes_are_picked_from_any_slot(width):
 
 
 @pytest.mark.skipif(not machine.has_feature("avx512f"), reason="this processor has no AVX-512 to mask off")
-def test_the_flock_is_the_same_with_avx512_masked_off():
+def test_the_flock_is_the_same_with_avx512_masked_off(run_python):
     params = {"count": 5_000, "size": 50}
-    env = {**os.environ, "NUMBA_CPU_FEATURES": machine.host()[1].replace("+avx512", "-avx512")}
+    features = machine.host()[1].replace("+avx512", "-avx512")
     options = ["--ticks=40", "--seed=1", "--workers=0", "--json", *(f"--set={k}={v}" for k, v in params.items())]
-    masked = subprocess.check_output([sys.executable, "-m", "tickfence", "run", FLOCK, *options], env=env)
+    masked = run_python("-m", "tickfence", "run", FLOCK, *options, NUMBA_CPU_FEATURES=features)
+    assert masked.returncode == 0, masked.stderr
     with World.load(FLOCK, params=params, seed=1, workers=0) as world:
         world.step(40)
-        assert world.digest() == json.loads(masked)["digest"]
+        assert world.digest() == json.loads(masked.stdout)["digest"]

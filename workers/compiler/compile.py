@@ -48,8 +48,8 @@ def lane_width() -> int:
     """As many float32 as the processor's vectors hold. `TICKFENCE_LANES` overrides it, and 0 turns lanes off."""
     chosen = os.environ.get("TICKFENCE_LANES")
     if chosen is None:
-        features = machine.host()[1].split(",")
-        return 16 if "+avx512vl" in features else 8 if "+avx" in features or not any(features) else 4
+        is_unknown = not machine.host()[1].strip(",")
+        return 16 if machine.has_feature("avx512vl") else 8 if machine.has_feature("avx") or is_unknown else 4
     if chosen not in ("0", "4", "8", "16"):
         raise ConfigError(f"TICKFENCE_LANES={chosen} must be 4, 8 or 16, or 0 to turn lanes off.")
     return int(chosen)

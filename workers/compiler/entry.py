@@ -93,11 +93,16 @@ def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int
 
 
 @inline
+def prefetch_column(binding: int, kind: Any, cluster: int, for_writing: bool) -> None:
+    for slot in (0, 16, 32, 48):
+        prefetch(view(word(binding), kind) + (SLOTS * cluster + slot), for_writing)
+
+
+@inline
 def _prefetch(columns: Any, cluster: int, for_writing: bool) -> None:
     """When few entities move, their columns are touched too seldom for the processor to see a stream."""
     for binding in columns:
-        for slot in (0, 16, 32, 48):
-            prefetch(view(word(binding), f32) + (SLOTS * cluster + slot), for_writing)
+        prefetch_column(binding, f32, cluster, for_writing)
 
 
 @inline

@@ -1,12 +1,12 @@
 """Random choices among entities. They depend on ids and draws, and never on where an entity is stored."""
 
-from ...shm_layout.basics import GOLDEN, room_for, set_bits
-from ...shm_layout.clusters import id_at
+from ...shm_layout.basics import GOLDEN, room_for
+from ...shm_layout.clusters import id_at, live_rows
 from ...shm_layout.hashmap import lookup, put
 from ...shm_layout.native import kernel
 from ...shm_layout.native.ops import bit_length, stack, view, zero_bytes
 from ...shm_layout.sorting import sort_pairs
-from ...shm_layout.structs import NONE, SLOTS, Map, Pair, Table
+from ...shm_layout.structs import NONE, Map, Pair, Table
 from ..draws import randint, rank_of
 from .by_id import row_of
 from .site import Site, hits_of, room_for_hits, room_for_pairs
@@ -41,10 +41,9 @@ def sample(table: Table, site: Site, k: int, state: int) -> int:
     living, count = table.population - table.dying, 0
     if 2 * min(k, living) >= living:
         hits = room_for_hits(site, living)
-        for cluster in range(table.cluster_pool.top):
-            for slot in set_bits(table.clusters[cluster].live):
-                hits[count] = SLOTS * cluster + slot
-                count += 1
+        for row in live_rows(table):
+            hits[count] = row
+            count += 1
         return sample_hits(table, site, count, k, state)
     taken, hits, draw = stack(Map), room_for_hits(site, k), rank_of(state, 0)
     taken.capacity, taken.shift, taken.direct = 4 << bit_length(k), 62 - bit_length(k), 0

@@ -15,7 +15,6 @@ from ....shm_layout.native.ops import (
     load,
     pack,
     popcount,
-    prefetch,
     reinterpret,
     select,
     stack,
@@ -30,7 +29,7 @@ from ...draws import first_state
 from ...queries.groups import gather_for_group, list_hits, order_by_slot, order_for_lanes
 from ...queries.sphere import distance_squared
 from ..accessors import Question, asker, bound, get_other, get_word, local, site_at, word
-from ..entry import amounts_of
+from ..entry import amounts_of, prefetch_column
 
 GROUP = "tf.group"
 
@@ -188,8 +187,7 @@ def fetch_ahead(layout: Layout, site: int, columns: Any) -> None:
     """Part-filled clusters break a column into pieces too short for the processor to see a stream."""
     cluster = site_at(site).frontier + 1 + local("group")[0] // layout.width
     for binding, kind in columns:
-        for slot in (0, 16, 32, 48):
-            prefetch(view(word(binding), kind) + (SLOTS * cluster + slot), False)
+        prefetch_column(binding, kind, cluster, False)
 
 
 @inline
