@@ -1,0 +1,102 @@
+"""A checkpoint, a recording and two sweep tables that the release wrote."""
+
+import csv
+import hashlib
+import shutil
+import warnings
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.release.observe import HARBOUR, RELEASE, SWEEP, columns_of, command, recorded, run, state_of
+from tickfence import World
+
+CHECKPOINT, RECORDING = RELEASE / "harbour.ckpt", RELEASE / "recording"
+ARCHETYPES = ("Boat", "Pier", "Fish", "Logbook")
+STORED = recorded("stored")
+
+# A release that lays entities out another way may say so, and nothing else may be amiss.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*another way")
+
+
+def has(found, promised):
+    """`found`, without what later code has added."""
+    return {name: found.get(name) for name in promised}
+
+
+def test_the_samples_are_the_originals():
+    files = [path for path in sorted(RELEASE.rglob("*")) if path.suffix in (".ckpt", ".parquet", ".csv")]
+    assert hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16] == "a8b0c31d495d626e"
+
+
+def test_the_checkpoint_opens_whole_without_its_model():
+    with World.restore(CHECKPOINT, workers=0) as world:
+        world.validate()
+        assert has(state_of(world), STORED["saved"]) == STORED["saved"]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_checkpoint_goes_on_as_a_world_that_was_never_saved(workers):
+    with World.restore(CHECKPOINT, workers=workers, tick_timeout=300, debug=False, name=None) as world:
+        world.submit(HARBOUR)
+        world.step(12)
+        world.validate()
+        assert has(state_of(world), STORED["continued"]) == STORED["continued"]
+
+
+def test_the_checkpoint_goes_on_as_plain_python():
+    with World.restore(CHECKPOINT, debug=True) as world:
+        world.submit(HARBOUR)
+        world.step(12)
+        assert world.digest() == STORED["continued"]["digest"]
+
+
+@pytest.mark.parametrize("archetype", ARCHETYPES)
+def test_the_recording_loads_as_its_last_tick(archetype):
+    last = pq.read_table(RECORDING / archetype, filters=[("tick", "==", 16)]).drop_columns(["tick", "id"])
+    with World.load(HARBOUR, workers=0) as world:
+        world.destroy(world.read(archetype)["id"])
+        for source in (RECORDING, RECORDING / archetype):
+            with warnings.catch_warnings(action="ignore"):  # that the ids are not loaded
+                ids = world.spawn_from(archetype, source)
+            assert world.table(archetype).select(last.column_names).to_pydict() == last.to_pydict()
+            world.destroy(ids)
+
+
+def test_the_command_line_loads_the_recording(tmp_path):
+    result = run(tmp_path, HARBOUR, "--ticks", 0, "--workers", 0, "--set", "fish=0", "--load", f"Fish={RECORDING}")
+    assert result["archetypes"]["Fish"] == STORED["continued"]["history Census.fish"][16]
+
+
+def test_a_resumed_run_continues_the_recording(tmp_path):
+    """The checkpoint is of tick 12 and the recording ends at 16, so this run records that tick again."""
+    out = shutil.copytree(RECORDING, tmp_path / "out")
+    flags = ("--record", out, "--every", 4, "--checkpoint", "next.ckpt", "--checkpoint-every", 10)
+    result = run(tmp_path, HARBOUR, "--resume", CHECKPOINT, "--ticks", 24, "--workers", 0, *flags)
+    end = STORED["continued"]
+    assert (result["ticks_run"], result["seed"], result["digest"]) == (12, 7, end["digest"])
+    for name in (*ARCHETYPES, "totals"):
+        before = columns_of(RECORDING / name)
+        assert has(columns_of(out / name, filters=[("tick", "<=", 16)]), before) == before
+    totals = columns_of(out / "totals")
+    assert totals["tick: int64"] == [4, 8, 12, 16, 20, 24]
+    assert totals["Census.fish: int64"] == end["history Census.fish"][3::4]
+    assert columns_of(out / "Boat", filters=[("tick", "==", 24)])["cargo: float"] == end["Boat.cargo"]
+    with World.restore(tmp_path / "next.ckpt", workers=0) as world:
+        assert has(state_of(world), end) == end
+
+
+def rows_of(table):
+    if table.suffix == ".parquet":
+        return pq.read_table(table).to_pylist()
+    return list(csv.DictReader(table.read_text().splitlines()))
+
+
+@pytest.mark.parametrize("name", ["sweep.csv", "sweep.parquet"])
+def test_a_wider_sweep_keeps_the_tables_rows_and_adds_the_missing(tmp_path, name):
+    """A row that was run again would have other `seconds`."""
+    before, table = rows_of(RELEASE / name), shutil.copy(RELEASE / name, tmp_path / name)
+    command(tmp_path, "sweep", HARBOUR, *SWEEP, "--seeds", 3, "--out", table, "--workers", 1, "--tick-timeout", 300)
+    after = rows_of(table)
+    assert [has(row, before[0]) for row in after if int(row["seed"]) < 2] == before
+    assert [row["digest"] for row in after] == STORED["sweep of three seeds"]
