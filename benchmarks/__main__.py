@@ -22,6 +22,7 @@ OTHERS = (
     "data",
     "live",
     "survive",
+    "release",
 )
 NAMES = ("headline", *HEADLINE, *OTHERS)
 
