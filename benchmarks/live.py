@@ -26,12 +26,12 @@ from benchmarks.rivals.flocking import Rules
 from benchmarks.tables import show
 from benchmarks.worlds import FLOCK_MODEL, ROOT, flock_world
 from tickfence import World
+from tickfence.kernel import kernel
+from tickfence.kernel.calling import direct
 from tickfence.runtime.control import client
-from tickfence.runtime.monitor.ledger import Ledger
+from tickfence.runtime.monitor.run_stats import Ledger
 from tickfence.runtime.monitor.view import serving
 from tickfence.shm_layout.linux import now_ns
-from tickfence.shm_layout.native import kernel
-from tickfence.shm_layout.native.calling import direct
 from tickfence.workers.dispatch import time_stage
 
 HZ = 30

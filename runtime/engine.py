@@ -10,31 +10,31 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..shm_layout import snapshot
-from ..shm_layout.arena import Arena
-from ..shm_layout.errors import CapacityError, ConfigError, TickError
-from ..shm_layout.spatial.settings import Grid, changed, checked_setting, sides, wrapped_axes
-from ..workers.board import Board
-from ..workers.compiler.schedule import schedule
-from ..workers.model.declare import Params
-from ..workers.model.loader import Module, beside, failure, load_failure
-from ..workers.model.signature import is_kind
-from ..workers.pool import Pool
-from . import modules as admission
-from .advice import Adviser
-from .checkpoint.expected import Expected
+from tickfence.compiler.schedule import schedule
+from tickfence.errors import CapacityError, ConfigError, TickError
+from tickfence.model.declare import Params
+from tickfence.model.loader import Module, beside, failure, load_failure
+from tickfence.model.signature import is_kind
+from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting, sides, wrapped_axes
+from tickfence.shm_layout.storage import snapshot
+from tickfence.shm_layout.storage.arena import Arena
+from .entities.advice import Adviser
+from .entities.population import ALLOCATING_SETTINGS, Population
+from .entities.registry import Registry
 from .fence.commit import MIGRATE
-from .history import History
-from .parameters import Values
-from .plan import Plan
-from .population import ALLOCATING_SETTINGS, Population
-from .registry import Registry
+from .modules import admission
+from .modules.history import History
+from .modules.parameters import Values
+from .modules.pending import Expected
+from .processes.pool import Pool
 from .report import RawReport, TickReport
 from .signals import uninterrupted
-from .tick import Ticker
+from .tick.plan import Plan
+from .tick.ticker import Ticker
 
 if TYPE_CHECKING:
-    from .control.desk import Desk
+    from .control.command_queue import Desk
 
 
 class Engine:
@@ -84,7 +84,7 @@ class Engine:
             raise
 
     def open_desk(self) -> "Desk":
-        from .control.desk import Desk
+        from .control.command_queue import Desk
 
         self.desk = self.desk or Desk(self)
         return self.desk

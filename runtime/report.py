@@ -5,14 +5,14 @@ import functools
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..shm_layout.basics import set_bits
-from ..shm_layout.clusters import pos_at
-from ..shm_layout.native import Struct, kernel, struct
-from ..shm_layout.native.calling import direct
-from ..shm_layout.native.ops import popcount
-from ..shm_layout.spatial.cells import extent_of, pokes_out
-from ..shm_layout.structs import NONE, SLOTS, Counters, Table
-from .population import Population
+from tickfence.kernel import Struct, kernel, struct
+from tickfence.kernel.calling import direct
+from tickfence.kernel.ops import popcount
+from tickfence.shm_layout.basics import set_bits
+from tickfence.shm_layout.spatial.cells import extent_of, pokes_out
+from tickfence.shm_layout.storage.clusters import pos_at
+from tickfence.shm_layout.structs import NONE, SLOTS, Counters, Table
+from .entities.population import Population
 
 EVENTS = tuple(name for name, *_ in Counters._fields_)
 _LEVELS = ("entities", "outside_world", "repair_queue_depth", "active_clusters", "occupied_cells", "promoted_cells")

@@ -12,19 +12,21 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..shm_layout import linux
-from ..shm_layout.errors import ConfigError
-from ..shm_layout.spatial.settings import Grid
-from ..shm_layout.store import Store
-from ..shm_layout.structs import NONE, SLOTS
-from ..workers.model import loader
-from ..workers.model.declare import Archetype
-from . import inputs, launch, modules
-from .asking import Questions
+from tickfence.errors import ConfigError
+from tickfence.model import loader
+from tickfence.model.declare import Archetype
+from tickfence.shm_layout import linux
+from tickfence.shm_layout.spatial.settings import Grid
+from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.structs import NONE, SLOTS
 from .contacts.validate import validate_contacts
 from .engine import Engine
+from .entities import inputs
+from .entities.queries import Questions
+from .entities.validate import validate
+from .modules import admission as modules
+from .modules import launch
 from .report import TickReport
-from .validate import validate
 
 Kind: TypeAlias = type[Archetype] | str
 Source: TypeAlias = str | os.PathLike[str] | ModuleType | Callable[..., Any]

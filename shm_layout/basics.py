@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .native import F32x4, Ptr, Struct, Vec, f32, inline, kernel, struct, u8
-from .native.ops import atomic_add, bits, call_c, field, iota, lowest_bit, popcount, splat, store, view
-from .native.shuffles import compress, front_order
+from tickfence.kernel import F32x4, Ptr, Struct, Vec, f32, inline, kernel, struct, u8
+from tickfence.kernel.ops import atomic_add, bits, call_c, field, iota, lowest_bit, popcount, splat, store, view
+from tickfence.kernel.shuffles import compress, front_order
 from .structs import NONE, Log, Pool
 
 INF = float("inf")

@@ -1,7 +1,7 @@
 """Linear probing with backward-shift deletion, so churn leaves no tombstones. An entry holds its key plus one."""
 
+from tickfence.kernel import Ptr, inline, kernel
 from .basics import GOLDEN
-from .native import Ptr, inline, kernel
 from .structs import Map
 
 

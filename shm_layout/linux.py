@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from .native import Ptr, i32, inline
-from .native.ops import call_c, stack
+from tickfence.kernel import Ptr, i32, inline
+from tickfence.kernel.ops import call_c, stack
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_int64

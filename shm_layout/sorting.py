@@ -1,8 +1,7 @@
 """The two orders that the engine needs: pairs by key, and points by place."""
 
-from .basics import INF, point
-from .native import F32x4, Ptr, f32, i32, inline, kernel
-from .native.ops import (
+from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel
+from tickfence.kernel.ops import (
     bit_length,
     bits,
     call_c,
@@ -15,6 +14,7 @@ from .native.ops import (
     view,
     zero_bytes,
 )
+from .basics import INF, point
 from .structs import Pair
 
 _FEW = 32

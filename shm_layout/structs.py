@@ -6,7 +6,7 @@ entity in every column. Points and boxes are four floats, with zero on the axes 
 
 from typing import Annotated
 
-from .native import F32x4, F64x4, I32x4, Ptr, Struct, f32, i32, struct, u8
+from tickfence.kernel import F32x4, F64x4, I32x4, Ptr, Struct, f32, i32, struct, u8
 
 SLOTS = 64
 NONE = -1

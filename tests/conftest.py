@@ -13,7 +13,7 @@ import pytest
 
 from tickfence import Grid, World
 
-pytest.register_assert_rewrite("tests.oracles")
+pytest.register_assert_rewrite("tests.support.oracles")
 
 ROOT = Path(__file__).parents[1]
 

@@ -1,13 +1,13 @@
 """Tickfence: a multiprocess shared-memory simulation runtime. These are all of its public names."""
 
-from .runtime.report import TickReport
-from .runtime.world import World
-from .shm_layout.errors import CapacityError, CheckpointError, ConfigError, ModelError, TickError, TickfenceError
-from .shm_layout.native.kinds import f32, i32, u8
-from .shm_layout.spatial.settings import Grid
-from .workers.model.context import Context
-from .workers.model.declare import Archetype, Params, Totals, every, system
-from .workers.model.vectors import Vec2, Vec3
+from tickfence.errors import CapacityError, CheckpointError, ConfigError, ModelError, TickError, TickfenceError
+from tickfence.kernel.kinds import f32, i32, u8
+from tickfence.model.context import Context
+from tickfence.model.declare import Archetype, Params, Totals, every, system
+from tickfence.model.vectors import Vec2, Vec3
+from tickfence.runtime.report import TickReport
+from tickfence.runtime.world import World
+from tickfence.shm_layout.spatial.settings import Grid
 
 __all__ = [
     "Archetype",

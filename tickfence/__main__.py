@@ -1,6 +1,6 @@
 """`python -m tickfence`."""
 
-from .runtime.cli.main import main
+from tickfence.runtime.cli.main import main
 
 if __name__ == "__main__":
     main()

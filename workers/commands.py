@@ -6,10 +6,10 @@ commands stay together and in order, so a stable sort by caller undoes the worke
 
 from typing import Any
 
-from ..shm_layout.basics import Buffer, claim_entries, room_for
-from ..shm_layout.native import Struct, inline, struct, u8
-from ..shm_layout.native.ops import copy_bytes, view
-from ..shm_layout.structs import Log, Table
+from tickfence.kernel import Struct, inline, struct, u8
+from tickfence.kernel.ops import copy_bytes, view
+from tickfence.shm_layout.basics import Buffer, claim_entries, room_for
+from tickfence.shm_layout.structs import Log, Table
 
 
 @struct

@@ -4,12 +4,12 @@ Either side first polls, yielding its core, and then sleeps on a futex. A sleepe
 before it rechecks, and a waker changes the word before it looks for sleepers, so no wake-up is lost.
 """
 
-from ..shm_layout.linux import now_ns, sleep_while, wake_all, yield_core
-from ..shm_layout.native import Ptr, inline, kernel
-from ..shm_layout.native.kinds import size_of
-from ..shm_layout.native.ops import atomic_add, atomic_load, call_address, field
-from ..shm_layout.structs import NONE
-from .board import LARGEST_CHUNK, Board, Job, Seat
+from tickfence.kernel import Ptr, inline, kernel
+from tickfence.kernel.kinds import size_of
+from tickfence.kernel.ops import atomic_add, atomic_load, call_address, field
+from tickfence.shm_layout.linux import now_ns, sleep_while, wake_all, yield_core
+from tickfence.shm_layout.shared_world import LARGEST_CHUNK, Board, Job, Seat
+from tickfence.shm_layout.structs import NONE
 
 _CHUNKS_PER_WORKER = 8
 

@@ -2,9 +2,9 @@
 
 import math
 
-from ..shm_layout.basics import GOLDEN, mix
-from ..shm_layout.native import Vec, inline
-from ..shm_layout.native.ops import reinterpret, select, sqrt
+from tickfence.kernel import Vec, inline
+from tickfence.kernel.ops import reinterpret, select, sqrt
+from tickfence.shm_layout.basics import GOLDEN, mix
 from .maths import cos, log
 
 

@@ -8,9 +8,9 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from ..shm_layout.native import Vec, f32, i32, inline
-from ..shm_layout.native.machine import has_fused_multiply_add
-from ..shm_layout.native.ops import call_c, convert, is_single, multiply_add, reinterpret, rint, select
+from tickfence.kernel import Vec, f32, i32, inline
+from tickfence.kernel.machine import has_fused_multiply_add
+from tickfence.kernel.ops import call_c, convert, is_single, multiply_add, reinterpret, rint, select
 
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291")
 _LN_2 = Fraction("0.69314718055994530941723212145817656807550013436025525")

@@ -9,10 +9,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..shm_layout import linux
-from ..shm_layout.native import machine
-from ..shm_layout.native.calling import ENTRY
-from .board import Board, Seat
+from tickfence.kernel import machine
+from tickfence.kernel.calling import ENTRY
+from tickfence.shm_layout import linux
+from tickfence.shm_layout.shared_world import Board, Seat
 from .program import Program, start_numba_runtime
 
 _POLL_S = 0.1

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..shm_layout.native import machine
-from ..shm_layout.native.calling import ENTRY
+from tickfence.kernel import machine
+from tickfence.kernel.calling import ENTRY
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,8 @@ writes a column, and nothing that it writes outlives a failed tick.
 
 from typing import Any
 
-from ..shm_layout.basics import INF, claim_entries, every, point, set_bits
-from ..shm_layout.clusters import each_column, final_column, half_of, id_at, pos_of, range_of, vector_in
-from ..shm_layout.hashmap import lookup
-from ..shm_layout.native import F32x4, f32, i32, inline, kernel
-from ..shm_layout.native.ops import (
+from tickfence.kernel import F32x4, f32, i32, inline, kernel
+from tickfence.kernel.ops import (
     atomic_add,
     bit_length,
     bits,
@@ -29,7 +26,10 @@ from ..shm_layout.native.ops import (
     total,
     view,
 )
-from ..shm_layout.spatial.cells import (
+from tickfence.shm_layout.basics import INF, claim_entries, every, point, set_bits
+from tickfence.shm_layout.hashmap import lookup
+from tickfence.shm_layout.shared_world import LARGEST_CHUNK, MISPLACED, Board, Seat, Task
+from tickfence.shm_layout.spatial.cells import (
     Shape,
     coords_of,
     edge_of,
@@ -42,9 +42,9 @@ from ..shm_layout.spatial.cells import (
     pokes_out,
     wrap_point,
 )
-from ..shm_layout.spatial.packing import drift_target, repair_limit
-from ..shm_layout.structs import DRIFTING, LOOSE, SLOTS, SURVEYED, Cell, Counters, Record, Table
-from .board import LARGEST_CHUNK, MISPLACED, Board, Seat, Task
+from tickfence.shm_layout.spatial.packing import drift_target, repair_limit
+from tickfence.shm_layout.storage.clusters import each_column, final_column, half_of, id_at, pos_of, range_of, vector_in
+from tickfence.shm_layout.structs import DRIFTING, LOOSE, SLOTS, SURVEYED, Cell, Counters, Record, Table
 
 _STEP = 8
 

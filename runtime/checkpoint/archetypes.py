@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout import snapshot
-from ...shm_layout.arena import require_memory
-from ...shm_layout.schema import AXES, Schema
-from ...shm_layout.spatial.settings import FIXED_SETTINGS, Grid
-from ...shm_layout.store import Store
-from ..population import Population, Sizing
-from ..registry import Registry
+from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, Grid
+from tickfence.shm_layout.storage import snapshot
+from tickfence.shm_layout.storage.arena import require_memory
+from tickfence.shm_layout.storage.schema import AXES, Schema
+from tickfence.shm_layout.storage.store import Store
+from ..entities.population import Population, Sizing
+from ..entities.registry import Registry
 from . import structure, values
 from .container import Pieces, Reader, require
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64, xxh3_64_digest
 
-from ...shm_layout.errors import CheckpointError, ConfigError
+from tickfence.errors import CheckpointError, ConfigError
 
 VERSION = 1
 MAGIC = b"\x89TICKFENCE\r\n\x1a\n\0\0"

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.errors import CapacityError, CheckpointError, ConfigError, suggest
+from tickfence.errors import CapacityError, CheckpointError, ConfigError, suggest
 from ..engine import Engine
-from ..history import KEPT_TICKS
+from ..modules.history import KEPT_TICKS
+from ..modules.pending import Listed
 from . import archetypes, values
 from .container import Malformed, Reader, as_path, damaged, require
-from .expected import Listed
 
 _OPTIONS = ("workers", "name", "debug", "tick_timeout")
 # What Python, numpy and our own checks raise when a manifest has a wrong or a missing entry.

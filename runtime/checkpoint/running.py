@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ...shm_layout.errors import CheckpointError, ConfigError
-from ...workers.model import loader
+from tickfence.errors import CheckpointError, ConfigError
+from tickfence.model import loader
 from ..control.settings import as_text, parsed
-from ..launch import split
+from ..modules.launch import split
 from .durable import check_writable
 from .writing import checkpoint_path, unwritable
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.snapshot import Layout
-from ...shm_layout.spatial.cells import lay_out
-from ...shm_layout.spatial.rtree import nodes_for
-from ...shm_layout.structs import FANOUT, NONE
+from tickfence.shm_layout.spatial.cells import lay_out
+from tickfence.shm_layout.spatial.rtree import nodes_for
+from tickfence.shm_layout.storage.snapshot import Layout
+from tickfence.shm_layout.structs import FANOUT, NONE
 from .container import require
 
 _TALLEST_TREE = 31

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.schema import FIELD_TYPES, Field, Schema
-from ...shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
-from ...workers.model.declare import MAX_FIELDS, TEXT, checked_value
-from ..parameters import Values
+from tickfence.model.declare import MAX_FIELDS, TEXT, checked_value
+from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
+from tickfence.shm_layout.storage.schema import FIELD_TYPES, Field, Schema
+from ..modules.parameters import Values
 from .container import require
 
 

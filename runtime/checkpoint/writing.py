@@ -5,7 +5,7 @@ import errno
 from pathlib import Path
 from typing import Any
 
-from ...shm_layout.errors import CheckpointError, ConfigError
+from tickfence.errors import CheckpointError, ConfigError
 from ..engine import Engine
 from . import archetypes, container, values
 from .durable import replacing

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ...workers.compiler.access import Compiled
-from ...workers.compiler.schedule import Stage
-from ..launch import launch, unit_grid
+from tickfence.compiler.access import Compiled
+from tickfence.compiler.schedule import Stage
+from ..modules.launch import launch, unit_grid
 from ..monitor.text import counted, printable
 from ..world import World
 from .console import console

@@ -36,7 +36,7 @@ class _Lines(logging.Handler):
 
 
 def _show_warning(message: Any, category: Any, filename: str, lineno: int, *_: Any, **__: Any) -> None:
-    from ...workers.model.places import is_library, is_ours
+    from tickfence.model.places import is_library, is_ours
 
     say(
         message if is_ours(filename) or is_library(filename) else f"{filename}:{lineno}: {message}", "warning", "yellow"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...shm_layout.errors import ConfigError, ModelError, TickfenceError
+from tickfence.errors import ConfigError, ModelError, TickfenceError
 from . import check, new, remote, run, sweep
 from .console import say, show_events
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from ...shm_layout.errors import ConfigError
+from tickfence.errors import ConfigError
 
 STARTER = '''\
 """A rumour spreads through a wandering crowd. Change anything, and run it again."""

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from ...shm_layout.errors import ConfigError
-from ...workers.model import loader
+from tickfence.errors import ConfigError
+from tickfence.model import loader
 from ..control.settings import pairs, parsed
-from ..launch import parameters_of
+from ..modules.launch import parameters_of
 from ..world import World
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model: a Python file.", show_default=False)]

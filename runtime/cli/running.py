@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...shm_layout.errors import ConfigError, TickError, TickfenceError
+from tickfence.errors import ConfigError, TickError, TickfenceError
 from ..control.settings import pairs
 from ..engine import Engine
-from ..launch import launch
-from ..monitor.ledger import Ledger
+from ..modules.launch import launch
 from ..monitor.metrics import exporting, wants_otlp
+from ..monitor.run_stats import Ledger
 from ..monitor.text import as_json
 from ..world import World
 from .console import reserved_stdout, say

@@ -2,12 +2,12 @@
 
 import ctypes
 
-from ...shm_layout.arena import Arena
-from ...shm_layout.spatial.tiling import Body, Change, Sweeps, Tiling, lay_out_layers
-from ...shm_layout.store import SharedLog, SharedMap, Store
-from ...shm_layout.structs import NONE
-from ..fence.bins import edit_bins, undo_bins
+from tickfence.shm_layout.contacts.tiling import Body, Change, Sweeps, Tiling, lay_out_layers
+from tickfence.shm_layout.storage.arena import Arena
+from tickfence.shm_layout.storage.store import SharedLog, SharedMap, Store
+from tickfence.shm_layout.structs import NONE
 from ..signals import uninterrupted
+from .rebin import edit_bins, undo_bins
 
 
 def _ample(count: int) -> int:

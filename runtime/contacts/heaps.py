@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.arena import Arena, array_at
-from ...shm_layout.errors import CapacityError
-from ...shm_layout.spatial.heap import Scene, Touch, chain_touches
-from ...shm_layout.store import SharedLog
-from ...shm_layout.structs import NONE
+from tickfence.errors import CapacityError
+from tickfence.shm_layout.contacts.heap import Scene, Touch, chain_touches
+from tickfence.shm_layout.storage.arena import Arena, array_at
+from tickfence.shm_layout.storage.store import SharedLog
+from tickfence.shm_layout.structs import NONE
 
 TOUCH = np.dtype(Touch)
 MAX_CONTACTS = 2**30 - 1

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.errors import ConfigError
-from ...shm_layout.schema import Schema
-from ...shm_layout.store import Store
-from ...shm_layout.structs import NONE
+from tickfence.errors import ConfigError
+from tickfence.shm_layout.storage.schema import Schema
+from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.structs import NONE
 
 if TYPE_CHECKING:
     from ..engine import Engine

@@ -13,26 +13,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.arena import Arena, array_at
-from ...shm_layout.errors import TickError
-from ...shm_layout.native.calling import code_of, preload
-from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.spatial.heap import chain_touches
-from ...shm_layout.spatial.settings import wrapped_axes
-from ...shm_layout.structs import NONE
-from ...workers.board import Board
-from ...workers.contacts.impact import MOST_LAPS
-from ...workers.contacts.pairs import find_pairs
-from ...workers.contacts.sweep import sweep
-from ...workers.pool import Interruption
-from ...workers.program import Code
-from ..faults import UNDONE
-from ..fence.bins import edit_bins, undo_bins
-from ..plan import Plan
-from ..registry import MAX_ARCHETYPES, Registry
+from tickfence.errors import TickError
+from tickfence.kernel.calling import code_of, preload
+from tickfence.shm_layout.contacts.heap import chain_touches
+from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.spatial.settings import wrapped_axes
+from tickfence.shm_layout.storage.arena import Arena, array_at
+from tickfence.shm_layout.structs import NONE
+from tickfence.workers.contacts.impact import MOST_LAPS
+from tickfence.workers.contacts.pairs import find_pairs
+from tickfence.workers.contacts.sweep import sweep
+from tickfence.workers.program import Code
+from ..entities.registry import MAX_ARCHETYPES, Registry
+from ..processes.pool import Interruption
 from ..signals import uninterrupted
+from ..tick.faults import UNDONE
+from ..tick.plan import Plan
 from .bins import Bins
 from .heaps import Heaps
+from .rebin import edit_bins, undo_bins
 
 # The other's id, the time, the point, the normal, and whether it began.
 PlainContact = tuple[int, float, tuple[float, ...], tuple[float, ...], bool]

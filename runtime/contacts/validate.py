@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.arena import array_at
-from ...shm_layout.errors import TickfenceError
-from ...shm_layout.spatial.tiling import Body, Tiling
-from ...shm_layout.store import PAIR
-from ...shm_layout.structs import NONE, Map
+from tickfence.errors import TickfenceError
+from tickfence.shm_layout.contacts.tiling import Body, Tiling
+from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.store import PAIR
+from tickfence.shm_layout.structs import NONE, Map
 from .phase import Contacts
 
 

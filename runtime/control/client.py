@@ -4,7 +4,7 @@ import contextlib
 import json
 from typing import Any
 
-from ...shm_layout.errors import ConfigError, TickfenceError, suggest
+from tickfence.errors import ConfigError, TickfenceError, suggest
 from . import directory
 
 _CONNECT_S = 5.0

@@ -9,13 +9,13 @@ from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING
 
-from ...shm_layout.errors import ConfigError, suggest
+from tickfence.errors import ConfigError, suggest
 from ..engine import Engine
-from ..launch import split
+from ..modules.launch import split
 from ..monitor.frame import Sight, frame
 from ..monitor.status import Status
 from . import directory, submitting
-from .desk import NotNow
+from .command_queue import NotNow
 from .listener import Listener, Reply, Request
 from .settings import parsed
 

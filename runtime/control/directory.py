@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...shm_layout.errors import ConfigError
+from tickfence.errors import ConfigError
 
 LONGEST_NAME = 200
 

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...shm_layout.errors import ConfigError, TickfenceError
+from tickfence.errors import ConfigError, TickfenceError
 from ..monitor.text import as_json
 
 logger = logging.getLogger("tickfence")

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.errors import ConfigError
-from ...shm_layout.schema import FieldType
-from ...shm_layout.spatial.settings import Grid
-from ..launch import GRID_PREFIX
-from ..parameters import Values, resolve
+from tickfence.errors import ConfigError
+from tickfence.shm_layout.spatial.settings import Grid
+from tickfence.shm_layout.storage.schema import FieldType
+from ..modules.launch import GRID_PREFIX
+from ..modules.parameters import Values, resolve
 
 _WORDS = {"true": True, "false": False, "none": None}
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...shm_layout.native import cache
-from ...workers.model import loader
-from ...workers.program import start_numba_runtime
+from tickfence.kernel import cache
+from tickfence.model import loader
+from tickfence.workers.program import start_numba_runtime
 from ..engine import Engine
-from ..modules import Compiler
-from .desk import Desk
+from ..modules.admission import Compiler
+from .command_queue import Desk
 
 if TYPE_CHECKING:
     from ..world import World
@@ -76,7 +76,7 @@ def submit(engine: Engine, desk: Desk, path: Path, is_abandoned: Callable[[], bo
     with _ONE_AT_A_TIME:
         if type(engine.compiler) is Compiler:  # a world that is being debugged compiles nothing
             with _giving_way():
-                from .rehearsal import brief_for, rehearse
+                from .precompile import brief_for, rehearse
             brief = desk.change(lambda _: brief_for(engine, path), give_up)
             found = rehearse(brief, give_up)
             cache.lent = found["code"]

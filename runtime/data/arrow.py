@@ -1,6 +1,6 @@
 """pyarrow is optional, so the rest of this package takes it from here, where its absence gets a sentence."""
 
-from ...shm_layout.errors import ConfigError
+from tickfence.errors import ConfigError
 
 try:
     import pyarrow as pa

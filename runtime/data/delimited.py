@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...shm_layout.errors import ConfigError
+from tickfence.errors import ConfigError
 from .arrow import pa, pa_csv, pc
 from .names import Headings, Target
 from .sheet import Sheet

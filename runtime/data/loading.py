@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.errors import ConfigError, suggest
-from ...shm_layout.schema import AXES, Schema
-from ...workers.model.values import fit
+from tickfence.errors import ConfigError, suggest
+from tickfence.model.values import fit
+from tickfence.shm_layout.storage.schema import AXES, Schema
 from .arrow import pa, pc
 from .names import Headings, Target, plain, scalars_of
 from .sheet import Sheet

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...shm_layout.errors import ConfigError
-from ...shm_layout.schema import AXES, Field, Schema
+from tickfence.errors import ConfigError
+from tickfence.shm_layout.storage.schema import AXES, Field, Schema
 
 TICK = "tick"
 

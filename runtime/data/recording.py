@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.errors import CapacityError, ConfigError
-from ..inputs import whole_number
+from tickfence.errors import CapacityError, ConfigError
+from ..entities.inputs import whole_number
 from ..signals import uninterrupted
 from .names import scalars_of
 

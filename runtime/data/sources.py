@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.errors import ConfigError, suggest
+from tickfence.errors import ConfigError, suggest
 from . import parts
 from .arrow import pa, pc, pq
 from .delimited import read_delimited

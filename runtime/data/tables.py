@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.store import Store
+from tickfence.shm_layout.storage.store import Store
 from .arrow import pa
 from .names import scalars_of
 

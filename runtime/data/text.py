@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
 
-from ...shm_layout.errors import ConfigError
+from tickfence.errors import ConfigError
 from .arrow import pa, pc
 
 Place = Callable[[int], str]

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ...shm_layout.schema import Schema
-from ...workers.compiler.access import Access, Compiled
-from ...workers.compiler.schedule import Built
-from ...workers.model.declare import Totals
-from ...workers.model.places import Place
-from ...workers.model.signature import System, is_kind
-from ...workers.program import Code
-from ..modules import Compiler
+from tickfence.compiler.access import Access, Compiled
+from tickfence.compiler.schedule import Built
+from tickfence.model.declare import Totals
+from tickfence.model.places import Place
+from tickfence.model.signature import System, is_kind
+from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.program import Code
+from ..modules.admission import Compiler
 from .entities import PLACE_FIELDS, is_addable
 from .reach import Reach, WideAccess
 

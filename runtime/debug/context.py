@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.errors import ModelError, suggest
-from ...shm_layout.structs import NONE
-from ...workers.commands import Command
-from ...workers.model.context import Context
-from ...workers.model.vectors import Vector
+from tickfence.errors import ModelError, suggest
+from tickfence.model.context import Context
+from tickfence.model.vectors import Vector
+from tickfence.shm_layout.structs import NONE
+from tickfence.workers.commands import Command
 from . import kernels
 from .entities import Entity, Newborn, NoSuchName, is_addable, scalars_for
 from .numbers import VECTORS, Double

@@ -7,12 +7,12 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ...shm_layout.errors import ModelError, suggest
-from ...shm_layout.schema import Field, FieldType, Schema
-from ...workers.model.declare import Archetype
-from ...workers.model.signature import is_kind
-from ...workers.model.values import holds
-from ...workers.model.vectors import Vector
+from tickfence.errors import ModelError, suggest
+from tickfence.model.declare import Archetype
+from tickfence.model.signature import is_kind
+from tickfence.model.values import holds
+from tickfence.model.vectors import Vector
+from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
 from .numbers import VECTORS, Double, Single
 
 PLACE_FIELDS = ("pos", "half")

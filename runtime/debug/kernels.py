@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from ...shm_layout.native import Const, Ptr, f32, kernel
-from ...shm_layout.native.ops import load, total, view
-from ...shm_layout.spatial.cells import wrap_offset
-from ...shm_layout.structs import SLOTS, Record, Table
-from ...workers import draws, maths
-from ...workers.board import Board, Seat, Task
-from ...workers.queries.sample import sample_hits
-from ...workers.queries.site import Site, room_for_hits
-from ...workers.survey import locate
+from tickfence.kernel import Const, Ptr, f32, kernel
+from tickfence.kernel.ops import load, total, view
+from tickfence.shm_layout.shared_world import Board, Seat, Task
+from tickfence.shm_layout.spatial.cells import wrap_offset
+from tickfence.shm_layout.structs import SLOTS, Record, Table
+from tickfence.workers import draws, maths
+from tickfence.workers.queries.sample import sample_hits
+from tickfence.workers.queries.site import Site, room_for_hits
+from tickfence.workers.survey import locate
 
 
 @kernel

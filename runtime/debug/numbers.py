@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.native import f32
-from ...workers.model import vectors
+from tickfence.kernel import f32
+from tickfence.model import vectors
 from . import kernels
 
 

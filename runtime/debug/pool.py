@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ...shm_layout.native.calling import code_of
-from ...workers.board import Job, Task
-from ...workers.pool import Pool
-from ...workers.program import Code
+from tickfence.kernel.calling import code_of
+from tickfence.shm_layout.shared_world import Job, Task
+from tickfence.workers.program import Code
+from ..processes.pool import Pool
 from . import kernels
 from .task import SystemTask
 

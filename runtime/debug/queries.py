@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.arena import array_at
-from ...shm_layout.basics import GOLDEN
-from ...shm_layout.errors import ModelError
-from ...shm_layout.store import Store
-from ...shm_layout.structs import NONE
-from ...workers.model.context import Contact, Context, Query
-from ...workers.model.declare import Archetype
-from ...workers.model.signature import is_kind
-from ...workers.model.vectors import Vector
-from ...workers.queries import by_id, claimed, sample
-from ...workers.queries.site import Site, free_site
-from ..asking import Questions
+from tickfence.errors import ModelError
+from tickfence.model.context import Contact, Context, Query
+from tickfence.model.declare import Archetype
+from tickfence.model.signature import is_kind
+from tickfence.model.vectors import Vector
+from tickfence.shm_layout.basics import GOLDEN
+from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.structs import NONE
+from tickfence.workers.queries import by_id, claimed, sample
+from tickfence.workers.queries.site import Site, free_site
 from ..contacts.listing import why_not_swept
+from ..entities.queries import Questions
 from . import kernels
 from .entities import Entity, is_whole, wrapped
 from .numbers import VECTORS, Double

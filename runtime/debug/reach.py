@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ...shm_layout.errors import ModelError
-from ...shm_layout.schema import Schema
-from ...workers.compiler.access import Access
-from ...workers.compiler.fingerprint import helper_of, is_library
-from ...workers.compiler.schedule import Step
-from ...workers.model.declare import Archetype
-from ...workers.model.places import Place, located
-from ...workers.model.signature import is_kind
+from tickfence.compiler.access import Access
+from tickfence.compiler.fingerprint import helper_of, is_library
+from tickfence.compiler.schedule import Step
+from tickfence.errors import ModelError
+from tickfence.model.declare import Archetype
+from tickfence.model.places import Place, located
+from tickfence.model.signature import is_kind
+from tickfence.shm_layout.storage.schema import Schema
 
 _BY_POSITION = ("neighbors", "within", "in_box", "centers_in_box", "nearest", "nearest_neighbors", "ray", "in_frustum")
 _QUERIES = (*_BY_POSITION, "get", "sample", "won", "claimed_by", "contacts")

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.arena import array_at
-from ...shm_layout.errors import ModelError
-from ...shm_layout.store import Store
-from ...shm_layout.structs import SLOTS
-from ...workers.compiler.schedule import Step
-from ...workers.queries.claimed import Outcome
+from tickfence.compiler.schedule import Step
+from tickfence.errors import ModelError
+from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.structs import SLOTS
+from tickfence.workers.queries.claimed import Outcome
 from . import kernels
 from .entities import PLACE_FIELDS, Columns, Entity
 from .reach import reach_of

@@ -3,9 +3,9 @@
 import sys
 from typing import Any
 
-from ...shm_layout.errors import ModelError, suggest
-from ...shm_layout.schema import FieldType
-from ...workers.model.declare import TEXT
+from tickfence.errors import ModelError, suggest
+from tickfence.model.declare import TEXT
+from tickfence.shm_layout.storage.schema import FieldType
 from .entities import NoSuchName, is_number, scalars_for, value_of, wrapped
 from .numbers import Double
 

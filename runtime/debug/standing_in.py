@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from ...workers.compiler.fingerprint import helper_of
+from tickfence.compiler.fingerprint import helper_of
 from .entities import is_instance, type_of
 from .numbers import stand_in, widening_max, widening_min
 from .reach import Reach

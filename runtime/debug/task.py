@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...shm_layout.arena import array_at
-from ...shm_layout.errors import TickError, TickfenceError
-from ...shm_layout.structs import SLOTS
-from ...workers.model.context import Context
-from ...workers.model.declare import Params
-from ...workers.model.places import Place, describe, is_ours, located
-from ...workers.model.signature import is_kind
-from ..faults import UNDONE
-from ..plan import Work
+from tickfence.errors import TickError, TickfenceError
+from tickfence.model.context import Context
+from tickfence.model.declare import Params
+from tickfence.model.places import Place, describe, is_ours, located
+from tickfence.model.signature import is_kind
+from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.structs import SLOTS
+from ..tick.faults import UNDONE
+from ..tick.plan import Work
 from . import kernels
 from .context import DebugContext
 from .entities import Columns, Me

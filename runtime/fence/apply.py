@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from ...shm_layout.basics import entry_of, set_bits
-from ...shm_layout.clusters import id_at, marked, vacate
-from ...shm_layout.hashmap import erase, lookup
-from ...shm_layout.native import inline, kernel
-from ...shm_layout.native.ops import popcount, view
-from ...shm_layout.sorting import sort_pairs
-from ...shm_layout.structs import BEREAVED, NONE, SHRUNK, SLOTS, STALE, Record, Table
-from ...workers.board import Births, Board
+from tickfence.kernel import inline, kernel
+from tickfence.kernel.ops import popcount, view
+from tickfence.shm_layout.basics import entry_of, set_bits
+from tickfence.shm_layout.hashmap import erase, lookup
+from tickfence.shm_layout.shared_world import Births, Board
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.storage.clusters import id_at, marked, vacate
+from tickfence.shm_layout.structs import BEREAVED, NONE, SHRUNK, SLOTS, STALE, Record, Table
 from .placement import admit
-from .plan import expect
+from .reserve import expect
 
 _ID_WORD = 2  # of a record
 

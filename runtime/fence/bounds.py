@@ -1,12 +1,12 @@
 """Bounds: take over the survey's boxes, and afterwards tidy the clusters that the fence itself changed."""
 
-from ...shm_layout.basics import INF, set_bits
-from ...shm_layout.clusters import marked, move_within_cell, release_cluster, tighten, vacate
-from ...shm_layout.native import inline, kernel
-from ...shm_layout.native.ops import popcount
-from ...shm_layout.spatial.cells import extent_of
-from ...shm_layout.spatial.packing import WELL_FILLED, drift_target, girth
-from ...shm_layout.structs import NONE, SHRUNK, SLOTS, STALE, SURVEYED, Cell, Table
+from tickfence.kernel import inline, kernel
+from tickfence.kernel.ops import popcount
+from tickfence.shm_layout.basics import INF, set_bits
+from tickfence.shm_layout.spatial.cells import extent_of
+from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, girth
+from tickfence.shm_layout.storage.clusters import marked, move_within_cell, release_cluster, tighten, vacate
+from tickfence.shm_layout.structs import NONE, SHRUNK, SLOTS, STALE, SURVEYED, Cell, Table
 from .placement import GROWTH_CAP
 
 _MERGED_AT_MOST = 56

@@ -1,7 +1,7 @@
 """The budget that repair and relocation share. It is counted in entity moves, so the clock decides nothing."""
 
-from ...shm_layout.native import inline
-from ...shm_layout.structs import Table
+from tickfence.kernel import inline
+from tickfence.shm_layout.structs import Table
 
 _SMOOTHING = 0.25
 _UNLIMITED = 2.0**60

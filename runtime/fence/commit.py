@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from ...shm_layout.clusters import marked
-from ...shm_layout.linux import now_ns
-from ...shm_layout.native import Ptr, inline, kernel
-from ...shm_layout.native.kinds import size_of
-from ...shm_layout.native.ops import view, zero_bytes
-from ...shm_layout.structs import RESHAPED, STALE, Counters, Table
-from ...workers.board import Board
+from tickfence.kernel import Ptr, inline, kernel
+from tickfence.kernel.kinds import size_of
+from tickfence.kernel.ops import view, zero_bytes
+from tickfence.shm_layout.linux import now_ns
+from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.storage.clusters import marked
+from tickfence.shm_layout.structs import RESHAPED, STALE, Counters, Table
 from .apply import admit_births, bury, expect_births, prune_roster, revive
 from .bounds import adopt_findings, tidy
 from .budget import measure_price, open_budget
 from .migrate import migrate
-from .plan import abandon_plan, begin_plan, expect_all, has_room
 from .refit import refit
 from .relocate import relocate
 from .repair import repair
+from .reserve import abandon_plan, begin_plan, expect_all, has_room
 
 PHASES = ("apply", "migrate", "repair", "relocate", "bounds", "refit")
 APPLY, MIGRATE, REPAIR, RELOCATE, BOUNDS, REFIT = range(len(PHASES))

@@ -1,19 +1,19 @@
 """The fence's steps, for changes that Python makes between ticks."""
 
-from ...shm_layout.basics import entry_of
-from ...shm_layout.clusters import id_at, marked, vacate
-from ...shm_layout.hashmap import erase
-from ...shm_layout.native import Ptr, inline, kernel
-from ...shm_layout.spatial.cells import clusters_of
-from ...shm_layout.structs import LOOSE, SHRUNK, STALE, Log, Pair, Record, Table
-from ...workers.survey import locate
+from tickfence.kernel import Ptr, inline, kernel
+from tickfence.shm_layout.basics import entry_of
+from tickfence.shm_layout.hashmap import erase
+from tickfence.shm_layout.spatial.cells import clusters_of
+from tickfence.shm_layout.storage.clusters import id_at, marked, vacate
+from tickfence.shm_layout.structs import LOOSE, SHRUNK, STALE, Log, Pair, Record, Table
+from tickfence.workers.survey import locate
 from .apply import prune_roster
 from .bounds import tidy
 from .commit import clear_marks
 from .placement import FIRST_FIT, admit
-from .plan import begin_plan, expect_all, has_room
 from .refit import refit
 from .repair import nominate
+from .reserve import begin_plan, expect_all, has_room
 from .resort import resort
 
 

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from ...shm_layout.basics import entry_of, mix
-from ...shm_layout.native import Const, Ptr, f32, inline, kernel
-from ...shm_layout.native.ops import reinterpret, view
-from ...shm_layout.sorting import sort_pairs
-from ...shm_layout.structs import BEREAVED, NONE, Log, Pair
-from ...workers.board import Board
-from ...workers.commands import Command, row_in, table_in
-from ...workers.draws import stream_of
-from ...workers.queries.by_id import is_live
-from ...workers.queries.claimed import PRIZE, STAMP_SHIFT, WINNER, Outcome, entry_for, unstamped
+from tickfence.kernel import Const, Ptr, f32, inline, kernel
+from tickfence.kernel.ops import reinterpret, view
+from tickfence.shm_layout.basics import entry_of, mix
+from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.structs import BEREAVED, NONE, Log, Pair
+from tickfence.workers.commands import Command, row_in, table_in
+from tickfence.workers.draws import stream_of
+from tickfence.workers.queries.by_id import is_live
+from tickfence.workers.queries.claimed import PRIZE, STAMP_SHIFT, WINNER, Outcome, entry_for, unstamped
 
 
 @inline

@@ -5,11 +5,11 @@ arrival may take a slot that another has just left. Clusters are served in order
 surveyed them.
 """
 
-from ...shm_layout.basics import entry_of
-from ...shm_layout.clusters import column, each_column, marked, note_row, width_of
-from ...shm_layout.native import Ptr, inline, kernel, u8
-from ...shm_layout.native.ops import convert, iota, popcount, prefetch, stack, store, view
-from ...shm_layout.structs import SLOTS, SURVEYED, Record, Table
+from tickfence.kernel import Ptr, inline, kernel, u8
+from tickfence.kernel.ops import convert, iota, popcount, prefetch, stack, store, view
+from tickfence.shm_layout.basics import entry_of
+from tickfence.shm_layout.storage.clusters import column, each_column, marked, note_row, width_of
+from tickfence.shm_layout.structs import SLOTS, SURVEYED, Record, Table
 from .placement import seat
 
 _BATCH = 128

@@ -1,12 +1,12 @@
 """Which of a cell's clusters takes an arrival."""
 
-from ...shm_layout.basics import INF
-from ...shm_layout.clusters import half_of, open_cluster, pos_of, take_slot, unpack
-from ...shm_layout.native import F32x4, inline, kernel
-from ...shm_layout.spatial.cells import clusters_of, extent_of
-from ...shm_layout.spatial.packing import drift_target, girth
-from ...shm_layout.spatial.settings import PLACEMENTS
-from ...shm_layout.structs import LOOSE, NONE, RESHAPED, SLOTS, Cell, Record, Table
+from tickfence.kernel import F32x4, inline, kernel
+from tickfence.shm_layout.basics import INF
+from tickfence.shm_layout.spatial.cells import clusters_of, extent_of
+from tickfence.shm_layout.spatial.packing import drift_target, girth
+from tickfence.shm_layout.spatial.settings import PLACEMENTS
+from tickfence.shm_layout.storage.clusters import half_of, open_cluster, pos_of, take_slot, unpack
+from tickfence.shm_layout.structs import LOOSE, NONE, RESHAPED, SLOTS, Cell, Record, Table
 
 FIRST_FIT, GROWTH_CAP = PLACEMENTS.index("first_fit"), PLACEMENTS.index("growth_cap")
 FULL = -1

@@ -1,11 +1,11 @@
 """Refit: keep the R-Trees of promoted cells true, and decide which cells have one."""
 
-from ...shm_layout.clusters import marked
-from ...shm_layout.native import inline, kernel
-from ...shm_layout.native.ops import popcount
-from ...shm_layout.spatial import rtree
-from ...shm_layout.spatial.cells import clusters_of, edge_of, extent_of
-from ...shm_layout.structs import NONE, RESHAPED, STALE, SURVEYED, Cell, Table
+from tickfence.kernel import inline, kernel
+from tickfence.kernel.ops import popcount
+from tickfence.shm_layout.spatial import rtree
+from tickfence.shm_layout.spatial.cells import clusters_of, edge_of, extent_of
+from tickfence.shm_layout.storage.clusters import marked
+from tickfence.shm_layout.structs import NONE, RESHAPED, STALE, SURVEYED, Cell, Table
 
 _CHANGED = SURVEYED | RESHAPED | STALE
 

@@ -1,12 +1,12 @@
 """Relocation: an entity that has drifted from the rest of its cluster joins a nearer one in the same cell."""
 
-from ...shm_layout.basics import INF, set_bits
-from ...shm_layout.clusters import marked, move_within_cell, open_cluster, pos_at
-from ...shm_layout.native import F32x4, Ptr, f32, i32, inline, kernel
-from ...shm_layout.native.ops import greatest, popcount, stack
-from ...shm_layout.spatial.cells import clusters_of, edge_of
-from ...shm_layout.spatial.packing import WELL_FILLED, drift_target, girth
-from ...shm_layout.structs import DRIFTING, NONE, SLOTS, Cell, Table
+from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel
+from tickfence.kernel.ops import greatest, popcount, stack
+from tickfence.shm_layout.basics import INF, set_bits
+from tickfence.shm_layout.spatial.cells import clusters_of, edge_of
+from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, girth
+from tickfence.shm_layout.storage.clusters import marked, move_within_cell, open_cluster, pos_at
+from tickfence.shm_layout.structs import DRIFTING, NONE, SLOTS, Cell, Table
 from .budget import charge_search, spend
 from .placement import FULL
 

@@ -1,12 +1,12 @@
 """Repair: cells with a very wide cluster wait in a ranked queue, and each in turn has its widest clusters sorted."""
 
-from ...shm_layout.clusters import marked
-from ...shm_layout.native import Ptr, inline, kernel
-from ...shm_layout.native.ops import bit_length, popcount, reinterpret, view
-from ...shm_layout.sorting import sort_pairs
-from ...shm_layout.spatial.cells import clusters_of, edge_of, extent_of
-from ...shm_layout.spatial.packing import packing_bound, repair_limit
-from ...shm_layout.structs import LOOSE, NONE, Cell, Cluster, Pair, Table
+from tickfence.kernel import Ptr, inline, kernel
+from tickfence.kernel.ops import bit_length, popcount, reinterpret, view
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.spatial.cells import clusters_of, edge_of, extent_of
+from tickfence.shm_layout.spatial.packing import packing_bound, repair_limit
+from tickfence.shm_layout.storage.clusters import marked
+from tickfence.shm_layout.structs import LOOSE, NONE, Cell, Cluster, Pair, Table
 from .budget import spend, whole_budget
 from .resort import resort
 

@@ -1,12 +1,12 @@
 """Deal the entities of some clusters of one cell out again, in compact groups."""
 
-from ...shm_layout.basics import low_bits, set_bits
-from ...shm_layout.clusters import column, each_column, note_row, pos_at, tighten
-from ...shm_layout.native import F32x4, Ptr, inline, kernel
-from ...shm_layout.native.ops import popcount, view
-from ...shm_layout.sorting import box_of_items, group_start, set_item, split_into_groups, tag_of
-from ...shm_layout.spatial.packing import WELL_FILLED, girth
-from ...shm_layout.structs import DRIFTING, RESHAPED, SHRUNK, SLOTS, Pair, Table
+from tickfence.kernel import F32x4, Ptr, inline, kernel
+from tickfence.kernel.ops import popcount, view
+from tickfence.shm_layout.basics import low_bits, set_bits
+from tickfence.shm_layout.sorting import box_of_items, group_start, set_item, split_into_groups, tag_of
+from tickfence.shm_layout.spatial.packing import WELL_FILLED, girth
+from tickfence.shm_layout.storage.clusters import column, each_column, note_row, pos_at, tighten
+from tickfence.shm_layout.structs import DRIFTING, RESHAPED, SHRUNK, SLOTS, Pair, Table
 
 # A sort that gains less than this is not applied, which is what makes repair converge.
 _WORTHWHILE = 0.98

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shm_layout.errors import ConfigError
-from ...shm_layout.store import Store
-from ...shm_layout.structs import SLOTS
+from tickfence.errors import ConfigError
+from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.structs import SLOTS
 from ..engine import Engine
 
 MOST_ENTITIES = 40_000

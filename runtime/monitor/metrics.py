@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ...shm_layout.errors import ConfigError
+from tickfence.errors import ConfigError
 from ..engine import Engine
 from ..report import EVENTS, TickReport
 

@@ -7,13 +7,13 @@ import time
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...shm_layout.spatial.settings import FIXED_SETTINGS
-from ..control.desk import Desk
+from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS
+from ..control.command_queue import Desk
 from ..control.settings import as_text
 from ..engine import Engine
-from ..launch import GRID_PREFIX
+from ..modules.launch import GRID_PREFIX
 from ..report import TickReport
-from .ledger import WHOLES, spread
+from .run_stats import WHOLES, spread
 
 if TYPE_CHECKING:
     from ..world import World

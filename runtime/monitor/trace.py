@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ...shm_layout.errors import ConfigError
-from ...workers.board import Job
+from tickfence.errors import ConfigError
+from tickfence.shm_layout.shared_world import Job
 from ..engine import Engine
-from ..plan import SURVEY
 from ..report import TickReport
+from ..tick.plan import SURVEY
 
 logger = logging.getLogger("tickfence")
 

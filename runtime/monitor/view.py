@@ -16,7 +16,7 @@ from importlib import resources
 from typing import Any
 from urllib.parse import parse_qs
 
-from ...shm_layout.errors import ConfigError, TickfenceError
+from tickfence.errors import ConfigError, TickfenceError
 from ..control import client
 from ..control.listener import LONGEST_REQUEST_BYTES
 

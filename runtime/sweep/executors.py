@@ -7,9 +7,9 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 
-from ...shm_layout import linux
-from ...shm_layout.errors import ConfigError
-from ...shm_layout.native import cache
+from tickfence.errors import ConfigError
+from tickfence.kernel import cache
+from tickfence.shm_layout import linux
 from .runner import Runner
 from .study import Job, Row
 

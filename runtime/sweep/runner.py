@@ -13,11 +13,11 @@ import warnings
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from ...shm_layout.errors import ConfigError, TickfenceError
-from ...workers.handle import ending, python_running
-from ...workers.model.places import describe
+from tickfence.errors import ConfigError, TickfenceError
+from tickfence.model.places import describe
 from ..checkpoint.sources import file_hash
-from ..recovery import MOST_DEATHS
+from ..processes.worker import ending, python_running
+from ..tick.recovery import MOST_DEATHS
 from ..world import World
 from .study import Job, Row
 

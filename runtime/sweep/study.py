@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...shm_layout.errors import ConfigError, ModelError
-from ...shm_layout.spatial.settings import Grid, changed, checked_setting
-from ...workers.model import loader
+from tickfence.errors import ConfigError, ModelError
+from tickfence.model import loader
+from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting
 from ..checkpoint.sources import file_hash
 from ..control.settings import pairs, parsed
-from ..launch import GRID_PREFIX, grid_of, launch, parameters_of
-from ..parameters import Values, short_names
+from ..modules.launch import GRID_PREFIX, grid_of, launch, parameters_of
+from ..modules.parameters import Values, short_names
 from ..world import World
 
 MAX_RUNS = 1_000_000

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ...shm_layout.errors import ConfigError, TickfenceError
+from tickfence.errors import ConfigError, TickfenceError
 from ..checkpoint.durable import check_writable, replacing
 from .study import Row, Study
 

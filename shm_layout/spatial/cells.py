@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tickfence.kernel import F32x4, F64x4, I32x4, Vec, f32, i32, inline, kernel
+from tickfence.kernel.ops import bits, call_c, convert, floor, greatest, iota, pack, rint, select
 from ..basics import F32_MAX, every, is_finite, take_from
 from ..hashmap import erase, lookup, put
-from ..native import F32x4, F64x4, I32x4, Vec, f32, i32, inline, kernel
-from ..native.ops import bits, call_c, convert, floor, greatest, iota, pack, rint, select
 from ..structs import MAX_LEVELS, NONE, Cell, Cluster, Geometry, Table
 from .settings import Grid, sides, spacing, wrapped_axes
 

@@ -1,8 +1,8 @@
 """How wide a cell's clusters may be before they are worth tightening. The survey and the fence share these limits."""
 
+from tickfence.kernel import F32x4, f32, inline
+from tickfence.kernel.ops import call_c, sqrt, total
 from ..basics import INF
-from ..native import F32x4, f32, inline
-from ..native.ops import call_c, sqrt, total
 from ..structs import Cell, Table
 from .cells import edge_of
 

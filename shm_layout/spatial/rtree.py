@@ -7,9 +7,9 @@ and a full node splits in half, so no order of inserts can make the tree lopside
 from collections.abc import Iterator
 from typing import Any
 
+from tickfence.kernel import F32x4, i32, inline, kernel
+from tickfence.kernel.ops import bits, greatest, lowest_bit, stack, view
 from ..basics import INF, point, take_from
-from ..native import F32x4, i32, inline, kernel
-from ..native.ops import bits, greatest, lowest_bit, stack, view
 from ..sorting import group_start, set_item, split_into_groups, tag_of
 from ..structs import FANOUT, NONE, Cell, Cluster, Node, Table
 from .cells import clusters_of

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import ConfigError, suggest
+from tickfence.errors import ConfigError, suggest
 
 PLACEMENTS = ("first_fit", "least_enlargement", "growth_cap")
 FIXED_SETTINGS = ("lo", "hi", "wrap")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.checkpoint.files import take_apart
+from tests.runtime.checkpoint.files import take_apart
 from tickfence import World
 
 FILE = Path(__file__).with_name("version_1") / "yard.ckpt"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.faults.churn import holdings, require_flat
 from tests.faults.simulator import PLACES, Divergence, Simulation
-from tickfence.runtime.effects import Effects
+from tickfence.runtime.tick.effects import Effects
 
 TRIES = 300
 WARM_UP_TICKS = 4  # the first ticks are undone anyway, to let their logs grow

@@ -4,13 +4,13 @@ On one axis they overlap during an interval of time, or on a torus during one in
 first contact is the earliest time that lies in an interval of every axis.
 """
 
-from ...shm_layout.basics import INF
-from ...shm_layout.clusters import final_column, half_at, pos_at
-from ...shm_layout.native import F64x4, f32, inline, kernel
-from ...shm_layout.native.ops import bits, ceil, floor, iota, least, lowest_bit, pack, rint, select
-from ...shm_layout.spatial.cells import Shape, wrap_point
-from ...shm_layout.spatial.heap import Touch
-from ...shm_layout.structs import NONE, Table
+from tickfence.kernel import F64x4, f32, inline, kernel
+from tickfence.kernel.ops import bits, ceil, floor, iota, least, lowest_bit, pack, rint, select
+from tickfence.shm_layout.basics import INF
+from tickfence.shm_layout.contacts.heap import Touch
+from tickfence.shm_layout.spatial.cells import Shape, wrap_point
+from tickfence.shm_layout.storage.clusters import final_column, half_at, pos_at
+from tickfence.shm_layout.structs import NONE, Table
 
 MOST_LAPS = 1 << 16
 MISSED, TOUCHED, RUNAWAY = range(3)

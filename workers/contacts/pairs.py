@@ -8,11 +8,9 @@ with a vector of them at once. Nothing is written but the heap that this tick fi
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from ...shm_layout.basics import INF, claim_entries, low_bits, set_bits
-from ...shm_layout.clusters import id_at
-from ...shm_layout.native import F32x4, Ptr, Struct, Vec, i32, inline, kernel, struct
-from ...shm_layout.native.kinds import size_of
-from ...shm_layout.native.ops import (
+from tickfence.kernel import F32x4, Ptr, Struct, Vec, i32, inline, kernel, struct
+from tickfence.kernel.kinds import size_of
+from tickfence.kernel.ops import (
     atomic_add,
     bit_length,
     bits,
@@ -26,11 +24,13 @@ from ...shm_layout.native.ops import (
     stack,
     view,
 )
-from ...shm_layout.spatial.cells import Shape, wrap_offset
-from ...shm_layout.spatial.heap import Scene, Touch, touched_before
-from ...shm_layout.spatial.tiling import ROUNDING, Layer, Sweeps, Tiling, bins_near, first_bodies, vector_at
-from ...shm_layout.structs import NONE, SLOTS, Geometry, Pair, Table
-from ..board import Board, Seat, Task
+from tickfence.shm_layout.basics import INF, claim_entries, low_bits, set_bits
+from tickfence.shm_layout.contacts.heap import Scene, Touch, touched_before
+from tickfence.shm_layout.contacts.tiling import ROUNDING, Layer, Sweeps, Tiling, bins_near, first_bodies, vector_at
+from tickfence.shm_layout.shared_world import Board, Seat, Task
+from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
+from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.structs import NONE, SLOTS, Geometry, Pair, Table
 from ..commands import handle
 from .impact import MISSED, RUNAWAY, first_touch
 

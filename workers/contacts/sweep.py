@@ -6,12 +6,9 @@ its bodies and the log of changes; the first two are copies, which a failed tick
 
 from typing import Any
 
-from ...shm_layout.basics import INF, claim_entries, set_bits
-from ...shm_layout.clusters import column, final_column, id_at
-from ...shm_layout.hashmap import lookup
-from ...shm_layout.native import Ptr, Vec, f32, inline, kernel
-from ...shm_layout.native.kinds import size_of
-from ...shm_layout.native.ops import (
+from tickfence.kernel import Ptr, Vec, f32, inline, kernel
+from tickfence.kernel.kinds import size_of
+from tickfence.kernel.ops import (
     bit_length,
     bits,
     copy_bytes,
@@ -27,8 +24,8 @@ from ...shm_layout.native.ops import (
     view,
     zero_bytes,
 )
-from ...shm_layout.spatial.cells import Shape, wrap_offset
-from ...shm_layout.spatial.tiling import (
+from tickfence.shm_layout.basics import INF, claim_entries, set_bits
+from tickfence.shm_layout.contacts.tiling import (
     ROOM_PER_BODY,
     ROUNDING,
     Change,
@@ -39,8 +36,11 @@ from ...shm_layout.spatial.tiling import (
     middle_of,
     vector_at,
 )
-from ...shm_layout.structs import NONE, SLOTS, Geometry, Table
-from ..board import Board, Seat, Task
+from tickfence.shm_layout.hashmap import lookup
+from tickfence.shm_layout.shared_world import Board, Seat, Task
+from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
+from tickfence.shm_layout.storage.clusters import column, final_column, id_at
+from tickfence.shm_layout.structs import NONE, SLOTS, Geometry, Table
 
 _STEP = 8
 _SHRUNK = 4 * ROOM_PER_BODY  # a body this much smaller than its room belongs two layers down

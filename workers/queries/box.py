@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...shm_layout.basics import every
-from ...shm_layout.native import Const, F32x4, Vec, f32, inline, kernel
-from ...shm_layout.native.ops import rint, select, stack
-from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.structs import NONE, Table
+from tickfence.kernel import Const, F32x4, Vec, f32, inline, kernel
+from tickfence.kernel.ops import rint, select, stack
+from tickfence.shm_layout.basics import every
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.structs import NONE, Table
 from .scan import scan_clusters, scan_tile
 from .site import Asker, Site, Window
 from .tile import has_tile

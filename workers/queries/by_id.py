@@ -1,9 +1,9 @@
 """`get`: the entity with an id."""
 
-from ...shm_layout.clusters import id_at
-from ...shm_layout.hashmap import lookup
-from ...shm_layout.native import inline, kernel
-from ...shm_layout.structs import NONE, SLOTS, Table
+from tickfence.kernel import inline, kernel
+from tickfence.shm_layout.hashmap import lookup
+from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from .site import Site, room_for_hits
 
 

@@ -1,7 +1,7 @@
 """`won` and `claimed_by`: read the outcome of a round of claims."""
 
-from ...shm_layout.native import Ptr, Struct, inline, kernel, struct
-from ...shm_layout.structs import NONE, Table
+from tickfence.kernel import Ptr, Struct, inline, kernel, struct
+from tickfence.shm_layout.structs import NONE, Table
 from ..commands import row_in, table_in
 from .by_id import is_live, zero_or_one
 from .site import Site

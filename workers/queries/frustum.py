@@ -6,11 +6,11 @@ corner holds exactly for every entity in the box.
 
 from typing import Any
 
-from ...shm_layout.basics import F32_MAX, append_chosen, every, room_for
-from ...shm_layout.native import F32x4, F64x4, Ptr, Vec, f32, inline, kernel
-from ...shm_layout.native.ops import bit_length, bits, iota, load, select, view
-from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.structs import SLOTS, Table
+from tickfence.kernel import F32x4, F64x4, Ptr, Vec, f32, inline, kernel
+from tickfence.kernel.ops import bit_length, bits, iota, load, select, view
+from tickfence.shm_layout.basics import F32_MAX, append_chosen, every, room_for
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.structs import SLOTS, Table
 from .box import corner_towards
 from .site import Site, room_for_hits
 from .tile import NAN, coordinate_columns

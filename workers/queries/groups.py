@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from ...shm_layout.basics import INF, append_chosen, every, set_bits
-from ...shm_layout.clusters import column
-from ...shm_layout.native import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, u8, u32
-from ...shm_layout.native.kinds import i16
-from ...shm_layout.native.ops import (
+from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, u8, u32
+from tickfence.kernel.kinds import i16
+from tickfence.kernel.ops import (
     bit_length,
     bits,
     convert,
@@ -27,9 +25,11 @@ from ...shm_layout.native.ops import (
     view,
     zero_bytes,
 )
-from ...shm_layout.native.shuffles import front_order, packing_width
-from ...shm_layout.spatial.cells import Shape, wrap_offset
-from ...shm_layout.structs import NONE, SLOTS, Table
+from tickfence.kernel.shuffles import front_order, packing_width
+from tickfence.shm_layout.basics import INF, append_chosen, every, set_bits
+from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
+from tickfence.shm_layout.storage.clusters import column
+from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from .scan import scan_packed
 from .site import Asker, Site, room_for_hits
 from .sphere import culling_radius, in_sphere, torus_of

@@ -1,10 +1,10 @@
 """`nearest`: grow a sphere until it holds `k`, then rank what it holds. The radii tried never show in the answer."""
 
-from ...shm_layout.basics import INF, every, is_finite
-from ...shm_layout.native import F32x4, f32, inline, kernel
-from ...shm_layout.native.ops import popcount, sqrt, total, view
-from ...shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
-from ...shm_layout.structs import Table
+from tickfence.kernel import F32x4, f32, inline, kernel
+from tickfence.kernel.ops import popcount, sqrt, total, view
+from tickfence.shm_layout.basics import INF, every, is_finite
+from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
+from tickfence.shm_layout.structs import Table
 from .ranking import keep_nearest
 from .scan import scan_clusters, scan_tile
 from .site import Asker, Site, hits_of, room_for_pairs

@@ -1,11 +1,11 @@
 """Order a query's hits by a key, with ties to the lower id."""
 
-from ...shm_layout.basics import INF, low_bits
-from ...shm_layout.clusters import id_at
-from ...shm_layout.native import Ptr, f32, i32, inline, kernel
-from ...shm_layout.native.ops import convert, load, reinterpret, splat, stack, store
-from ...shm_layout.sorting import sort_pairs
-from ...shm_layout.structs import Pair, Table
+from tickfence.kernel import Ptr, f32, i32, inline, kernel
+from tickfence.kernel.ops import convert, load, reinterpret, splat, stack, store
+from tickfence.shm_layout.basics import INF, low_bits
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.structs import Pair, Table
 from .site import Site, hits_of, room_for_hits
 
 _FEW = 56

@@ -6,11 +6,11 @@ the ray lies in a face. `min` and `max` pass over a NaN in their first argument,
 
 from typing import Any
 
-from ...shm_layout.basics import INF, every, is_finite, set_bits
-from ...shm_layout.native import F32x4, Vec, f32, inline, kernel
-from ...shm_layout.native.ops import bit_length, bits, greatest, least, load, reinterpret, select, sqrt, total, view
-from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.structs import SLOTS, Pair, Table
+from tickfence.kernel import F32x4, Vec, f32, inline, kernel
+from tickfence.kernel.ops import bit_length, bits, greatest, least, load, reinterpret, select, sqrt, total, view
+from tickfence.shm_layout.basics import INF, every, is_finite, set_bits
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.structs import SLOTS, Pair, Table
 from .box import corner_towards
 from .ranking import keep_first
 from .site import Site, room_for_pairs

@@ -1,12 +1,12 @@
 """Random choices among entities. They depend on ids and draws, and never on where an entity is stored."""
 
-from ...shm_layout.basics import GOLDEN, room_for
-from ...shm_layout.clusters import id_at, live_rows
-from ...shm_layout.hashmap import lookup, put
-from ...shm_layout.native import kernel
-from ...shm_layout.native.ops import bit_length, stack, view, zero_bytes
-from ...shm_layout.sorting import sort_pairs
-from ...shm_layout.structs import NONE, Map, Pair, Table
+from tickfence.kernel import kernel
+from tickfence.kernel.ops import bit_length, stack, view, zero_bytes
+from tickfence.shm_layout.basics import GOLDEN, room_for
+from tickfence.shm_layout.hashmap import lookup, put
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.storage.clusters import id_at, live_rows
+from tickfence.shm_layout.structs import NONE, Map, Pair, Table
 from ..draws import randint, rank_of
 from .by_id import row_of
 from .site import Site, hits_of, room_for_hits, room_for_pairs

@@ -6,12 +6,12 @@ coordinate and then each half. The same test serves the 64 slots of a cluster an
 
 from typing import Any
 
-from ...shm_layout.basics import append_chosen, append_rows
-from ...shm_layout.native import i32, inline
-from ...shm_layout.native.ops import bit_length, bits, convert, load, popcount, splat, total
-from ...shm_layout.native.shuffles import packing_width
-from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.structs import NONE, SLOTS, Table
+from tickfence.kernel import i32, inline
+from tickfence.kernel.ops import bit_length, bits, convert, load, popcount, splat, total
+from tickfence.kernel.shuffles import packing_width
+from tickfence.shm_layout.basics import append_chosen, append_rows
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from .site import Site, Tile, room_for_hits
 from .tile import coordinate_columns, seam_cases, tile_columns, tile_rows
 from .walk import found_clusters

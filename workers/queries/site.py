@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from ...shm_layout.basics import Buffer, free_buffer, room_for
-from ...shm_layout.native import F32x4, Ptr, Struct, i32, inline, kernel, struct, u32
-from ...shm_layout.native.ops import view
-from ...shm_layout.structs import Pair
+from tickfence.kernel import F32x4, Ptr, Struct, i32, inline, kernel, struct, u32
+from tickfence.kernel.ops import view
+from tickfence.shm_layout.basics import Buffer, free_buffer, room_for
+from tickfence.shm_layout.structs import Pair
 
 
 @struct

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...shm_layout.basics import INF, every, is_finite
-from ...shm_layout.native import Const, F32x4, Vec, f32, inline, kernel
-from ...shm_layout.native.ops import iota, select
-from ...shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
-from ...shm_layout.structs import Table
+from tickfence.kernel import Const, F32x4, Vec, f32, inline, kernel
+from tickfence.kernel.ops import iota, select
+from tickfence.shm_layout.basics import INF, every, is_finite
+from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
+from tickfence.shm_layout.structs import Table
 from .scan import scan_clusters, scan_tile
 from .site import Asker, Site
 from .tile import has_tile

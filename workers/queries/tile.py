@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ...shm_layout.basics import append_chosen, append_rows, every, room_for
-from ...shm_layout.clusters import column
-from ...shm_layout.native import F32x4, Ptr, f32, i32, inline, kernel, u8, u32
-from ...shm_layout.native.kinds import i16
-from ...shm_layout.native.ops import bit_length, bits, greatest, iota, load, popcount, splat, stack, store, view
-from ...shm_layout.native.shuffles import packing_width
-from ...shm_layout.spatial.cells import Shape
-from ...shm_layout.structs import NONE, SLOTS, Table
+from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel, u8, u32
+from tickfence.kernel.kinds import i16
+from tickfence.kernel.ops import bit_length, bits, greatest, iota, load, popcount, splat, stack, store, view
+from tickfence.kernel.shuffles import packing_width
+from tickfence.shm_layout.basics import append_chosen, append_rows, every, room_for
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.storage.clusters import column
+from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from .site import Asker, Site, Tile, Window, room_for_pairs
 from .walk import GENEROUS, found_clusters, on_axis, walk_box
 

@@ -7,14 +7,14 @@ lists its clusters. That is why batching and lanes cannot change a float sum.
 from collections.abc import Iterator
 from typing import Any
 
-from ...shm_layout.basics import F32_MAX, INF, every, room_for
-from ...shm_layout.hashmap import lookup
-from ...shm_layout.native import F32x4, F64x4, I32x4, Ptr, Vec, f32, i32, inline, kernel
-from ...shm_layout.native.ops import bits, floor, greatest, iota, lowest_bit, prefetch, select, stack, view
-from ...shm_layout.sorting import sort_pairs
-from ...shm_layout.spatial.cells import Shape, clusters_of, coords_of, key_at, largest_half
-from ...shm_layout.spatial.rtree import clusters_under
-from ...shm_layout.structs import NONE, Cell, Geometry, Pair, Table
+from tickfence.kernel import F32x4, F64x4, I32x4, Ptr, Vec, f32, i32, inline, kernel
+from tickfence.kernel.ops import bits, floor, greatest, iota, lowest_bit, prefetch, select, stack, view
+from tickfence.shm_layout.basics import F32_MAX, INF, every, room_for
+from tickfence.shm_layout.hashmap import lookup
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.spatial.cells import Shape, clusters_of, coords_of, key_at, largest_half
+from tickfence.shm_layout.spatial.rtree import clusters_under
+from tickfence.shm_layout.structs import NONE, Cell, Geometry, Pair, Table
 from .site import Site, Window, room_for_pairs
 
 # Culling must keep all that the exact float32 test could accept.

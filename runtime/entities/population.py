@@ -1,0 +1,261 @@
+"""One archetype's entities as Python changes them between ticks. Each change reserves first, then cannot fail."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickfence.shm_layout.spatial.cells import lay_out
+from tickfence.shm_layout.spatial.settings import Grid
+from tickfence.shm_layout.storage import compaction
+from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.store import SCRATCH_BYTES_PER_SLOT, Store
+from tickfence.shm_layout.structs import LOOSE, NONE, SLOTS, STALE, Log, Table
+from ..fence.edits import admit_all, locate_all, plan_arrivals, settle, vacate_rows
+from ..fence.refit import fell_trees
+from ..fence.reserve import abandon_plan
+from ..signals import uninterrupted
+from . import cell_size
+
+Scratch = NDArray[np.uint8] | None
+
+REVIEW_EVERY_TICKS = 8
+_COMPACT_EVERY_TICKS = 4 * REVIEW_EVERY_TICKS
+_INDEX_IDLE_REVIEWS = 4
+_STRIKES = 2  # after this many, the grid is laid out anew
+_BOOM = 8  # a crowd or a population this many times too large cannot wait for a second review
+# A retune of these may need memory, and so may fail after it has changed another archetype.
+ALLOCATING_SETTINGS = ("cell_size", "hysteresis_ratio", "tree_threshold", "repair_unit_clusters")
+_TREE_SETTINGS = ("tree_threshold", "tree_tightness")
+_REPAIR_SETTINGS = (
+    "budget_ms",
+    "ns_per_entity",
+    "packing_slack",
+    "repair_extent_ratio",
+    "critical_extent_ratio",
+    "repair_unit_clusters",
+    "repair_queue_max",
+)
+_NO_ROWS = np.zeros(0, np.int64)
+
+
+def _as_log(records: NDArray[Any]) -> Log:
+    return Log(data=records.ctypes.data, stride=records.itemsize, count=len(records))
+
+
+def _scratch_for(clusters: int) -> Scratch:
+    """Room to sort a cell of one cluster more than this."""
+    return np.empty((clusters + 1) * SLOTS * SCRATCH_BYTES_PER_SLOT, np.uint8)
+
+
+def _in_key_order(records: NDArray[Any]) -> NDArray[Any]:
+    keys = records["$key"]
+    shift = len(keys).bit_length()
+    if len(keys) and int(keys.max()).bit_length() + shift < 63:
+        order = np.sort(keys << shift | np.arange(len(keys))) & ((1 << shift) - 1)
+    else:
+        order = np.argsort(keys, kind="stable")
+    return records.view((np.void, records.itemsize))[order].view(records.dtype)
+
+
+@dataclasses.dataclass
+class Sizing:
+    """What the automatic cell size remembers, so that it follows the world without flapping."""
+
+    population: int = 0  # when it was last derived
+    crowd: float = 0.0  # that this reached
+    strikes: int = 0  # reviews in a row that found the crowd far off
+
+
+class Population:
+    def __init__(self, store: Store) -> None:
+        self.store, self.table, self.name = store, store.table, store.schema.name
+        self.sizing = Sizing()
+        self.index_is_needed = False  # by a system
+        self._index_idle = 0
+        self._compacted = NONE  # the table's `changes` when its order was last found good
+        self._crowd = (NONE, 0.0)
+        if store.schema.dims and store.grid.cell_size:
+            store.reset(store.grid.cell_size)
+
+    @property
+    def is_automatic(self) -> bool:
+        return bool(self.store.schema.dims) and self.store.grid.cell_size is None
+
+    def crowd(self) -> float:
+        if self._crowd[0] != self.table.changes:
+            self._crowd = self.table.changes, cell_size.crowd_of(self.store.cells["entities"])
+        return self._crowd[1]
+
+    def rows_of(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
+        """NONE for an id that is not here."""
+        with uninterrupted():
+            self.store.keep_index()
+        self._index_idle = 0
+        return self.store.index.get(ids)
+
+    # Changes
+
+    def add(self, records: NDArray[Any]) -> None:
+        """`records` are checked, and have their ids."""
+        store, total = self.store, self.table.population + len(records)
+        ids = records["id"].copy()
+        store.reserve(entities=total)
+        if self.is_automatic and (total >= 2 * self.sizing.population or not self.table.population):
+            everyone = np.concatenate([store.records(store.live_rows()), records]) if self.table.population else records
+            size = cell_size.derive(store.grid, everyone["pos"], refuse_coarse=True)
+            self._lay_out(store.grid, everyone, size, sort=total > len(records) or self._sorts(total))
+        else:
+            locate_all(self.table, _as_log(records))
+            self._commit(_NO_ROWS, *self._plan(records, self._sorts(len(records))))
+        store.enrol(ids)
+
+    def remove(self, rows: Any) -> None:
+        vacate_rows(self.table, rows, len(rows))
+        settle(self.table)
+
+    def write(self, rows: NDArray[np.int64], values: dict[str, NDArray[Any]]) -> None:
+        """`rows` are distinct."""
+        store = self.store
+        if not values.keys() & {"pos", "half"}:
+            for name, value in values.items():
+                self._scatter(name, rows, value)
+            return
+        records = store.records(rows)
+        for name, value in values.items():
+            records[name] = value
+        locate_all(self.table, _as_log(records))
+        leaving = records["$cell"] != store.clusters["cell"][rows // SLOTS]
+
+        arrivals, scratch = self._plan(records[leaving], self._sorts(int(leaving.sum())))
+        for name in values:
+            self._scatter(name, rows[~leaving], records[name][~leaving])
+        self._marks[rows // SLOTS] |= STALE | LOOSE
+        self._commit(rows[leaving], arrivals, scratch)
+
+    @property
+    def _marks(self) -> NDArray[np.uint8]:
+        return array_at(self.table.marks, np.uint8, self.table.cluster_pool.top)
+
+    def _scatter(self, name: str, rows: NDArray[np.int64], value: NDArray[Any]) -> None:
+        columns = self.store.schema.columns_of(name)
+        for axis, column in enumerate(columns):
+            self.store.column(column)[rows] = value[..., axis] if len(columns) > 1 else value
+
+    def _sorts(self, count: int) -> bool:
+        return bool(self.table.dims) and 0 < self.store.grid.spawn_sort_threshold <= count
+
+    def _plan(self, records: NDArray[Any], sort: bool) -> tuple[NDArray[Any], Scratch]:
+        """Reserve all that admitting located `records` needs. Return them in order, with the scratch for a sort."""
+        table = self.table
+        records = _in_key_order(records) if sort else records
+        try:
+            while not plan_arrivals(table, _as_log(records)):
+                self.store.reserve(table.cluster_pool.wanted, table.cell_pool.wanted)
+            if not (sort and len(records)):
+                return records, None
+            cells = self.store.cells
+            arriving = cells["incoming"] * (cells["stamp"] == table.stamp)
+            return records, _scratch_for(int((cells["clusters"] + arriving // SLOTS).max()))
+        except BaseException:
+            abandon_plan(table)
+            raise
+
+    def _commit(self, leaving_rows: Any, planned: NDArray[Any], scratch: Any) -> None:
+        if len(leaving_rows):
+            vacate_rows(self.table, leaving_rows, len(leaving_rows))
+        address: Any = 0 if scratch is None else scratch
+        admit_all(self.table, _as_log(planned), address)
+        settle(self.table)
+
+    # The grid
+
+    def _lay_out(self, grid: Grid, records: NDArray[Any], size: float, sort: bool = True) -> None:
+        """Replace the table's contents with `records`, on cells of this size. All that can fail comes first."""
+        store = self.store
+        trial = Table.from_buffer_copy(self.table)
+        trial.geometry, trial.cell_map.direct = lay_out(grid, size, store.schema.boxes)[0], 0
+        trial.strayed = 0
+        locate_all(trial, _as_log(records))
+        records["$cell"] = NONE
+        records = _in_key_order(records) if sort else records
+        keys = records["$key"] if sort else np.sort(records["$key"])
+        populations = cell_size.run_lengths(keys) if len(records) else _NO_ROWS
+        clusters = -(-populations // SLOTS)
+        scratch = _scratch_for(int(clusters.max(initial=0))) if sort else None
+        spare = np.minimum(populations, grid.max_open_clusters).sum() if grid.placement == "growth_cap" else 0
+        store.reserve(int(clusters.sum() + spare), len(populations) + 1)
+        store.tune(grid, store.margin)
+        store.reset(size)
+        self.table.strayed = trial.strayed
+        self._commit(_NO_ROWS, self._plan(records, sort=False)[0], scratch)
+        self.sizing = Sizing(len(records), self.crowd())
+
+    def retune(self, grid: Grid, margin: float | None) -> None:
+        store, old, old_margin = self.store, self.store.grid, self.store.margin
+
+        def changes(*names: str) -> bool:
+            return any(getattr(grid, name) != getattr(old, name) for name in names)
+
+        if store.schema.dims and changes("cell_size", "hysteresis_ratio"):
+            records, size = store.records(store.live_rows()), store.requested_cell_size
+            if changes("cell_size"):
+                size = grid.cell_size or cell_size.derive(grid, records["pos"])
+            self._lay_out(grid, records, size)
+        store.tune(grid, margin)
+        if changes(*_TREE_SETTINGS) or margin != old_margin:
+            fell_trees(self.table)
+        if changes(*_REPAIR_SETTINGS):
+            self._marks[store.clusters["live"] != 0] |= LOOSE
+        settle(self.table)
+
+    def is_due(self, tick: int) -> bool:
+        """Whether to `review` after this tick: every few, and at once if systems have multiplied the population."""
+        return tick % REVIEW_EVERY_TICKS == 0 or self._has_boomed()
+
+    def _has_boomed(self) -> bool:
+        return self.table.population > _BOOM * (self.sizing.population + SLOTS) and self.is_automatic
+
+    def review(self) -> None:
+        """Drop an idle index, and judge the density. It moves nothing, so it cannot fail a tick that stands."""
+        store, sizing = self.store, self.sizing
+        self._index_idle += 1
+        if self._index_idle > _INDEX_IDLE_REVIEWS and not (self.index_is_needed or self.table.roster.capacity):
+            store.index.drop()
+        if not (self.is_automatic and self.table.population):
+            return
+        crowd, (low, high) = self.crowd(), cell_size.CROWD_RANGE
+        off = crowd > max(high, sizing.crowd * cell_size.FAR) or crowd < min(low, sizing.crowd / cell_size.FAR)
+        sudden = self._has_boomed() or crowd > _BOOM * max(high, sizing.crowd)
+        sizing.strikes = 0 if not off else _STRIKES if sudden else sizing.strikes + 1
+        if self._has_boomed():
+            sizing.population = self.table.population
+
+    def needs_rearranging(self, tick: int) -> bool:
+        return self.sizing.strikes >= _STRIKES or tick % _COMPACT_EVERY_TICKS == 0
+
+    def rearrange(self, tick: int) -> bool:
+        """Before a tick: follow the density, and put clusters in order. Say whether the grid was laid out anew.
+
+        Layout decides the order of float sums, so neither may be skipped for want of memory: the tick fails instead.
+        Each is decided by what a checkpoint holds, and a second call finds nothing to do.
+        """
+        if self.sizing.strikes >= _STRIKES:
+            size = self._better_cell_size()
+            if size:
+                self._lay_out(self.store.grid, self.store.records(self.store.live_rows()), size)
+                return True
+            self.sizing = Sizing(self.table.population, self.crowd())
+        if tick % _COMPACT_EVERY_TICKS == 0 and self._compacted != self.table.changes:
+            if compaction.is_scattered(self.store):
+                compaction.compact(self.store)
+            self._compacted = self.table.changes
+        return False
+
+    def _better_cell_size(self) -> float | None:
+        store = self.store
+        if not (self.is_automatic and self.table.population):
+            return None
+        size = cell_size.derive(store.grid, store.gather("pos", store.live_rows()))
+        return size if abs(np.log(size / store.requested_cell_size)) > 0.1 else None

@@ -1,0 +1,55 @@
+"""Before it changes anything, the fence counts the cells and clusters that it needs, so that it cannot fail later."""
+
+from tickfence.kernel import inline, kernel
+from tickfence.kernel.ops import prefetch
+from tickfence.shm_layout.basics import entry_of
+from tickfence.shm_layout.spatial.cells import open_cell, release_cell
+from tickfence.shm_layout.structs import NONE, SLOTS, Log, Record, Table
+from .placement import GROWTH_CAP
+
+_FRESH_FOR_RELOCATION = 32
+_AHEAD = 16
+
+
+@inline
+def begin_plan(table: Table) -> None:
+    table.stamp = (table.stamp & 0x3FFFFFFF) + 1
+    table.fresh_left = min(table.counters.drifters_detected, _FRESH_FOR_RELOCATION)
+    table.cluster_pool.wanted, table.cell_pool.wanted = table.cluster_pool.used + table.fresh_left, 0
+
+
+@inline
+def expect(table: Table, record: Record) -> None:
+    """Find or open a record's cell, and count a cluster for each 64 arrivals beyond the cell's free slots."""
+    if record.cell == NONE:
+        if table.cell_pool.used == table.cell_pool.capacity:
+            table.cell_pool.wanted = table.cell_pool.capacity * 3 // 2 + 1
+            return
+        record.cell = open_cell(table, record.key)
+    cell = table.cells[record.cell]
+    incoming = cell.incoming if cell.stamp == table.stamp else 0
+    cell.incoming, cell.stamp = incoming + 1, table.stamp
+    excess = cell.entities + incoming - SLOTS * cell.clusters
+    table.cluster_pool.wanted += (excess >= 0) & (excess & (SLOTS - 1) == 0)
+    if table.tuning.placement == GROWTH_CAP:
+        table.cluster_pool.wanted += incoming < table.tuning.max_open_clusters
+
+
+@inline
+def expect_all(table: Table, arrivals: Log) -> None:
+    for index in range(arrivals.count):
+        prefetch(table.cells + entry_of(arrivals, min(index + _AHEAD, arrivals.count - 1), Record).cell)
+        expect(table, entry_of(arrivals, index, Record))
+
+
+@inline
+def has_room(table: Table) -> bool:
+    return table.cluster_pool.wanted <= table.cluster_pool.capacity and not table.cell_pool.wanted
+
+
+@kernel
+def abandon_plan(table: Table) -> None:
+    """Release the cells that a plan opened."""
+    for index in range(table.cell_pool.top):
+        if table.cells[index].key != NONE and not table.cells[index].clusters:
+            release_cell(table, index)

@@ -1,0 +1,81 @@
+"""From a model's module to a world that is ready to step."""
+
+import inspect
+from typing import Any
+
+from tickfence.errors import ConfigError, ModelError, suggest
+from tickfence.model.declare import Archetype
+from tickfence.model.loader import Module, beside, load_failure
+from tickfence.model.signature import is_kind, refuse
+from tickfence.shm_layout.spatial.settings import Grid, changed
+from .admission import declare_values, wanted_by
+from .parameters import Values
+
+GRID_PREFIX = "grid."
+
+
+def split(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The parameters, and the grid settings without their prefix."""
+    values = {name: value for name, value in settings.items() if not name.startswith(GRID_PREFIX)}
+    return values, {name.removeprefix(GRID_PREFIX): value for name, value in settings.items() if name not in values}
+
+
+def parameters_of(module: Module, world_type: type) -> Values:
+    params = Values()
+    declare_values(module, world_type, params, Values())
+    for kind in wanted_by(module.grid, None) if inspect.isfunction(module.grid) else ():
+        params.declare(kind)
+    return params
+
+
+def _dimensions(module: Module) -> list[int]:
+    """Of each archetype that a module names; 0 for one with no `pos`."""
+    named = [*module.classes, *(archetype for system in module.systems for archetype in system.archetypes)]
+    return [kind._schema.dims for kind in named if is_kind(kind, Archetype)]
+
+
+def unit_grid(module: Module) -> Grid:
+    dims = max([2, *_dimensions(module)])
+    return Grid((0,) * dims, (1,) * dims)
+
+
+def grid_of(module: Module, params: Values) -> Grid:
+    if isinstance(module.grid, Grid):
+        return module.grid
+    if not inspect.isfunction(module.grid):
+        if set(_dimensions(module)) == {0}:
+            return unit_grid(module)
+        example = "def grid() -> Grid: return Grid(lo=(0, 0), hi=(100, 100))"
+        raise ModelError(f"{module.path or module.name} has no `grid`, so its world has no size. Add `{example}`.")
+    arguments = [params.view(kind) for kind in wanted_by(module.grid, None)]
+    try:
+        with beside(module.path):
+            grid = module.grid(*arguments)
+    except Exception as error:
+        raise load_failure(error, "`grid` failed") from None
+    if not isinstance(grid, Grid):
+        raise refuse(module.grid, f"`grid` returned {grid!r}. It must return a Grid.")
+    return grid
+
+
+def launch(world_type: Any, module: Module, settings: dict[str, Any], options: dict[str, Any]) -> Any:
+    """`settings` are parameters, or grid settings as `grid.budget_ms`; `options` are the world's arguments."""
+    known = [name for name in inspect.signature(world_type).parameters if name != "grid"]
+    for name in options.keys() - known:
+        raise ConfigError(
+            f"A World takes no '{name}'; a model's parameters go in params={{...}}. {suggest(name, known)}"
+        )
+    values, tuning = split(settings)
+    margin = {"margin": tuning.pop("margin")} if "margin" in tuning else {}
+    params = parameters_of(module, world_type)
+    params.set(values)
+    world = world_type(changed(grid_of(module, params), tuning), **options)
+    try:
+        world._engine.params = params
+        world._engine.submit([module], world)
+        if margin:
+            world.retune(**margin)
+    except BaseException:
+        world.close()
+        raise
+    return world

@@ -1,0 +1,62 @@
+"""A world's parameters and totals, by their full names."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from tickfence.errors import ConfigError, suggest
+from tickfence.model.declare import Params, checked_value
+from tickfence.shm_layout.storage.schema import FieldType
+
+
+def resolve(name: str, full_names: Collection[str], what: str) -> str:
+    """A full name, or a short one that only one ends in."""
+    found = [full for full in full_names if name in (full, full.rpartition(".")[2])]
+    if len(found) > 1:
+        raise ConfigError(f"More than one {what} is named '{name}'. Say which: {' or '.join(found)}.")
+    if not found:
+        raise ConfigError(f"There is no {what} '{name}'. {suggest(name, short_names(full_names).values())}")
+    return found[0]
+
+
+def short_names(full_names: Collection[str]) -> dict[str, str]:
+    """For each name, its last part if that is unique."""
+    ends = [name.rpartition(".")[2] for name in full_names]
+    return {full: end if ends.count(end) == 1 else full for full, end in zip(full_names, ends, strict=True)}
+
+
+class Values:
+    """Named values with their types."""
+
+    def __init__(self) -> None:
+        self.types: dict[str, FieldType] = {}
+        self.values: dict[str, Any] = {}
+
+    def copy(self) -> "Values":
+        twin = Values()
+        twin.types, twin.values = dict(self.types), dict(self.values)
+        return twin
+
+    def declare(self, cls: Any) -> None:
+        """A name that is known keeps its value, unless its type has changed."""
+        for field in cls._fields:
+            name = f"{cls.__name__}.{field.name}"
+            if self.types.get(name) != field.type:
+                self.types[name], self.values[name] = field.type, field.default
+
+    def set(self, changes: Mapping[str, Any]) -> None:
+        """All or nothing."""
+        names = {resolve(str(name), self.types, "parameter"): value for name, value in changes.items()}
+        for name, value in names.items():
+            if isinstance(value, bool | np.bool_) and self.types[name].scalar not in (bool, str):
+                raise ConfigError(f"The parameter {name} is a number ({self.types[name]}), and was given {value}.")
+        self.values |= {
+            name: checked_value(value, self.types[name], f"The parameter {name}") for name, value in names.items()
+        }
+
+    def view(self, cls: type[Params]) -> Any:
+        """The current values, as an instance of the user's class."""
+        view = object.__new__(cls)  # the class may have an `__init__` of its own, as a dataclass does
+        vars(view).update({field.name: self.values[f"{cls.__name__}.{field.name}"] for field in cls._fields})
+        return view

@@ -1,0 +1,190 @@
+"""The coordinator's side of the workers: it starts them, runs stages on them, and ends them."""
+
+import ctypes
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from tickfence.kernel.calling import direct, preload
+from tickfence.shm_layout import linux
+from tickfence.shm_layout.shared_world import Board, Seat
+from tickfence.shm_layout.storage.arena import Arena
+from tickfence.workers.dispatch import await_barrier, open_stage, run_chunks, run_stage, time_stage
+from tickfence.workers.program import Code, Program
+from .worker import Interruption, Worker
+
+__all__ = ["Interruption", "Pool"]
+
+_CHECK_EVERY_NS = 20_000_000
+_GRACE_S = 1.0
+_START_LIMIT_S = 120.0
+
+
+class _Watch:
+    """Lets a long loop in this process ask Python whether to go on, which is also when signal handlers run."""
+
+    def __init__(self) -> None:
+        self.should_stop: Callable[[], bool] = bool
+        self._caught: list[BaseException] = []
+        answers = self._answers()
+        next(answers)
+        self._callback = ctypes.CFUNCTYPE(ctypes.c_int64)(answers.__next__)
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+
+    def _answers(self) -> Iterator[bool]:
+        """A generator resumes inside its `try`, where a function could be interrupted before reaching it."""
+        while True:
+            try:
+                while True:
+                    yield bool(self._caught) or self.should_stop()
+            except GeneratorExit:
+                return
+            except BaseException as error:
+                self._caught.append(error)
+
+    def raise_caught(self) -> None:
+        if self._caught:
+            error, self._caught = self._caught[0], []
+            raise error
+
+
+class Pool:
+    """With no workers, the calling process runs the same kernels."""
+
+    def __init__(self, arena: Arena, board: Board, count: int) -> None:
+        self._arena, self._board, self._owner = arena, board, os.getpid()
+        board.seat_count = max(count, 1)
+        address = board.seats = arena.block(board.seat_count * ctypes.sizeof(Seat)).address
+        self.seats: list[Seat] = list((Seat * board.seat_count).from_address(address))
+        cores = linux.usable_cores()
+        board.spin_ns = 2_000_000 if count <= cores else 0
+        board.coordinator_spin_ns = 2_000_000 if count < cores else 100_000 if count == cores else 0
+        self.after_stage: Callable[[int, int], None] | None = None  # is given the stage's range of jobs
+        self._codes: list[Code] = []
+        self._shipped = False
+        self._local = Program()
+        self._watch = _Watch()
+        self._workers: list[Worker | None] = [None] * count
+        self._run_stage: Any = None
+        if not count:
+            board.should_stop = self._watch.address
+
+    @property
+    def _seated(self) -> list[Worker]:
+        return [worker for worker in self._workers if worker]
+
+    @property
+    def pids(self) -> list[int]:
+        return [worker.process.pid for worker in self._seated]
+
+    @property
+    def is_ready(self) -> bool:
+        return self._shipped
+
+    def start(self) -> None:
+        """Launch a worker for each empty seat. They boot while the coordinator compiles."""
+        for index, worker in enumerate(self._workers):
+            if worker is None:
+                self._workers[index] = Worker(self._arena, self._board, self.seats[index])
+
+    def close(self) -> None:
+        if os.getpid() == self._owner:
+            self._dismiss(self._seated)
+            self._local.load([])
+
+    def _dismiss(self, leaving: Iterable[Worker]) -> None:
+        """All are killed before any is waited for, so that a Ctrl-C in between leaves none writing."""
+        workers = list(leaving)
+        for worker in workers:
+            self._shipped = False
+            worker.kill()
+        for worker in workers:
+            worker.end()
+            self._workers[self._workers.index(worker)] = None
+
+    def set_program(self, codes: list[Code]) -> None:
+        self._codes, self._shipped = codes, False
+
+    def prepare(self, should_stop: Callable[[], bool]) -> None:
+        """Have every seat filled by a worker that holds the program. `should_stop` is asked while waiting."""
+        if self._workers:
+            self.start()
+            self._run_stage = direct(run_stage)
+            preload(await_barrier, time_stage)
+            self._ship(should_stop)
+        else:
+            self._local.load(self._codes)
+            preload(run_chunks, open_stage, time_stage)
+        self._shipped = True
+
+    def _ship(self, should_stop: Callable[[], bool]) -> None:
+        """Recall the workers and send each the program. They load it side by side, and one's death spares the rest."""
+        deadline, unsettled, losses = time.monotonic() + _START_LIMIT_S, self._seated, []
+
+        def is_late() -> bool:
+            return should_stop() or time.monotonic() > deadline
+
+        try:
+            self._run_stage(ctypes.addressof(self._board), 0, 0, 0)
+            for worker in unsettled:
+                worker.send(self._board.generation, self._codes, is_late)
+            for worker in list(unsettled):
+                if loss := worker.await_ready(is_late):
+                    losses.append(loss)
+                else:
+                    unsettled.remove(worker)
+        finally:
+            self._dismiss(unsettled)  # they may be half way through the exchange
+        if losses:
+            raise losses[0]
+
+    def run(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
+        """Run one stage to its barrier. When this returns or raises, no worker is writing."""
+        board = self._board
+        if not self._workers:
+            self._run_here(first_job, last_job, should_stop)
+        elif first_job < last_job:
+            try:
+                if not self._run_stage(ctypes.addressof(board), first_job, last_job, _CHECK_EVERY_NS) & 1:
+                    self._check(should_stop)
+                    while not await_barrier(board, _CHECK_EVERY_NS):
+                        self._check(should_stop)
+                    time_stage(board)
+            except BaseException:
+                self._abort()
+                raise
+        if self.after_stage:
+            self.after_stage(first_job, last_job)
+
+    def _run_here(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
+        self._watch.should_stop = should_stop
+        open_stage(self._board, first_job, last_job)
+        run_chunks(self._board, self.seats[0], self._local.entries)  # type: ignore[arg-type]
+        time_stage(self._board)
+        self._watch.raise_caught()
+
+    def _late(self) -> list[Worker]:
+        return [worker for worker in self._seated if worker.seat.finished != self._board.generation]
+
+    def _check(self, should_stop: Callable[[], bool]) -> None:
+        for worker in self._seated:
+            if worker.is_dead():
+                raise worker.obituary()
+        # With none late, one may still have been stopped between its last chunk and the barrier.
+        if should_stop() and (late := self._late() or [worker for worker in self._seated if worker.is_stopped()]):
+            task = max(worker.seat.task for worker in late)
+            self._dismiss(late)
+            raise Interruption(task)
+
+    def _abort(self) -> None:
+        self._shipped = False  # the recall also proves that the rest have left the barrier
+        self._board.failed += 1
+        deadline = time.monotonic() + _GRACE_S
+        try:
+            while any(not worker.is_dead() for worker in self._late()) and time.monotonic() < deadline:
+                time.sleep(0.001)
+        finally:
+            late = self._late()
+            self._dismiss(worker for worker in self._seated if worker in late or worker.is_dead())
+        time_stage(self._board)

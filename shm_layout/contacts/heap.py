@@ -1,0 +1,100 @@
+"""The collision heap: one tick's contacts, found by either entity or by the pair.
+
+Workers append contacts in any order, and the coordinator only chains them. Whoever reads an entity's
+contacts puts those few in time order, so nothing serial sorts and nothing depends on the workers.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from tickfence.kernel import Ptr, Struct, f32, i32, inline, kernel, struct
+from tickfence.kernel.ops import view, zero_bytes
+from ..basics import GOLDEN, mix
+from ..structs import Log
+from .tiling import Tiling
+
+_BY_PAIR = 2  # the third chain of a touch; the first two are those of its sides
+
+
+@struct
+class Touch(Struct):
+    ids: Annotated[Ptr[int], 2]  # its two sides, the lower id first
+    time: float
+    point: Annotated[Ptr[f32], 3]
+    normal: Annotated[Ptr[f32], 3]  # towards the second side
+    links: Annotated[Ptr[i32], 3]  # the next in each chain
+    began: bool
+
+
+@struct
+class Heap(Struct):
+    """A link is `2 * index + side + 1`, and 0 ends a chain."""
+
+    tick: int  # the tick that reads it; in any other it counts as empty
+    bits: int  # of a hash
+    heads: Ptr[i32]  # of the entities' chains, then of the pairs'
+    touches: Log
+
+
+@struct
+class Scene(Struct):
+    """All that is swept in a world. A tick reads one heap and fills the other, so a failed one changes neither."""
+
+    heaps: Annotated[Ptr[Heap], 2]
+    tilings: Ptr[Ptr[Tiling]]
+    tiling_count: int
+    stopped: int  # a timeout or Ctrl-C cut the search short
+    gap: Annotated[Ptr[int], 8]
+    pairs_tested: int
+    runaways: int  # pairs that lap a torus too often to be followed; each left a touch at an infinite time
+
+
+@inline
+def _entity_head(heap: Heap, entity_id: int) -> Ptr[i32]:
+    return heap.heads + (entity_id * GOLDEN >> 64 - heap.bits)
+
+
+@inline
+def _pair_head(heap: Heap, low_id: int, high_id: int) -> Ptr[i32]:
+    return heap.heads + ((1 << heap.bits) + (mix(low_id * GOLDEN + high_id) >> 64 - heap.bits))
+
+
+@inline
+def _linked(heap: Heap, link: int) -> Touch:
+    return view(heap.touches.data, Touch)[link - 1 >> 1]
+
+
+@kernel
+def chain_touches(heap: Heap) -> None:
+    """The coordinator's, once the workers have appended them all."""
+    zero_bytes(heap.heads, 8 << heap.bits)
+    for index in range(heap.touches.count):
+        touch = view(heap.touches.data, Touch)[index]
+        heads = _entity_head(heap, touch.ids[0]), _entity_head(heap, touch.ids[1])
+        for chain in (0, 1, _BY_PAIR):
+            head = _pair_head(heap, touch.ids[0], touch.ids[1]) if chain == _BY_PAIR else heads[chain]
+            touch.links[chain], head[0] = head[0], 2 * index + (chain & 1) + 1
+
+
+@inline
+def touches_of(scene: Scene, tick: int, entity_id: int) -> Iterator[tuple[Touch, int]]:
+    """What an entity touched in the tick before, in no order, and which side of each it is."""
+    heap = scene.heaps[tick & 1]
+    link = _entity_head(heap, entity_id)[0] if heap.tick == tick else 0
+    while link:
+        touch, side = _linked(heap, link), ~link & 1
+        link = touch.links[side]
+        if touch.ids[side] == entity_id:
+            yield touch, side
+
+
+@inline
+def touched_before(scene: Scene, tick: int, low_id: int, high_id: int) -> bool:
+    heap = scene.heaps[tick & 1]
+    link = _pair_head(heap, low_id, high_id)[0] if heap.tick == tick else 0
+    while link:
+        touch = _linked(heap, link)
+        if touch.ids[0] == low_id and touch.ids[1] == high_id:
+            return True
+        link = touch.links[_BY_PAIR]
+    return False

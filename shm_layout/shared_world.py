@@ -1,0 +1,115 @@
+"""What the coordinator and the workers tell each other through shared memory.
+
+A *task* is one kernel over one archetype. A *job* is the tasks of a stage that share an archetype:
+a worker runs them one after another on a *chunk* of clusters, while it is in cache.
+"""
+
+from typing import Annotated
+
+from tickfence.kernel import Ptr, Struct, i32, struct, u8
+from .structs import Log, Pair, Table
+
+LARGEST_CHUNK = 32  # clusters
+MAX_TASKS = 1024
+EXCEPTION_BYTES = 2048
+
+# Why a task stopped.
+RAISED = 1
+MISPLACED = 2  # a position or a size that the grid cannot hold
+BORN_MISPLACED = 3  # the same, of an entity that the task spawned
+
+_Gap = Annotated[Ptr[u8], 64]
+
+
+@struct
+class Task(Struct):
+    entry: int  # which of the program's kernels
+    table: Ptr[Table]
+    bindings: Ptr[Ptr[int]]  # the words that the kernel reads when it starts
+
+
+@struct
+class Job(Struct):
+    first_task: int
+    last_task: int
+    clusters: int
+    chunk_clusters: int
+    chunks: int
+
+
+@struct
+class Births(Struct):
+    """One system's spawns, and the order in which they get their ids."""
+
+    log: Ptr[Log]
+    order: Ptr[Pair]
+
+
+@struct
+class Fault(Struct):
+    kind: int
+    task: int
+    chunk: int
+    cluster: int
+    entity_id: int
+    line: int  # an index into the kernel's list of source lines, from 1
+    exception_size: int
+    exception: Annotated[Ptr[u8], EXCEPTION_BYTES]
+
+
+@struct
+class Share(Struct):
+    """A range of a stage's chunks, which any worker may take from."""
+
+    before: _Gap
+    next: int
+    end: int
+    after: _Gap
+
+
+@struct
+class Seat(Struct):
+    """But for its share, written by one worker alone while a stage runs."""
+
+    finished: int  # the last generation that it has done
+    task: int  # the one that it is in, or NONE
+    fault: Fault
+    began_ns: int  # when it joined the last stage, on the monotonic clock
+    worked_ns: int  # in all stages so far
+    has_numba: int
+    busy_ns: Annotated[Ptr[int], MAX_TASKS]
+    spent_ns: Annotated[Ptr[int], MAX_TASKS]  # what `busy_ns` was when the task's stage ended
+    share: Share
+
+
+@struct
+class Board(Struct):
+    tick: int
+    seed: int
+    dt: float
+    period: Annotated[Ptr[float], 3]
+    per_period: Annotated[Ptr[float], 3]
+    tables: Ptr[Ptr[Table]]
+    table_count: int
+    next_id: int
+    births: Ptr[Births]  # in the order of the systems
+    birth_logs: int
+    tasks: Ptr[Task]
+    jobs: Ptr[Job]
+    first_job: int  # of the running stage
+    last_job: int
+    seats: Ptr[Seat]
+    seat_count: int
+    spin_ns: int
+    coordinator_spin_ns: int
+    recalled: int  # this generation sends the workers back to Python
+    should_stop: int  # with no workers: the address of a function that a long loop asks
+    failed: int
+    wants_numba: int  # code that needs numba's runtime is on its way
+    task_ns: Annotated[Ptr[int], MAX_TASKS]
+    generation: i32  # rises to start a stage
+    sleepers: i32
+    gap_1: _Gap
+    pending: i32  # workers that have not reached the barrier
+    coordinator_sleeps: i32
+    gap_2: _Gap

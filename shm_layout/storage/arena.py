@@ -1,0 +1,155 @@
+"""One shared segment per world, mapped at the same address in every process, so that it can hold pointers.
+
+The segment has no name once it is open, so nothing outlives the processes. Its address range is
+reserved, and pages are committed before they are touched: a full machine is an error, not SIGBUS.
+"""
+
+import contextlib
+import ctypes
+import mmap
+import os
+from typing import Any, TypeVar
+
+import numpy as np
+import posix_ipc
+import psutil
+from numpy.typing import DTypeLike, NDArray
+
+from tickfence.errors import CapacityError
+from .. import linux
+
+S = TypeVar("S", bound=ctypes.Structure)
+
+_MB, _HUGE = 2**20, linux.HUGE_PAGE
+_HEADROOM_BYTES = 256 * _MB
+# Ranges that a fresh process leaves empty, with 47-bit and with 39-bit addresses.
+_ADDRESS_RANGES = ((0x1000_0000_0000, 0x5000_0000_0000), (0x10_0000_0000, 0x50_0000_0000))
+
+
+def require_memory(size: int, purpose: str) -> None:
+    if size >= _MB and size > (room := max(linux.available_bytes() - _HEADROOM_BYTES, 0)):
+        raise CapacityError(
+            f"There is not enough memory for {purpose}: it needs {size // _MB:,} MB more and {room // _MB:,} MB "
+            "is available. Use fewer entities or smaller field types, or free some memory."
+        )
+
+
+def _open_segment() -> int:
+    """A POSIX segment, unless its file system is small beside the machine's memory, as in a container."""
+    if linux.posix_room_bytes() >= linux.available_bytes() // 3:
+        with contextlib.suppress(posix_ipc.Error, OSError):
+            segment = posix_ipc.SharedMemory(None, posix_ipc.O_CREX, mode=0o600)
+            segment.unlink()
+            return segment.fd
+    return linux.anonymous_segment()
+
+
+def _reserve_addresses(descriptor: int) -> tuple[int, int]:
+    size = 1 << (16 * psutil.virtual_memory().total).bit_length()
+    while size >= 64 * _MB:
+        for start, end in _ADDRESS_RANGES:
+            for base in range(start, end - size + 1, size)[:512]:
+                if linux.map_at(base, size, descriptor):
+                    return base, size
+        size //= 4
+    os.close(descriptor)
+    raise CapacityError("There is no address space left for a world. Close other worlds, or raise `ulimit -v`.")
+
+
+class Arena:
+    def __init__(self) -> None:
+        self.descriptor = _open_segment()
+        self.base, self.size = _reserve_addresses(self.descriptor)
+        self.committed_bytes = 0
+        self._top = self.base
+        self._blocks = 0
+
+    def close(self) -> None:
+        linux.unmap(self.base, self.size)
+        os.close(self.descriptor)
+
+    def claim(self, size: int, alignment: int) -> int:
+        """A range of addresses with no pages behind it."""
+        start = -(-self._top // alignment) * alignment
+        if start + size > self.base + self.size:
+            raise CapacityError("The world has outgrown its address space. Use fewer entities, or raise `ulimit -v`.")
+        self._top = start + size
+        return start
+
+    def _prefer_huge_pages(self, address: int, size: int) -> None:
+        """They spare a fault per small page in every process, and most misses of the TLB."""
+        for end in range(address - address % _HUGE + _HUGE, address + size + 1, _HUGE):
+            os.posix_fallocate(self.descriptor, end - mmap.PAGESIZE - self.base, mmap.PAGESIZE)
+            if not linux.make_huge(end - _HUGE):
+                return
+
+    def commit(self, address: int, size: int, block_start: int) -> None:
+        require_memory(size, "the world to grow")
+        try:
+            if block_start % _HUGE == 0:
+                self._prefer_huge_pages(address, size)
+            os.posix_fallocate(self.descriptor, address - self.base, size)
+        except OSError as error:
+            linux.give_back(address, size)
+            raise CapacityError(
+                f"Shared memory cannot grow past {self.committed_bytes // _MB:,} MB: {error.strerror}. "
+                "Use fewer entities or smaller field types, or make room in /dev/shm."
+            ) from None
+        self.committed_bytes += size
+
+    def release(self, address: int, size: int) -> None:
+        linux.give_back(address, size)
+        self.committed_bytes -= size
+
+    def block(self, size: int = 0) -> "Block":
+        # Columns are walked side by side, and would share cache sets if each began a page.
+        self._blocks += 1
+        block = Block(self, self._blocks * 320 % mmap.PAGESIZE)
+        block.grow(size)
+        return block
+
+    def new(self, kind: type[S]) -> S:
+        """A zeroed struct that never moves."""
+        return kind.from_address(self.block(ctypes.sizeof(kind)).address)
+
+
+class Block:
+    """Bytes in an arena that start as zero. Growing may move them, so only the coordinator does it, between stages."""
+
+    def __init__(self, arena: Arena, skew: int) -> None:
+        self._arena, self._skew = arena, skew
+        self._start = self._reserved = self._committed = 0
+
+    @property
+    def address(self) -> Any:
+        return self._start + self._skew
+
+    def grow(self, size: int) -> None:
+        wanted = -(-(size + self._skew) // mmap.PAGESIZE) * mmap.PAGESIZE
+        if size == 0 or wanted <= self._committed:
+            return
+        if wanted <= self._reserved:
+            self._arena.commit(self._start + self._committed, wanted - self._committed, self._start)
+        else:
+            require_memory(wanted, "the world to grow")
+            start = self._arena.claim(4 * wanted, _HUGE if 4 * wanted > _HUGE else mmap.PAGESIZE)
+            self._arena.commit(start, wanted, start)
+            ctypes.memmove(start, self._start, self._committed)
+            self.clear()
+            self._start, self._reserved = start, 4 * wanted
+        self._committed = wanted
+
+    def clear(self) -> None:
+        """Give the pages back; the addresses stay for the next `grow`."""
+        if self._committed:
+            self._arena.release(self._start, self._committed)
+        self._committed = 0
+
+    def array(self, dtype: DTypeLike, count: int) -> NDArray[Any]:
+        return array_at(self.address, dtype, count)
+
+
+def array_at(address: Any, dtype: DTypeLike, count: int) -> NDArray[Any]:
+    """A view that is valid until its block grows or its arena closes. Users only ever get copies."""
+    memory: Any = (ctypes.c_char * (np.dtype(dtype).itemsize * count)).from_address(address)
+    return np.frombuffer(memory, dtype)

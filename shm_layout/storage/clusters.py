@@ -1,0 +1,198 @@
+"""Clusters and their columns: opening and releasing them, and moving entities in and out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel, u8
+from tickfence.kernel.ops import bits, greatest, lanes_of, least, load, lowest_bit, pack, select, view
+from ..basics import INF, point, set_bits, take_from
+from ..hashmap import put
+from ..spatial import rtree
+from ..spatial.cells import release_cell
+from ..structs import NONE, RESHAPED, SHRUNK, SLOTS, STALE, Cluster, Record, Table
+
+_HEAD_BYTES = 16
+
+
+@inline
+def column(table: Table, number: int, kind: Any) -> Any:
+    """A column as the last fence left it."""
+    return view(table.banks[number], kind)
+
+
+@inline
+def final_column(table: Table, number: int, kind: Any) -> Any:
+    """A column as this tick's systems leave it."""
+    return view(table.banks[table.final_bank[number] * table.columns + number], kind)
+
+
+@inline
+def id_at(table: Table, row: int) -> int:
+    return column(table, 0, int)[row]
+
+
+@inline
+def _vector_at(table: Table, first: int, row: int) -> F32x4:
+    z = column(table, first + 2, f32)[row] if table.dims == 3 else f32(0)
+    return pack((column(table, first, f32)[row], column(table, first + 1, f32)[row], z), f32)
+
+
+@inline
+def pos_at(table: Table, row: int) -> F32x4:
+    return _vector_at(table, table.pos_column, row) if table.dims else point(0)
+
+
+@inline
+def half_at(table: Table, row: int) -> F32x4:
+    return _vector_at(table, table.half_column, row) if table.boxes else point(0)
+
+
+@inline
+def vector_in(record: Record, offset: int) -> Ptr[f32]:
+    return view(view(record, u8) + offset, f32)
+
+
+@inline
+def _vector_of(table: Table, values: Ptr[f32]) -> F32x4:
+    return pack((values[0], values[1], values[2] if table.dims == 3 else f32(0)), f32)
+
+
+@inline
+def pos_of(table: Table, record: Record) -> F32x4:
+    return _vector_of(table, vector_in(record, table.pos_offset)) if table.dims else point(0)
+
+
+@inline
+def half_of(table: Table, record: Record) -> F32x4:
+    return _vector_of(table, vector_in(record, table.half_offset)) if table.boxes else point(0)
+
+
+@inline
+def each_column(table: Table) -> Iterator[tuple[int, Any, int]]:
+    """Each column's number, an integer kind of its width, and its offset in a record."""
+    wide, narrow = table.wide_columns, table.narrow_start
+    for number in range(wide):
+        yield number, int, _HEAD_BYTES + 8 * number
+    for number in range(wide, narrow):
+        yield number, i32, _HEAD_BYTES + 4 * wide + 4 * number
+    for number in range(narrow, table.columns):
+        yield number, u8, _HEAD_BYTES + 4 * wide + 3 * narrow + number
+
+
+@inline
+def width_of(table: Table, number: int) -> int:
+    return 8 if number < table.wide_columns else 4 if number < table.narrow_start else 1
+
+
+@inline
+def live_rows(table: Table) -> Iterator[int]:
+    for cluster in range(table.cluster_pool.top):
+        for slot in set_bits(table.clusters[cluster].live):
+            yield SLOTS * cluster + slot
+
+
+@inline
+def marked(table: Table, flags: int) -> Iterator[int]:
+    """The clusters with any of these marks, in order. The marks of 64 are tested at once."""
+    for first in range(0, table.cluster_pool.top, 64):
+        for offset in set_bits(bits(load(table.marks + first, 64) & flags != 0)):
+            yield first + offset
+
+
+@inline
+def range_of(values: Ptr[f32], mask: int) -> tuple[f32, f32]:
+    """The least and the greatest of a cluster's values in the slots of `mask`."""
+    lanes, chosen = load(values, SLOTS), lanes_of(mask, SLOTS)
+    return least(select(chosen, lanes, INF)), greatest(select(chosen, lanes, -INF))
+
+
+@kernel
+def tighten(table: Table, cluster: int) -> None:
+    """Make a cluster's box the smallest that holds its entities."""
+    header = table.clusters[cluster]
+    box = view(header, f32)
+    for axis in range(table.dims):
+        box[axis], box[4 + axis] = range_of(column(table, table.pos_column + axis, f32) + SLOTS * cluster, header.live)
+        if table.boxes:
+            box[8 + axis] = range_of(column(table, table.half_column + axis, f32) + SLOTS * cluster, header.live)[1]
+
+
+@kernel
+def open_cluster(table: Table, cell_index: int) -> int:
+    """An empty cluster at the head of a cell's list, with nothing left of an earlier life."""
+    pool, cell = table.cluster_pool, table.cells[cell_index]
+    cluster = take_from(pool, table.clusters, "next")
+    header, link = table.clusters[cluster], table.links[cluster]
+    header.lo, header.hi, header.pad = point(INF), point(-INF), point(0)
+    header.live, header.cell, header.next = 0, cell_index, cell.first
+    link.previous, link.node, link.gone = NONE, NONE, 0
+    if cell.first != NONE:
+        table.links[cell.first].previous = cluster
+    cell.first, cell.open = cluster, cluster
+    cell.clusters += 1
+    table.marks[cluster] = RESHAPED
+    return cluster
+
+
+@kernel
+def release_cluster(table: Table, cluster: int) -> None:
+    """Free an empty cluster, and its cell if it was the last."""
+    header, link, pool = table.clusters[cluster], table.links[cluster], table.cluster_pool
+    cell = table.cells[header.cell]
+    if link.node != NONE:
+        rtree.remove(table, cell, cluster)
+    if link.previous == NONE:
+        cell.first = header.next
+    else:
+        table.clusters[link.previous].next = header.next
+    if header.next != NONE:
+        table.links[header.next].previous = link.previous
+    cell.open = cell.first
+    cell.clusters -= 1
+    if cell.clusters:
+        table.marks[cell.first] |= RESHAPED
+    else:
+        release_cell(table, header.cell)
+    header.cell, header.next, pool.free = NONE, pool.free, cluster
+    pool.used -= 1
+    table.marks[cluster] = 0
+
+
+@inline
+def take_slot(table: Table, cluster: int, place: F32x4, half: F32x4) -> int:
+    """Occupy the lowest free slot for an entity here, and return its row."""
+    header = table.clusters[cluster]
+    slot = lowest_bit(~header.live)
+    header.live |= 1 << slot
+    header.lo, header.hi, header.pad = min(header.lo, place), max(header.hi, place), max(header.pad, half)
+    return SLOTS * cluster + slot
+
+
+@inline
+def note_row(table: Table, row: int) -> None:
+    if table.index.capacity:
+        put(table.index, id_at(table, row), row)
+
+
+@inline
+def unpack(table: Table, record: Record, row: int) -> None:
+    for number, kind, offset in each_column(table):
+        column(table, number, kind)[row] = view(view(record, u8) + offset, kind)[0]
+    note_row(table, row)
+
+
+@kernel
+def move_within_cell(table: Table, row: int, cluster: int) -> None:
+    to = take_slot(table, cluster, pos_at(table, row), half_at(table, row))
+    for number, kind, _ in each_column(table):
+        column(table, number, kind)[to] = column(table, number, kind)[row]
+    note_row(table, to)
+    table.clusters[row >> 6].live &= ~(1 << (row & 63))
+    table.marks[row >> 6] |= SHRUNK | STALE
+    table.marks[cluster] |= RESHAPED
+
+
+@inline
+def vacate(table: Table, header: Cluster, slots: int, count: int) -> None:
+    header.live &= ~slots
+    table.cells[header.cell].entities -= count

@@ -1,0 +1,159 @@
+"""All that the future of one archetype depends on, layout included, and the way back to it."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickfence.kernel import Const, Ptr, i32, kernel, u8
+from tickfence.kernel.ops import view
+from ..basics import set_bits
+from ..spatial.settings import Grid
+from ..structs import NONE, SLOTS, Cell, Cluster, Link, Node, Pair, Table
+from .arena import array_at
+from .store import Store
+
+# Checkpoints hold these by name. When one changes its meaning, raise LAYOUT_VERSION: older files then have their
+# entities filed afresh, as they do by themselves when a name or a type changes.
+LAYOUT_VERSION = 1
+NUMBERS = ("population", "queued", "promoted", "widening", "throttled_ticks", "measured_ns", "stamp", "strayed")
+POOLS = ("cluster_pool", "cell_pool", "node_pool")
+POOL_PARTS = ("top", "used", "free")
+STRUCTS = {
+    name: np.dtype(kind)
+    for name, kind in {"clusters": Cluster, "links": Link, "cells": Cell, "nodes": Node, "queue": Pair}.items()
+}
+
+_PIECE_CLUSTERS = 1024  # a piece of a column stays in cache between its copy, its checksum and the file
+_WORDS = {8: int, 4: i32, 1: u8}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which slots are live, and all that is built on them."""
+
+    grid: Grid
+    margin: float | None
+    cell_size: float
+    numbers: dict[str, Any]  # NUMBERS, and `pool.part`
+    structs: dict[str, NDArray[Any]]
+    roster: NDArray[np.int64] | None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    layout: Layout
+    columns: list[NDArray[Any]]
+
+
+def _structs(table: Table) -> dict[str, NDArray[Any]]:
+    clusters = table.cluster_pool.top
+    lengths = (clusters, clusters, table.cell_pool.top, table.node_pool.top, table.queued)
+    return {
+        name: array_at(getattr(table, name), kind, length)
+        for (name, kind), length in zip(STRUCTS.items(), lengths, strict=True)
+    }
+
+
+def layout_of(store: Store) -> Layout:
+    """Its arrays are views of the store."""
+    table = store.table
+    numbers = {name: getattr(table, name) for name in NUMBERS}
+    numbers |= {f"{pool}.{part}": getattr(getattr(table, pool), part) for pool in POOLS for part in POOL_PARTS}
+    roster = array_at(table.roster.data, np.int64, table.roster.count) if table.roster.capacity else None
+    return Layout(store.grid, store.margin, store.requested_cell_size, numbers, _structs(table), roster)
+
+
+def _adopt(store: Store, layout: Layout) -> None:
+    table, numbers = store.table, layout.numbers
+    store.tune(layout.grid, layout.margin)
+    store.reserve(numbers["cluster_pool.top"], numbers["cell_pool.top"])
+    if layout.roster is not None:
+        store.roster.reserve(len(layout.roster) + 1)
+    store.reset(layout.cell_size)
+    for name, value in numbers.items():
+        pool, _, part = name.rpartition(".")
+        setattr(getattr(table, pool) if pool else table, part, value)
+    for name, target in _structs(table).items():
+        target.view(np.uint8)[:] = layout.structs[name].view(np.uint8)
+    cells = store.cells
+    occupied = np.flatnonzero(cells["key"] != NONE)
+    store.cell_map.put(cells["key"][occupied], occupied)
+    for level, count in enumerate(np.bincount(cells["coords"][occupied, 3])):
+        table.geometry.cells_on[level] = count
+
+
+def rebuild(store: Store, layout: Layout, fill_column: Callable[[int], object]) -> None:
+    """Replace a store's contents. `fill_column` is called with each column's number once the slots are there."""
+    table = store.table
+    _adopt(store, layout)
+    for column in range(table.columns):
+        fill_column(column)
+    sampled, indexed = table.roster.capacity, table.index.capacity
+    store.index.drop()
+    if indexed or sampled:
+        store.keep_index()
+    if sampled:
+        table.roster.count = 0
+        store.enrol(store.column(0)[store.rows_by_id()] if layout.roster is None else layout.roster)
+
+
+def take(store: Store) -> Snapshot:
+    layout = layout_of(store)
+    structs = {name: array.copy() for name, array in layout.structs.items()}
+    copied = dataclasses.replace(
+        layout, structs=structs, roster=None if layout.roster is None else layout.roster.copy()
+    )
+    return Snapshot(copied, [store.column(column).copy() for column in range(store.table.columns)])
+
+
+def restore(store: Store, snapshot: Snapshot) -> None:
+    rebuild(store, snapshot.layout, lambda column: np.copyto(store.column(column), snapshot.columns[column]))
+
+
+@kernel
+def _copy_live(
+    kind: Const[Any], inward: Const[bool], clusters: Ptr[Cluster], count: int, slots: Ptr[u8], packed: Ptr[u8]
+) -> None:
+    """Copy between the live slots of some clusters, in row order, and an array with no gaps."""
+    index = 0
+    for cluster in range(count):
+        values = view(slots, kind) + SLOTS * cluster
+        for slot in set_bits(clusters[cluster].live):
+            if inward:
+                values[slot] = view(packed, kind)[index]
+            else:
+                view(packed, kind)[index] = values[slot]
+            index += 1
+
+
+def _pieces(store: Store, column: int) -> Iterator[tuple[Any, Any, Any]]:
+    """Some clusters, their slots, and a buffer with room for just their living. The buffer is used again."""
+    clusters, slots = store.clusters, store.column(column)
+    buffer = np.empty(min(len(slots), _PIECE_CLUSTERS * SLOTS), slots.dtype)
+    for first in range(0, len(clusters), _PIECE_CLUSTERS):
+        some = clusters[first : first + _PIECE_CLUSTERS]
+        yield some, slots[first * SLOTS :], buffer[: np.bitwise_count(some["live"].view(np.uint64)).sum()]
+
+
+def packed_column(store: Store, column: int) -> Iterator[NDArray[Any]]:
+    """The values of the living in row order, a piece at a time. Each piece overwrites the last."""
+    for clusters, slots, piece in _pieces(store, column):
+        _copy_live(_WORDS[piece.itemsize], False, clusters, len(clusters), slots, piece)
+        yield piece
+
+
+def unpack_column(store: Store, column: int, fill_piece: Callable[[NDArray[Any]], object]) -> None:
+    """The inverse of `packed_column`. Writing to the segment's file spares zeroing and mapping each fresh page."""
+    arena = store.arena
+    staged: Any = np.zeros_like(store.column(column)[: _PIECE_CLUSTERS * SLOTS])
+    for clusters, slots, piece in _pieces(store, column):
+        fill_piece(piece)
+        _copy_live(_WORDS[piece.itemsize], True, clusters, len(clusters), staged, piece)
+        whole = staged[: len(clusters) * SLOTS]
+        if os.pwrite(arena.descriptor, whole.data, slots.ctypes.data - arena.base) < whole.nbytes:
+            slots[: len(whole)] = whole

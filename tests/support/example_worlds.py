@@ -1,0 +1,24 @@
+"""The examples, at sizes that suit a test."""
+
+from pathlib import Path
+from typing import Any
+
+from tickfence import World
+
+ROOT = Path(__file__).parents[2]
+SMALL: dict[str, dict[str, Any]] = {
+    "epidemic": {"count": 3_000, "size": 45.0},
+    "forest_fire": {"size": 70, "density": 0.7},
+    "schelling": {"size": 60},
+    "wolf_sheep": {"size": 60, "sheep": 900, "wolves": 300},
+}
+
+
+def example(name: str, *, workers: int = 0, seed: int = 1, debug: bool = False, **params: Any) -> World:
+    path = ROOT / "examples" / f"{name}.py"
+    return World.load(path, params=SMALL.get(name, {}) | params, workers=workers, seed=seed, debug=debug)
+
+
+def outcome(world: World) -> tuple[str, dict[str, list[Any]]]:
+    """The state, and every total of every tick."""
+    return world.digest(), {name: values.tolist() for name, values in world.history().items()}

@@ -1,0 +1,70 @@
+"""What the compiler learns about a system: all that the schedule and the error messages need."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tickfence.model.places import Place
+from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.program import Code
+
+# A binding names one 64-bit word that a kernel reads when it starts, so that one kernel fits any schedule:
+#   ("own", column)                  the column of `me` that the system reads, and writes if it does
+#   ("before", column)               what a written column held when the system began
+#   ("other", archetype, column)     a column as it was when the system began
+#   ("fence", archetype, column)     a column as the last fence left it
+#   ("table", archetype)             the archetype's `Table`
+#   ("param", name, part)            a parameter, or one axis of it
+#   ("total", name)                  the sum of a total so far
+#   ("partials", name)               per cluster, what this system adds to a total
+#   ("log", kind, ...)               the system's log of spawns, destroys, claims, or adds to one column
+#   ("round", archetype)             the outcome of the latest claims on an archetype
+#   ("contacts", archetype)          the `Scene` of swept bodies
+#   ("board", field, index)          a word of the `Board`
+#   ("salt",)                        what sets this system's random draws apart
+Binding = tuple[Any, ...]
+
+CANCELLED = "it was still in this loop when the tick was stopped"
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A query in a system, and how it runs."""
+
+    place: Place
+    question: str
+    form: str
+    obstacle: str = ""
+
+
+@dataclass
+class Access:
+    """One system on one archetype."""
+
+    bindings: list[Binding] = field(default_factory=list)
+    schemas: dict[str, Schema] = field(default_factory=dict)  # every archetype that it names, as it declares them
+    reads: set[str] = field(default_factory=set)  # fields of `me`
+    writes: dict[str, Place] = field(default_factory=dict)
+    others: set[tuple[str, str]] = field(default_factory=set)  # (archetype, field) read from other entities
+    queried: dict[str, Place] = field(default_factory=dict)  # by position
+    indexed: set[str] = field(default_factory=set)  # archetypes looked up by id
+    sampled: set[str] = field(default_factory=set)
+    spawns: set[str] = field(default_factory=set)
+    destroys: set[str] = field(default_factory=set)
+    claims: set[str] = field(default_factory=set)
+    adds: set[tuple[str, str]] = field(default_factory=set)
+    counts: dict[str, Place] = field(default_factory=dict)  # totals that it adds to
+    sums: dict[str, Place] = field(default_factory=dict)  # totals that it reads
+    lines: list[tuple[Place, str]] = field(default_factory=list)  # where it can fail, and how if that is known
+    loops: list[Loop] = field(default_factory=list)
+    vectorised: bool = False
+    obstacle: str = ""  # why it is not
+
+    def bound(self, kind: str) -> list[Binding]:
+        return [binding[1:] for binding in self.bindings if binding[0] == kind]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    archetype: str
+    access: Access
+    code: Code

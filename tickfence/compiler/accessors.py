@@ -1,0 +1,237 @@
+"""The kernels that a system's body calls, and the state that they share.
+
+numba sees each as an opaque function of numbers. Its first arguments are constants that the
+frontend fixes, such as the index of a binding. All state is static data of the loaded kernel,
+which LLVM turns into registers once everything is inlined.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tickfence.kernel import Vec, f32, inline, u8, u32
+from tickfence.kernel.ops import atomic_load, call_address, field, pack, reinterpret, static, view, zero_bytes
+from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
+from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.structs import NONE, Log, Record, Table
+from tickfence.workers.commands import Command, Outbox, handle, new_entry
+from tickfence.workers.queries import box, by_id, claimed, frustum, nearest, ray, sample, sphere
+from tickfence.workers.queries.site import Asker, Site
+
+_LOOPS_PER_POLL = 1 << 16
+
+
+@inline
+def local(name: Any, kind: Any = int) -> Any:
+    return static(name, kind)
+
+
+@inline
+def word(binding: int) -> int:
+    return local(("word", binding))[0]
+
+
+@inline
+def bound(binding: int, kind: Any) -> Any:
+    """The struct that a binding points to."""
+    return view(word(binding), kind)[0]
+
+
+@inline
+def site_at(number: int) -> Site:
+    return static(("site", number), Site)
+
+
+@inline
+def asker() -> Asker:
+    return static("asker", Asker)
+
+
+@inline
+def outbox_of(log: int) -> Outbox:
+    return static(("outbox", log), Outbox)
+
+
+# What differs from one entity to the next. The lane compiler keeps these in vectors.
+
+
+@inline
+def get_own(binding: int, kind: Any) -> Any:
+    return view(word(binding), kind)[local("row")[0]]
+
+
+@inline
+def set_own(binding: int, kind: Any, value: Any) -> None:
+    view(word(binding), kind)[local("row")[0]] = value
+
+
+@inline
+def get_local(name: Any, kind: Any) -> Any:
+    return local(name, kind)[0]
+
+
+@inline
+def set_local(name: Any, kind: Any, value: Any) -> None:
+    local(name, kind)[0] = value
+
+
+# Reading the world
+
+
+@inline
+def get_other(binding: int, kind: Any, row: int) -> Any:
+    return view(word(binding), kind)[row]
+
+
+@inline
+def get_word(binding: int, kind: Any) -> Any:
+    return reinterpret(word(binding), float) if kind in (float, f32) else word(binding)
+
+
+@inline
+def short_way(period: int, per_period: int, difference: Vec) -> Vec:
+    return wrap_offset(difference, f32(get_word(period, float)), f32(get_word(per_period, float)))
+
+
+# Failing
+
+
+@inline
+def blame(line: int) -> None:
+    local("line")[0] = line
+
+
+@inline
+def should_stop() -> bool:
+    """Asked in every loop that a query does not bound, so that one without an end can be left."""
+    local("fuel")[0] -= 1
+    if local("fuel")[0] > 0:
+        return False
+    local("fuel")[0] = _LOOPS_PER_POLL
+    board = view(local("board")[0], Board)[0]
+    return atomic_load(field(board, "failed")) != 0 or (board.should_stop != 0 and call_address(board.should_stop) != 0)
+
+
+# Queries. Each returns the number of its results, and leaves their rows in its site.
+
+
+@dataclass(frozen=True)
+class Question:
+    shape: Shape
+    table: int  # a binding
+    site: int
+    counting: bool
+
+
+@inline
+def _subject(question: Question) -> tuple[Table, Site]:
+    return bound(question.table, Table), site_at(question.site)
+
+
+@inline
+def ask_within(q: Question, x: f32, y: f32, z: f32, radius: f32, skip_row: int) -> int:
+    return sphere.within(q.shape, q.counting, *_subject(q), asker(), pack((x, y, z), f32), radius, skip_row)
+
+
+@inline
+def ask_in_box(q: Question, centres: bool, x: f32, y: f32, z: f32, to_x: f32, to_y: f32, to_z: f32) -> int:
+    lo, hi = pack((x, y, z), f32), pack((to_x, to_y, to_z), f32)
+    return box.in_box(q.shape, q.counting, centres, *_subject(q), asker(), lo, hi)
+
+
+@inline
+def ask_nearest(q: Question, x: f32, y: f32, z: f32, k: int, limit: f32, skip_row: int) -> int:
+    return nearest.nearest(q.shape, *_subject(q), asker(), pack((x, y, z), f32), k, limit, skip_row)
+
+
+@inline
+def ask_ray(q: Question, x: f32, y: f32, z: f32, to_x: f32, to_y: f32, to_z: f32, limit: float) -> int:
+    return ray.ray(q.shape, *_subject(q), pack((x, y, z), f32), pack((to_x, to_y, to_z), f32), limit)
+
+
+@inline
+def give_plane(q: Question, index: int, x: float, y: float, z: float, offset: float) -> None:
+    frustum.set_plane(site_at(q.site), index, pack((x, y, z, offset), float))
+
+
+@inline
+def ask_in_frustum(q: Question, planes: int) -> int:
+    return frustum.in_frustum(q.shape, *_subject(q), planes)
+
+
+@inline
+def ask_get(q: Question, entity_id: int) -> int:
+    return by_id.get(*_subject(q), entity_id)
+
+
+@inline
+def ask_sample(q: Question, k: int, state: int) -> int:
+    return sample.sample(*_subject(q), k, state)
+
+
+@inline
+def ask_partner(q: Question, outcome: int, own_table: int, role: int, row: int) -> int:
+    entity = handle(bound(own_table, Table), row)
+    return claimed.find_partner(*_subject(q), bound(outcome, claimed.Outcome), entity, role)
+
+
+@inline
+def keep_sample(q: Question, count: int, k: int, state: int) -> int:
+    return sample.sample_hits(*_subject(q), count, k, state)
+
+
+@inline
+def site_address(number: int) -> int:
+    return int(site_at(number))
+
+
+@inline
+def has_hit(site: int, index: int, count: int) -> bool:
+    """The test of a query's loop. It names the site so that the lane compiler can take the loop over."""
+    return index < count
+
+
+@inline
+def hit_row(site: int, index: int) -> int:
+    return view(view(site, Site)[0].hits.data, u32)[index]
+
+
+@inline
+def hit_distance(site: int, index: int) -> float:
+    return ray.distance_of(view(site, Site)[0], index)
+
+
+# Commands
+
+
+@inline
+def command(log: int, own_table: int, their_table: int, row: int, amount: int) -> None:
+    entry, own, own_row = new_entry(outbox_of(log), bound(log, Log), Command), bound(own_table, Table), local("row")[0]
+    entry.caller_id, entry.caller = id_at(own, own_row), handle(own, own_row)
+    entry.target, entry.amount = handle(bound(their_table, Table), row), amount
+
+
+@inline
+def begin_spawn(log: int, own_table: int, their_table: int) -> int:
+    """A zeroed record, whose id is its parent's until the fence. It is known by its offset, as the buffer may move."""
+    outbox, stride = outbox_of(log), bound(log, Log).stride
+    record = new_entry(outbox, bound(log, Log), Record)
+    zero_bytes(record, stride)
+    record.cell, record.table = NONE, bound(their_table, Table).number
+    view(record, int)[2] = id_at(bound(own_table, Table), local("row")[0])
+    return (outbox.count - 1) * stride
+
+
+@inline
+def _newborn_field(log: int, offset: int, kind: Any, record: int) -> Any:
+    return view(view(outbox_of(log).buffer.data, u8) + (record + offset), kind)
+
+
+@inline
+def get_newborn(log: int, offset: int, kind: Any, record: int) -> Any:
+    return _newborn_field(log, offset, kind, record)[0]
+
+
+@inline
+def set_newborn(log: int, offset: int, kind: Any, record: int, value: Any) -> None:
+    _newborn_field(log, offset, kind, record)[0] = value

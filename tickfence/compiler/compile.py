@@ -1,0 +1,55 @@
+"""Compile a system, or find it in the cache. numba is imported only on a miss."""
+
+import functools
+import importlib.metadata
+import os
+import pickle
+from dataclasses import dataclass
+
+from tickfence.errors import ConfigError
+from tickfence.kernel import machine
+from tickfence.kernel.cache import cached
+from tickfence.model.declare import Archetype
+from tickfence.model.signature import System
+from .access import Compiled
+from .fingerprint import Fingerprint, Uncacheable
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a system's code depends on besides its own source."""
+
+    wrap: tuple[bool, ...]
+    moved: bool = False  # an earlier system of the tick may have moved `me`
+    lanes: int = 0  # entities per vector; 0 keeps every loop on the mask walk
+
+
+@functools.cache
+def _numba_version() -> str:
+    return importlib.metadata.version("numba")
+
+
+def compile_system(system: System, archetype: type[Archetype], target: Target) -> Compiled:
+    def make() -> Compiled:
+        from .link import build
+
+        return build(system, archetype, target)
+
+    fingerprint = Fingerprint()
+    try:
+        fingerprint.note(_numba_version(), target, system.name)
+        fingerprint.add((system.function, archetype, system.arguments))
+    except Uncacheable:
+        return make()
+    return pickle.loads(cached(str(fingerprint), lambda: pickle.dumps(make())))
+
+
+def lane_width() -> int:
+    """As many float32 as the processor's vectors hold. `TICKFENCE_LANES` overrides it, and 0 turns lanes off."""
+    chosen = os.environ.get("TICKFENCE_LANES")
+    if chosen is None:
+        is_unknown = not machine.host()[1].strip(",")
+        return 16 if machine.has_feature("avx512vl") else 8 if machine.has_feature("avx") or is_unknown else 4
+    if chosen not in ("0", "4", "8", "16"):
+        raise ConfigError(f"TICKFENCE_LANES={chosen} must be 4, 8 or 16, or 0 to turn lanes off.")
+    return int(chosen)

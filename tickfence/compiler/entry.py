@@ -1,0 +1,196 @@
+"""The loop around a system's body: over a chunk's clusters, and over each cluster's entities.
+
+It writes the columns that the system assigns, in a bank other than the one that the tick began
+with, so a worker may die at any instruction and lose nothing.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tickfence.kernel import Ptr, f32, i32, inline, kernel, u8
+from tickfence.kernel.ops import (
+    atomic_add,
+    call_c,
+    copy_bytes,
+    field,
+    load,
+    popcount,
+    prefetch,
+    splat,
+    static,
+    store,
+    total,
+    view,
+)
+from tickfence.shm_layout.basics import free_buffer, set_bits
+from tickfence.shm_layout.shared_world import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, Board, Seat, Task
+from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.structs import SLOTS, Cluster, Log, Record, Table
+from tickfence.workers.commands import post
+from tickfence.workers.draws import first_state, stream_of
+from tickfence.workers.queries.site import free_site, room_for_hits, room_for_pairs
+from tickfence.workers.survey import locate
+from .accessors import asker, bound, local, outbox_of, site_at, word
+
+BODY, LANES_BODY = "tf.body", "tf.lanes"
+_REST_CLUSTERS = 15
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the loop must do for one system. Each number is a binding."""
+
+    words: int
+    spatial: bool
+    sites: int
+    writes: tuple[tuple[int, int, Any], ...]  # the column before, the column to write, and its kind
+    counts: tuple[tuple[int, Any], ...]  # a total's partial sums, and their kind
+    logs: tuple[int, ...]
+    spawn_log: int | None
+    salt: int | None  # if it draws
+    positions: tuple[tuple[int, int], ...]  # the columns of `pos`, before and after, if it writes that
+    lanes: bool
+    lanes_copy: bool  # the lane form writes every slot, so the columns need no copy first
+
+
+def _up_to(count: int) -> tuple[int, ...]:
+    return tuple(range(count))
+
+
+@inline
+def amounts_of(partials: int, kind: Any) -> Any:
+    """What each slot of the current cluster adds to a total."""
+    return static(("amounts", partials), kind, SLOTS)
+
+
+@inline
+def _begin_chunk(outline: Outline, board: Board, task: Task) -> None:
+    for binding in _up_to(outline.words):
+        local(("word", binding))[0] = task.bindings[binding][0]
+    local("board")[0], local("line")[0], local("lane_runs")[0] = int(board), 0, 0
+    if outline.salt is not None:
+        local("stream")[0] = stream_of(board.seed, board.tick, word(outline.salt))
+    for number in _up_to(outline.sites):
+        room_for_hits(site_at(number), 0)
+        room_for_pairs(site_at(number), 0)
+    for log in outline.logs:
+        outbox_of(log).count = 0
+
+
+@inline
+def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int, in_lanes: bool) -> None:
+    if outline.sites:
+        asker().stamp += 1
+        if outline.spatial:
+            asker().lo, asker().hi, asker().population = header.lo, header.hi, popcount(header.live)
+    if not (outline.lanes_copy and in_lanes):
+        if outline.positions:
+            table.synced[cluster] = 0
+        for before, own, kind in outline.writes:
+            store(view(word(own), kind) + SLOTS * cluster, load(view(word(before), kind) + SLOTS * cluster, SLOTS))
+    for partials, kind in outline.counts:
+        store(amounts_of(partials, kind), splat(0, kind, SLOTS))
+
+
+@inline
+def prefetch_column(binding: int, kind: Any, cluster: int, for_writing: bool) -> None:
+    for slot in (0, 16, 32, 48):
+        prefetch(view(word(binding), kind) + (SLOTS * cluster + slot), for_writing)
+
+
+@inline
+def _prefetch(columns: Any, cluster: int, for_writing: bool) -> None:
+    """When few entities move, their columns are touched too seldom for the processor to see a stream."""
+    for binding in columns:
+        prefetch_column(binding, f32, cluster, for_writing)
+
+
+@inline
+def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
+    """Return the slots that the scalar form must run. If those are most, rest the lanes for a few clusters."""
+    if outline.positions and outline.lanes_copy:
+        is_first = word(outline.positions[0][0]) != word(outline.positions[0][1])
+        local("unsynced")[0], local("moved")[0] = live & ~table.synced[cluster] if is_first else 0, 0
+        _prefetch([before for before, _ in outline.positions], cluster + 2, False)
+        retired = call_c(LANES_BODY, int, table, cluster)
+        if local("moved")[0]:
+            _prefetch([own for _, own in outline.positions], cluster, True)
+        table.synced[cluster] = (live if is_first else table.synced[cluster]) & ~(local("moved")[0] | retired)
+    else:
+        retired = call_c(LANES_BODY, int, table, cluster)
+    local("lane_runs")[0] += popcount(live & ~retired)
+    local("regret")[0] = max(local("regret")[0] + 2 * popcount(retired) - popcount(live), 0)
+    if local("regret")[0] > SLOTS:
+        local("regret")[0], local("resting")[0] = SLOTS, _REST_CLUSTERS
+    return retired
+
+
+@inline
+def _run_entity(outline: Outline, table: Table, row: int) -> int:
+    local("row")[0] = row
+    if outline.salt is not None:
+        local("draws")[0] = first_state(local("stream")[0], id_at(table, row))
+    for partials, kind in outline.counts:
+        local(("subtotal", partials), kind)[0] = 0
+    exception = call_c(BODY, int)
+    for partials, kind in outline.counts:
+        amounts_of(partials, kind)[row & 63] = local(("subtotal", partials), kind)[0]
+    return exception
+
+
+@inline
+def _report(seat: Seat, table: Table, row: int, exception: int) -> None:
+    """numba describes an exception by the address of its pickle, then its length."""
+    fault = seat.fault
+    fault.cluster, fault.entity_id, fault.line = row >> 6, id_at(table, row), local("line")[0]
+    size = view(exception, i32)[2] if exception > 0 else 0
+    fault.exception_size = size if size <= EXCEPTION_BYTES else 0
+    if fault.exception_size:
+        copy_bytes(fault.exception, view(exception, Ptr[u8])[0], size)
+
+
+@inline
+def _locate_newborn(board: Board, seat: Seat, log: int) -> bool:
+    outbox = outbox_of(log)
+    for index in range(outbox.count):
+        record = view(outbox.buffer.data + index * bound(log, Log).stride, Record)[0]
+        if not locate(board.tables[record.table][0], record):
+            seat.fault.entity_id, seat.fault.line = view(record, int)[2], record.table
+            return False
+    return True
+
+
+@kernel
+def run_system(outline: Outline, board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
+    _begin_chunk(outline, board, task)
+    table = task.table[0]
+    for cluster in range(first, last):
+        header = table.clusters[cluster]
+        if header.live:
+            in_lanes = outline.lanes and local("resting")[0] == 0
+            local("resting")[0] = max(local("resting")[0] - 1, 0)
+            _begin_cluster(outline, table, header, cluster, in_lanes)
+            for slot in set_bits(_run_lanes(outline, table, cluster, header.live) if in_lanes else header.live):
+                exception = _run_entity(outline, table, SLOTS * cluster + slot)
+                if exception:
+                    _report(seat, table, SLOTS * cluster + slot, exception)
+                    return RAISED
+        for partials, kind in outline.counts:
+            view(word(partials), kind)[cluster] = total(load(amounts_of(partials, kind), SLOTS)) if header.live else 0
+    if outline.spawn_log is not None and not _locate_newborn(board, seat, outline.spawn_log):
+        seat.fault.cluster = first
+        return BORN_MISPLACED
+    for log in outline.logs:
+        post(outbox_of(log), bound(log, Log))
+    if outline.lanes and table.tallies_lanes:
+        atomic_add(field(table, "lane_runs"), local("lane_runs")[0])
+    return 0
+
+
+@kernel
+def release(outline: Outline) -> None:
+    """Free the private buffers, before the code is unloaded."""
+    for number in _up_to(outline.sites):
+        free_site(site_at(number))
+    for log in outline.logs:
+        free_buffer(outbox_of(log).buffer)

@@ -1,0 +1,173 @@
+"""`ctx` in compiled code: geometry, random draws and commands. Its queries are in `questions`."""
+
+from typing import Any
+
+from numba.core import types
+
+from tickfence.errors import suggest
+from tickfence.kernel import f32
+from tickfence.kernel.kinds import F64, I64
+from tickfence.workers import draws
+from .. import accessors
+from . import contacts, questions
+from .base import Ours, Plan, as_number, method, require_number
+from .build import Arg, Emit, current, refusal
+from .entities import PLACE_FIELDS, Entity, Me, Newborn, Other
+from .fields import numba_type, scalars_for
+from .vectors import VecType, components, dims_of, length
+
+
+def _offset_parts(g: Emit, a: Arg, b: Arg) -> list[Any]:
+    parts = list(map(g.builder.fsub, components(g, b), components(g, a)))
+    for axis, wraps in enumerate(g.build.target.wrap):
+        if wraps:
+            torus = g.build.bind("board", "period", axis), g.build.bind("board", "per_period", axis)
+            parts[axis] = g.call(accessors.short_way, torus, f32, parts[axis])
+    return parts
+
+
+def _between(name: str, a: Any, b: Any) -> VecType:
+    dims = len(current.get().target.wrap)
+    if not dims_of(a) == dims_of(b) == dims:
+        raise refusal(f"ctx.{name} takes two Vec{dims}, as the world is {dims}D, and not a {a} and a {b}.")
+    return VecType(dims)
+
+
+def offset(ctx: Any, a: Any, b: Any) -> Plan:
+    kind = _between("offset", a, b)
+    return kind, lambda g, _, a, b: g.make(kind, *_offset_parts(g, a, b))
+
+
+def distance(ctx: Any, a: Any, b: Any) -> Plan:
+    _between("distance", a, b)
+    return types.float32, lambda g, _, a, b: length(g, _offset_parts(g, a, b))
+
+
+def random(ctx: Any) -> Plan:
+    return types.float64, lambda g, _: g.call(draws.uniform, (), float, g.draw())
+
+
+def normal(ctx: Any) -> Plan:
+    return types.float64, lambda g, _: g.call(draws.normal, (), float, g.draw(2))
+
+
+def randint(ctx: Any, lo: Any, hi: Any) -> Plan:
+    for bound in (lo, hi):
+        require_number(bound, "A bound of ctx.randint", whole=True)
+
+    def emit(g: Emit, _: Arg, *bounds: Arg) -> Any:
+        low, high = (as_number(g, bound, types.int64) for bound in bounds)
+        g.fail_if(
+            g.builder.icmp_signed(">=", low, high),
+            "ctx.randint(lo, hi) has nothing to choose from: hi is excluded, so it must be above lo.",
+        )
+        return g.call(draws.randint, (), int, g.draw(), low, high)
+
+    return types.int64, emit
+
+
+def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Plan:
+    schema = questions.schema_of(archetype, "spawn")
+    placed = pos not in (None, types.none)
+    if schema.dims and not placed:
+        raise refusal(f"A new {schema.name} needs a position: `ctx.spawn({schema.name}, pos=...)`.")
+    if placed:
+        questions.spatial(archetype, "spawn(..., pos)", pos=pos)
+    kind = Newborn(schema)
+
+    def emit(g: Emit, _: Arg, archetype: Arg, pos: Arg) -> Any:
+        g.build.access.spawns.add(schema.name)
+        constants = g.build.bind("log", "spawn"), g.build.table(g.build.me), g.build.table(schema)
+        newborn = Arg(kind, g.make(kind, g.call(accessors.begin_spawn, constants, int)))
+        for field in schema.fields:
+            default = g.context.get_constant_generic(g.builder, numba_type(field.type), field.default)
+            kind.assign(g, newborn, field.name, pos if field.name == "pos" else Arg(numba_type(field.type), default))
+        return newborn.value
+
+    return kind, emit
+
+
+def _living(kind: Any, name: str) -> Entity:
+    if isinstance(kind, Newborn):
+        raise refusal(
+            f"ctx.{name} cannot take a newborn, which does not exist until the fence. Assign its fields instead."
+        )
+    if not isinstance(kind, Me | Other):
+        raise refusal(f"ctx.{name} takes an entity, such as `me` or a query's result, and not a {kind}.")
+    return kind
+
+
+def _command(g: Emit, entity: Arg, log: tuple[Any, ...], amount: Any) -> None:
+    constants = g.build.bind("log", *log), g.build.table(g.build.me), g.build.table(entity.type.schema)
+    g.call(accessors.command, constants, None, entity.type.row(g, entity), amount)
+
+
+def destroy(ctx: Any, entity: Any) -> Plan:
+    name = _living(entity, "destroy").schema.name
+
+    def emit(g: Emit, _: Arg, target: Arg) -> None:
+        g.build.access.destroys.add(name)
+        _command(g, target, ("destroy",), I64(0))
+
+    return types.none, emit
+
+
+def claim(ctx: Any, entity: Any) -> Plan:
+    name = _living(entity, "claim").schema.name
+
+    def emit(g: Emit, _: Arg, target: Arg) -> None:
+        g.build.access.claims.add(name)
+        _command(g, target, ("claim",), I64(0))
+
+    return types.none, emit
+
+
+def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Plan:
+    schema = _living(entity, "add").schema
+    if not isinstance(field, types.StringLiteral):
+        raise refusal('ctx.add takes the name of the field as a constant string: `ctx.add(other, "energy", 1)`.')
+    name = field.literal_value
+    kind = entity.field(name).type
+    if name in ("id", *PLACE_FIELDS) or kind.scalar is bool:
+        raise refusal(
+            f"ctx.add cannot change '{name}'. Add to a numeric field of your own, and let the entity act on it."
+        )
+
+    def emit(g: Emit, _: Arg, target: Arg, __: Arg, amount: Arg) -> None:
+        g.build.access.adds.add((schema.name, name))
+        g.build.line(f"adding to {schema.name}.{name}")  # for the merge, if a sum does not fit
+        parts = scalars_for(g, amount, kind, f"{schema.name}.{name}", checked=False)
+        for column, part in zip(schema.columns_of(name), parts, strict=True):
+            bits = (
+                part
+                if part.type == I64
+                else g.builder.bitcast(part if part.type == F64 else g.builder.fpext(part, F64), I64)
+            )
+            _command(g, target, ("add", schema.name, column), bits)
+
+    return types.none, emit
+
+
+_METHODS: dict[str, Any] = {
+    plan.__name__: plan
+    for plan in (
+        *(questions.neighbors, questions.within, questions.in_box, questions.centers_in_box, questions.nearest),
+        *(questions.nearest_neighbors, questions.ray, questions.in_frustum, questions.get, questions.sample),
+        *(contacts.contacts, questions.won, questions.claimed_by),
+        *(offset, distance, random, normal, randint, spawn, destroy, claim, add),
+    )
+}
+_WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
+
+
+class ContextType(Ours):
+    def __init__(self) -> None:
+        super().__init__("Context")
+
+    def attribute(self, name: str) -> Plan:
+        if name in _WORDS:
+            returns, kind = _WORDS[name]
+            return returns, lambda g, _: g.call(accessors.get_word, (g.build.bind("board", name, 0), kind), kind)
+        if name not in _METHODS:
+            raise refusal(f"ctx has no '{name}'. {suggest(name, [*_METHODS, *_WORDS])}")
+        return method(self, f"ctx.{name}", _METHODS[name])

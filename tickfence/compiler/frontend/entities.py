@@ -1,0 +1,182 @@
+"""Entities in compiled code. `me` is no value at all, another entity is a row, and a newborn is a record's offset."""
+
+import operator
+from typing import Any
+
+from numba.core import types
+from numba.core.imputils import lower_builtin, lower_cast
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+
+from tickfence.errors import suggest
+from tickfence.kernel.kinds import I1
+from tickfence.shm_layout.storage.schema import Field, Schema
+from .. import accessors
+from .base import Function, Ours, Plan, plain
+from .build import Arg, Emit, current, refusal
+from .fields import assemble, numba_type, scalars_for
+
+PLACE_FIELDS = ("pos", "half")
+
+
+def declare(schema: Schema) -> Schema:
+    """Note that the system names an archetype."""
+    known = current.get().access.schemas.setdefault(schema.name, schema)
+    if known.identity != schema.identity:
+        raise refusal(f"Two archetypes are named {schema.name}: {known} and {schema}. Rename one.")
+    return schema
+
+
+class ArchetypeType(Ours):
+    """The class itself, as `ctx` takes it."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        super().__init__(f"type[{schema.name}]", schema)
+
+    def attribute(self, name: str) -> Plan:
+        raise refusal(
+            f"{self.schema.name} is the archetype, not an entity. Read '{name}' from `me` or a query's result."
+        )
+
+
+class Entity(Ours):
+    def __init__(self, schema: Schema, label: str = "") -> None:
+        self.schema = schema
+        super().__init__(schema.name + label, repr(schema.identity))
+
+    def field(self, name: str) -> Field:
+        if name not in self.schema.by_name:
+            raise refusal(f"{self.schema.name} has no field '{name}'. {suggest(name, self.schema.by_name)}")
+        return self.schema.by_name[name]
+
+    def attribute(self, name: str) -> Plan:
+        kind = self.field(name).type
+        return numba_type(kind), lambda g, own: assemble(g, kind, self.read(g, own, name))
+
+    def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
+        raise NotImplementedError
+
+    def row(self, g: Emit, own: Arg) -> Any:
+        return g.parts(own)[0].value
+
+
+class Other(Entity):
+    members = (types.int64,)
+
+    def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
+        source, kind = "fence" if name in ("id", *PLACE_FIELDS) else "other", self.field(name).type.scalar
+        if source == "other":
+            g.build.access.others.add((self.schema.name, name))
+        elif name != "id":
+            g.build.access.queried.setdefault(self.schema.name, g.build.place)
+        bindings = [g.build.bind(source, self.schema.name, column) for column in self.schema.columns_of(name)]
+        return [g.call(accessors.get_other, (binding, kind), kind, self.row(g, own)) for binding in bindings]
+
+    def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        raise g.build.error(
+            f"A system assigns only to `me`, and this is '{name}' of another {self.schema.name}. "
+            f'Use `ctx.add(other, "{name}", amount)`, or let that entity change itself in a system of its own.'
+        )
+
+
+class Me(Entity):
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema, " (me)")
+
+    def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
+        g.build.access.reads.add(name)
+        kind = self.field(name).type.scalar
+        return [g.call(accessors.get_own, (g.build.bind("own", c), kind), kind) for c in self.schema.columns_of(name)]
+
+    def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        if name == "id":
+            raise g.build.error("An entity's id is read-only. Add a field of your own to hold a number.")
+        kind = self.field(name).type
+        g.build.access.writes.setdefault(name, g.build.place)
+        scalars = scalars_for(g, value, kind, f"{self.schema.name}.{name}")
+        for column, scalar in zip(self.schema.columns_of(name), scalars, strict=True):
+            g.build.bind("before", column)
+            g.call(accessors.set_own, (g.build.bind("own", column), kind.scalar), None, scalar)
+
+    def row(self, g: Emit, own: Arg) -> Any:
+        return g.row()
+
+    def unify(self, context: Any, other: Any) -> Any:
+        """A variable that holds `me` or another entity holds a read-only one."""
+        return other if other == Other(self.schema) else None
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if other == Other(self.schema) else None
+
+
+@lower_cast(Me, Other)
+def _as_other(context: Any, builder: Any, source: Me, to: Other, value: Any) -> Any:
+    g = Emit(context, builder)
+    return g.make(to, g.row())
+
+
+class Newborn(Entity):
+    members = (types.int64,)
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema, " (newborn)")
+
+    def field(self, name: str) -> Field:
+        if name == "id":
+            raise refusal(
+                "A newborn has no id until the fence. Give it its parent's id instead, in a field of its own."
+            )
+        return super().field(name)
+
+    def _places(self, g: Emit, name: str) -> list[tuple[Any, ...]]:
+        kind, log = self.field(name).type, g.build.bind("log", "spawn")
+        return [(log, self.schema.offset_of(name) + 4 * axis, kind.scalar) for axis in range(kind.dims or 1)]
+
+    def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
+        return [g.call(accessors.get_newborn, place, place[2], self.row(g, own)) for place in self._places(g, name)]
+
+    def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        scalars = scalars_for(g, value, self.field(name).type, f"{self.schema.name}.{name}")
+        for place, scalar in zip(self._places(g, name), scalars, strict=True):
+            g.call(accessors.set_newborn, place, None, self.row(g, target), scalar)
+
+
+def _is_instance(subject: Any, wanted: ArchetypeType) -> Plan:
+    return types.boolean, lambda g, *_: I1(isinstance(subject, Entity) and subject.schema.name == wanted.schema.name)
+
+
+def _type_of(subject: Any) -> Plan:
+    if not isinstance(subject, Entity):
+        raise refusal(f"`type` takes an entity in a system, as in `ctx.spawn(type(me), me.pos)`, and not a {subject}.")
+    kind = ArchetypeType(current.get().access.schemas[subject.schema.name])  # the type's own may have other defaults
+    return kind, lambda g, _: g.make(kind)
+
+
+IS_INSTANCE, TYPE_OF = Function("isinstance", _is_instance), Function("type", _type_of)
+
+
+@infer_global(bool)
+class _Truth(AbstractTemplate):
+    """So that `if best:` asks whether it is an entity or None."""
+
+    def generic(self, args: Any, keywords: Any) -> Any:
+        return signature(types.boolean, *args) if args and isinstance(plain(args[0]), Entity) else None
+
+
+def _register_comparison(function: Any, symbol: str) -> None:
+    @infer_global(function)
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, keywords: Any) -> Any:
+            return signature(types.boolean, *args) if all(isinstance(kind, Me | Other) for kind in args) else None
+
+    @lower_builtin(function, Entity, Entity)
+    def lower(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+        if sig.args[0].schema.name != sig.args[1].schema.name:
+            return I1(symbol == "!=")
+        g = Emit(context, builder)
+        return builder.icmp_signed(symbol, *(k.row(g, Arg(k, v)) for k, v in zip(sig.args, values, strict=True)))
+
+
+for _function, _symbol in ((operator.eq, "=="), (operator.is_, "=="), (operator.ne, "!=")):
+    _register_comparison(_function, _symbol)

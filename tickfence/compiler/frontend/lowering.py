@@ -1,0 +1,291 @@
+"""Lower typed functions to LLVM IR, with a line for every way to fail and a way out of every loop."""
+
+import math
+import operator
+from typing import Any
+
+from llvmlite import ir as llvm_ir
+from numba.core import analysis, callconv, cgutils, ir, lowering, types
+
+from tickfence.errors import ModelError
+from tickfence.kernel.kinds import F64, I1, I32, I64
+from tickfence.model.places import Place, describe, is_ours
+from .. import accessors
+from ..access import CANCELLED
+from .base import Function, Ours, as_number, is_whole, plain
+from .build import Arg, Emit, current
+from .entities import Entity
+from .functions import Helper
+from .messages import explain
+from .pitfalls import NEGATIVE_POWER, POWERS, Operand, pitfall
+from .queries import Query, Results
+from .shared import TotalsType
+from .vectors import VecType, components
+
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod, operator.itruediv, operator.ifloordiv, operator.imod)
+_SHIFTS = (operator.lshift, operator.rshift, operator.ilshift, operator.irshift)
+_ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
+_LISTED = Helper(lambda query: [result for result in query])
+
+
+class Library:
+    """Collects IR where numba would optimise and load it; we do that once, after linking."""
+
+    def __init__(self) -> None:
+        self.modules: list[str] = []
+        self.linked: list[Any] = []
+
+    def create_ir_module(self, name: str) -> Any:
+        module = llvm_ir.Module(name)
+        module.is_ours = True
+        return module
+
+    def add_ir_module(self, module: Any) -> None:
+        self.modules.append(cgutils.normalize_ir_text(str(module)))
+
+    def add_linking_library(self, library: Any) -> None:
+        if library not in self.linked:
+            self.linked.append(library)
+
+
+class _Lower(lowering.Lower):
+    context: Any
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        loops = analysis.compute_cfg_from_blocks(self.blocks).loops()
+        self.endless = [self.blocks[header] for header in loops if not self._is_bounded(self.blocks[header])]
+        self.counting: list[Any] = []
+        for block in self.blocks.values():
+            for statement in block.find_insts(ir.SetAttr):
+                if isinstance(self.typeof(statement.target.name), TotalsType):
+                    self._find_counting(statement)
+
+    def _is_bounded(self, header: Any) -> bool:
+        if isinstance(header.terminator, ir.Jump):
+            header = self.blocks[header.terminator.target]  # a long loop begins with a block of its own
+        iterators = [self.typeof(step.value.name) for step in header.find_exprs("iternext")]
+        return any(isinstance(getattr(kind, "source_type", kind), Results | types.UniTupleIter) for kind in iterators)
+
+    def _sources(self, variable: Any, seen: set[str]) -> list[Any]:
+        """The expressions that a variable may hold, through copies."""
+        if variable.name in seen:
+            return []
+        seen.add(variable.name)
+        definitions = self.func_ir._definitions[variable.name]
+        return [found for d in definitions for found in (self._sources(d, seen) if isinstance(d, ir.Var) else [d])]
+
+    def _find_counting(self, store: Any) -> None:
+        """Recognise `totals.x += y`, whose read and write are both of the entity's subtotal."""
+        for update in self._sources(store.value, set()):
+            if getattr(update, "op", None) == "inplace_binop" and update.fn in (operator.iadd, operator.isub):
+                reads = self._sources(update.lhs, set())
+                if all(getattr(read, "op", None) == "getattr" and read.attr == store.attr for read in reads):
+                    self.counting += [store, *reads]
+
+    def _is_counting(self, node: Any) -> bool:
+        return any(node is known for known in self.counting)
+
+    @property
+    def g(self) -> Emit:
+        return Emit(self.context, self.builder)
+
+    def arg(self, variable: Any) -> Arg:
+        return Arg(self.typeof(variable.name), self.loadvar(variable.name))
+
+    def pre_block(self, block: Any) -> None:
+        super().pre_block(block)
+        if any(block is header for header in self.endless):
+            _move_to(block.terminator.loc)
+            self.g.fail_if(self.g.call(accessors.should_stop, (), bool), CANCELLED)
+
+    def lower_inst(self, inst: Any) -> None:
+        _move_to(inst.loc)
+        first, known = self.builder.block, len(self.function.blocks)
+        earlier = len(first.instructions)
+        if isinstance(inst, ir.SetAttr) and isinstance(plain(self.typeof(inst.target.name)), Ours):
+            target, value = self.g.present(self.arg(inst.target)), self.arg(inst.value)
+            if self._is_counting(inst):
+                target.type.write_subtotal(self.g, inst.attr, value)
+            else:
+                target.type.assign(self.g, target, inst.attr, value)
+        else:
+            super().lower_inst(inst)
+        added = self.function.blocks[known:]
+        for step in (*first.instructions[earlier:], *(step for block in added for step in block.instructions)):
+            if isinstance(step, llvm_ir.CallInstr):
+                current.get().calls.setdefault(step.callee.name, current.get().place)
+        if not isinstance(inst, ir.Return):
+            self._blame_exits(inst, (first, *added))
+
+    def _blame_exits(self, inst: Any, blocks: tuple[Any, ...]) -> None:
+        """Any way out of a statement that is no `return` is an exception."""
+        raised = isinstance(inst, ir.StaticRaise) and inst.exc_class
+        for block in blocks:
+            if isinstance(block.terminator, llvm_ir.Ret) and not getattr(block, "blamed", False):
+                builder = llvm_ir.IRBuilder(block)
+                builder.position_before(block.terminator)
+                Emit(self.context, builder).blame(_describe_raise(inst) if raised else "")
+
+    def _operand(self, variable: Any) -> Operand:
+        sources = self._sources(variable, set())
+        is_argument = any(isinstance(source, ir.Arg) for source in sources)
+        is_constant = all(isinstance(source, ir.Global | ir.FreeVar) for source in sources)
+        return Operand(self.typeof(variable.name), is_argument, is_constant)
+
+    def _guard(self, function: Any, *operands: Any) -> None:
+        if reason := pitfall(function, [self._operand(operand) for operand in operands]):
+            raise self.g.build.error(reason)
+        if function in POWERS and len(operands) == 2 and self._all_whole(*operands):
+            g, b = self.g, self.builder
+            base, exponent = (as_number(g, g.present(self.arg(operand)), types.int64) for operand in operands)
+            is_no_sign = b.and_(b.icmp_signed("!=", base, I64(1)), b.icmp_signed("!=", base, I64(-1)))
+            g.fail_if(b.and_(b.icmp_signed("<", exponent, I64(0)), is_no_sign), NEGATIVE_POWER)
+
+    def lower_expr(self, resty: Any, expr: Any) -> Any:
+        if expr.op == "unary":
+            self._guard(expr.fn, expr.value)
+        if expr.op == "getattr" and self._is_counting(expr):
+            kind = self.typeof(expr.value.name)
+            return self.g.cast(Arg(kind.attribute(expr.attr)[0], kind.read_subtotal(self.g, expr.attr)), resty)
+        if expr.op == "exhaust_iter" and isinstance(kind := self.typeof(expr.value.name), VecType):
+            if expr.count != kind.dims:
+                raise self.g.build.error(f"A {kind} has {kind.dims} parts, not {expr.count}. Give each a name.")
+            return self.context.make_tuple(self.builder, resty, components(self.g, self.arg(expr.value)))
+        return super().lower_expr(resty, expr)
+
+    def _with_python_errors(self, lower: Any, *args: Any) -> Any:
+        usual = self.context
+        self.context = usual.subtarget(error_model=callconv.create_error_model("python", usual))
+        try:
+            return lower(*args)
+        finally:
+            self.context = usual
+
+    def _all_whole(self, *variables: Any) -> bool:
+        return all(is_whole(plain(self.typeof(variable.name))) for variable in variables)
+
+    def _power(self, base: Any, exponent: int) -> Any:
+        """numba's square-and-multiply, unrolled: it would leave a loop inside every `x**2`."""
+        times = self.builder.mul if isinstance(base.type, llvm_ir.IntType) else self.builder.fmul
+        result = None
+        while exponent:
+            if exponent & 1:
+                result = base if result is None else times(result, base)
+            base, exponent = times(base, base), exponent >> 1
+        return result
+
+    def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
+        """Floats divide as IEEE says, and integers as Python does."""
+        self._guard(op, expr.lhs, expr.rhs)
+        exponent = getattr(self.typeof(expr.rhs.name), "literal_value", None)
+        if op in (operator.pow, operator.ipow) and type(exponent) is int and 1 <= exponent <= 64:
+            kind = self.fndesc.calltypes[expr].return_type
+            if isinstance(kind, types.Float | types.Integer):
+                return self.g.cast(Arg(kind, self._power(self.g.cast(self.arg(expr.lhs), kind), exponent)), resty)
+        if op in _DIVISIONS and self._all_whole(expr.lhs, expr.rhs):
+            return self._with_python_errors(super().lower_binop, resty, expr, op)
+        if op in _SHIFTS and self._all_whole(expr.rhs):
+            count = as_number(self.g, self.g.present(self.arg(expr.rhs)), types.int64)
+            self.g.fail_if(self.builder.icmp_unsigned(">", count, I64(63)), "a shift must be by 0 to 63 bits")
+        block, earlier = self.builder.block, len(self.builder.block.instructions)
+        result = super().lower_binop(resty, expr, op)
+        for step in block.instructions[earlier:]:
+            if step.opname in ("add", "sub"):
+                step.flags = []  # numba promises LLVM that it never overflows, and a user's may
+        return result
+
+    def _require_roundable(self, variable: Any) -> None:
+        """LLVM leaves the integer of any other float undefined."""
+        g, b, value = self.g, self.builder, self.g.present(self.arg(variable))
+        if isinstance(value.type, types.Float):
+            number = g.cast(value, types.float64)
+            outside = b.or_(b.fcmp_unordered(">=", number, F64(2.0**63)), b.fcmp_ordered("<", number, F64(-(2.0**63))))
+            g.fail_if(outside, "a float that is NaN, infinite or beyond 64 bits cannot become an integer")
+
+    def lower_call(self, resty: Any, expr: Any) -> Any:
+        callee = self.typeof(expr.func.name)
+        builtin, first = getattr(callee, "typing_key", None), next(iter(expr.args), None)
+        if first and is_whole(resty) and (builtin in _ROUNDINGS or isinstance(callee, types.NumberClass)):
+            self._require_roundable(first)
+        if builtin is bool and first and isinstance(plain(kind := self.typeof(first.name)), Entity):
+            is_optional = isinstance(kind, types.Optional)
+            return self.context.make_helper(self.builder, kind, self.arg(first).value).valid if is_optional else I1(1)
+        if builtin is list and first and isinstance(self.typeof(first.name), Query):
+            return _LISTED.invoke(self.g, Arg(_LISTED, None), [self.arg(first)], {}).value
+        if builtin is pow:
+            self._guard(pow, *expr.args)
+        if builtin is divmod and self._all_whole(*expr.args):
+            return self._with_python_errors(super().lower_call, resty, expr)
+        if not isinstance(callee, Function):
+            return super().lower_call(resty, expr)
+        args = [self.arg(variable) for variable in expr.args]
+        args += self.g.parts(self.arg(expr.vararg)) if expr.vararg else []
+        keywords = {name: self.arg(variable) for name, variable in expr.kws}
+        return self.g.cast(callee.invoke(self.g, self.arg(expr.func), args, keywords), resty)
+
+    def lower_print(self, inst: Any) -> None:
+        """One write to standard output, with no Python involved."""
+        pieces = [_printed(self.g, self.g.present(self.arg(variable))) for variable in inst.args]
+        text = _c_string(self.g, " ".join(template for template, _ in pieces) + "\n")
+        signature = llvm_ir.FunctionType(I32, [I32, text.type], var_arg=True)
+        printer = cgutils.get_or_insert_function(self.module, signature, "dprintf")
+        self.builder.call(printer, [I32(1), text, *(value for _, values in pieces for value in values)])
+
+
+def _move_to(loc: Any) -> None:
+    """Our own helpers count as the line that called them."""
+    if not is_ours(loc.filename):
+        current.get().place = Place(loc.filename, loc.line)
+
+
+def _describe_raise(inst: Any) -> str:
+    text = ", ".join(map(str, inst.exc_args or ()))
+    return describe(Exception(text)).replace("Exception", inst.exc_class.__name__, 1)
+
+
+def _c_string(g: Emit, text: str) -> Any:
+    return g.context.insert_const_string(g.builder.module, text)
+
+
+def _printed(g: Emit, arg: Arg) -> tuple[str, list[Any]]:
+    kind = arg.type
+    if isinstance(kind, types.StringLiteral):
+        return kind.literal_value.replace("%", "%%"), []
+    if isinstance(kind, types.Boolean):
+        return "%s", [g.builder.select(arg.value, _c_string(g, "True"), _c_string(g, "False"))]
+    if is_whole(kind):
+        return "%lld", [as_number(g, arg, types.int64)]
+    if isinstance(kind, types.Float):
+        return "%.7g" if kind == types.float32 else "%.15g", [g.cast(arg, types.float64)]
+    if isinstance(kind, VecType):
+        return f"{kind}({', '.join(['%.7g'] * kind.dims)})", [g.cast(part, types.float64) for part in g.parts(arg)]
+    if isinstance(kind, Entity) and "newborn" not in kind.name:
+        return f"{kind.schema.name} %lld", kind.read(g, arg, "id")
+    raise g.build.error(
+        f"Compiled code prints numbers, vectors and constant text, not a {kind}. Pass each as an argument."
+    )
+
+
+def lower_all(root: Any, body_name: str) -> Library:
+    """Lower a system and the helpers that it calls, and wrap it as a function that returns 0 or its exception."""
+    build, library = current.get(), Library()
+    build.called.append((root, Place.of(root.func_id.func)))
+    for state, caller in build.called:
+        build.place = caller
+        try:
+            with state.targetctx.push_code_library(library):
+                _Lower(state.targetctx, library, state.fndesc, state.func_ir, metadata=state.metadata).lower()
+        except ModelError:
+            raise
+        except Exception as error:
+            raise explain(error, build.place) from None
+    context, module = root.targetctx, library.create_ir_module(body_name)
+    builder = llvm_ir.IRBuilder(llvm_ir.Function(module, llvm_ir.FunctionType(I64, []), body_name).append_basic_block())
+    arguments = [context.get_value_type(kind)(None) for kind in root.args]
+    signature = root.return_type(*root.args)
+    status, _ = context.call_internal_no_propagate(builder, root.fndesc, signature, arguments)
+    exception = builder.select(status.is_user_exc, builder.ptrtoint(status.excinfoptr, I64), I64(-1))
+    builder.ret(builder.select(status.is_error, exception, I64(0)))
+    library.add_ir_module(module)
+    return library

@@ -1,0 +1,236 @@
+"""Our changes to numba's untyped IR: what names stand for, and a check where a variable may have no value."""
+
+import dis
+import enum
+import functools
+import itertools
+import random
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core import analysis, interpreter, ir, ir_utils, types
+from numba.core.compiler_machinery import FunctionPass, register_pass
+
+from tickfence.model.declare import Archetype, Params, Totals
+from tickfence.model.places import Place
+from tickfence.model.signature import is_kind
+from tickfence.model.vectors import Vec2, Vec3
+from ..fingerprint import helper_of
+from .base import Function, Plan
+from .build import Arg, Emit, current
+from .entities import IS_INSTANCE, TYPE_OF, ArchetypeType, Entity
+from .vectors import CONSTRUCTORS
+
+_GENERATORS = random.Random | np.random.RandomState | np.random.Generator
+_LONGEST_TUPLE = 1000  # numba's limit
+
+
+def as_pass(change: Callable[[Any], None]) -> Any:
+    """A numba pass from a function that changes the IR of a compiler's state."""
+
+    class Pass(FunctionPass):
+        _name = f"tickfence_{change.__name__}"
+
+        def __init__(self) -> None:
+            FunctionPass.__init__(self)
+
+        def run_pass(self, state: Any) -> bool:
+            change(state)
+            state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+            return True
+
+    return register_pass(mutates_CFG=True, analysis_only=False)(Pass)
+
+
+class Typed:
+    """A constant that numba knows by our type."""
+
+    def __init__(self, kind: Any) -> None:
+        self._numba_type_ = kind
+
+
+class Statements(list[Any]):
+    """New IR for one line of the user's code."""
+
+    def __init__(self, scope: Any, loc: Any) -> None:
+        self.scope, self.loc = scope, loc
+
+    def assign(self, value: Any, target: Any = None) -> Any:
+        target = target or self.scope.redefine("$tickfence", self.loc)
+        self.append(ir.Assign(value, target, self.loc))
+        return target
+
+    def call(self, function: Any, *args: Any, target: Any = None) -> Any:
+        callee = self.assign(ir.Global("function", function, self.loc))
+        return self.assign(ir.Expr.call(callee, list(args), (), self.loc), target)
+
+
+def assignments(function: Any) -> Iterator[Any]:
+    return (statement for block in function.blocks.values() for statement in block.find_insts(ir.Assign))
+
+
+def definition(function: Any, variable: Any) -> Any:
+    return ir_utils.guard(ir_utils.get_definition, function, variable)
+
+
+def constant(function: Any, node: Any) -> Any:
+    """The object behind a global, a closure variable or an attribute of a module or an enum, else None."""
+    node = definition(function, node) if isinstance(node, ir.Var) else node
+    if isinstance(node, ir.Global | ir.FreeVar):
+        return node.value
+    if isinstance(node, ir.Expr) and node.op == "getattr":
+        owner = constant(function, node.value)
+        if not isinstance(owner, ModuleType | enum.EnumType | enum.Enum):
+            return None
+        if not hasattr(owner, node.attr):
+            place = Place(node.loc.filename, node.loc.line)
+            raise current.get().error(
+                f"There is no {getattr(owner, '__name__', owner)}.{node.attr}. Check its spelling.", place
+            )
+        return getattr(owner, node.attr)
+    return None
+
+
+class _Interpreter(interpreter.Interpreter):
+    """numba folds `$1 = f(); x = $1` into `x = f()`, even if `$1` is read again, as it is by `if (x := f()) > 0`."""
+
+    @functools.cached_property
+    def _copied(self) -> set[str]:
+        steps = itertools.pairwise(dis.get_instructions(self.func_id.code))
+        return {store.argval for copy, store in steps if copy.opname == "COPY" and store.opname.startswith("STORE")}
+
+    def _var_used_in_binop(self, name: str, value: Any) -> bool:
+        """Its one way to say that a pair must not be folded."""
+        return name.partition(".")[0] in self._copied or super()._var_used_in_binop(name, value)
+
+
+@as_pass
+def translate(state: Any) -> None:
+    state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
+
+
+# Names
+
+
+def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
+    """What stands for a constant in compiled code."""
+    build = current.get()
+    if helper := helper_of(value):
+        return Typed(helper_type(helper))
+    if is_kind(value, Archetype):
+        return Typed(ArchetypeType(value._schema))
+    if isinstance(value, enum.Enum) and isinstance(value, int):
+        return int(value)  # numba's own members lack much that an integer has
+    if value is type:
+        return Typed(TYPE_OF)
+    if value is Vec2 or value is Vec3:
+        return Typed(CONSTRUCTORS[value._dims])
+    if is_kind(value, Params) or is_kind(value, Totals):
+        name = value.__name__
+        raise build.error(f"{name} is the class. Take its values as an argument: `p: {name}`.", place)
+    if isinstance(getattr(value, "__self__", value), _GENERATORS) or value is np.random:
+        remedy = "Use ctx.random(), ctx.normal() or ctx.randint(lo, hi)."
+        raise build.error(f"This generator would differ from worker to worker. {remedy}", place)
+    if isinstance(value, np.ndarray) and not value.flags.forc:
+        return value.copy()
+    if type(value) in (tuple, list):
+        if len(value) > _LONGEST_TUPLE:
+            raise build.error(f"A list or tuple may have {_LONGEST_TUPLE} items. Make this one a numpy array.", place)
+        mixed = type(value) is list and {type(item) for item in value} == {int, float}
+        return tuple(float(item) if mixed else as_seen(item, place, helper_type) for item in value)
+    return value
+
+
+def _decide_isinstance(state: Any, statement: Any) -> None:
+    """The answer for an argument is known now, so the branch for another archetype is never typed."""
+    function, call = state.func_ir, statement.value
+    if getattr(call, "op", "") != "call" or constant(function, call.func) is not isinstance or len(call.args) != 2:
+        return
+    subject, wanted = definition(function, call.args[0]), constant(function, call.args[1])
+    if is_kind(wanted, Archetype):
+        definition(function, call.func).value = Typed(IS_INSTANCE)
+        if isinstance(subject, ir.Arg) and isinstance(kind := state.args[subject.index], Entity):
+            statement.value = ir.Const(kind.schema.name == wanted.__name__, statement.loc)
+
+
+def _drop_message(block: Any) -> None:
+    """Formatting text takes numba many seconds to compile, and the error quotes the line that raised instead."""
+    last = block.terminator
+    if isinstance(last, ir.DynamicRaise):
+        before = [statement for statement in block.body[:-1] if statement.loc.line < last.loc.line]
+        fixed = tuple(argument for argument in last.exc_args if not isinstance(argument, ir.Var))
+        block.body = [*before, ir.StaticRaise(last.exc_class, fixed, last.loc)]
+
+
+@as_pass
+def resolve_names(state: Any) -> None:
+    for block in state.func_ir.blocks.values():
+        _drop_message(block)
+        for lookup in block.find_exprs("static_getitem"):
+            lookup.index = int(lookup.index) if isinstance(lookup.index, enum.IntEnum) else lookup.index
+    for statement in assignments(state.func_ir):
+        _decide_isinstance(state, statement)
+    for statement in assignments(state.func_ir):
+        if not isinstance(statement.value, ir.Var):
+            value = constant(state.func_ir, statement.value)
+            seen = as_seen(value, Place(statement.loc.filename, statement.loc.line), state.helper_type)
+            if seen is not value or (isinstance(statement.value, ir.Expr) and isinstance(value, int | float)):
+                statement.value = ir.Global(statement.target.name, seen, statement.loc)
+
+
+# Variables without a value
+
+
+def _require_value(assigned: Any, name: Any) -> Plan:
+    def emit(g: Emit, assigned: Arg, _: Arg) -> None:
+        cause = f"UnboundLocalError: '{name.literal_value}' has no value yet. Give it one before the `if` or the loop."
+        g.fail_if(g.builder.not_(g.cast(assigned, types.boolean)), cause)
+
+    return types.none, emit
+
+
+_REQUIRE_VALUE = Typed(Function("require_value", _require_value))
+
+
+def _maybe_unassigned(function: Any) -> set[str]:
+    """Variables that some path reads first. Closures and inlined comprehensions touch theirs without reading them."""
+    code, blocks = function.func_id.code, function.blocks
+    uses = analysis.compute_use_defs(blocks)
+    live = {label: set(names) for label, names in uses.usemap.items()}
+    pending = list(blocks)
+    predecessors = analysis.compute_cfg_from_blocks(blocks).predecessors
+    while pending:
+        label = pending.pop()
+        for before, _ in predecessors(label):
+            if new := live[label] - uses.defmap[before] - live[before]:
+                live[before] |= new
+                pending.append(before)
+    saved = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_FAST_AND_CLEAR"}
+    theirs = set(code.co_varnames) - saved - set(code.co_cellvars)
+    return {name for name in live[min(blocks)] if name.partition(".")[0] in theirs}
+
+
+@as_pass
+def guard_variables(state: Any) -> None:
+    """numba would read any bits from such a variable: if it holds an entity, some other entity."""
+    blocks = state.func_ir.blocks
+    entry = blocks[min(blocks)]
+    start = Statements(entry.scope, entry.loc)
+    flags = {name: start.assign(ir.Const(False, entry.loc)) for name in sorted(_maybe_unassigned(state.func_ir))}
+    for block in blocks.values():
+        body = Statements(block.scope, block.loc)
+        for statement in block.body:
+            body.loc = statement.loc
+            target = statement.target if isinstance(statement, ir.Assign) else None
+            read = [variable.name for variable in statement.list_vars()]
+            if target:
+                read.remove(target.name)
+            for name in sorted(flags.keys() & read):
+                body.call(_REQUIRE_VALUE, flags[name], body.assign(ir.Const(name.partition(".")[0], body.loc)))
+            body.append(statement)
+            if target and target.name in flags:
+                body.assign(ir.Const(True, body.loc), flags[target.name])
+        block.body = list(body)
+    entry.body[:0] = start

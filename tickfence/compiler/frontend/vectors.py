@@ -1,0 +1,144 @@
+"""`Vec2` and `Vec3` in compiled code: separate float32 values, so that each is one lane-wise instruction."""
+
+import functools
+import operator
+from typing import Any
+
+from numba.core import types
+from numba.core.imputils import lower_builtin, lower_constant
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import typeof_impl
+
+from tickfence.errors import suggest
+from tickfence.kernel.kinds import F32
+from tickfence.model.vectors import Vector
+from tickfence.shm_layout.storage.schema import AXES
+from .base import Function, Ours, Plan, as_number, is_number, method, plain, require_number
+from .build import Arg, Emit, refusal
+
+
+class VecType(Ours, types.IterableType):
+    def __init__(self, dims: int) -> None:
+        self.dims, self.members = dims, (types.float32,) * dims
+        super().__init__(f"Vec{dims}")
+
+    @property
+    def iterator_type(self) -> Any:
+        return types.UniTupleIter(types.UniTuple(types.float32, self.dims))
+
+    def attribute(self, name: str) -> Plan:
+        methods: dict[str, Any] = {"dot": _dot, "length": _length, "unit": _unit}
+        axes = list(AXES[: self.dims])
+        if name in axes:
+            return types.float32, lambda g, own: g.parts(own)[axes.index(name)].value
+        if name in methods:
+            return method(self, name, methods[name])
+        raise refusal(f"A {self} has no '{name}'. {suggest(name, [*axes, *methods])}")
+
+    def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        raise g.build.error(f"A {self} is immutable. Assign a whole new one, such as `me.pos = {self}(...)`.")
+
+
+def dims_of(kind: Any) -> int:
+    """The length of a vector or of a tuple of numbers, else 0."""
+    if isinstance(kind, types.BaseTuple) and all(map(is_number, kind)):
+        return len(kind)
+    return kind.dims if isinstance(kind, VecType) else 0
+
+
+def components(g: Emit, arg: Arg, dims: int = 0) -> list[Any]:
+    """A vector, a tuple or (given `dims`) a scalar, as float32 values."""
+    if is_number(arg.type):
+        return [as_number(g, arg, types.float32)] * dims
+    return [as_number(g, part, types.float32) for part in g.parts(arg)]
+
+
+def dot(g: Emit, first: list[Any], second: list[Any]) -> Any:
+    return functools.reduce(g.builder.fadd, map(g.builder.fmul, first, second))
+
+
+def length(g: Emit, parts: list[Any]) -> Any:
+    return g.builder.call(g.builder.module.declare_intrinsic("llvm.sqrt", [F32]), [dot(g, parts, parts)])
+
+
+def _dot(own: VecType, other: Any) -> Plan:
+    if other != own:
+        raise refusal(f"The dot product of a {own} needs another {own}, not a {other}.")
+    return types.float32, lambda g, own, other: dot(g, components(g, own), components(g, other))
+
+
+def _length(own: VecType) -> Plan:
+    return types.float32, lambda g, own: length(g, components(g, own))
+
+
+def _unit(own: VecType) -> Plan:
+    def emit(g: Emit, own: Arg) -> Any:
+        parts, b = components(g, own), g.builder
+        size = length(g, parts)
+        return g.make(own.type, *(b.select(b.fcmp_ordered("==", size, F32(0)), F32(0), b.fdiv(p, size)) for p in parts))
+
+    return own, emit
+
+
+def _construct(*parts: Any) -> Plan:
+    kind = VecType(len(parts))
+    for axis, part in zip(AXES, parts, strict=False):
+        require_number(part, f"The {axis} of a {kind}")
+    return kind, lambda g, *args: g.make(kind, *(as_number(g, arg, types.float32) for arg in args))
+
+
+CONSTRUCTORS = {
+    2: Function("Vec2", lambda x, y: _construct(x, y)),
+    3: Function("Vec3", lambda x, y, z: _construct(x, y, z)),
+}
+
+
+@typeof_impl.register(Vector)
+def _type_of_constant(value: Vector, _: Any) -> VecType:
+    return VecType(len(value))
+
+
+@lower_constant(VecType)
+def _constant(context: Any, builder: Any, kind: VecType, value: Vector) -> Any:
+    return context.get_value_type(kind)([F32(float(part)) for part in value])
+
+
+@lower_builtin("getiter", VecType)
+def _iterate(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+    whole = sig.return_type.container
+    parts = context.make_tuple(builder, whole, components(Emit(context, builder), Arg(sig.args[0], values[0])))
+    return context.get_function("getiter", sig.return_type(whole))(builder, [parts])
+
+
+def _register(function: Any, arity: int, emit: Any, comparing: bool = False) -> None:
+    @infer_global(function)
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, keywords: Any) -> Any:
+            kinds = [plain(kind) for kind in args]
+            vectors = {kind for kind in kinds if isinstance(kind, VecType)}
+            if len(vectors) > 1:
+                raise refusal("A Vec2 and a Vec3 cannot be combined. Use vectors of one size.")
+            if vectors and all(kind in vectors or (is_number(kind) and not comparing) for kind in kinds):
+                return signature(types.boolean if comparing else vectors.pop(), *kinds)
+            return None
+
+    def lower(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+        g, dims = Emit(context, builder), max(map(dims_of, sig.args))
+        sides = [components(g, Arg(kind, value), dims) for kind, value in zip(sig.args, values, strict=True)]
+        results = [emit(builder, *parts) for parts in zip(*sides, strict=True)]
+        if not comparing:
+            return g.make(sig.return_type, *results)
+        return functools.reduce(builder.and_ if function is operator.eq else builder.or_, results)
+
+    scalars = (types.Number, types.Boolean, types.IntEnumMember)
+    mixed = [pair for scalar in scalars for pair in ((VecType, scalar), (scalar, VecType))]
+    for operands in [(VecType,) * arity, *(mixed if arity == 2 else [])]:
+        lower_builtin(function, *operands)(lower)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _function in (getattr(operator, _name), getattr(operator, "i" + _name)):
+        _register(_function, 2, lambda b, left, right, name=_instruction: getattr(b, name)(left, right))
+_register(operator.neg, 1, lambda b, part: b.fneg(part))
+_register(operator.eq, 2, lambda b, left, right: b.fcmp_ordered("==", left, right), comparing=True)
+_register(operator.ne, 2, lambda b, left, right: b.fcmp_unordered("!=", left, right), comparing=True)

@@ -1,0 +1,225 @@
+"""Turn control flow into masks. Blocks run one after another, each for the lanes that came to it."""
+
+from contextlib import nullcontext
+
+from tickfence.kernel import f32
+from .. import accessors
+from . import kernels
+from .analysis import Search
+from .flow import Region
+from .prepare import MOVED, NEW, position_bindings
+from .searches import Searcher
+from .syntax import Block, Instruction, Operand
+from .widen import Widener
+
+# A block with more instructions than this is worth a branch, to skip it when no lane is there.
+# In a search that branch is unpredictable, and costs more.
+_WORTH_SKIPPING, _WORTH_SKIPPING_IN_SEARCH = 20, 60
+
+
+class Linearizer:
+    def __init__(self, widener: Widener) -> None:
+        self.widener, self.a, self.w, self.flow = widener, widener.a, widener.w, widener.a.flow
+        self._none = Operand(self.w.mask_type, "zeroinitializer")
+        self._entered: set[Block] = set()
+        self._abandon = self.w.label()
+        self.searcher = Searcher(widener, self._abandon)
+
+    def write(self, active: Operand) -> None:
+        """The whole function. It returns the bits of the lanes that finished."""
+        w, layout, build = self.w, self.widener.layout, self.widener.build
+        w.put("finished", self._none)
+        self._clear(self.flow.root)
+        w.put(self.flow.root.header, active)
+        self._items(self.flow.root.items)
+        finished = w.take("finished")
+        outputs = {self.a.prepared.writes[output.detail]: w.take(output.detail) for output in self.widener.outputs}
+        moved = w.binary("and", finished, outputs.pop((MOVED, bool), self._none))
+        for (key, kind), value in outputs.items():
+            if isinstance(key, int):
+                w.kernel(kernels.write_column, (layout, self._before(key), key, kind), "void", value, finished)
+            elif key[0] != NEW:
+                w.kernel(kernels.write_amounts, (layout, key[1], kind), "void", value, finished)
+        if positions := position_bindings(build):
+            unmoved = Operand(w.wide("float"), "undef")
+            values = [outputs.get(((NEW, key), f32), unmoved) for key in positions]
+            columns = tuple((self._before(key), key) for key in positions)
+            w.kernel(kernels.write_positions, (layout, columns), "void", moved, *values, *[unmoved] * (3 - len(values)))
+        w.lines += [f"  ret {w.bits(finished)}", f"{self._abandon}:", "  ret i64 0"]
+
+    def _before(self, own: int) -> int:
+        build = self.widener.build
+        return build.bind("before", build.access.bindings[own][1])
+
+    def _clear(self, region: Region) -> None:
+        """Begin a turn of a region, with no lane at any of its blocks."""
+        for item in region.items:
+            block = item if isinstance(item, Block) else item.header
+            self.w.put(block, self._none)
+            if block is not region.header:
+                self._entered.discard(block)
+
+    def _items(self, items: list[Block | Region]) -> None:
+        for item in items:
+            if isinstance(item, Block) and item in self.a.reached:
+                self._block(item, self._mask_of(item))
+            elif isinstance(item, Region) and item.header in self.a.reached:
+                with self.w.when(self.w.any(self.w.take(item.header))):
+                    (self._search_loop if item in self.a.loops else self._loop)(item)
+
+    def _mask_of(self, block: Block) -> Operand:
+        """Where all ways join again, the mask is the one from before they parted."""
+        region = self.flow.region_of[block]
+        for earlier in self.flow.dominators[block][:-1]:
+            is_test = earlier is region.header and region in self.a.loops
+            same_turn = self.flow.region_of[earlier] is region and not is_test
+            if same_turn and self.flow.always_reaches(earlier, block, {*self.a.obstacles}):
+                return self.w.take(("mask", earlier))
+        return self.w.take(block)
+
+    # Blocks and edges
+
+    def _block(self, block: Block, mask: Operand) -> None:
+        w, widener = self.w, self.widener
+        w.put(("mask", block), mask)
+        body = [instruction for instruction in block.instructions[:-1] if instruction.op != "phi"]
+        cost = sum(instruction.name in self.a.varying for instruction in body)
+        certain = self.flow.region_of[block].header is block or self.flow.always_reaches(
+            self.flow.root.header, block, set()
+        )
+        worth = _WORTH_SKIPPING_IN_SEARCH if self.flow.region_of[block] in self.a.loops else _WORTH_SKIPPING
+        skipped = any(map(widener.needs_a_lane, body)) or (cost > worth and not certain)
+        self._take_phis(block)
+        for instruction in body if skipped else ():
+            if instruction.name and instruction.op != "unknown":
+                w.put(instruction.name, Operand(widener.slot_type(instruction), "undef"))
+        with w.when(w.any(mask)) if skipped else nullcontext():
+            for instruction in body:
+                self._instruction(instruction, mask)
+        self._leave(block, mask)
+
+    def _take_phis(self, block: Block) -> None:
+        for phi in block.phis:
+            self.w.put(phi.name, self.w.take(("incoming", phi.name), self.widener.slot_type(phi)))
+
+    def _leave(self, block: Block, mask: Operand) -> None:
+        w, last = self.w, block.last
+        if last.op == "ret":
+            w.put(
+                "finished",
+                w.select(mask, w.binary("icmp eq", self.widener.wide(last.operands[0]), "zeroinitializer"), self._none),
+            )
+        elif not last.operands:
+            self._edge(block, self.flow.successors(block)[0], mask)
+        else:
+            yes, no = self.flow.successors(block)
+            condition = w.value(w.mask_type, f"freeze {self.widener.wide(last.operands[0])}")
+            self._edge(block, yes, w.binary("and", mask, condition))
+            self._edge(block, no, w.without(mask, condition))
+
+    def _edge(self, source: Block, target: Block, mask: Operand, once: bool = False) -> None:
+        """Lanes go from one block to another, and bring their values for its phis."""
+        w, region = self.w, self.flow.region_of[source]
+        for loop, search in self.a.loops.items():
+            if source in loop.blocks and (target not in loop.blocks or target in self.a.obstacles) and not once:
+                self.searcher.stop_looking(search, mask)
+        if target in self.a.obstacles:
+            return
+        w.put(target, w.binary("or", w.take(target, w.mask_type), mask))
+        around = region.parent if once and region.parent else region
+        is_first = target not in self._entered and target in around.blocks and target is not around.header
+        self._entered.add(target)
+        for phi in target.phis:
+            if found := self.widener.sum_of.get(phi.name):
+                if source not in found.loop.blocks:
+                    w.put(("sum", phi.name), self._incoming(phi, source))
+                continue
+            value, slot = self._incoming(phi, source), ("incoming", phi.name)
+            whole = is_first or phi.name not in self.a.varying
+            w.put(slot, value if whole else w.select(mask, value, w.take(slot, value.type)))
+
+    def _incoming(self, phi: Instruction, source: Block) -> Operand:
+        widener, operand = self.widener, phi.operands[phi.labels.index(source.label)]
+        if phi.name not in self.a.counters:
+            return widener.wide(operand) if phi.name in self.a.varying else widener.get(operand)
+        if self.a.counters.get(operand.value) == self.a.counters[phi.name]:
+            return widener.raw(operand)
+        self.w.put(("base", phi.name), widener.wide(operand))
+        return Operand(widener.slot_type(phi), "zeroinitializer")
+
+    def _loop(self, loop: Region) -> None:
+        w = self.w
+        with w.loop() as done:
+            mask = w.take(loop.header)
+            self._clear(loop)
+            self._block(loop.header, mask)
+            self._items(loop.items[1:])
+            w.leave_unless(w.any(w.take(loop.header)), done)
+
+    # Radius queries
+
+    def _instruction(self, instruction: Instruction, mask: Operand) -> None:
+        search, kernel = self.a.searches.get(instruction.name), self.a.kernel(instruction)
+        if search is None:
+            self.widener.emit(instruction, mask)
+        elif kernel is accessors.ask_within:
+            self.searcher.open(search, mask)
+        else:
+            self.w.put(instruction.name, self.w.take((search, "row" if kernel is accessors.hit_row else "hit")))
+
+    def _search_loop(self, loop: Region) -> None:
+        """On a torus the loop is written twice, since most groups are nowhere near the seam."""
+        w, search = self.w, self.a.loops[loop]
+        entering, entered = w.take(loop.header), set(self._entered)
+        if search.question.shape.wraps and not search.question.shape.boxes:
+            at_seam = w.kernel(kernels.is_at_seam, (search.question.site,), "i1")
+            seam, joined = w.label(), w.label()
+            w.leave_unless(w.binary("xor", at_seam, "true"), seam)
+            self.widener.interior = search
+            self._search_turns(loop, search, False)
+            self.widener.interior, self._entered = None, entered
+            w.enter(seam, after=joined)
+            self._search_turns(loop, search, True)
+            w.enter(joined)
+        else:
+            self._search_turns(loop, search, True)
+        self._abandon_if_spoilt(loop, entering)
+        exhausted = w.without(entering, self.searcher.stopped(search))
+        no_row = Operand(w.wide("i64") if search.listed else "i64", "zeroinitializer")
+        w.put((search, "turn"), Operand("i64", "0"))
+        self._header(loop, search, self._none, no_row, exhausted)
+        self._edge(loop.header, self.flow.successors(loop.header)[1], exhausted, once=True)
+
+    def _abandon_if_spoilt(self, loop: Region, lanes: Operand) -> None:
+        """A fused sum that is NaN may be so only through a term that its lane left out."""
+        w, spoilt = self.w, self._none
+        for found in self.widener.sums:
+            if found.loop is loop:
+                total = self.widener.raw(Operand(found.phi.type, found.phi.name))
+                spoilt = w.binary("or", spoilt, w.binary("fcmp uno", total, total))
+        w.leave_unless(w.binary("xor", w.any(w.select(lanes, spoilt, self._none)), "true"), self._abandon)
+
+    def _header(self, loop: Region, search: Search, hit: Operand, row: Operand, mask: Operand) -> None:
+        self.w.put((search, "hit"), hit)
+        self.w.put((search, "row"), row)
+        self._take_phis(loop.header)
+        body = [instruction for instruction in loop.header.instructions[:-1] if instruction.op != "phi"]
+        with self.w.when(self.w.any(mask)) if any(map(self.widener.needs_a_lane, body)) else nullcontext():
+            for instruction in body:
+                self._instruction(instruction, mask)
+
+    def _search_turns(self, loop: Region, search: Search, seam: bool) -> None:
+        w = self.w
+        breaks = any(
+            following not in loop.blocks and following not in self.a.obstacles
+            for block in loop.blocks - {loop.header}
+            for following in self.flow.successors(block)
+        )
+        with w.loop() as done:
+            hit, row = self.searcher.advance(search, seam, done)
+            self._clear(loop)
+            self._header(loop, search, hit, row, hit)
+            self._edge(loop.header, self.flow.successors(loop.header)[0], hit)
+            self._items(loop.items[1:])
+            if breaks:
+                self.searcher.leave_if_all_stopped(search, done)

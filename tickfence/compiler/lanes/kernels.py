@@ -1,0 +1,267 @@
+"""The kernels that a widened system calls, and the loop that feeds it a cluster's entities."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tickfence.kernel import Vec, f32, i32, inline, u8, u32
+from tickfence.kernel.ops import (
+    bit_length,
+    bits,
+    call_c,
+    convert,
+    iota,
+    lanes_of,
+    load,
+    pack,
+    popcount,
+    reinterpret,
+    select,
+    stack,
+    static,
+    store,
+    view,
+)
+from tickfence.kernel.shuffles import pick
+from tickfence.shm_layout.basics import is_finite, low_bits, set_bits
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.structs import NONE, SLOTS, Table
+from tickfence.workers.draws import first_state
+from tickfence.workers.queries.groups import gather_for_group, list_hits, order_by_slot, order_for_lanes
+from tickfence.workers.queries.sphere import distance_squared
+from ..accessors import Question, asker, bound, get_other, get_word, local, site_at, word
+from ..entry import amounts_of, prefetch_column
+
+GROUP = "tf.group"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How entities are dealt to lanes: slot after slot, or, for a system with a search, in spatial order."""
+
+    width: int
+    sorted_dims: int
+
+    @property
+    def lanes(self) -> tuple[int, ...]:
+        return tuple(range(self.width))
+
+
+@inline
+def _order() -> Any:
+    return static("order", u8, 2 * SLOTS)
+
+
+@inline
+def _slot(lane: int) -> int:
+    return _order()[local("group")[0] + lane]
+
+
+@inline
+def _is_dealt(layout: Layout) -> bool:
+    return layout.sorted_dims != 0 and local("dealt")[0] != 0
+
+
+@inline
+def _load(layout: Layout, values: Any) -> Vec:
+    """`values` are the current cluster's."""
+    if _is_dealt(layout):
+        return pick(values, _order() + local("group")[0], layout.width)
+    return load(values + local("group")[0], layout.width)
+
+
+@inline
+def _store(layout: Layout, values: Any, lanes: Vec, finished: Vec, otherwise: Any, kind: Any) -> None:
+    if _is_dealt(layout):
+        held = stack(kind, layout.width)
+        store(held, convert(lanes, kind) if kind is not bool else select(lanes, 1, 0))
+        for lane in set_bits(bits(finished)):
+            values[_slot(lane)] = held[lane]
+    else:
+        stored = convert(lanes, kind) if kind is not bool else convert(select(lanes, 1, 0), u8)
+        store(values + local("group")[0], select(finished, stored, load(otherwise + local("group")[0], layout.width)))
+
+
+@inline
+def _column(binding: int, kind: Any) -> Any:
+    return view(word(binding), kind) + local("first_row")[0]
+
+
+@inline
+def read_column(layout: Layout, binding: int, kind: Any) -> Vec:
+    return _widened(_load(layout, _column(binding, kind)), kind)
+
+
+@inline
+def _widened(lanes: Vec, kind: Any) -> Vec:
+    return lanes != 0 if kind is bool else int(lanes) & 255 if kind is u8 else lanes
+
+
+@inline
+def write_column(layout: Layout, before: int, own: int, kind: Any, lanes: Vec, finished: Vec) -> None:
+    _store(layout, _column(own, kind), lanes, finished, _column(before, kind), kind)
+
+
+@inline
+def write_positions(layout: Layout, columns: Any, moved: Vec, x: Vec, y: Vec, z: Vec) -> None:
+    """Lanes that stay put, in slots where the banks already agree, leave their cache lines alone."""
+    group = local("group")[0]
+    local("moved")[0] |= bits(moved) << group
+    if bits(moved) | (local("unsynced")[0] >> group) & low_bits(layout.width):
+        for axis, (before, own) in enumerate(columns):
+            write_column(layout, before, own, f32, (x, y, z)[axis], moved)
+
+
+@inline
+def write_amounts(layout: Layout, partials: int, kind: Any, lanes: Vec, finished: Vec) -> None:
+    _store(layout, amounts_of(partials, kind), lanes, finished, amounts_of(partials, kind), kind)
+
+
+@inline
+def active_lanes(layout: Layout, mask: int) -> Vec:
+    return lanes_of(mask, layout.width)
+
+
+@inline
+def lane_numbers(layout: Layout) -> Vec:
+    return int(iota(layout.width))
+
+
+@inline
+def own_rows(layout: Layout) -> Vec:
+    group = local("group")[0]
+    slots = convert(load(_order() + group, layout.width), i32) if _is_dealt(layout) else iota(layout.width) + group
+    return int(slots + local("first_row")[0])
+
+
+@inline
+def first_states(layout: Layout, ids: int) -> Vec:
+    return first_state(local("stream")[0], read_column(layout, ids, int))
+
+
+@inline
+def as_single(upwards: bool, exact: float) -> f32:
+    """The nearest float32 on one side of a float64."""
+    nearest = f32(exact)
+    pattern = int(reinterpret(nearest, i32))
+    beyond = reinterpret(convert(pattern + select((pattern >= 0) == upwards, 1, -1), i32), f32)
+    return select(float(nearest) < exact if upwards else float(nearest) > exact, beyond, nearest)
+
+
+@inline
+def as_real(kind: Any, whole: Vec) -> Vec:
+    """AVX2 converts 64-bit integers one at a time, and most would fit 32 bits."""
+    if bits(int(convert(whole, i32)) != whole):
+        return convert(whole, kind)
+    return convert(convert(whole, i32), kind)
+
+
+# Searches
+
+
+@inline
+def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
+    """-1 for a lane that finds nothing."""
+    return select(
+        active, select((radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z), radius * radius, -1.0), -1.0
+    )
+
+
+@inline
+def open_search(
+    question: Question, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec
+) -> int:
+    """The number of turns that the loop takes, or NONE."""
+    shape, table, site = question.shape, bound(question.table, Table), site_at(question.site)
+    local("asking")[0] += popcount(bits(reach >= 0))
+    count = gather_for_group(shape, listed, table, site, asker(), (x, y, z), radius, reach >= 0)
+    if not listed or count == NONE:
+        return count
+    lanes = stack(f32, 5 * layout.width)
+    for index, values in enumerate((x, y, z, reach, reinterpret(convert(skip, i32), f32))):
+        store(lanes + index * layout.width, values)
+    return list_hits(shape, layout.width, table, site, lanes)
+
+
+@inline
+def fetch_ahead(layout: Layout, site: int, columns: Any) -> None:
+    """Part-filled clusters break a column into pieces too short for the processor to see a stream."""
+    cluster = site_at(site).frontier + 1 + local("group")[0] // layout.width
+    for binding, kind in columns:
+        prefetch_column(binding, kind, cluster, False)
+
+
+@inline
+def has_listed(layout: Layout, site: int, turn: int, reach: Vec) -> Vec:
+    return (load(site_at(site).listed, layout.width) > turn) & (reach >= 0)
+
+
+@inline
+def _listed(layout: Layout, site: int, turn: int) -> Any:
+    return [view(site_at(site).hits.data, u32)[lane * site_at(site).group.stride + turn] for lane in layout.lanes]
+
+
+@inline
+def listed_rows(layout: Layout, site: int, turn: int) -> Vec:
+    return pack(_listed(layout, site, turn), int, layout.width)
+
+
+@inline
+def read_listed(layout: Layout, site: int, binding: int, kind: Any, turn: int) -> Vec:
+    values = [get_other(binding, kind, row) for row in _listed(layout, site, turn)]
+    return _widened(pack(values, kind, layout.width), kind)
+
+
+@inline
+def is_at_seam(site: int) -> bool:
+    return site_at(site).group.seam != 0
+
+
+@inline
+def candidate(site: int, index: int) -> int:
+    return view(site_at(site).hits.data, u32)[index]
+
+
+@inline
+def is_other(site: int, index: int, own: Vec) -> Vec:
+    return convert(own, i32) != site_at(site).hits_again[index]
+
+
+@inline
+def is_hit(shape: Shape, columns: Any, torus: Any, seam: bool, row: int, x: Vec, y: Vec, z: Vec, reach: Vec) -> Vec:
+    periods = [[f32(get_word(binding, float)) for binding in part] for part in torus]
+    return distance_squared(shape, periods, (x, y, z), [get_other(at, f32, row) for at in columns], seam) <= reach
+
+
+# A cluster
+
+
+@inline
+def _deal(layout: Layout, table: Table, cluster: int, live: int) -> None:
+    """Compact groups pay only if several lanes of each ask, as they did in the cluster before."""
+    local("dealt")[0] = local("asking")[0] >= 2 * local("groups")[0] or popcount(live) <= layout.width
+    local("asking")[0], local("groups")[0] = 0, (popcount(live) + layout.width - 1) // layout.width
+    if popcount(live) <= layout.width:
+        order_by_slot(live, _order())
+    elif local("dealt")[0]:
+        order_for_lanes(layout.sorted_dims, layout.width, table, cluster, _order())
+
+
+@inline
+def run_groups(layout: Layout, address: int, cluster: int) -> int:
+    """Run a cluster's entities in lanes, and return the slots of those who retired."""
+    table = view(address, Table)[0]
+    live, retired = table.clusters[cluster].live, 0
+    local("first_row")[0] = SLOTS * cluster
+    if layout.sorted_dims:
+        _deal(layout, table, cluster, live)
+    dealt = _is_dealt(layout)
+    for group in range(0, popcount(live) if dealt else bit_length(live), layout.width):
+        active = (low_bits(popcount(live) - group) if dealt else live >> group) & low_bits(layout.width)
+        local("group")[0] = group
+        left = active & ~call_c(GROUP, int, active)
+        if dealt:
+            for lane in set_bits(left):
+                retired |= 1 << _slot(lane)
+        else:
+            retired |= left << group
+    return retired

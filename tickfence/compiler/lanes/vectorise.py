@@ -1,0 +1,104 @@
+"""Make a system's lane form, and say for each of its queries which form it got and why."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from tickfence.kernel import machine
+from tickfence.kernel.kinds import I64
+from tickfence.kernel.translate import Unit
+from tickfence.model.places import Place
+from .. import accessors
+from ..access import Loop
+from ..entry import BODY, LANES_BODY
+from ..frontend.build import Build
+from .analysis import Analysis
+from .control import Linearizer
+from .flow import Flow
+from .kernels import GROUP, Layout, active_lanes, run_groups
+from .prepare import Prepared
+from .syntax import Instruction, Operand, parse
+from .widen import Widener
+from .writer import Writer
+
+LANES, MASK_WALK, MASK_COUNT = "lanes", "mask walk", "mask count"
+_COMMANDS = (accessors.command, accessors.begin_spawn)
+
+
+@dataclass(frozen=True)
+class LaneForm:
+    module: Any  # defines GROUP, and `unit` has gained the kernels that it calls
+    searches: bool
+
+
+def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
+    kernel = analysis.kernel(obstacle)
+    constants = analysis.marker(obstacle).constants if kernel else ()
+    place: Place | None = build.calls.get(obstacle.detail)
+    if constants and isinstance(constants[0], accessors.Question):
+        place, question = build.sites[constants[0].site]
+        nested = obstacle.name in analysis.searches
+        cause = (
+            f"{question} is inside another query's loop"
+            if nested
+            else f"only radius queries run in lanes, not {question}"
+        )
+    elif kernel is accessors.blame:
+        place, cause = build.access.lines[constants[0] - 1][0], "it raises"
+    elif kernel in _COMMANDS:
+        cause = "it spawns, destroys, adds or claims"
+    else:
+        cause = "it prints" if obstacle.detail == "dprintf" else "it builds an array, a list or text"
+    return f"{cause} ({os.path.basename(place.file)}:{place.line})" if place else cause
+
+
+def _describe(analysis: Analysis, build: Build) -> None:
+    """A query is on the mask walk because of the first obstacle on every way to it."""
+    access, entry = build.access, analysis.flow.order[0]
+    access.vectorised = entry in analysis.reached
+    access.obstacle = "" if access.vectorised else _reason(analysis, build, analysis.obstacles[entry])
+    asking = {
+        analysis.marker(i).constants[0].site: analysis.block_of[id(i)]
+        for i in analysis.instructions
+        if analysis.kernel(i) and isinstance(next(iter(analysis.marker(i).constants), None), accessors.Question)
+    }
+    for site, loop in enumerate(access.loops):
+        if loop.form == MASK_COUNT:
+            continue
+        if asking.get(site) in analysis.reached:
+            access.loops[site] = Loop(loop.place, loop.question, LANES)
+            continue
+        ways = analysis.flow.dominators[asking[site]] if site in asking else analysis.flow.order
+        blocked = [analysis.obstacles[block] for block in ways if block in analysis.obstacles]
+        first = min(blocked, key=lambda obstacle: analysis.kernel(obstacle) is accessors.blame, default=None)
+        access.loops[site] = Loop(
+            loop.place, loop.question, MASK_WALK, _reason(analysis, build, first) if first else ""
+        )
+
+
+def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
+    """`module` is a copy of the system, linked to the arithmetic that it calls."""
+    prepared = Prepared(module, build)
+    flow = Flow(parse(str(prepared.module.get_function(BODY))))
+    if not flow.is_reducible:
+        build.access.obstacle = "its loops are entered in more than one place"
+        return None
+    analysis = Analysis(prepared, flow)
+    _describe(analysis, build)
+    if not build.access.vectorised:
+        return None
+    searching = any(analysis.block_of[id(search.call)] in analysis.reached for search in analysis.searches.values())
+    layout = Layout(build.target.lanes, build.me.dims if searching else 0)
+    writer = Writer(layout.width, unit)
+    active = writer.kernel(active_lanes, (layout,), writer.mask_type, Operand("i64", "%active"))
+    Linearizer(Widener(analysis, build, writer, layout)).write(active)
+    unit.define(LANES_BODY, ir.FunctionType(I64, [I64, I64]), run_groups, (layout,))
+    text = str(prepared.module)
+    known = set(re.findall(r'(?m)^(?:declare|define) [^@]*@"?([\w.$]+)', text))
+    missing = [declaration for name, declaration in writer.declarations.items() if name not in known]
+    widened = machine.parse("\n".join([text, *missing, writer.function(GROUP, "i64 %active")]))
+    machine.hide(widened, (GROUP,))
+    return LaneForm(widened, searching)

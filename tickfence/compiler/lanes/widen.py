@@ -1,0 +1,221 @@
+"""Widen single instructions. One whose operands are the same in every lane stays scalar."""
+
+import re
+
+from tickfence.kernel import f32, machine
+from .. import accessors
+from ..frontend.build import Build
+from . import kernels
+from .analysis import ELEMENTWISE, IGNORED, Analysis, Search
+from .kernels import Layout
+from .prepare import READ, WRITE
+from .sums import Sum, Term, find_sums
+from .syntax import BINARY, CASTS, DIVISIONS, Instruction, Operand
+from .writer import Writer
+
+_SUFFIXES = {"float": "f32", "double": "f64", "ptr": "p0"}
+_SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_SPECULATED = (accessors.get_word, accessors.short_way, accessors.site_address, accessors.has_hit, accessors.hit_row)
+
+
+class Widener:
+    def __init__(self, analysis: Analysis, build: Build, writer: Writer, layout: Layout) -> None:
+        self.a, self.build, self.w, self.layout = analysis, build, writer, layout
+        self.interior: Search | None = None  # the loop being written, if its offsets need no wrapping
+        self.outputs: list[Instruction] = []
+        # AVX-512 masks an add for nothing.
+        self.sums = find_sums(analysis) if machine.has_fused_multiply_add() and layout.width < 16 else []
+        self.sum_of = {name: found for found in self.sums for name in found.names}
+
+    # Values
+
+    def slot_type(self, instruction: Instruction) -> str:
+        if instruction.name in self.a.counters:
+            return self.w.wide("i32")
+        return self.w.wide(instruction.type) if instruction.name in self.a.varying else instruction.type
+
+    def raw(self, operand: Operand) -> Operand:
+        if found := self.sum_of.get(operand.value):
+            return self.w.take(("sum", found.phi.name), self.w.wide(operand.type))
+        return (
+            self.w.take(operand.value, self.slot_type(self.a.defined[operand.value])) if operand.is_local else operand
+        )
+
+    def get(self, operand: Operand) -> Operand:
+        value = self.raw(operand)
+        if operand.value not in self.a.counters:
+            return value
+        base = self.w.take(("base", self.a.counters[operand.value]), self.w.wide("i64"))
+        return self.w.binary("add", base, self.w.cast("sext", value, base.type))
+
+    def wide(self, operand: Operand) -> Operand:
+        return self.get(operand) if operand.value in self.a.varying else self.w.splat(self.get(operand))
+
+    # Instructions
+
+    def needs_a_lane(self, instruction: Instruction) -> bool:
+        """Whether it would be wrong, or slow, to run it with no lane active."""
+        kernel = self.a.kernel(instruction)
+        if kernel is accessors.get_other:
+            return not self._is_candidate(instruction.operands[0])
+        if instruction.op == "call":
+            free = ELEMENTWISE.match(instruction.detail) or instruction.detail.startswith((READ, WRITE, *IGNORED))
+            return not (free or kernel in _SPECULATED)
+        return instruction.op in ("load", "frem", *DIVISIONS)
+
+    def _is_candidate(self, row: Operand) -> bool:
+        """Whether a row is valid in every lane, active or not."""
+        return self.a.kernel(self.a.source(row)) is accessors.hit_row and bool(self.a.searches[row.value].loop)
+
+    def emit(self, instruction: Instruction, mask: Operand) -> None:
+        if instruction.detail.startswith(IGNORED):
+            return
+        if instruction.detail.startswith(WRITE):
+            self.w.put(instruction.detail, self.wide(instruction.operands[0]))
+            self.outputs.append(instruction)
+        elif found := self.sum_of.get(instruction.name):
+            self._add(found, found.terms[instruction.name], mask)
+        elif instruction.name in self.a.counters:
+            self.w.put(instruction.name, self._count(instruction))
+        elif instruction.name in self.a.varying:
+            self.w.put(instruction.name, self._varying(instruction, mask))
+        else:
+            self.w.put(
+                instruction.name, self._plain(instruction, instruction.type, [*map(self.get, instruction.operands)])
+            )
+
+    def _plain(self, instruction: Instruction, result: str, operands: list[Operand]) -> Operand:
+        op, listed = instruction.op, ", ".join(map(str, operands))
+        if op in (*BINARY, *DIVISIONS, "icmp", "fcmp"):
+            return self.w.binary(f"{op} {instruction.detail}", *operands)
+        if op in CASTS:
+            return self.w.cast(op, operands[0], result)
+        if op == "call":
+            return self.w.call(instruction.detail, result, *operands)
+        return self.w.value(result, f"{op} {instruction.detail + ', ' if instruction.detail else ''}{listed}")
+
+    def _add(self, found: Sum, term: Term, mask: Operand) -> None:
+        w, kind = self.w, found.phi.type
+        if term.condition:
+            condition = w.value(w.mask_type, f"freeze {self.wide(term.condition)}")
+            mask = w.binary("and", mask, condition) if term.when else w.without(mask, condition)
+        value = w.value(w.wide(kind), f"freeze {self.wide(term.value)}")  # a masked-off lane may hold poison
+        value = w.value(value.type, f"fneg {value}") if term.is_subtracted else value
+        weight = w.select(mask, w.splat(Operand(kind, "1.0")), w.splat(Operand(kind, "0.0")))
+        total = self.raw(Operand(kind, found.phi.name))
+        w.put(
+            ("sum", found.phi.name), w.call(f"llvm.fma.v{w.width}{_SUFFIXES[kind]}", total.type, value, weight, total)
+        )
+
+    def _count(self, instruction: Instruction) -> Operand:
+        w, operands = self.w, instruction.operands
+        if instruction.op == "select":
+            return w.select(self.wide(operands[0]), self.raw(operands[1]), self.raw(operands[2]))
+        counter, added = sorted(operands, key=lambda operand: bool(self.a.step_of(operand)))
+        source = self.a.source(added)
+        step = (
+            w.cast(source.op, self.wide(source.operands[0]), w.wide("i32"))
+            if source
+            else w.splat(Operand("i32", added.value))
+        )
+        if not source and w.width == 16 and machine.has_feature("avx512f"):
+            # LLVM would make a masked `+ 1` two instructions. A step that it cannot see stays one.
+            step = w.value(step.type, f'call {step.type} asm "", "=v,0"({step}) nounwind willreturn memory(none)')
+        return w.binary("add", self.raw(counter), step)
+
+    def _varying(self, instruction: Instruction, mask: Operand) -> Operand:
+        w, op, result = self.w, instruction.op, self.w.wide(instruction.type)
+        if op == "call":
+            return self._call(instruction, mask)
+        if op == "fcmp" and (narrow := self._narrow_comparison(instruction)):
+            return narrow
+        if op == "getelementptr":
+            return self._plain(instruction, result, [*map(self.get, instruction.operands)])
+        operands = [*map(self.wide, instruction.operands)]
+        if op in DIVISIONS and instruction.operands[1].is_local:
+            operands[1] = w.select(mask, operands[1], w.splat(Operand(instruction.type, "1")))
+        if op == "sitofp" and instruction.operands[0].type == "i64" and w.width == 8:
+            whole = w.select(mask, operands[0], Operand(operands[0].type, "zeroinitializer"))
+            kind = f32 if instruction.type == "float" else float
+            return w.kernel(kernels.as_real, (kind,), result, w.value(whole.type, f"freeze {whole}"))
+        if op == "load":
+            name = f"llvm.masked.gather.v{w.width}{_SUFFIXES.get(instruction.type, instruction.type)}.v{w.width}p0"
+            return w.call(name, result, operands[0], mask, Operand(result, "zeroinitializer"))
+        return self._plain(instruction, result, operands)
+
+    def _narrow_comparison(self, instruction: Instruction) -> Operand | None:
+        """A float32 against a float64 that all lanes share: round the float64 the way that keeps the answer."""
+        order, relation = instruction.detail[0], instruction.detail[1:]
+        for own, shared in (instruction.operands, instruction.operands[::-1]):
+            source = self.a.source(own)
+            if relation in _SWAPPED and source and source.op == "fpext" and shared.value not in self.a.varying:
+                bound = self.w.kernel(kernels.as_single, (relation in ("lt", "ge"),), "float", self.get(shared))
+                return self.w.binary(f"fcmp {order}{relation}", self.wide(source.operands[0]), self.w.splat(bound))
+            relation = _SWAPPED.get(relation, relation)
+        return None
+
+    def _call(self, instruction: Instruction, mask: Operand) -> Operand:
+        w, name, result = self.w, instruction.detail, self.w.wide(instruction.type)
+        if name.startswith(READ):
+            return self._read(*self.a.prepared.reads[name], result)
+        if self.a.kernel(instruction) is accessors.short_way:
+            difference = self.wide(instruction.operands[0])
+            if self._is_offset_to_candidate(instruction):
+                return difference
+            return w.kernel(accessors.short_way, self.a.marker(instruction).constants, result, difference)
+        if self.a.kernel(instruction) is accessors.get_other and self._is_candidate(instruction.operands[0]):
+            search = self.a.searches[instruction.operands[0].value]
+            constants = (self.layout, search.question.site, *self.a.marker(instruction).constants)
+            return w.kernel(kernels.read_listed, constants, result, w.take((search, "turn")))
+        if ELEMENTWISE.match(name):
+            operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
+            return w.call(re.sub(r"\.([if]\d+)", rf".v{w.width}\1", name), result, *operands)
+        return self._lane_by_lane(instruction, mask)
+
+    def _read(self, key: object, kind: object, result: str) -> Operand:
+        if isinstance(key, int):
+            return self.w.kernel(kernels.read_column, (self.layout, key, kind), result)
+        if key == "draws":
+            return self.w.kernel(
+                kernels.first_states, (self.layout, self.build.bind("fence", self.build.me.name, 0)), result
+            )
+        return (
+            self.w.kernel(kernels.own_rows, (self.layout,), result)
+            if key == "row"
+            else Operand(result, "zeroinitializer")
+        )
+
+    def _is_offset_to_candidate(self, wrap: Instruction) -> bool:
+        """Away from the seam, a hit is less than half a period from the query's centre: wrapping changes no bit."""
+        difference, search, bindings = self.a.source(wrap.operands[0]), self.interior, self.build.access.bindings
+        if not (search and difference and difference.op == "fsub"):
+            return False
+        axis, name = bindings[self.a.marker(wrap).constants[0]][2], bindings[search.question.table][1]
+        column = ("fence", name, self.build.access.schemas[name].columns_of("pos")[axis])
+        for theirs, centre in (difference.operands, difference.operands[::-1]):
+            read = self.a.source(theirs)
+            if read and self.a.kernel(read) is accessors.get_other and centre == search.call.operands[axis]:
+                same_loop = self.a.searches.get(read.operands[0].value) is search
+                if same_loop and bindings[self.a.marker(read).constants[0]] == column:
+                    return True
+        return False
+
+    def _lane_by_lane(self, instruction: Instruction, mask: Operand) -> Operand:
+        """Call a scalar function for each active lane."""
+        w, operands = self.w, [*map(self.get, instruction.operands)]
+        results, left = ("results", instruction.name), ("left", instruction.name)
+        w.put(results, Operand(w.wide(instruction.type), "zeroinitializer"))
+        w.put(left, w.bits(mask))
+        with w.loop() as done:
+            bits = w.take(left)
+            w.leave_unless(w.binary("icmp ne", bits, "0"), done)
+            lane = w.call("llvm.cttz.i64", "i64", bits, Operand("i1", "true"))
+            scalars = [
+                w.value(given.type, f"extractelement {operand}, {lane}") if operand.type != given.type else operand
+                for given, operand in zip(instruction.operands, operands, strict=True)
+            ]
+            before, answer = w.take(results), w.call(instruction.detail, instruction.type, *scalars)
+            here = w.binary("icmp eq", w.kernel(kernels.lane_numbers, (self.layout,), w.wide("i64")), w.splat(lane))
+            w.put(results, w.select(here, w.splat(answer), before))
+            w.put(left, w.binary("and", bits, w.binary("sub", bits, "1")))
+        return w.take(results)

@@ -1,0 +1,148 @@
+"""Build one system: numba types and lowers its body, which is then linked to our kernels and optimised as a whole."""
+
+import ctypes
+import re
+import warnings
+from typing import Any
+
+from llvmlite import ir
+from numba.core import targetconfig
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaWarning
+
+from tickfence.kernel import machine
+from tickfence.kernel.calling import ENTRY
+from tickfence.kernel.kinds import F32, F64
+from tickfence.kernel.translate import Unit
+from tickfence.model.context import Context
+from tickfence.model.declare import Archetype, Params
+from tickfence.model.places import Place
+from tickfence.model.signature import System
+from tickfence.workers import maths
+from tickfence.workers.program import RELEASE, Code
+from .access import Compiled, Loop
+from .compile import Target
+from .entry import BODY, Outline, release, run_system
+from .frontend import functions, lowering
+from .frontend.build import Build, current
+from .frontend.context import ContextType
+from .frontend.entities import Me, declare
+from .frontend.shared import ParamsType, TotalsType
+from .lanes.prepare import ARITHMETIC, position_bindings
+from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
+
+_FLOAT_TO_INT = re.compile(r"fptosi (float|double) (\S+) to i64")
+_MATHS = re.compile(r'@"?(?:llvm\.(sin|cos|exp|log)\.f(32|64)|(sin|cos|exp|log)(f?))"?\(')
+
+
+def _argument_type(kind: Any) -> Any:
+    if kind is Context:
+        return ContextType()
+    return (ParamsType if issubclass(kind, Params) else TotalsType)(kind.__name__, kind._fields)
+
+
+def _with_our_maths(text: str, used: set[tuple[str, bool]]) -> str:
+    def replace(found: re.Match[str]) -> str:
+        name, single = found[1] or found[3], found[2] == "32" or found[4] == "f"
+        used.add((name, single))
+        return f'@"tf.{name}.{single}"('
+
+    # LLVM leaves the integer for NaN or a huge float undefined, and the two forms could differ.
+    text = _FLOAT_TO_INT.sub(
+        lambda m: f"call i64 @llvm.fptosi.sat.i64.f{32 if m[1] == 'float' else 64}({m[1]} {m[2]})", text
+    )
+    return _MATHS.sub(replace, text)
+
+
+def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
+    """The system and all that it calls in numba's world, as one module; and the maths that it needs."""
+    arguments = (Me(declare(build.me)), *map(_argument_type, system.arguments))
+    with global_compiler_lock, targetconfig.ConfigStack().enter(functions.flags()), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NumbaWarning)
+        library = lowering.lower_all(functions.typed(system.function, arguments), BODY)
+        used: set[tuple[str, bool]] = set()
+        module = machine.parse("")
+        for text in library.modules:
+            module.link_in(machine.parse(_with_our_maths(text, used)))
+        for linked in library.linked:
+            module.link_in(machine.parse(re.sub(r"\bnoinline\b", "nounwind", str(linked._get_module_for_linking()))))
+    for total, place in build.access.sums.items():
+        if total in build.access.counts:
+            raise build.error(f"It adds to {total}, so the sum is not known yet. Read it in a later system.", place)
+    if any(variable.name.startswith("numba.dynamic.globals") for variable in module.global_variables):
+        raise build.error(
+            "It uses an address in this process, such as a ctypes function. Use a plain helper.",
+            Place.of(system.function),
+        )
+    return module, used
+
+
+def _outline(build: Build, lanes: LaneForm | None) -> Outline:
+    numbered = list(enumerate(build.access.bindings))
+    writes = [(at, build.bind("own", b[1]), build.me.columns[b[1]].scalar) for at, b in numbered if b[0] == "before"]
+    found = {binding: at for at, binding in numbered}
+    return Outline(
+        words=len(numbered),
+        spatial=bool(build.me.dims),
+        sites=len(build.sites),
+        writes=tuple(writes),
+        counts=tuple(build.counted.items()),
+        logs=tuple(at for at, binding in numbered if binding[0] == "log"),
+        spawn_log=found.get(("log", "spawn")),
+        salt=found.get(("salt",)),
+        positions=tuple((before, own) for before, own, _ in writes if own in position_bindings(build)),
+        lanes=lanes is not None,
+        lanes_copy=lanes is not None and not lanes.searches,
+    )
+
+
+def _needs_numba(module: Any) -> bool:
+    process = ctypes.CDLL(None)
+    wanted = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
+    return not all(name.startswith("llvm.") or hasattr(process, name) for name in wanted)
+
+
+def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> None:
+    """Define the random draws and the maths, which both forms inline."""
+    unit = Unit()
+    for marker, name in build.markers.items():
+        if marker.kernel in ARITHMETIC:
+            unit.define(name, marker.signature, marker.kernel, marker.constants)
+    for name, single in sorted(used):
+        number = F32 if single else F64
+        unit.define(f"tf.{name}.{single}", ir.FunctionType(number, [number]), getattr(maths, name), ())
+    module.link_in(machine.parse(str(unit.module)))
+
+
+def linked(system: System, archetype: type[Archetype], target: Target) -> tuple[Any, Build]:
+    """The whole kernel, not yet optimised."""
+    state, unit = Build(system.name, archetype._schema, target), Unit()
+    token = current.set(state)
+    try:
+        module, used = _body(state, system)
+    finally:
+        current.reset(token)
+    _with_arithmetic(module, state, used)
+    state.access.loops = [
+        Loop(at, asked, MASK_COUNT if asked.endswith(".count()") else MASK_WALK) for at, asked in state.sites
+    ]
+    lanes = vectorise(module.clone(), state, unit) if target.lanes else None
+    for marker, name in state.markers.items():
+        if marker.kernel not in ARITHMETIC:
+            unit.define(name, marker.signature, marker.kernel, marker.constants)
+    outline = _outline(state, lanes)
+    unit.instance(run_system, (outline,), export=ENTRY)  # type: ignore[arg-type]
+    unit.instance(release, (outline,), export=RELEASE)  # type: ignore[arg-type]
+    for part in (machine.parse(str(unit.module)), *([lanes.module] if lanes else [])):
+        module.link_in(part)
+    machine.hide(module, (ENTRY, RELEASE))
+    for function in module.functions:
+        if function.name.startswith(("_ZN", "tf.", "NRT_")) and not function.is_declaration:
+            function.add_function_attribute("alwaysinline")
+    return module, state
+
+
+def build(system: System, archetype: type[Archetype], target: Target) -> Compiled:
+    module, state = linked(system, archetype, target)
+    code = machine.emit(module)
+    return Compiled(state.me.name, state.access, Code(code, _needs_numba(module)))

@@ -1,0 +1,105 @@
+"""Put systems into stages, and choose the bank that each reads and writes.
+
+Within a stage a worker takes a chunk through all of its archetype's systems in order, so reading
+`me` after an earlier system wrote it needs no barrier. Only what crosses entities does.
+
+A column has up to three banks. Bank 0 holds the tick's start and is never written by a worker. The
+first writer fills bank 1; a later one writes in place, unless others are reading that bank.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tickfence.model.signature import System
+from .access import Access, Compiled
+
+Field = tuple[str, str]  # an archetype and one of its fields
+
+
+@dataclass(frozen=True)
+class Built:
+    """A system with its code for each of its archetypes."""
+
+    system: System
+    parts: tuple[Compiled, ...]
+
+    def union(self, name: str) -> set:  # type: ignore[type-arg]
+        """One of the sets or dicts of `Access`, over all parts."""
+        return {item for part in self.parts for item in getattr(part.access, name)}
+
+    @property
+    def writes(self) -> set[Field]:
+        return {(part.archetype, name) for part in self.parts for name in part.access.writes}
+
+    @property
+    def rounds(self) -> set[str]:
+        return {name for part in self.parts for (name,) in part.access.bound("round")}
+
+
+@dataclass
+class Step:
+    """A system in its stage."""
+
+    built: Built
+    before: dict[Field, int]  # the bank of each field when it begins; 0 if not listed
+    after: dict[Field, int]
+    rounds: dict[str, "Step"]  # per archetype, the latest system that claimed it
+
+
+@dataclass
+class Stage:
+    steps: list[Step] = field(default_factory=list)
+    surveys: list[str] = field(default_factory=list)  # archetypes, after the steps
+    reason: str = ""  # why it could not join the stage before
+
+    def union(self, name: str) -> set:  # type: ignore[type-arg]
+        return {item for step in self.steps for item in step.built.union(name)}
+
+    @property
+    def merged(self) -> set[str]:
+        """The archetypes that change when the stage ends."""
+        return self.union("destroys") | {archetype for archetype, _ in self.union("adds")}
+
+
+def moves(access: Access) -> bool:
+    return "pos" in access.writes or "half" in access.writes
+
+
+def _conflict(stage: Stage, built: Built) -> str:
+    """Why a system must wait for the end of a stage, if it must."""
+    written = {item for step in stage.steps for item in step.built.writes}
+    if clash := built.union("others") & written:
+        return "reads {}.{} of other entities".format(*min(clash))
+    if touched := built.union("schemas") & stage.merged:
+        return f"sees what was destroyed or added in {min(touched)}"
+    if summed := built.union("sums") & stage.union("counts"):
+        return f"reads the total {min(summed)}"
+    if claimed := built.rounds & stage.union("claims"):
+        return f"reads the claims on {min(claimed)}"
+    return ""
+
+
+def schedule(systems: Sequence[Built]) -> list[Stage]:
+    stages: list[Stage] = []
+    banks: dict[Field, int] = {}
+    rounds: dict[str, Step] = {}
+    for built in systems:
+        reason = _conflict(stages[-1], built) if stages else ""
+        if reason or not stages:
+            stages.append(Stage(reason=reason and f"{built.system.name} {reason}"))
+        step = Step(built, dict(banks), {}, dict(rounds))
+        stages[-1].steps.append(step)
+        watched = {
+            (item, other.before.get(item, 0)) for other in stages[-1].steps for item in other.built.union("others")
+        }
+        for item in built.writes:
+            bank = banks.get(item, 0)
+            banks[item] = 1 if bank == 0 else 3 - bank if (item, bank) in watched else bank
+        step.after = dict(banks)
+        rounds |= dict.fromkeys(built.union("claims"), step)
+    moved = list(dict.fromkeys(part.archetype for built in systems for part in built.parts if moves(part.access)))
+    if stages and stages[-1].merged & set(moved):
+        stages.append(Stage(reason="the survey sees what was destroyed or added"))
+    if stages:
+        stages[-1].surveys = moved
+    return stages

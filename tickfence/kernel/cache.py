@@ -1,0 +1,77 @@
+"""Machine code on disk, under a key that covers all it was made from.
+
+An entry is a SHA-256 of the rest, then the payload. It is published by rename, and one that does
+not match its hash is a miss. With no writable folder there is no cache, and no error.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import llvmlite
+import numpy
+
+from .machine import host
+
+_MAX_ENTRIES = 4096
+
+# Entries that need no disk. A process that compiles for another notes what it `used`, and the other has it `lent`.
+used: dict[str, bytes] | None = None
+lent: dict[str, bytes] = {}
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("TICKFENCE_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tickfence"
+
+
+@functools.cache
+def _build() -> bytes:
+    """A hash of our own source, the versions beneath it and the processor."""
+    digest = hashlib.sha256(repr((sys.version, llvmlite.__version__, numpy.__version__, host())).encode())
+    for part in sorted(Path(__file__).parents[1].iterdir()):  # in a checkout some are links, which `rglob` skips
+        for path in sorted(part.rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def cached(key: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` returned for this key, in any process."""
+    name = hashlib.sha256(_build() + key.encode()).hexdigest()
+    payload = lent.get(name) or _stored(folder() / name, make)
+    if used is not None:
+        used[name] = payload
+    return payload
+
+
+def _stored(path: Path, make: Callable[[], bytes]) -> bytes:
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    payload = make()
+    with contextlib.suppress(OSError):
+        _publish(path, hashlib.sha256(payload).digest() + payload)
+    return payload
+
+
+def _publish(path: Path, entry: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(entry)
+        os.replace(draft, path)
+    except OSError:
+        os.unlink(draft)
+        raise
+    entries = list(path.parent.glob("[0-9a-f]" * 64))
+    if len(entries) > _MAX_ENTRIES:
+        for oldest in sorted(entries, key=os.path.getatime)[: _MAX_ENTRIES // 4]:
+            oldest.unlink()
