@@ -16,6 +16,7 @@ from benchmarks.tables import ms, ratio, show
 from benchmarks.worlds import flock_world
 from tickfence import Archetype, Grid, Vec2, World
 from tickfence.runtime.data.recording import Recorder
+from tickfence.runtime.world import engine_of
 
 EVERY = 10
 FORMATS = {"CSV": (pyarrow.csv.write_csv, pyarrow.csv.read_csv), "Parquet": (pq.write_table, pq.read_table)}
@@ -66,7 +67,7 @@ def _recording(folder: Path, count: int, rounds: int) -> None:
     """Each timed stretch ends with all of its ticks in files."""
     rules, ticks = Rules.at_unit_density(count, 10), 10 * EVERY
     with flock_world(count, rules) as bare, flock_world(count, rules) as world:
-        with Recorder(world._engine, folder, EVERY) as recorder:
+        with Recorder(engine_of(world), folder, EVERY) as recorder:
 
             def recorded() -> None:
                 for _ in range(ticks // EVERY):

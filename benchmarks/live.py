@@ -29,8 +29,9 @@ from tickfence import World
 from tickfence.kernel import kernel
 from tickfence.kernel.calling import direct
 from tickfence.runtime.control import client
-from tickfence.runtime.monitor.run_stats import Ledger
+from tickfence.runtime.monitor.run_stats import RunStats
 from tickfence.runtime.monitor.view import serving
+from tickfence.runtime.world import engine_of
 from tickfence.shm_layout.linux import now_ns
 from tickfence.workers.dispatch import time_stage
 
@@ -92,7 +93,7 @@ def _compiling(folder: Path, count: int) -> Iterator[tuple[str, str]]:
     with _flock(count) as world, mock.patch.dict(os.environ, TICKFENCE_CACHE=str(folder / "cache")):
         world.set(speed=0.001)  # so that it does not clump, and its load stays the same
         world.step(20)
-        world._engine.open_desk().pace.hz = HZ
+        engine_of(world).open_queue().pace.hz = HZ
         with _stepping(world):
             time.sleep(2)
             before = client.ask(NAME, "status")
@@ -131,14 +132,14 @@ def _timers() -> Iterator[tuple[str, str]]:
     """Timers cannot be turned off, so their cost is a count of clock readings times the price of one."""
     with flock_world(10_000, Rules.at_unit_density(10_000, 10)) as world:
         world.step(50)
-        engine = world._engine
+        engine = engine_of(world)
         tick = _price(partial(world.step, 20), 1) / 20
         reading = _price(partial(_read_clock, 10_000), 1) / 10_000
         chunks_each = 8 + 1  # a worker's share of a stage, rounded up
         clocks = (chunks_each * (len(engine.plan.work) + 1) + 12) * reading + 8 * _price(time.perf_counter_ns)
-        clocks += _price(partial(direct(time_stage), ctypes.addressof(engine.board)))
-        ledger, meter = Ledger(engine), engine.advisers[0].meter
-        keeping = _price(partial(ledger.record, 1))
+        clocks += _price(partial(direct(time_stage), ctypes.addressof(engine.shared)))
+        stats, meter = RunStats(engine), engine.advisers[0].meter
+        keeping = _price(partial(stats.record, 1))
         report = _price(lambda: (meter._measure(), engine.report(1)), 100)
     yield f"timers, of a 10,000-boid tick of {tick * 1e6:,.0f} µs (counted)", f"{clocks / tick:.1%}"
     yield "  the ledger of times that `tickfence run` keeps", f"{keeping / tick:.1%}"

@@ -15,7 +15,7 @@ from tickfence.errors import CapacityError, ConfigError, TickError
 from tickfence.model.declare import Params
 from tickfence.model.loader import Module, beside, failure, load_failure
 from tickfence.model.signature import is_kind
-from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting, sides, wrapped_axes
 from tickfence.shm_layout.storage import snapshot
 from tickfence.shm_layout.storage.arena import Arena
@@ -26,15 +26,15 @@ from .fence.commit import MIGRATE
 from .modules import admission
 from .modules.history import History
 from .modules.parameters import Values
-from .modules.pending import Expected
-from .processes.pool import Pool
+from .modules.pending import PendingModules
+from .processes.pool import WorkerPool
 from .report import RawReport, TickReport
 from .signals import uninterrupted
-from .tick.plan import Plan
+from .tick.plan import TickPlan
 from .tick.ticker import Ticker
 
 if TYPE_CHECKING:
-    from .control.command_queue import Desk
+    from .control.command_queue import CommandQueue
 
 
 class Engine:
@@ -44,22 +44,22 @@ class Engine:
         self.name, self.tick_timeout = name, tick_timeout
         self.owner = os.getpid()
         self.arena = Arena()
-        self.board = board = self.arena.new(Board)
-        board.seed, board.dt, board.next_id = seed, dt, 1
+        self.shared = shared = self.arena.new(SharedWorld)
+        shared.seed, shared.dt, shared.next_id = seed, dt, 1
         for axis, (wraps, size) in enumerate(zip(wrapped_axes(grid), sides(grid), strict=True)):
-            board.period[axis], board.per_period[axis] = size * wraps, wraps / size
+            shared.period[axis], shared.per_period[axis] = size * wraps, wraps / size
         self.rng = np.random.default_rng(seed)
-        self.registry = Registry(self.arena, board, grid)
+        self.registry = Registry(self.arena, shared, grid)
         self.params, self.totals, self.history = Values(), Values(), History()
         self.modules: list[Module] = []
         self.set_up: set[str] = set()  # the modules whose `setup` has run
-        self.expected = Expected()
+        self.pending = PendingModules()
         if debug:
             from .debug import DebugCompiler, DebugPool
         self.compiler = DebugCompiler(self) if debug else admission.Compiler(self.registry)
-        self.pool = DebugPool(self) if debug else Pool(self.arena, board, workers)
-        self.ticker = Ticker(board, self.pool, self.registry, tick_timeout)
-        self.plan = Plan(self.arena, board, self.registry, [], self.totals)
+        self.pool = DebugPool(self) if debug else WorkerPool(self.arena, shared, workers)
+        self.ticker = Ticker(shared, self.pool, self.registry, tick_timeout)
+        self.plan = TickPlan(self.arena, shared, self.registry, [], self.totals)
         self.stopped = self._stepping = False
         self._advisers: list[Adviser] = []
         self._advised = 0  # the registry's revision that they are for
@@ -69,7 +69,7 @@ class Engine:
         self.after_tick: Callable[[int], object] = bool  # is given its time, and unlike a watcher needs no report
         self.preparing_ns = 0  # spent in `step` on starting workers and loading code
         self.ended_ns = 0  # when the last tick did, on the monotonic clock
-        self.desk: Desk | None = None  # only in a named or paced world
+        self.queue: CommandQueue | None = None  # only in a named or paced world
         self._listener = contextlib.ExitStack()
         if name is not None:
             self._listen(name)
@@ -83,11 +83,11 @@ class Engine:
             self.close()
             raise
 
-    def open_desk(self) -> "Desk":
-        from .control.command_queue import Desk
+    def open_queue(self) -> "CommandQueue":
+        from .control.command_queue import CommandQueue
 
-        self.desk = self.desk or Desk(self)
-        return self.desk
+        self.queue = self.queue or CommandQueue(self)
+        return self.queue
 
     def close(self) -> None:
         if os.getpid() == self.owner:
@@ -104,7 +104,7 @@ class Engine:
     def advisers(self) -> list[Adviser]:
         if self._advised != self.registry.revision:
             known = {adviser.population: adviser for adviser in self._advisers}
-            self._advisers = [known.get(p) or Adviser(p, self.board.tick) for p in self.registry]
+            self._advisers = [known.get(p) or Adviser(p, self.shared.tick) for p in self.registry]
             self._advised = self.registry.revision
         return self._advisers
 
@@ -134,7 +134,7 @@ class Engine:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """If the block fails, put everything back. An archetype is copied only when the block first edits it."""
-        board, registry = self.board, self.registry
+        shared, registry = self.shared, self.registry
         before = (
             self.modules,
             self.params.copy(),
@@ -144,7 +144,7 @@ class Engine:
             registry.margin,
         )
         numbers, known, draws, plan = (
-            (board.tick, board.next_id),
+            (shared.tick, shared.next_id),
             len(registry),
             self.rng.bit_generator.state,
             self.plan,
@@ -156,7 +156,7 @@ class Engine:
         except BaseException:
             with uninterrupted():
                 self.modules, self.params, self.totals, self.set_up, registry.grid, registry.margin = before
-                (board.tick, board.next_id), self.rng.bit_generator.state = numbers, draws
+                (shared.tick, shared.next_id), self.rng.bit_generator.state = numbers, draws
                 for population, (kept, sizing) in self._saved[-1].items():
                     snapshot.restore(population.store, kept)
                     population.sizing = sizing
@@ -170,7 +170,7 @@ class Engine:
             self._saved.pop()
 
     def _follow(self, stages: list[Any], world_type: type) -> None:
-        plan = Plan(self.arena, self.board, self.registry, stages, self.totals)
+        plan = TickPlan(self.arena, self.shared, self.registry, stages, self.totals)
         hooks = [(m, hook, admission.wanted_by(hook.function, world_type)) for m in self.modules for hook in m.hooks]
         with uninterrupted():
             plan.activate(self.params)
@@ -189,7 +189,7 @@ class Engine:
                 admission.declare_values(module, type(world), self.params, self.totals)
                 admission.declare_archetypes(module, self.registry)
                 modules = admission.joined(modules, module)
-            self.run_modules(self.expected.admit(modules, new), world)
+            self.run_modules(self.pending.admit(modules, new), world)
             for module in new:
                 if module.setup and module.name not in self.set_up:
                     self.set_up.add(module.name)
@@ -229,26 +229,26 @@ class Engine:
             registry.margin = margins[0] if margins and populations is None else registry.margin
         for adviser in self.advisers:
             if populations is None or adviser.population in populations:
-                adviser.restart(self.board.tick)
+                adviser.restart(self.shared.tick)
 
     # Ticks
 
     def step(self, count: int, world: Any) -> TickReport:
         if self._stepping:
             raise ConfigError("`step` cannot be called from a hook, which runs inside one. Let the run go on instead.")
-        self.expected.require(self.modules)
+        self.pending.require(self.modules)
         if self._saved:
             with self.editing(*self.registry):
                 pass
-        report, desk = None, self.desk
+        report, queue = None, self.queue
         self.stopped, self._stepping = False, True
         try:
             for remaining in reversed(range(count)):
-                if desk and not desk.await_turn(world):
+                if queue and not queue.await_turn(world):
                     break
-                tick_ns = desk.run_tick(self._tick, world) if desk else self._tick()
+                tick_ns = queue.run_tick(self._tick, world) if queue else self._tick()
                 self.after_tick(tick_ns)
-                due = self._hooks and [hook for hook in self._hooks if self.board.tick % hook[1].every == 0]
+                due = self._hooks and [hook for hook in self._hooks if self.shared.tick % hook[1].every == 0]
                 if due or not remaining or self.watchers or self.stopped:
                     report = self.report(tick_ns)
                     self._run_hooks(due, world)
@@ -261,25 +261,25 @@ class Engine:
         return report or TickReport()
 
     def _tick(self) -> int:
-        advisers, board = self.advisers, self.board
+        advisers, shared = self.advisers, self.shared
         began, rearranging_ns = time.monotonic_ns(), 0
         for adviser in advisers:
-            if adviser.population.needs_rearranging(board.tick):
+            if adviser.population.needs_rearranging(shared.tick):
                 with self.editing():
-                    if adviser.population.rearrange(board.tick):
-                        adviser.restart(board.tick)
+                    if adviser.population.rearrange(shared.tick):
+                        adviser.restart(shared.tick)
                 rearranging_ns = time.monotonic_ns() - began
         self.ticker.run(self.plan)
         if rearranging_ns:
             self.ticker.phase_ns[MIGRATE] += rearranging_ns
         if self.totals.types:
             self.totals.values = self.plan.totals()
-            self.history.record(board.tick, self.totals.values)
+            self.history.record(shared.tick, self.totals.values)
         for adviser in advisers:
-            if adviser.population.is_due(board.tick):
+            if adviser.population.is_due(shared.tick):
                 adviser.population.review()
-                adviser.mark(board.tick)
-            adviser.warn(board.tick)
+                adviser.mark(shared.tick)
+            adviser.warn(shared.tick)
         self.preparing_ns += self.ticker.preparing_ns
         self.ended_ns = time.monotonic_ns()
         return self.ended_ns - began - self.ticker.preparing_ns
@@ -291,13 +291,13 @@ class Engine:
             try:
                 self._call(module, hook.function, kinds, world)
             except Exception as error:
-                doing = f"The hook '{hook.name}' failed after tick {self.board.tick - 1}, which stands"
-                if not (self.desk and self.desk.probation.suspend(module, failure(error, doing), world)):
+                doing = f"The hook '{hook.name}' failed after tick {self.shared.tick - 1}, which stands"
+                if not (self.queue and self.queue.rollback.suspend(module, failure(error, doing), world)):
                     raise TickError(failure(error, doing)) from error
 
     def task_ns(self) -> list[int]:
         """The last tick's time in each of the plan's `task_labels`."""
-        return self.board.task_ns[: len(self.plan.task_labels)]  # type: ignore[index,return-value]
+        return self.shared.task_ns[: len(self.plan.task_labels)]  # type: ignore[index,return-value]
 
     def report(self, tick_ns: int) -> TickReport:
         readings = [adviser.meter.read() for adviser in self.advisers]

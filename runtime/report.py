@@ -102,11 +102,13 @@ def read_gauges(table: Table, gauges: Gauges) -> None:
         header = table.clusters[cluster]
         if not header.live:
             continue
-        level = table.cells[header.cell].coords[3] if table.boxes else 0
+        level = table.spatial.cells[header.cell].coords[3] if table.boxes else 0
         extent = float(extent_of(geometry, header.lo, header.hi)) * popcount(header.live)
         extents += extent / (1 << 2 * level) if level else extent
-        densest = max(densest, popcount(header.live) if header.next == NONE else table.cells[header.cell].entities)
-        if table.strayed and pokes_out(geometry, header.lo, header.hi):
+        densest = max(
+            densest, popcount(header.live) if header.next == NONE else table.spatial.cells[header.cell].entities
+        )
+        if table.spatial.strayed and pokes_out(geometry, header.lo, header.hi):
             for slot in set_bits(header.live):
                 place = pos_at(table, SLOTS * cluster + slot)
                 outside += pokes_out(geometry, place, place)
@@ -142,14 +144,14 @@ def _counters_of(reading: Reading) -> dict[str, Any]:
     return dict(
         zip(EVENTS, _EventArray.from_buffer(table.counters)[:], strict=True),
         outside_world=gauges.outside_world,
-        repair_queue_depth=table.queued,
-        budget_used_ms=table.moves_made * table.price_ns / 1e6,
+        repair_queue_depth=table.spatial.queued,
+        budget_used_ms=table.budget.moves_made * table.budget.price_ns / 1e6,
         active_clusters=clusters,
-        occupied_cells=table.cell_pool.used if table.dims else 0,
-        promoted_cells=table.promoted,
+        occupied_cells=table.spatial.cell_pool.used if table.dims else 0,
+        promoted_cells=table.spatial.promoted,
         entities=entities,
         densest_cell=gauges.densest_cell,
-        measured_ns_per_entity=table.measured_ns,
+        measured_ns_per_entity=table.budget.measured_ns,
         tightness=gauges.extents / max(entities, 1),
         slot_occupancy=entities / max(SLOTS * clusters, 1),
         cell_size=table.geometry.cell_size if table.dims else 0.0,

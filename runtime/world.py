@@ -22,7 +22,7 @@ from tickfence.shm_layout.structs import NONE, SLOTS
 from .contacts.validate import validate_contacts
 from .engine import Engine
 from .entities import inputs
-from .entities.queries import Questions
+from .entities.queries import QueryRunner
 from .entities.validate import validate
 from .modules import admission as modules
 from .modules import launch
@@ -76,7 +76,7 @@ class World:
             bool(debug),
         )
         self._finalizer = weakref.finalize(self, self._engine.close)
-        self._questions, self._last_tick = Questions(), 0
+        self._queries, self._last_tick = QueryRunner(), 0
         self._engine.pool.start()
 
     @classmethod
@@ -112,7 +112,7 @@ class World:
         if self._finalizer.alive:
             if self._engine.is_busy:
                 raise ConfigError("A hook or `setup` cannot close its world. Call `world.stop()` to end the run.")
-            self._last_tick = self._engine.board.tick
+            self._last_tick = self._engine.shared.tick
             self._finalizer()
 
     def __enter__(self) -> Self:
@@ -130,7 +130,7 @@ class World:
     @property
     def tick(self) -> int:
         """The number of ticks done."""
-        return self._engine.board.tick if self._finalizer.alive else self._last_tick
+        return self._engine.shared.tick if self._finalizer.alive else self._last_tick
 
     @property
     def rng(self) -> np.random.Generator:
@@ -151,7 +151,7 @@ class World:
         """Remove a module, a system or a hook. Its entities and parameters stay."""
         engine = self._open
         full_name = loader.name_of(name)
-        if engine.expected.forget(full_name):
+        if engine.pending.forget(full_name):
             return
         with engine.transaction():
             engine.run_modules(modules.without(engine.modules, full_name), self)
@@ -180,13 +180,13 @@ class World:
     def spawn(self, archetype: Kind, /, count: int | None = None, **fields: Any) -> Ids:
         """Make entities and return their ids. One value or one vector serves all rows."""
         engine = self._open
-        first = engine.board.next_id
+        first = engine.shared.next_id
         with engine.registry.trying(archetype) as (population, schema), engine.editing(population):
             records = inputs.new_records(schema, count, fields, first, population.store.bytes_per_cluster() / SLOTS)
             if len(records):
                 population.add(records)
-            engine.board.next_id += len(records)
-        return np.arange(first, engine.board.next_id)
+            engine.shared.next_id += len(records)
+        return np.arange(first, engine.shared.next_id)
 
     def spawn_from(self, archetype: Kind, path_or_table: Any) -> Ids:
         """Spawn the rows of a CSV or Parquet file, a recording, or a pandas, polars or Arrow table."""
@@ -206,7 +206,7 @@ class World:
         """Set fields of living entities."""
         engine = self._open
         population, schema = engine.registry.find(archetype)
-        wanted = inputs.id_array(ids, engine.board.next_id)
+        wanted = inputs.id_array(ids, engine.shared.next_id)
         _, values = inputs.columns(schema, len(wanted), fields, "`ids` has")
         rows = population.rows_of(wanted)
         if (rows == NONE).any():
@@ -221,7 +221,7 @@ class World:
     def destroy(self, ids: ArrayLike) -> None:
         """Remove entities of any archetype. An id that is already dead is ignored."""
         engine = self._open
-        wanted, found = np.unique(inputs.id_array(ids, engine.board.next_id)), {}
+        wanted, found = np.unique(inputs.id_array(ids, engine.shared.next_id)), {}
         for population in engine.registry:
             if len(wanted) and population.table.population:
                 rows = population.rows_of(wanted)
@@ -251,30 +251,30 @@ class World:
 
     def within(self, archetype: Kind, center: ArrayLike, radius: float) -> Ids:
         """The ids within `radius` of a point, ascending."""
-        return np.sort(self._ids(archetype, self._questions.within, center, radius))
+        return np.sort(self._ids(archetype, self._queries.within, center, radius))
 
     def in_box(self, archetype: Kind, lo: ArrayLike, hi: ArrayLike) -> Ids:
         """The ids whose extent touches a box, ascending."""
-        return np.sort(self._ids(archetype, self._questions.box, "in_box", lo, hi))
+        return np.sort(self._ids(archetype, self._queries.box, "in_box", lo, hi))
 
     def centers_in_box(self, archetype: Kind, lo: ArrayLike, hi: ArrayLike) -> Ids:
         """The ids whose centre is in a box, leaving out its maximum faces, ascending."""
-        return np.sort(self._ids(archetype, self._questions.box, "centers_in_box", lo, hi))
+        return np.sort(self._ids(archetype, self._queries.box, "centers_in_box", lo, hi))
 
     def nearest(self, archetype: Kind, center: ArrayLike, k: int, max_distance: float = math.inf) -> Ids:
         """The `k` nearest ids, nearest first; ties go to the lower id."""
-        return self._ids(archetype, self._questions.nearest, center, k, max_distance)
+        return self._ids(archetype, self._queries.nearest, center, k, max_distance)
 
     def in_frustum(self, archetype: Kind, planes: ArrayLike) -> Ids:
         """The ids not wholly outside any plane, ascending. A plane is `(normal..., offset)`."""
-        return np.sort(self._ids(archetype, self._questions.in_frustum, planes))
+        return np.sort(self._ids(archetype, self._queries.in_frustum, planes))
 
     def ray(
         self, archetype: Kind, origin: ArrayLike, direction: ArrayLike, max_distance: float = math.inf
     ) -> tuple[Ids, NDArray[np.float64]]:
         """The ids that a ray enters and the distance to each, nearest first."""
         store = self._store(archetype)
-        rows, distances = self._questions.ray(store, origin, direction, max_distance)
+        rows, distances = self._queries.ray(store, origin, direction, max_distance)
         return store.column(0)[rows], distances
 
     def contacts(self, first: Kind, second: Kind) -> NDArray[Any]:
@@ -288,7 +288,7 @@ class World:
     def history(self) -> dict[str, NDArray[Any]]:
         """Every total for the last 100,000 ticks. `"tick"` is the value that `world.tick` had after each."""
         engine = self._open
-        return engine.history.read(engine.board.tick, engine.totals.values)
+        return engine.history.read(engine.shared.tick, engine.totals.values)
 
     def digest(self) -> str:
         """A hash of every entity's id and fields, which layout and the number of workers do not change."""
@@ -297,17 +297,22 @@ class World:
             store = population.store
             if len(rows := store.rows_by_id()):
                 digest.update(f"{store.schema.identity}{len(rows)}".encode())
-                for column in range(store.table.columns):
+                for column in range(store.table.columns.count):
                     digest.update(store.column(column)[rows].data)
         return digest.hexdigest()
 
     def validate(self) -> None:
         """Check every internal invariant, or raise."""
         engine = self._open
-        validate([population.store for population in engine.registry], engine.board.next_id)
+        validate([population.store for population in engine.registry], engine.shared.next_id)
         validate_contacts(engine.ticker.contacts)
 
     def advice(self) -> list[str]:
         """Sentences that each name a wrong setting and a value to try, from the last few dozen ticks."""
         engine = self._open
-        return [sentence for adviser in engine.advisers for sentence in adviser.advice(engine.board.tick)]
+        return [sentence for adviser in engine.advisers for sentence in adviser.advice(engine.shared.tick)]
+
+
+def engine_of(world: World) -> Engine:
+    """The core under an open world. It is for Tickfence's own features and tests, and is not public."""
+    return world._open

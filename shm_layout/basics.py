@@ -6,7 +6,7 @@ from typing import Any
 from tickfence.kernel import F32x4, Ptr, Struct, Vec, f32, inline, kernel, struct, u8
 from tickfence.kernel.ops import atomic_add, bits, call_c, field, iota, lowest_bit, popcount, splat, store, view
 from tickfence.kernel.shuffles import compress, front_order
-from .structs import NONE, Log, Pool
+from .structs import NONE, IndexPool, Log
 
 INF = float("inf")
 F32_MAX = 3.4028234663852886e38
@@ -76,7 +76,7 @@ def claim_entries(log: Log, count: int) -> int:
 
 
 @inline
-def take_from(pool: Pool, records: Any, link: str) -> int:
+def take_from(pool: IndexPool, records: Any, link: str) -> int:
     """The index of a free record, whose field `link` is its free list's. The pool has room."""
     index = pool.free
     if index == NONE:

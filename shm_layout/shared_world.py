@@ -52,7 +52,9 @@ class Fault(Struct):
     chunk: int
     cluster: int
     entity_id: int
-    line: int  # an index into the kernel's list of source lines, from 1
+    line: int  # RAISED: an index into the kernel's list of source lines, from 1
+    slot: int  # MISPLACED: the entity's slot in `cluster`
+    table: int  # BORN_MISPLACED: the number of the newborn's archetype
     exception_size: int
     exception: Annotated[Ptr[u8], EXCEPTION_BYTES]
 
@@ -68,7 +70,7 @@ class Share(Struct):
 
 
 @struct
-class Seat(Struct):
+class WorkerState(Struct):
     """But for its share, written by one worker alone while a stage runs."""
 
     finished: int  # the last generation that it has done
@@ -76,6 +78,7 @@ class Seat(Struct):
     fault: Fault
     began_ns: int  # when it joined the last stage, on the monotonic clock
     worked_ns: int  # in all stages so far
+    lane_runs: int  # entities finished in vector lanes so far; it follows how chunks fell, so no report shows it
     has_numba: int
     busy_ns: Annotated[Ptr[int], MAX_TASKS]
     spent_ns: Annotated[Ptr[int], MAX_TASKS]  # what `busy_ns` was when the task's stage ended
@@ -83,7 +86,7 @@ class Seat(Struct):
 
 
 @struct
-class Board(Struct):
+class SharedWorld(Struct):
     tick: int
     seed: int
     dt: float
@@ -98,8 +101,8 @@ class Board(Struct):
     jobs: Ptr[Job]
     first_job: int  # of the running stage
     last_job: int
-    seats: Ptr[Seat]
-    seat_count: int
+    worker_states: Ptr[WorkerState]
+    worker_count: int
     spin_ns: int
     coordinator_spin_ns: int
     recalled: int  # this generation sends the workers back to Python

@@ -15,13 +15,13 @@ MAX_LEVELS = 12
 FANOUT = 8
 
 # What happened to a cluster since the last fence: the bits of `Table.marks`.
-SURVEYED = 1  # its finding is valid
+SURVEYED = 1  # its survey result is valid
 LOOSE = 2  # it may be wide enough to nominate its cell
-DRIFTING = 4  # its finding has drifters
+DRIFTING = 4  # its survey result has drifters
 SHRUNK = 8  # it lost entities
 STALE = 16  # its box is larger than its entities need
 RESHAPED = 32  # the fence changed its box
-BEREAVED = 64  # a system destroyed some of its entities
+HAS_DEATHS = 64  # a system destroyed some of its entities
 
 
 @struct
@@ -37,7 +37,7 @@ class Cluster(Struct):
 
 
 @struct
-class Link(Struct):
+class ClusterLinks(Struct):
     """The rest of a cluster, which only the coordinator reads."""
 
     previous: i32
@@ -46,7 +46,7 @@ class Link(Struct):
 
 
 @struct
-class Finding(Struct):
+class SurveyResult(Struct):
     """What the survey saw in one cluster."""
 
     lo: F32x4  # the box of those who stay
@@ -124,7 +124,7 @@ class Log(Struct):
 
 
 @struct
-class Pool(Struct):
+class IndexPool(Struct):
     """An array with a free list."""
 
     top: int
@@ -201,62 +201,88 @@ class Counters(Struct):
 
 
 @struct
+class Lifetime(Struct):
+    """Sums over every tick so far."""
+
+    counters: Counters
+    spent_ns: float  # of the budget
+    unpaid_moves: int  # repair and relocation that the budget put off
+    overshoot: float  # how far escaping boxes passed their fat ones
+
+
+@struct
+class Columns(Struct):
+    """Where an archetype's values are. The first columns are 8 bytes wide, the next 4, and the rest 1."""
+
+    count: int
+    wide: int  # how many are 8 bytes wide
+    narrow_start: int  # the first that is 1 byte wide
+    pos: int  # the first column of `pos`
+    half: int
+    pos_offset: int  # in a record
+    half_offset: int
+    # The address of each column in each bank, at `bank * count + column`. Bank 0 is as the last fence left it.
+    banks: Ptr[int]
+    final_bank: Ptr[u8]  # per column, the bank that the tick's last writer fills
+
+
+@struct
+class SpatialIndex(Struct):
+    """The occupied cells of an archetype's grid, their R-Trees, and the queue of those that wait for repair."""
+
+    cells: Ptr[Cell]
+    cell_pool: IndexPool
+    cell_map: Map  # from key to cell
+    nodes: Ptr[Node]
+    node_pool: IndexPool
+    promoted: int  # cells that have a tree
+    queue: Ptr[Pair]
+    queued: int
+    stamp: int  # rises with each reservation; see `Cell.incoming`
+    strayed: int  # something has been seen outside an open world
+
+
+@struct
+class Budget(Struct):
+    """The throttle on repair and relocation. It counts moves, not time, so that results do not depend on the clock."""
+
+    widening: float  # multiplies the drift target while relocation is throttled
+    throttled_ticks: int
+    measured_ns: float  # what a move has cost lately
+    price_ns: float  # what a move is charged in this tick
+    moves_left: int
+    moves_made: int
+    moving_ns: int
+    fresh_left: int  # clusters that relocation may still open
+
+
+@struct
 class Table(Struct):
-    """One archetype's storage."""
+    """One archetype. Workers write its columns' spare banks, `surveys`, `marks`, `synced`, `movers` and `counters`;
+    all else is the coordinator's."""
 
     number: int
     dims: int
     boxes: int
-    columns: int
-    wide_columns: int  # the first columns are 8 bytes wide, the next 4, the rest 1
-    narrow_start: int
-    pos_column: int
-    half_column: int
-    pos_offset: int  # in a record
-    half_offset: int
-    # The address of each column in each bank, at `bank * columns + column`. Bank 0 is as the last fence left it.
-    banks: Ptr[int]
-    final_bank: Ptr[u8]  # per column, the bank that the tick's last writer fills
-    clusters: Ptr[Cluster]
-    links: Ptr[Link]
-    findings: Ptr[Finding]
-    marks: Ptr[u8]
-    # Per cluster, slots whose position is known to be the same in banks 0 and 1, and so needs no copy and no survey.
-    synced: Ptr[int]
-    cells: Ptr[Cell]
-    nodes: Ptr[Node]
-    queue: Ptr[Pair]
-    scratch: Ptr[u8]
-    cell_map: Map
-    index: Map  # from id to row, kept only while something uses it
-    geometry: Geometry
-    tuning: Tuning
     population: int
     dying: int  # of whom systems have destroyed this many in this tick
-    cluster_pool: Pool
-    cell_pool: Pool
-    node_pool: Pool
-    queued: int
-    promoted: int
-    widening: float  # multiplies the drift target while relocation is throttled
-    throttled_ticks: int
-    measured_ns: float
-    price_ns: float
-    moves_left: int
-    moves_made: int
-    moving_ns: int
-    stamp: int
-    fresh_left: int  # clusters that relocation may still open
     changes: int  # rises whenever the structure or a box changes
-    movers: Log  # the records of those who cross
+    columns: Columns
+    clusters: Ptr[Cluster]
+    cluster_pool: IndexPool
+    links: Ptr[ClusterLinks]
+    surveys: Ptr[SurveyResult]
+    marks: Ptr[u8]
+    has_marks: int
+    # Per cluster, slots whose position is known to be the same in banks 0 and 1, and so needs no copy and no survey.
+    synced: Ptr[int]
+    scratch: Ptr[u8]
+    index: Map  # from id to row, kept only while something uses it
     roster: Log  # for `sample`: every living id and at most as many dead ones, ascending; else no capacity
+    movers: Log  # the records of those who cross
+    geometry: Geometry
+    tuning: Tuning
+    spatial: SpatialIndex
+    budget: Budget
     counters: Counters
-    lifetime: Counters
-    spent_ns: float  # over its lifetime: the budget that it used
-    unpaid_moves: int  # over its lifetime: the repair and relocation that the budget put off
-    overshoot: float  # over its lifetime: how far escaping boxes passed their fat ones
-    # For tests: the entities finished in lanes. That follows how chunks fell, so it cannot be a counter.
-    tallies_lanes: int
-    lane_runs: int
-    stirred: int  # some cluster is marked
-    strayed: int  # something has been seen outside an open world
+    lifetime: Lifetime

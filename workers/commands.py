@@ -21,7 +21,7 @@ class Command(Struct):
 
 
 @struct
-class Outbox(Struct):
+class CommandBuffer(Struct):
     buffer: Buffer
     count: int
 
@@ -43,14 +43,14 @@ def table_in(entity: int) -> int:
 
 
 @inline
-def new_entry(outbox: Outbox, log: Log, kind: Any) -> Any:
-    outbox.count += 1
-    return view(room_for(outbox.buffer, outbox.count * log.stride, u8) + (outbox.count - 1) * log.stride, kind)[0]
+def new_entry(commands: CommandBuffer, log: Log, kind: Any) -> Any:
+    commands.count += 1
+    return view(room_for(commands.buffer, commands.count * log.stride, u8) + (commands.count - 1) * log.stride, kind)[0]
 
 
 @inline
-def post(outbox: Outbox, log: Log) -> None:
-    if outbox.count:
-        first = claim_entries(log, outbox.count)
+def post(commands: CommandBuffer, log: Log) -> None:
+    if commands.count:
+        first = claim_entries(log, commands.count)
         if first >= 0:
-            copy_bytes(log.data + first * log.stride, outbox.buffer.data, outbox.count * log.stride)
+            copy_bytes(log.data + first * log.stride, commands.buffer.data, commands.count * log.stride)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from tickfence.kernel import machine
 from tickfence.kernel.calling import ENTRY
 from tickfence.shm_layout import linux
-from tickfence.shm_layout.shared_world import Board, Seat
+from tickfence.shm_layout.shared_world import SharedWorld, WorkerState
 from .program import Program, start_numba_runtime
 
 _POLL_S = 0.1
@@ -30,27 +30,27 @@ def exit_with(parent: int, chore: Callable[[], object] = bool) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _import_ahead(board: Board, seat: Seat) -> None:
+def _import_ahead(shared: SharedWorld, state: WorkerState) -> None:
     """Importing numba takes many ticks, so it is done beside them."""
-    if board.wants_numba and not seat.has_numba:
+    if shared.wants_numba and not state.has_numba:
         try:
             start_numba_runtime()
         finally:
-            seat.has_numba = 1
+            state.has_numba = 1
 
 
 def main() -> None:
-    parent, channel, segment, base, size, board_at, seat_at = map(int, sys.argv[1:])
+    parent, channel, segment, base, size, shared_at, state_at = map(int, sys.argv[1:])
     if not linux.map_at(base, size, segment):
         sys.exit("A Tickfence worker could not map the world at the coordinator's address.")
-    board, seat, program = Board.from_address(board_at), Seat.from_address(seat_at), Program()
-    exit_with(parent, lambda: _import_ahead(board, seat))
+    shared, state, program = SharedWorld.from_address(shared_at), WorkerState.from_address(state_at), Program()
+    exit_with(parent, lambda: _import_ahead(shared, state))
     with contextlib.suppress(EOFError, ConnectionError, pickle.UnpicklingError), open(channel, "rb") as messages:
         loop = machine.Image(pickle.load(messages))
         serve = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(loop.address(ENTRY))
         while True:
             # Were the coordinator to write `finished`, it could hide the recall from a worker yet to notice it.
-            seat.finished, codes = pickle.load(messages)
+            state.finished, codes = pickle.load(messages)
             program.load(codes)
             os.write(channel, b"!")
-            serve(board_at, seat_at, program.entries.ctypes.data)
+            serve(shared_at, state_at, program.entries.ctypes.data)

@@ -28,7 +28,7 @@ from tickfence.kernel.ops import (
 )
 from tickfence.shm_layout.basics import INF, claim_entries, every, point, set_bits
 from tickfence.shm_layout.hashmap import lookup
-from tickfence.shm_layout.shared_world import LARGEST_CHUNK, MISPLACED, Board, Seat, Task
+from tickfence.shm_layout.shared_world import LARGEST_CHUNK, MISPLACED, SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import (
     Shape,
     coords_of,
@@ -57,7 +57,7 @@ def _columns(shape: Shape, table: Table, first: int, cluster: int) -> Any:
 @inline
 def _differs(shape: Shape, table: Table, first: int, cluster: int) -> bool:
     for axis in shape.axes:
-        before = load(view(table.banks[first + axis], i32) + SLOTS * cluster, SLOTS)
+        before = load(view(table.columns.banks[first + axis], i32) + SLOTS * cluster, SLOTS)
         after = load(final_column(table, first + axis, i32) + SLOTS * cluster, SLOTS)
         if bits(before != after) & table.clusters[cluster].live:
             return True
@@ -68,7 +68,7 @@ def _differs(shape: Shape, table: Table, first: int, cluster: int) -> bool:
 def _resized(shape: Shape, table: Table, cell: Cell, cluster: int) -> int:
     """The slots whose size no longer suits the cell's level, or is no size at all."""
     halves, level = (
-        [load(values, SLOTS) for values in _columns(shape, table, table.half_column, cluster)],
+        [load(values, SLOTS) for values in _columns(shape, table, table.columns.half, cluster)],
         cell.coords[3],
     )
     upper = f32(largest_half(table.geometry, level)) if level + 1 < table.geometry.levels else f32(3e38)
@@ -88,10 +88,10 @@ def _limits(table: Table, cell: Cell) -> tuple[F32x4, F32x4, F32x4, F32x4]:
 @inline
 def _find_crossings(shape: Shape, table: Table, cell: Cell, cluster: int, counts: Counters) -> None:
     """Fill in a finding's crossings and box. Those who leave become NaN, which `min`, `max` and `<` pass over."""
-    finding, live = table.findings[cluster], table.clusters[cluster].live
+    result, live = table.surveys[cluster], table.clusters[cluster].live
     face_lo, face_hi, keep_lo, keep_hi = _limits(table, cell)
     eligible = live & ~_resized(shape, table, cell, cluster) if shape.boxes else live
-    columns = _columns(shape, table, table.pos_column, cluster)
+    columns = _columns(shape, table, table.columns.pos, cluster)
     lows, highs = [splat(INF, f32, _STEP) for _ in shape.axes], [splat(-INF, f32, _STEP) for _ in shape.axes]
     staying, beyond = 0, 0
     for slot in range(0, bit_length(live), _STEP):
@@ -104,27 +104,27 @@ def _find_crossings(shape: Shape, table: Table, cell: Cell, cluster: int, counts
         staying |= bits(stays) << slot
         inside = all([(places[axis] >= face_lo[axis]) & (places[axis] <= face_hi[axis]) for axis in shape.axes])
         beyond |= bits(~inside) << slot
-    finding.crossing, finding.drifters = live & ~staying, 0
-    finding.lo, finding.hi = pack([least(low) for low in lows], f32), pack([greatest(high) for high in highs], f32)
-    finding.pad = point(0)
+    result.crossing, result.drifters = live & ~staying, 0
+    result.lo, result.hi = pack([least(low) for low in lows], f32), pack([greatest(high) for high in highs], f32)
+    result.pad = point(0)
     if shape.boxes:
-        halves = _columns(shape, table, table.half_column, cluster)
-        finding.pad = max(pack([range_of(values, staying)[1] for values in halves], f32), 0.0)
+        halves = _columns(shape, table, table.columns.half, cluster)
+        result.pad = max(pack([range_of(values, staying)[1] for values in halves], f32), 0.0)
     counts.hysteresis_absorbed += popcount(beyond & staying)
 
 
 @kernel
 def _find_drifters(shape: Shape, table: Table, cell: Cell, cluster: int, counts: Counters) -> int:
     """Return the marks that a cluster's width earns it."""
-    finding, live = table.findings[cluster], table.clusters[cluster].live
-    extent = extent_of(table.geometry, finding.lo, finding.hi)
+    result, live = table.surveys[cluster], table.clusters[cluster].live
+    extent = extent_of(table.geometry, result.lo, result.hi)
     if extent > repair_limit(table, cell):
         return LOOSE
     target = drift_target(table, cell)
     if extent <= target:
         return 0
-    staying = live & ~finding.crossing
-    places = [load(values, SLOTS) for values in _columns(shape, table, table.pos_column, cluster)]
+    staying = live & ~result.crossing
+    places = [load(values, SLOTS) for values in _columns(shape, table, table.columns.pos, cluster)]
     chosen = lanes_of(staying, SLOTS)
     away = max([abs(place - total(select(chosen, place, 0.0)) / f32(popcount(staying))) for place in places])
     margin = table.tuning.drift_margin_ratio * edge_of(table.geometry, cell)
@@ -132,8 +132,8 @@ def _find_drifters(shape: Shape, table: Table, cell: Cell, cluster: int, counts:
     counts.drift_absorbed += popcount(bits(away > f32(target / 2)) & live & ~drifters)
     counts.drifters_detected += popcount(drifters)
     counts.relocations_superseded += popcount(drifters & ~staying)
-    finding.drifters = drifters & staying
-    return DRIFTING if finding.drifters else 0
+    result.drifters = drifters & staying
+    return DRIFTING if result.drifters else 0
 
 
 @inline
@@ -145,11 +145,11 @@ def locate(table: Table, record: Record) -> bool:
     place = wrap_point(table.geometry, given)
     if bits(place != given):
         for axis in range(table.dims):
-            vector_in(record, table.pos_offset)[axis] = place[axis]
+            vector_in(record, table.columns.pos_offset)[axis] = place[axis]
     if pokes_out(table.geometry, place, place):
-        table.strayed = 1
+        table.spatial.strayed = 1
     record.key = key_of(table.geometry, place, half)
-    record.cell = lookup(table.cell_map, record.key)
+    record.cell = lookup(table.spatial.cell_map, record.key)
     return True
 
 
@@ -157,7 +157,7 @@ def locate(table: Table, record: Record) -> bool:
 def _locate_leaver(shape: Shape, table: Table, record: Record, row: int) -> bool:
     """As `locate`, with a short way for a point that stays inside the world. Its cell is looked up afterwards."""
     geometry = table.geometry
-    place = pack([final_column(table, table.pos_column + axis, f32)[row] for axis in shape.axes], f32)
+    place = pack([final_column(table, table.columns.pos + axis, f32)[row] for axis in shape.axes], f32)
     if shape.boxes or not every((place >= geometry.lo) & (place <= min(geometry.hi, geometry.most))):
         return _locate_any(table, record)
     coords = coords_of(geometry, float(place))
@@ -171,14 +171,16 @@ def _locate_any(table: Table, record: Record) -> bool:
 
 
 @inline
-def _record_leavers(shape: Shape, table: Table, seat: Seat, first: int, last: int, start: int, count: int) -> bool:
+def _record_leavers(
+    shape: Shape, table: Table, worker: WorkerState, first: int, last: int, start: int, count: int
+) -> bool:
     """A pass per step over all of a chunk's leavers, so that each loop is long and its cache misses overlap."""
     rows, listed = stack(i32, SLOTS * LARGEST_CHUNK + 8), 0
     for cluster in range(first, last):
         if table.marks[cluster] & SURVEYED:
-            finding = table.findings[cluster]
-            finding.first_record += start
-            for slot in set_bits(finding.crossing):
+            result = table.surveys[cluster]
+            result.first_record += start
+            for slot in set_bits(result.crossing):
                 rows[listed] = SLOTS * cluster + slot
                 listed += 1
     records, stride = table.movers.data + start * table.movers.stride, table.movers.stride
@@ -188,39 +190,39 @@ def _record_leavers(shape: Shape, table: Table, seat: Seat, first: int, last: in
             view(records + (index * stride + offset), kind)[0] = values[rows[index]]
     for index in range(count):
         if not _locate_leaver(shape, table, view(records + index * stride, Record)[0], rows[index]):
-            seat.fault.cluster, seat.fault.entity_id = rows[index] >> 6, id_at(table, rows[index])
-            seat.fault.line = rows[index] & 63
+            worker.fault.cluster, worker.fault.entity_id = rows[index] >> 6, id_at(table, rows[index])
+            worker.fault.slot = rows[index] & 63
             return False
     for index in range(count):
         record = view(records + index * stride, Record)[0]
-        record.cell = lookup(table.cell_map, record.key)
+        record.cell = lookup(table.spatial.cell_map, record.key)
     return True
 
 
 @kernel
-def survey(shape: Shape, board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
+def survey(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
     table, counts, leavers, moved = task.table[0], stack(Counters), 0, False
     for name in ("hysteresis_absorbed", "drift_absorbed", "drifters_detected", "relocations_superseded"):
         field(counts, name)[0] = 0
     for cluster in range(first, last):
         if not table.clusters[cluster].live & (-1 if shape.boxes else ~table.synced[cluster]):
             continue
-        resized = shape.boxes and _differs(shape, table, table.half_column, cluster)
-        if not (resized or _differs(shape, table, table.pos_column, cluster)):
+        resized = shape.boxes and _differs(shape, table, table.columns.half, cluster)
+        if not (resized or _differs(shape, table, table.columns.pos, cluster)):
             continue
-        cell, finding = table.cells[table.clusters[cluster].cell], table.findings[cluster]
+        cell, result = table.spatial.cells[table.clusters[cluster].cell], table.surveys[cluster]
         _find_crossings(shape, table, cell, cluster, counts)
         crowded = cell.clusters > 1 and table.tuning.budget_ms > 0
         table.marks[cluster] |= SURVEYED | (_find_drifters(shape, table, cell, cluster, counts) if crowded else 0)
-        if not table.strayed and pokes_out(table.geometry, finding.lo, finding.hi):
-            table.strayed = 1
-        finding.first_record = leavers
-        leavers, moved = leavers + popcount(finding.crossing), True
+        if not table.spatial.strayed and pokes_out(table.geometry, result.lo, result.hi):
+            table.spatial.strayed = 1
+        result.first_record = leavers
+        leavers, moved = leavers + popcount(result.crossing), True
     if not moved:
         return 0
-    table.stirred = 1
+    table.has_marks = 1
     for name in ("hysteresis_absorbed", "drift_absorbed", "drifters_detected", "relocations_superseded"):
         if field(counts, name)[0]:
             atomic_add(field(table.counters, name), field(counts, name)[0])
     start = claim_entries(table.movers, leavers) if leavers else -1
-    return MISPLACED if start >= 0 and not _record_leavers(shape, table, seat, first, last, start, leavers) else 0
+    return MISPLACED if start >= 0 and not _record_leavers(shape, table, worker, first, last, start, leavers) else 0

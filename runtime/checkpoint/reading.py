@@ -60,7 +60,7 @@ def _listed(entry: dict[str, Any]) -> Listed:
 
 
 def _restore_history(reader: Reader, engine: Engine) -> None:
-    tick = engine.board.tick
+    tick = engine.shared.tick
     for name, kind in engine.totals.types.items():
         require(kind.scalar in (int, float), f"the total {name} is a {kind}")
         kept = reader.array(f"history/{name}")
@@ -70,8 +70,11 @@ def _restore_history(reader: Reader, engine: Engine) -> None:
 
 
 def _fill(engine: Engine, reader: Reader) -> None:
-    manifest, board = reader.manifest, engine.board
-    board.tick, board.next_id = values.whole(manifest["tick"], "tick"), values.whole(manifest["next_id"], "next_id", 1)
+    manifest, shared = reader.manifest, engine.shared
+    shared.tick, shared.next_id = (
+        values.whole(manifest["tick"], "tick"),
+        values.whole(manifest["next_id"], "next_id", 1),
+    )
     children = values.whole(manifest["rng"]["children"], "the rng's children")
     engine.rng = np.random.Generator(
         np.random.PCG64(np.random.SeedSequence(manifest["seed"], n_children_spawned=children))
@@ -81,9 +84,9 @@ def _fill(engine: Engine, reader: Reader) -> None:
     _restore_history(reader, engine)
     listed = [_listed(entry) for entry in manifest["modules"]]
     engine.set_up = {values.text(name) for name in manifest["set_up"]} | {module.name for module in listed}
-    engine.expected.wait_for(listed, lambda: engine.modules)
+    engine.pending.wait_for(listed, lambda: engine.modules)
     for entry in manifest["archetypes"]:
-        archetypes.restore(reader, engine.registry, entry, board.next_id)
+        archetypes.restore(reader, engine.registry, entry, shared.next_id)
     engine.ticker.contacts.restore({name: reader.array(f"contacts/{name}") for name in reader.names("contacts/")})
 
 

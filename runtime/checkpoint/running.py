@@ -44,7 +44,7 @@ class Checkpoints:
 
 def _modules(world: Any, checkpoint: Any, model: Path) -> list[Path]:
     """The model, and any other module that the checkpoint lists. A checkpoint never chooses a folder."""
-    names = list(world._engine.expected.waiting)
+    names = list(world._engine.pending.waiting)
     if model.stem not in names:
         raise ConfigError(
             f"The checkpoint {checkpoint} is of {', '.join(map(repr, names)) or 'a world with no modules'}, "

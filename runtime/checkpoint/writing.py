@@ -29,24 +29,24 @@ def checkpoint_path(destination: Any) -> Path:
 
 
 def _world_entry(engine: Engine) -> dict[str, Any]:
-    board, generator = engine.board, engine.rng.bit_generator
+    shared, generator = engine.shared, engine.rng.bit_generator
     return {
-        "tick": board.tick,
-        "seed": board.seed % 2**64,
-        "dt": board.dt,
-        "next_id": board.next_id,
+        "tick": shared.tick,
+        "seed": shared.seed % 2**64,
+        "dt": shared.dt,
+        "next_id": shared.next_id,
         "rng": {"state": generator.state, "children": generator.seed_seq.n_children_spawned},  # type: ignore[attr-defined]
         "settings": values.settings_entry(engine.registry.grid, engine.registry.margin),
         "parameters": values.values_entry(engine.params),
         "totals": values.values_entry(engine.totals),
-        "modules": [dataclasses.asdict(listed) for listed in engine.expected.listing(engine.modules)],
+        "modules": [dataclasses.asdict(listed) for listed in engine.pending.listing(engine.modules)],
         "set_up": sorted(engine.set_up),
     }
 
 
 def save(engine: Engine, destination: Any) -> None:
     path, entries = checkpoint_path(destination), []
-    history = engine.history.read(engine.board.tick, engine.totals.values)
+    history = engine.history.read(engine.shared.tick, engine.totals.values)
     arrays: dict[str, Any] = {f"history/{name}": array for name, array in history.items() if name != "tick"}
     arrays |= {f"contacts/{name}": array for name, array in engine.ticker.contacts.state().items()}
     for population in engine.registry:

@@ -49,14 +49,14 @@ def progress(engine: Engine, last_tick: int | None, shown: bool) -> contextlib.A
         TextColumn("{task.fields[note]}", style="dim"),
         speed_estimate_period=3,
     )
-    task = bar.add_task("", total=last_tick, completed=engine.board.tick, note="")
+    task = bar.add_task("", total=last_tick, completed=engine.shared.tick, note="")
 
     def draw() -> Any:
-        tick, rate = engine.board.tick, bar.tasks[0].speed
+        tick, rate = engine.shared.tick, bar.tasks[0].speed
         note = f"{rate:,.1f} ticks/s" if rate else ""
         if engine.stopped:
             note = "finishing; Ctrl-C abandons the tick"
-        elif engine.desk and engine.desk.paused:
+        elif engine.queue and engine.queue.paused:
             note = "paused"
         elif last_tick is None:
             note += "  Ctrl-C stops"

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from .options import Model, Settings
-from .running import Launch, Run, Watching, run_model
+from .running import Launch, RunOptions, Watching, run_model
 
 
 def run(
@@ -43,6 +43,6 @@ def run(
     options = {key: value for key, value in given.items() if value is not None}
     run_model(
         Launch(model, settings or [], options, load or [], resume),
-        Run(ticks, hz, as_json, record, every, checkpoint, checkpoint_every),
+        RunOptions(ticks, hz, as_json, record, every, checkpoint, checkpoint_every),
         Watching(view, trace, metrics),
     )

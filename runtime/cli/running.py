@@ -17,7 +17,7 @@ from ..control.settings import pairs
 from ..engine import Engine
 from ..modules.launch import launch
 from ..monitor.metrics import exporting, wants_otlp
-from ..monitor.run_stats import Ledger
+from ..monitor.run_stats import RunStats
 from ..monitor.text import as_json
 from ..world import World
 from .console import reserved_stdout, say
@@ -43,7 +43,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunOptions:
     ticks: int | None
     hz: float | None
     as_json: bool
@@ -96,7 +96,7 @@ def _watch(engine: Engine, watching: Watching, stack: contextlib.ExitStack) -> N
         stack.callback(Trace(engine, watching.trace).close)
 
 
-def _keep(world: World, model: Path, run: Run, checkpoints: Any, stack: contextlib.ExitStack) -> None:
+def _keep(world: World, model: Path, run: RunOptions, checkpoints: Any, stack: contextlib.ExitStack) -> None:
     """Record and checkpoint. A recording is flushed before each checkpoint, so that a resumed one has no gap."""
     watchers = world._engine.watchers
     if run.record:
@@ -141,26 +141,26 @@ def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
     return None
 
 
-def _result(world: World, model: Path, ledger: Ledger, seconds: float) -> dict[str, Any]:
+def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[str, Any]:
     engine = world._engine
     archetypes = {population.name: population.table.population for population in engine.registry}
     return {
         "model": str(model),
         "ticks": world.tick,
-        "ticks_run": ledger.ticks,
+        "ticks_run": stats.ticks,
         "seconds": seconds,
         "workers": len(world.worker_pids),
-        "seed": engine.board.seed % 2**64,
+        "seed": engine.shared.seed % 2**64,
         "entities": sum(archetypes.values()),
         "archetypes": archetypes,
         "digest": world.digest(),
-        **ledger.summary(),
-        **(engine.desk.pace.summary() if engine.desk else {}),
+        **stats.summary(),
+        **(engine.queue.pace.summary() if engine.queue else {}),
         "advice": world.advice(),
     }
 
 
-def run_model(start: Launch, run: Run, watching: Watching) -> None:
+def run_model(start: Launch, run: RunOptions, watching: Watching) -> None:
     checkpoints = None
     if run.checkpoint or run.checkpoint_every:
         from ..checkpoint.running import Checkpoints
@@ -169,11 +169,11 @@ def run_model(start: Launch, run: Run, watching: Watching) -> None:
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(reserved_stdout()) if run.as_json else sys.stdout
         world = _launch(start, watching, stack)
-        engine, ledger = world._engine, Ledger(world._engine)
+        engine, stats = world._engine, RunStats(world._engine)
         if run.hz:
-            engine.open_desk().pace.hz = run.hz
-        if engine.desk:
-            engine.desk.ends_on_stop = True
+            engine.open_queue().pace.hz = run.hz
+        if engine.queue:
+            engine.queue.ends_on_stop = True
         _watch(engine, watching, stack)
         _keep(world, start.model, run, checkpoints, stack)
         began = time.perf_counter()
@@ -188,7 +188,7 @@ def run_model(start: Launch, run: Run, watching: Watching) -> None:
             raise
         if isinstance(failure, TickfenceError):
             raise failure
-        result = _result(world, start.model, ledger, seconds)
+        result = _result(world, start.model, stats, seconds)
         if run.as_json:
             print(as_json(result), file=out)
         else:

@@ -15,7 +15,7 @@ from .options import Model, existing
 from .progress import waiting
 
 if TYPE_CHECKING:
-    from ..sweep.table import Table
+    from ..sweep.table import ResultTable
 
 _PLAIN_REPORTS = 10
 
@@ -41,7 +41,7 @@ def _progress(total: int, done: int) -> Iterator[Callable[[], object]]:
         yield advance
 
 
-def _summarise(table: "Table", ran: int) -> None:
+def _summarise(table: "ResultTable", ran: int) -> None:
     errors = [row["error"] for row in table.rows.values() if "error" in row]
     print(f"{table.path} has {counted(len(table.rows), 'run')}: {ran:,} new, {len(table.rows) - ran:,} done before.")
     if errors:
@@ -66,7 +66,7 @@ def sweep(
     from ..sweep.executors import executor
     from ..sweep.filling import fill
     from ..sweep.study import Study
-    from ..sweep.table import Table, claimed
+    from ..sweep.table import ResultTable, claimed
 
     with executor(workers) as found:
         if found is None:
@@ -75,7 +75,7 @@ def sweep(
         study = Study(existing(model), settings or [], seeds, ticks, tick_timeout)
         with claimed(out):
             with waiting(f"Loading {model}"):
-                table = Table(out, study, study.compile())
+                table = ResultTable(out, study, study.compile())
             missing = [key for key in study.runs() if key not in table.rows]
             try:
                 with _progress(study.size, study.size - len(missing)) as advance:

@@ -31,7 +31,7 @@ class Bins:
         table, tiling = self._table, self.tiling
         tiling.changes.count = 0
         settings = table.geometry.cell_size, table.tuning.margin
-        is_current = table.changes == self._swept_at and not table.stirred and settings == self._settings
+        is_current = table.changes == self._swept_at and not table.has_marks and settings == self._settings
         tiling.is_current = is_current
         if is_current:
             return False

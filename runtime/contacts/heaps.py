@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError
-from tickfence.shm_layout.contacts.heap import Scene, Touch, chain_touches
+from tickfence.shm_layout.contacts.heap import ContactStore, Touch, chain_touches
 from tickfence.shm_layout.storage.arena import Arena, array_at
 from tickfence.shm_layout.storage.store import SharedLog
 from tickfence.shm_layout.structs import NONE
@@ -22,7 +22,7 @@ class Heaps:
     """Each method takes the tick that reads the heap."""
 
     def __init__(self, arena: Arena) -> None:
-        self.scene = arena.new(Scene)
+        self.scene = arena.new(ContactStore)
         self._heaps = [self.scene.heaps[0], self.scene.heaps[1]]
         self._logs = [SharedLog(arena, heap.touches, ctypes.sizeof(Touch)) for heap in self._heaps]
         self._heads = [arena.block(), arena.block()]

@@ -31,7 +31,7 @@ def listing(engine: "Engine", first: Store, second: Store) -> NDArray[Any]:
     """In time order, then by `a` and by `b`. As from any query, those destroyed since are gone."""
     if reason := why_not_swept(first.schema, second.schema):
         raise ConfigError(reason)
-    touches = engine.ticker.contacts.heaps.touches(engine.board.tick)
+    touches = engine.ticker.contacts.heaps.touches(engine.shared.tick)
     if not len(touches):
         return np.zeros(0, LISTED)
     ids = touches["ids"]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tickfence.errors import TickError
 from tickfence.kernel.calling import code_of, preload
 from tickfence.shm_layout.contacts.heap import chain_touches
-from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.spatial.settings import wrapped_axes
 from tickfence.shm_layout.storage.arena import Arena, array_at
@@ -29,7 +29,7 @@ from ..entities.registry import MAX_ARCHETYPES, Registry
 from ..processes.pool import Interruption
 from ..signals import uninterrupted
 from ..tick.faults import UNDONE
-from ..tick.plan import Plan
+from ..tick.plan import TickPlan
 from .bins import Bins
 from .heaps import Heaps
 from .rebin import edit_bins, undo_bins
@@ -41,8 +41,8 @@ PlainContact = tuple[int, float, tuple[float, ...], tuple[float, ...], bool]
 class Contacts:
     """It takes no memory and compiles nothing until the world has a swept archetype."""
 
-    def __init__(self, arena: Arena, board: Board, registry: Registry) -> None:
-        self._arena, self._board, self._registry = arena, board, registry
+    def __init__(self, arena: Arena, shared: SharedWorld, registry: Registry) -> None:
+        self._arena, self._shared, self._registry = arena, shared, registry
         self.swept: list[Bins] = []
         self.elapsed_ns = 0
         self._stages: list[range] = []
@@ -55,7 +55,7 @@ class Contacts:
         heaps.scene.tilings = self._arena.block(8 * MAX_ARCHETYPES).address
         return heaps
 
-    def join(self, plan: Plan, set_program: Callable[[list[Code]], None]) -> None:
+    def join(self, plan: TickPlan, set_program: Callable[[list[Code]], None]) -> None:
         """Follow the world's swept archetypes, and give a plan their tasks."""
         stores = [population.store for population in self._registry if population.store.schema.swept]
         known = {bins.store: bins for bins in self.swept}
@@ -77,7 +77,7 @@ class Contacts:
             set_program(plan.codes)
 
     def run(self, run_stage: Callable[[range], None]) -> None:
-        began, heaps, tick = time.perf_counter_ns(), self.heaps, self._board.tick
+        began, heaps, tick = time.perf_counter_ns(), self.heaps, self._shared.tick
         scene, stale = heaps.scene, [bins for bins in self.swept if bins.begin()]
         if stale:
             run_stage(self._stages[0])
@@ -126,16 +126,16 @@ class Contacts:
         return {
             "bin_changes": sum(bins.tiling.changes.count for bins in self.swept),
             "pairs_tested": self.heaps.scene.pairs_tested,
-            "contacts": self.heaps.count(self._board.tick),
+            "contacts": self.heaps.count(self._shared.tick),
         }
 
     # From Python
 
     def state(self) -> dict[str, NDArray[Any]]:
         """The last tick's contacts in time order, which is all that the future depends on; `{}` for none."""
-        if "heaps" not in vars(self) or not self.heaps.count(self._board.tick):
+        if "heaps" not in vars(self) or not self.heaps.count(self._shared.tick):
             return {}
-        return self.heaps.read(self._board.tick, len(self._registry.grid.lo))
+        return self.heaps.read(self._shared.tick, len(self._registry.grid.lo))
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Take on a `state`, once the world is at its tick."""
@@ -144,7 +144,7 @@ class Contacts:
             for tick in (0, 1):
                 self.heaps.clear(tick)
         if arrays:
-            self.heaps.write(self._board.tick, len(self._registry.grid.lo), arrays)
+            self.heaps.write(self._shared.tick, len(self._registry.grid.lo), arrays)
 
     def of(self, entity_id: int) -> list[PlainContact]:
         """One entity's contacts with every archetype, the dead included, earliest first and then by id."""

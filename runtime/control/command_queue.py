@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tickfence.errors import TickfenceError
 from .pace import Pace
-from .rollback import Probation
+from .rollback import Rollback
 
 if TYPE_CHECKING:
     from ..engine import Engine
@@ -44,10 +44,10 @@ class _Errand:
                 raise
 
 
-class Desk:
+class CommandQueue:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
-        self.pace, self.probation = Pace(), Probation(engine)
+        self.pace, self.rollback = Pace(), Rollback(engine)
         self.paused = self.closed = False
         self.ends_on_stop = False  # whether the world closes once `step` returns
         self._changes: collections.deque[_Errand] = collections.deque()
@@ -108,7 +108,7 @@ class Desk:
         return not engine.stopped
 
     def run_tick(self, tick: Callable[[], int], world: "World") -> int:
-        tick_ns = self.probation.attempt(tick, world)
+        tick_ns = self.rollback.attempt(tick, world)
         if self._turns == 1:
             self.pace.restart()  # the first tick waits for the workers to start
         return tick_ns

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from tickfence.errors import ConfigError, suggest
 from ..engine import Engine
 from ..modules.launch import split
-from ..monitor.frame import Sight, frame
+from ..monitor.frame import Viewport, frame
 from ..monitor.status import Status
 from . import directory, submitting
 from .command_queue import NotNow
@@ -48,8 +48,8 @@ def _apply(world: "World", texts: dict[str, str]) -> Reply:
 
 class Commands:
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._desk = engine, engine.open_desk()
-        self._status = Status(engine, self._desk)
+        self._engine, self._queue = engine, engine.open_queue()
+        self._status = Status(engine, self._queue)
         self._handlers: dict[str, Callable[[Request], Reply]] = {
             "status": self._report,
             "frame": self._frame,
@@ -74,21 +74,23 @@ class Commands:
             logger.info("Tick %d: %s.", world.tick, event)
             return {**reply, "tick": world.tick}
 
-        return self._desk.change(act, request.is_abandoned)
+        return self._queue.change(act, request.is_abandoned)
 
     def _report(self, request: Request) -> Reply:
         """A world in a long tick, or outside `step`, still answers, with what its last fence showed."""
         since, deadline = request.get("since", int, NoneType), time.monotonic() + _STATUS_PATIENCE_S
         with contextlib.suppress(NotNow):
-            self._desk.change(self._status.refresh, lambda: time.monotonic() > deadline)
+            self._queue.change(self._status.refresh, lambda: time.monotonic() > deadline)
         return self._status.read(since)
 
     def _frame(self, request: Request) -> Reply:
-        sight = Sight.of(request.get("window", list, NoneType), request.get("colour", str, NoneType), request.fields)
-        return self._desk.look(lambda _: frame(self._engine, sight), request.is_abandoned)
+        viewport = Viewport.of(
+            request.get("window", list, NoneType), request.get("colour", str, NoneType), request.fields
+        )
+        return self._queue.look(lambda _: frame(self._engine, viewport), request.is_abandoned)
 
     def _submit(self, request: Request) -> Reply:
-        reply = submitting.submit(self._engine, self._desk, _path(request), request.is_abandoned)
+        reply = submitting.submit(self._engine, self._queue, _path(request), request.is_abandoned)
         logger.info("Tick %d: %s %s.", reply["tick"], "replaced" if reply["replaced"] else "added", reply["module"])
         return reply
 
@@ -97,7 +99,7 @@ class Commands:
         stem = Path(name).stem if name.endswith(".py") else name
 
         def remove(world: "World") -> None:
-            was_suspended = self._desk.probation.forgive(stem)
+            was_suspended = self._queue.rollback.forgive(stem)
             if not was_suspended or any(module.name == stem for module in self._engine.modules):
                 world.remove(name)
 
@@ -112,10 +114,10 @@ class Commands:
 
     def _hold(self, request: Request, paused: bool) -> Reply:
         event = "paused" if paused else "resumed"
-        return self._at_fence(request, event, lambda _: setattr(self._desk, "paused", paused))
+        return self._at_fence(request, event, lambda _: setattr(self._queue, "paused", paused))
 
     def _stop(self, request: Request) -> Reply:
-        return {**self._at_fence(request, "stopped", lambda world: world.stop()), "ends": self._desk.ends_on_stop}
+        return {**self._at_fence(request, "stopped", lambda world: world.stop()), "ends": self._queue.ends_on_stop}
 
     def _save(self, request: Request) -> Reply:
         path = _path(request)
@@ -129,5 +131,5 @@ def listening(name: str, engine: Engine) -> Iterator[None]:
         try:
             yield
         finally:
-            engine.open_desk().closed = True
+            engine.open_queue().closed = True
             listener.close()

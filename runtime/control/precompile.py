@@ -20,7 +20,7 @@ from typing import IO, Any
 import numpy as np
 import psutil
 
-from tickfence.compiler.schedule import Built
+from tickfence.compiler.schedule import CompiledSystem
 from tickfence.errors import ModelError, TickfenceError
 from tickfence.kernel import cache
 from tickfence.model import loader
@@ -50,7 +50,7 @@ def brief_for(engine: Engine, path: Path) -> dict[str, Any]:
         "sys_path": [str(entry) for entry in sys.path],
         "grid": dataclasses.asdict(engine.registry.grid),
         "moved": sorted({name for step in steps for name, field in step.built.writes if field == "pos"}),
-        "gives_way": bool(engine.desk and engine.desk.pace.spare > 0.2),
+        "gives_way": bool(engine.queue and engine.queue.pace.spare > 0.2),
     }
 
 
@@ -100,7 +100,7 @@ class _Following(Compiler):
 
     moved: frozenset[str] = frozenset()
 
-    def _compile(self, system: System, moved: frozenset[str]) -> Built:
+    def _compile(self, system: System, moved: frozenset[str]) -> CompiledSystem:
         return super()._compile(system, moved | self.moved)
 
 

@@ -27,7 +27,7 @@ def _is_named_in(module: Module, failure: str) -> bool:
     return failure.startswith(f"{module.path}:")
 
 
-class Probation:
+class Rollback:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
         self._trials: list[_Trial] = []  # oldest first
@@ -74,7 +74,7 @@ class Probation:
     def _convict(self, trial: _Trial, failure: str) -> None:
         name = trial.module.name
         self._trials = [other for other in self._trials if other is not trial]
-        self.suspended = {**self.suspended, name: {"tick": self._engine.board.tick, "reason": failure}}
+        self.suspended = {**self.suspended, name: {"tick": self._engine.shared.tick, "reason": failure}}
         going = "with the version that it replaced" if trial.replaced else "without it"
         logger.warning("The module '%s' is suspended, and the world goes on %s. %s", name, going, failure)
 

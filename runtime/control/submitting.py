@@ -15,7 +15,7 @@ from tickfence.model import loader
 from tickfence.workers.program import start_numba_runtime
 from ..engine import Engine
 from ..modules.admission import Compiler
-from .command_queue import Desk
+from .command_queue import CommandQueue
 
 if TYPE_CHECKING:
     from ..world import World
@@ -36,11 +36,11 @@ def _giving_way() -> Iterator[None]:
 
 
 def _workers_have_numba(world: "World") -> bool:
-    world._engine.board.wants_numba = 1
-    return all(seat.has_numba for seat in world._engine.pool.seats)
+    world._engine.shared.wants_numba = 1
+    return all(worker.has_numba for worker in world._engine.pool.worker_states)
 
 
-def _import_ahead(engine: Engine, desk: Desk, found: dict[str, Any], give_up: Callable[[], bool]) -> None:
+def _import_ahead(engine: Engine, queue: CommandQueue, found: dict[str, Any], give_up: Callable[[], bool]) -> None:
     with _giving_way():
         for name in found["libraries"]:
             if name not in sys.modules:
@@ -50,15 +50,15 @@ def _import_ahead(engine: Engine, desk: Desk, found: dict[str, Any], give_up: Ca
             start_numba_runtime()
     deadline = time.monotonic() + _NUMBA_LIMIT_S
     while found["needs_numba"] and engine.pool.pids and time.monotonic() < deadline:
-        if desk.change(_workers_have_numba, give_up):
+        if queue.change(_workers_have_numba, give_up):
             return
         time.sleep(0.1)
 
 
-def _swap_in(world: "World", desk: Desk, path: Path) -> dict[str, Any]:
+def _swap_in(world: "World", queue: CommandQueue, path: Path) -> dict[str, Any]:
     with warnings.catch_warnings(record=True) as caught:
         module = loader.load(path)
-        replaced = desk.probation.admit(module, world)
+        replaced = queue.rollback.admit(module, world)
     return {
         "module": module.name,
         "replaced": replaced,
@@ -69,16 +69,16 @@ def _swap_in(world: "World", desk: Desk, path: Path) -> dict[str, Any]:
     }
 
 
-def submit(engine: Engine, desk: Desk, path: Path, is_abandoned: Callable[[], bool]) -> dict[str, Any]:
+def submit(engine: Engine, queue: CommandQueue, path: Path, is_abandoned: Callable[[], bool]) -> dict[str, Any]:
     def give_up() -> bool:
-        return desk.closed or is_abandoned()
+        return queue.closed or is_abandoned()
 
     with _ONE_AT_A_TIME:
         if type(engine.compiler) is Compiler:  # a world that is being debugged compiles nothing
             with _giving_way():
                 from .precompile import brief_for, rehearse
-            brief = desk.change(lambda _: brief_for(engine, path), give_up)
+            brief = queue.change(lambda _: brief_for(engine, path), give_up)
             found = rehearse(brief, give_up)
             cache.lent = found["code"]
-            _import_ahead(engine, desk, found, give_up)
-        return desk.change(lambda world: _swap_in(world, desk, path), give_up)
+            _import_ahead(engine, queue, found, give_up)
+        return queue.change(lambda world: _swap_in(world, queue, path), give_up)

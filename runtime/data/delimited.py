@@ -17,7 +17,7 @@ from typing import Any
 
 from tickfence.errors import ConfigError
 from .arrow import pa, pa_csv, pc
-from .names import Headings, Target
+from .names import Destination, Headings
 from .sheet import Sheet
 from .text import FALSE, TRUE, tidy
 
@@ -103,7 +103,7 @@ def _find_header(data: bytes, name: str, known: Headings) -> _Header:
 class _Body:
     """The rows below the header."""
 
-    def __init__(self, data: bytes, name: str, header: _Header, wanted: dict[int, Target]) -> None:
+    def __init__(self, data: bytes, name: str, header: _Header, wanted: dict[int, Destination]) -> None:
         self._data, self._name, self._header, self._wanted = data, name, header, wanted
         self._has_quotes = data.find(b'"', header.end) >= 0
 
@@ -185,7 +185,7 @@ def _in_any_case(words: tuple[str, ...]) -> list[str]:
     return [spelling for word in words for spelling in {word, word.upper(), word.title()}]
 
 
-def _arrow_type(target: Target) -> Any:
+def _arrow_type(target: Destination) -> Any:
     return {"f": pa.float64(), "b": pa.bool_()}.get(target.field.type.dtype.kind, pa.int64())
 
 

@@ -11,7 +11,7 @@ from tickfence.errors import ConfigError, suggest
 from tickfence.model.values import fit
 from tickfence.shm_layout.storage.schema import AXES, Schema
 from .arrow import pa, pc
-from .names import Headings, Target, plain, scalars_of
+from .names import Destination, Headings, plain, scalars_of
 from .sheet import Sheet
 from .sources import open_source
 from .text import Numbers, Place, is_text, read_truths, tidy
@@ -24,9 +24,9 @@ def _listed(headings: list[str]) -> str:
     return ", ".join(shown) + (f" and {len(headings) - len(shown)} more" if len(headings) > len(shown) else "")
 
 
-def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Target]) -> dict[Target, int]:
+def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination]) -> dict[Destination, int]:
     """The column of each scalar that has one."""
-    columns: dict[Target, int] = {}
+    columns: dict[Destination, int] = {}
     for column, target in wanted.items():
         for scalar in target.scalars:
             if (first := columns.setdefault(scalar, column)) != column:
@@ -36,7 +36,7 @@ def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Target]) -> dict[Tar
                 )
     has = f"It has {_listed(sheet.headings) or 'no columns'}."
     for axis in range(schema.dims):
-        if Target(schema.by_name["pos"], axis) not in columns:
+        if Destination(schema.by_name["pos"], axis) not in columns:
             raise ConfigError(
                 f"{sheet.header}: there is no column 'pos_{AXES[axis]}' or '{AXES[axis]}', and every {schema.name} "
                 f"needs a position. {has} Name the columns in a row above the numbers."
@@ -56,7 +56,7 @@ def _plain_column(column: Any) -> Any:
     return tidy(column) if is_text(column) else column
 
 
-def _axis_of(column: Any, target: Target, place: Place) -> Any:
+def _axis_of(column: Any, target: Destination, place: Place) -> Any:
     """One part of a column that holds whole vectors."""
     dims = target.field.type.dims
     try:
@@ -67,13 +67,13 @@ def _axis_of(column: Any, target: Target, place: Place) -> Any:
         return _plain_column(pc.list_element(column, target.axis))
     if index is None:
         return pa.array([], pa.float32())
-    names = ", ".join(scalar.name for scalar in Target(target.field).scalars)
+    names = ", ".join(scalar.name for scalar in Destination(target.field).scalars)
     raise ConfigError(
         f"{place(index)} is {column[index].as_py()!r}, not a list of {dims} numbers. Use columns {names}."
     )
 
 
-def _values(column: Any, target: Target, numbers: Numbers, place: Place) -> NDArray[Any]:
+def _values(column: Any, target: Destination, numbers: Numbers, place: Place) -> NDArray[Any]:
     """A column in its field's own type, with the default where it is empty."""
     field, kind = target.field, target.field.type.dtype.kind
     if is_text(column):
@@ -102,7 +102,9 @@ def _values(column: Any, target: Target, numbers: Numbers, place: Place) -> NDAr
     return values
 
 
-def _warn_of_ignored(sheet: Sheet, schema: Schema, wanted: dict[int, Target], given: dict[Target, int]) -> None:
+def _warn_of_ignored(
+    sheet: Sheet, schema: Schema, wanted: dict[int, Destination], given: dict[Destination, int]
+) -> None:
     ignored = [heading for index, heading in enumerate(sheet.headings) if index not in wanted and heading.strip()]
     unknown = [heading for heading in ignored if plain(heading) != "id"]
     sentences = []

@@ -12,7 +12,7 @@ TICK = "tick"
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     """A field, or one axis of a vector."""
 
     field: Field
@@ -23,15 +23,15 @@ class Target:
         return self.field.name if self.axis is None else f"{self.field.name}_{AXES[self.axis]}"
 
     @property
-    def scalars(self) -> list["Target"]:
+    def scalars(self) -> list["Destination"]:
         whole_vector = self.axis is None and self.field.type.dims
-        return [Target(self.field, axis) for axis in range(self.field.type.dims)] if whole_vector else [self]
+        return [Destination(self.field, axis) for axis in range(self.field.type.dims)] if whole_vector else [self]
 
 
-def scalars_of(schema: Schema) -> dict[str, Target]:
+def scalars_of(schema: Schema) -> dict[str, Destination]:
     """By column name, in the order declared, after `id`."""
-    found: dict[str, Target] = {}
-    for target in (scalar for field in schema.by_name.values() for scalar in Target(field).scalars):
+    found: dict[str, Destination] = {}
+    for target in (scalar for field in schema.by_name.values() for scalar in Destination(field).scalars):
         if (first := found.setdefault(target.name, target)) != target:
             raise ConfigError(
                 f"The fields '{first.field.name}' and '{target.field.name}' of {schema.name} would both be the "
@@ -53,15 +53,15 @@ class Headings:
         scalars = scalars_of(schema)
         self._exact = {axis: scalars[f"pos_{axis}"] for axis in AXES[: schema.dims]}
         self._exact |= {f"{schema.name}.{name}": target for name, target in scalars.items()}
-        self._exact |= {field.name: Target(field) for field in schema.fields} | scalars
-        self._loose: dict[str, Target | None] = {}
+        self._exact |= {field.name: Destination(field) for field in schema.fields} | scalars
+        self._loose: dict[str, Destination | None] = {}
         for name, target in self._exact.items():
             self._loose[plain(name)] = target if self._loose.get(plain(name), target) == target else None
 
-    def meaning(self, heading: str) -> Target | None:
+    def meaning(self, heading: str) -> Destination | None:
         return self._exact.get(heading.strip()) or self._loose.get(plain(heading))
 
-    def wanted(self, headings: Sequence[str]) -> dict[int, Target]:
+    def wanted(self, headings: Sequence[str]) -> dict[int, Destination]:
         """By position, the columns that fill a field. Ids are the world's to give."""
         meanings = enumerate(map(self.meaning, headings))
         return {index: target for index, target in meanings if target and target.name != "id"}

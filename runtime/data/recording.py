@@ -40,8 +40,8 @@ class Recorder:
 
         self._parts, self._tables = parts, tables
         self._engine, self._folder, self._every = engine, Path(directory), whole_number(every, "every", 1)
-        self._began = self._seen = engine.board.tick
-        self._run = f"{model!r} with seed {engine.board.seed % 2**64}"
+        self._began = self._seen = engine.shared.tick
+        self._run = f"{model!r} with seed {engine.shared.seed % 2**64}"
         self._batch: Batch = {}
         self._bytes = self._ticks = 0
         self._sent_at = -BATCH_SECONDS
@@ -75,7 +75,7 @@ class Recorder:
             self._parts.cut_after(part, self._began)
 
     def after_tick(self) -> None:
-        engine, tick = self._engine, self._engine.board.tick
+        engine, tick = self._engine, self._engine.shared.tick
         if tick != self._seen and tick % self._every == 0:
             frames = {population.name: self._tables.columns_of(population.store) for population in engine.registry}
             if TOTALS in frames:

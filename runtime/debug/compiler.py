@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from tickfence.compiler.access import Access, Compiled
-from tickfence.compiler.schedule import Built
+from tickfence.compiler.schedule import CompiledSystem
 from tickfence.model.declare import Totals
 from tickfence.model.places import Place
 from tickfence.model.signature import System, is_kind
@@ -59,7 +59,7 @@ class DebugCompiler(Compiler):
         _totals(access, system)
         return access
 
-    def _compile(self, system: System, *_: Any) -> Built:
+    def _compile(self, system: System, *_: Any) -> CompiledSystem:
         reach, code = Reach(system.function), Code(b"")
         parts = [Compiled(a.__name__, self._access(system, a._schema, reach), code) for a in system.archetypes]
-        return Built(system, tuple(parts))
+        return CompiledSystem(system, tuple(parts))

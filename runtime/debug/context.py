@@ -12,12 +12,12 @@ from tickfence.workers.commands import Command
 from . import kernels
 from .entities import Entity, Newborn, NoSuchName, is_addable, scalars_for
 from .numbers import VECTORS, Double
-from .queries import Asking, whole
+from .queries import QueryMethods, whole
 from .reach import reach_of
 from .scene import handle
 
 
-class DebugContext(Asking):
+class DebugContext(QueryMethods):
     def __getattr__(self, name: str) -> Any:
         raise NoSuchName(f"ctx has no '{name}'. {suggest(name, sorted(Context.__abstractmethods__))}")
 
@@ -28,22 +28,22 @@ class DebugContext(Asking):
         """Queries find a read-only twin of `me`, unless the system could tell the two apart with `is`."""
         self._row = me._row
         self._met = {(me._schema.name, me._row): me} if reach_of(self._scene.step).uses_is else {}
-        self._state = kernels.first_state(self._scene.engine.board, salt, self._id)
+        self._state = kernels.first_state(self._scene.engine.shared, salt, self._id)
 
     @property
     def tick(self) -> int:
-        return self._scene.engine.board.tick
+        return self._scene.engine.shared.tick
 
     @property
     def dt(self) -> float:
-        return Double(self._scene.engine.board.dt)
+        return Double(self._scene.engine.shared.dt)
 
     def offset(self, a: Any, b: Any) -> Any:
-        board: Any = self._scene.engine.board
+        shared: Any = self._scene.engine.shared
         dims = len(self._scene.engine.registry.grid.lo)
         if not all(isinstance(point, Vector | tuple) and len(point) == dims for point in (a, b)):
             raise ModelError(f"An offset or a distance takes two Vec{dims}, as the world is {dims}D, not {a} and {b}.")
-        straight = zip(VECTORS[dims](*b) - VECTORS[dims](*a), board.period, board.per_period, strict=False)
+        straight = zip(VECTORS[dims](*b) - VECTORS[dims](*a), shared.period, shared.per_period, strict=False)
         return VECTORS[dims](*(kernels.short_way(*axis) if axis[1] else axis[0] for axis in straight))
 
     def distance(self, a: Any, b: Any) -> float:

@@ -4,7 +4,7 @@ from typing import Any
 
 from tickfence.kernel import Const, Ptr, f32, kernel
 from tickfence.kernel.ops import load, total, view
-from tickfence.shm_layout.shared_world import Board, Seat, Task
+from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import wrap_offset
 from tickfence.shm_layout.structs import SLOTS, Record, Table
 from tickfence.workers import draws, maths
@@ -14,14 +14,14 @@ from tickfence.workers.survey import locate
 
 
 @kernel
-def idle(board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
+def idle(shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
     """Stands for a system in the native program, as Python has run it by then."""
     return 0
 
 
 @kernel
-def first_state(board: Board, salt: int, entity_id: int) -> int:
-    return draws.first_state(draws.stream_of(board.seed, board.tick, salt), entity_id)
+def first_state(shared: SharedWorld, salt: int, entity_id: int) -> int:
+    return draws.first_state(draws.stream_of(shared.seed, shared.tick, salt), entity_id)
 
 
 @kernel

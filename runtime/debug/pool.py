@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tickfence.kernel.calling import code_of
 from tickfence.shm_layout.shared_world import Job, Task
 from tickfence.workers.program import Code
-from ..processes.pool import Pool
+from ..processes.pool import WorkerPool
 from . import kernels
 from .task import SystemTask
 
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from ..engine import Engine
 
 
-class DebugPool(Pool):
+class DebugPool(WorkerPool):
     def __init__(self, engine: "Engine") -> None:
-        super().__init__(engine.arena, engine.board, 0)
+        super().__init__(engine.arena, engine.shared, 0)
         self._engine = engine
 
     def set_program(self, codes: list[Code]) -> None:
@@ -25,15 +25,15 @@ class DebugPool(Pool):
 
     def run(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
         plan = self._engine.plan
-        board: Any = self._engine.board
-        jobs: Any = (Job * last_job).from_address(board.jobs)
-        tasks: Any = (Task * len(plan.work)).from_address(board.tasks)
+        shared: Any = self._engine.shared
+        jobs: Any = (Job * last_job).from_address(shared.jobs)
+        tasks: Any = (Task * len(plan.work)).from_address(shared.tasks)
         numbers = [number for job in jobs[first_job:] for number in range(job.first_task, job.last_task)]
         for step in (step for stage in plan.stages for step in stage.steps):
             for number in (number for number in numbers if plan.work[number].step is step):
                 began = time.perf_counter_ns()
                 SystemTask(self._engine, plan.work[number], tasks[number].bindings).run(should_stop)
-                self.seats[0].busy_ns[number] += time.perf_counter_ns() - began
+                self.worker_states[0].busy_ns[number] += time.perf_counter_ns() - began
         for store in (plan.work[number].store for number in numbers if plan.work[number].step is None):
             store.movers.reserve(store.table.population)  # or the tick might run again, and print again
         super().run(first_job, last_job, should_stop)

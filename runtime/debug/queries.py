@@ -20,11 +20,11 @@ from tickfence.shm_layout.structs import NONE
 from tickfence.workers.queries import by_id, claimed, sample
 from tickfence.workers.queries.site import Site, free_site
 from ..contacts.listing import why_not_swept
-from ..entities.queries import Questions
+from ..entities.queries import QueryRunner
 from . import kernels
 from .entities import Entity, is_whole, wrapped
 from .numbers import VECTORS, Double
-from .scene import Scene, handle
+from .scene import SystemView, handle
 
 
 def whole(value: Any, what: str) -> int:
@@ -43,9 +43,9 @@ class Touch(Contact[Any]):
 
 
 class Results(Query[Any]):
-    def __init__(self, asker: "Asking", store: Store, items: dict[int, Any]) -> None:
+    def __init__(self, batch: "QueryMethods", store: Store, items: dict[int, Any]) -> None:
         """`items` are by row, in order."""
-        self._asker, self._store, self._items = asker, store, items
+        self._asker, self._store, self._items = batch, store, items
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._items.values())
@@ -58,15 +58,15 @@ class Results(Query[Any]):
 
     def sample(self, k: int) -> "Results":
         rows: Any = np.array(list(self._items), np.int64)
-        asker, wanted = self._asker, whole(k, "The size of a sample")
-        kept = asker._hits(kernels.keep_sample(self._store.table, asker._site, rows, len(rows), wanted, asker._draw()))
-        return Results(asker, self._store, {row: self._items[row] for row in kept})
+        batch, wanted = self._asker, whole(k, "The size of a sample")
+        kept = batch._hits(kernels.keep_sample(self._store.table, batch._site, rows, len(rows), wanted, batch._draw()))
+        return Results(batch, self._store, {row: self._items[row] for row in kept})
 
 
-class Asking(Context):
-    def __init__(self, scene: Scene, own: Store) -> None:
+class QueryMethods(Context):
+    def __init__(self, scene: SystemView, own: Store) -> None:
         self._scene, self._own = scene, own
-        self._questions, self._site = Questions(), Site()
+        self._queries, self._site = QueryRunner(), Site()
         self._row = self._state = 0  # of the current entity, and its random stream
         self._met: dict[tuple[str, int], Entity] = {}
         weakref.finalize(self, free_site, self._site).atexit = False
@@ -114,38 +114,38 @@ class Asking(Context):
 
     def neighbors(self, archetype: Any, radius: float) -> Results:
         store, centre = self._spatial(archetype, "neighbors"), self._centre("neighbors", "within")
-        return self._results(store, self._questions.within(store, centre, radius, self._own_row(store)))
+        return self._results(store, self._queries.within(store, centre, radius, self._own_row(store)))
 
     def within(self, archetype: Any, center: Any, radius: float) -> Results:
         store = self._spatial(archetype, "within", center=center)
-        return self._results(store, self._questions.within(store, center, radius))
+        return self._results(store, self._queries.within(store, center, radius))
 
     def in_box(self, archetype: Any, lo: Any, hi: Any) -> Results:
         store = self._spatial(archetype, "in_box", lo=lo, hi=hi)
-        return self._results(store, self._questions.box(store, "in_box", lo, hi))
+        return self._results(store, self._queries.box(store, "in_box", lo, hi))
 
     def centers_in_box(self, archetype: Any, lo: Any, hi: Any) -> Results:
         store = self._spatial(archetype, "centers_in_box", lo=lo, hi=hi)
-        return self._results(store, self._questions.box(store, "centers_in_box", lo, hi))
+        return self._results(store, self._queries.box(store, "centers_in_box", lo, hi))
 
     def nearest(self, archetype: Any, center: Any, k: int, max_distance: float = math.inf) -> Results:
         store = self._spatial(archetype, "nearest", center=center)
-        return self._results(store, self._questions.nearest(store, center, whole(k, "`k`"), max_distance))
+        return self._results(store, self._queries.nearest(store, center, whole(k, "`k`"), max_distance))
 
     def nearest_neighbors(self, archetype: Any, k: int, max_distance: float = math.inf) -> Results:
         store, centre = self._spatial(archetype, "nearest_neighbors"), self._centre("nearest_neighbors", "nearest")
-        rows = self._questions.nearest(store, centre, whole(k, "`k`"), max_distance, self._own_row(store))
+        rows = self._queries.nearest(store, centre, whole(k, "`k`"), max_distance, self._own_row(store))
         return self._results(store, rows)
 
     def ray(self, archetype: Any, origin: Any, direction: Any, max_distance: float) -> Results:
         store = self._spatial(archetype, "ray", origin=origin, direction=direction)
-        rows, distances = self._questions.ray(store, origin, direction, max_distance)
+        rows, distances = self._queries.ray(store, origin, direction, max_distance)
         hits = zip(rows.tolist(), distances, strict=True)
         return Results(self, store, {row: (self._other(store, row), Double(far)) for row, far in hits})
 
     def in_frustum(self, archetype: Any, planes: Any) -> Results:
         store = self._spatial(archetype, "in_frustum")
-        return self._results(store, self._questions.in_frustum(store, planes))
+        return self._results(store, self._queries.in_frustum(store, planes))
 
     def _row_of(self, store: Store, entity_id: int) -> list[int]:
         if not store.table.index.capacity:

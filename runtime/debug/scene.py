@@ -10,7 +10,7 @@ from tickfence.errors import ModelError
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import SLOTS
-from tickfence.workers.queries.claimed import Outcome
+from tickfence.workers.queries.claimed import ClaimResult
 from . import kernels
 from .entities import PLACE_FIELDS, Columns, Entity
 from .reach import reach_of
@@ -34,7 +34,7 @@ def columns_in(store: Store, banks: dict[tuple[str, str], int]) -> Columns:
     }
 
 
-class Scene:
+class SystemView:
     def __init__(self, engine: "Engine", step: Step) -> None:
         self.engine, self.step = engine, step
         self._effects = next((effects for effects in engine.plan.effects if effects.step is step), None)
@@ -55,9 +55,9 @@ class Scene:
             self._seen[name] = columns_in(store, banks)
         return Entity(self._archetypes[name], self._seen[name], row)
 
-    def outcome(self, archetype: str) -> Outcome:
+    def outcome(self, archetype: str) -> ClaimResult:
         """Of the latest earlier system that claims the archetype."""
-        latest = Outcome()
+        latest = ClaimResult()
         for step in (step for stage in self.engine.plan.stages for step in stage.steps):
             if step is self.step:
                 break
@@ -83,9 +83,9 @@ class Scene:
         """The logs grow first, as a tick that overfills one would run again, and print again."""
         for key, entries in self._entries.items():
             assert self._effects
-            shared = self._effects.logs[key]
-            log, first = shared.log, shared.log.count
-            shared.reserve(first + len(entries))
+            owner = self._effects.logs[key]
+            log, first = owner.log, owner.log.count
+            owner.reserve(first + len(entries))
             log.count += len(entries)
             space: NDArray[Any] = array_at(log.data, np.uint8, log.count * log.stride).reshape(log.count, -1)
             for place, entry in zip(space[first:], entries, strict=True):

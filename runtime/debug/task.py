@@ -15,12 +15,12 @@ from tickfence.model.signature import is_kind
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.structs import SLOTS
 from ..tick.faults import UNDONE
-from ..tick.plan import Work
+from ..tick.plan import TaskInfo
 from . import kernels
 from .context import DebugContext
 from .entities import Columns, Me
 from .reach import reach_of
-from .scene import Scene, columns_in
+from .scene import SystemView, columns_in
 from .shared import Counts, Parameters
 from .standing_in import standing_in
 
@@ -39,7 +39,7 @@ def _without_our_frames(error: BaseException) -> BaseException:
 
 
 class SystemTask:
-    def __init__(self, engine: "Engine", work: Work, bindings: int) -> None:
+    def __init__(self, engine: "Engine", work: TaskInfo, bindings: int) -> None:
         """`bindings` is the address of the task's own: an address for each word that its `Access` names."""
         assert work.step and work.part
         self._engine, self._store, self._step, self._access = engine, work.store, work.step, work.part.access
@@ -73,13 +73,13 @@ class SystemTask:
         cause = str(error) if isinstance(error, TickfenceError) else describe(error)
         cause = "you left the debugger" if isinstance(error, bdb.BdbQuit) else cause.rstrip(".")
         entity = f"{self._store.schema.name} {self._store.column(0)[row]}"
-        message = f"System '{self._system.name}' failed on {entity} in tick {self._engine.board.tick}: {cause}."
+        message = f"System '{self._system.name}' failed on {entity} in tick {self._engine.shared.tick}: {cause}."
         return TickError(located(Place.of_error(error) or Place.of(self._system.function), f"{message} {UNDONE}"))
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Entities take their turns in id order, which changes no result and makes prints easy to follow."""
         store, types, clusters = self._store, self._engine.totals.types, self._store.table.cluster_pool.top
-        scene, columns = Scene(self._engine, self._step), self._own_columns()
+        scene, columns = SystemView(self._engine, self._step), self._own_columns()
         archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
         context, salt = DebugContext(scene, scene.store(archetype)), self._word("salt")
         arguments = [self._argument(kind, context) for kind in self._system.arguments]

@@ -51,8 +51,12 @@ class Adviser:
         return self._store.grid
 
     def _lifetime(self, tick: int) -> Means:
-        sums = {name: getattr(self._table.lifetime, name) for name in EVENTS}
-        return sums | {"ticks": tick, "unpaid": self._table.unpaid_moves, "overshoot": self._table.overshoot}
+        sums = {name: getattr(self._table.lifetime.counters, name) for name in EVENTS}
+        return sums | {
+            "ticks": tick,
+            "unpaid": self._table.lifetime.unpaid_moves,
+            "overshoot": self._table.lifetime.overshoot,
+        }
 
     def restart(self, tick: int) -> None:
         """What happened under other settings says nothing about these."""
@@ -72,7 +76,7 @@ class Adviser:
 
     def warn(self, tick: int) -> None:
         """Log, once each, what a user should hear without asking."""
-        if self._table.strayed and self._table.dims and not self._told_of_strays:
+        if self._table.spatial.strayed and self._table.dims and not self._told_of_strays:
             for sentence in self._strays():
                 self._told_of_strays = True
                 logger.warning(sentence)
@@ -107,7 +111,7 @@ class Adviser:
 
     def _cells(self) -> Iterator[str]:
         crowd, edge = self.population.crowd(), self._table.geometry.cell_size
-        fine, coarse = crowd < _FINE_CROWD, crowd > _COARSE_CROWD and not self._table.promoted
+        fine, coarse = crowd < _FINE_CROWD, crowd > _COARSE_CROWD and not self._table.spatial.promoted
         if self.population.is_automatic or self._table.population < _TOO_FEW_TO_MATTER or not (fine or coarse):
             return
         derived = self._derived_size()
@@ -129,14 +133,18 @@ class Adviser:
                 )
             return
         made, unpaid = recent["repaired_entities"] + recent["relocations"], recent["unpaid"]
-        enough = _rounded_up(max(2 * (made + unpaid) * table.price_ns / 1e6, 2 * min(budget_ms, 1e9), 0.01))
+        enough = _rounded_up(max(2 * (made + unpaid) * table.budget.price_ns / 1e6, 2 * min(budget_ms, 1e9), 0.01))
         if recent["repair_valve_fires"] > _FIRING:
             yield (
                 f"{self._name}'s repair valve keeps firing: in {recent['repair_valve_fires']:.0%} of ticks a cell "
                 f"passes critical_extent_ratio and is repaired beyond the budget. Try budget_ms={enough:g}."
             )
-        if unpaid > max(0.05 * table.population, made / 4) or table.widening > 1.5:
-            widened = f", with a drift target widened {table.widening:.1f} times" if table.widening > 1.05 else ""
+        if unpaid > max(0.05 * table.population, made / 4) or table.budget.widening > 1.5:
+            widened = (
+                f", with a drift target widened {table.budget.widening:.1f} times"
+                if table.budget.widening > 1.05
+                else ""
+            )
             yield (
                 f"{self._name}'s budget is starved: with {budget_ms:g} ms it makes {made:,.0f} moves a tick and leaves "
                 f"{unpaid:,.0f} undone{widened}, so clusters loosen. Try budget_ms={enough:g}."

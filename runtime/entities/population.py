@@ -12,9 +12,9 @@ from tickfence.shm_layout.storage import compaction
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import SCRATCH_BYTES_PER_SLOT, Store
 from tickfence.shm_layout.structs import LOOSE, NONE, SLOTS, STALE, Log, Table
-from ..fence.edits import admit_all, locate_all, plan_arrivals, settle, vacate_rows
-from ..fence.refit import fell_trees
-from ..fence.reserve import abandon_plan
+from ..fence.edits import admit_all, locate_all, reserve_arrivals, settle, vacate_rows
+from ..fence.refit import demote_all_trees
+from ..fence.reserve import cancel_reservation
 from ..signals import uninterrupted
 from . import cell_size
 
@@ -151,15 +151,15 @@ class Population:
         table = self.table
         records = _in_key_order(records) if sort else records
         try:
-            while not plan_arrivals(table, _as_log(records)):
-                self.store.reserve(table.cluster_pool.wanted, table.cell_pool.wanted)
+            while not reserve_arrivals(table, _as_log(records)):
+                self.store.reserve(table.cluster_pool.wanted, table.spatial.cell_pool.wanted)
             if not (sort and len(records)):
                 return records, None
             cells = self.store.cells
-            arriving = cells["incoming"] * (cells["stamp"] == table.stamp)
+            arriving = cells["incoming"] * (cells["stamp"] == table.spatial.stamp)
             return records, _scratch_for(int((cells["clusters"] + arriving // SLOTS).max()))
         except BaseException:
-            abandon_plan(table)
+            cancel_reservation(table)
             raise
 
     def _commit(self, leaving_rows: Any, planned: NDArray[Any], scratch: Any) -> None:
@@ -175,8 +175,8 @@ class Population:
         """Replace the table's contents with `records`, on cells of this size. All that can fail comes first."""
         store = self.store
         trial = Table.from_buffer_copy(self.table)
-        trial.geometry, trial.cell_map.direct = lay_out(grid, size, store.schema.boxes)[0], 0
-        trial.strayed = 0
+        trial.geometry, trial.spatial.cell_map.direct = lay_out(grid, size, store.schema.boxes)[0], 0
+        trial.spatial.strayed = 0
         locate_all(trial, _as_log(records))
         records["$cell"] = NONE
         records = _in_key_order(records) if sort else records
@@ -188,7 +188,7 @@ class Population:
         store.reserve(int(clusters.sum() + spare), len(populations) + 1)
         store.tune(grid, store.margin)
         store.reset(size)
-        self.table.strayed = trial.strayed
+        self.table.spatial.strayed = trial.spatial.strayed
         self._commit(_NO_ROWS, self._plan(records, sort=False)[0], scratch)
         self.sizing = Sizing(len(records), self.crowd())
 
@@ -205,7 +205,7 @@ class Population:
             self._lay_out(grid, records, size)
         store.tune(grid, margin)
         if changes(*_TREE_SETTINGS) or margin != old_margin:
-            fell_trees(self.table)
+            demote_all_trees(self.table)
         if changes(*_REPAIR_SETTINGS):
             self._marks[store.clusters["live"] != 0] |= LOOSE
         settle(self.table)

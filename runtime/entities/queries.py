@@ -17,7 +17,7 @@ from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import PAIR, Store
 from tickfence.shm_layout.structs import NONE, Table
 from tickfence.workers.queries import box, frustum, nearest, ray, sphere
-from tickfence.workers.queries.site import Asker, Site, free_site, room_for_hits
+from tickfence.workers.queries.site import Batch, Site, free_site, room_for_hits
 
 
 @kernel
@@ -26,7 +26,7 @@ def _ask(
     name: Const[str],
     table: Table,
     site: Site,
-    asker: Asker,
+    batch: Batch,
     points: Ptr[f32],
     size: float,
     k: int,
@@ -36,16 +36,16 @@ def _ask(
     first, second = view(points, F32x4)[0], view(points, F32x4)[1]
     room_for_hits(site, 0)
     if name == "within":
-        return sphere.within(shape, False, table, site, asker, first, size, skip_row)
+        return sphere.within(shape, False, table, site, batch, first, size, skip_row)
     if name == "nearest":
-        return nearest.nearest(shape, table, site, asker, first, k, size, skip_row)
+        return nearest.nearest(shape, table, site, batch, first, k, size, skip_row)
     if name == "ray":
         return ray.ray(shape, table, site, first, second, size)
     if name == "in_frustum":
         for index in range(k):
             frustum.set_plane(site, index, view(points, F64x4)[index])
         return frustum.in_frustum(shape, table, site, k)
-    return box.in_box(shape, False, name == "centers_in_box", table, site, asker, first, second)
+    return box.in_box(shape, False, name == "centers_in_box", table, site, batch, first, second)
 
 
 def _number(value: Any, name: str) -> float:
@@ -57,11 +57,11 @@ def _number(value: Any, name: str) -> float:
         return -math.inf if value < 0 else math.inf
 
 
-class Questions:
+class QueryRunner:
     """Each method returns rows, in the order that a system would see them."""
 
     def __init__(self) -> None:
-        self.site, self._nobody = Site(), Asker()
+        self.site, self._nobody = Site(), Batch()
         self._used = False
 
     def _run(

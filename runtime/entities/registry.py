@@ -11,7 +11,7 @@ import numpy as np
 from tickfence.errors import CapacityError, ConfigError, TickfenceError, suggest
 from tickfence.model.declare import Archetype
 from tickfence.model.signature import is_kind
-from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.settings import Grid
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.storage.schema import Schema
@@ -23,14 +23,14 @@ _OPTIONS = ("static", "swept", "cell_size", "margin")
 
 
 class Registry:
-    def __init__(self, arena: Arena, board: Board, grid: Grid) -> None:
-        self.arena, self._board = arena, board
+    def __init__(self, arena: Arena, shared: SharedWorld, grid: Grid) -> None:
+        self.arena, self._shared = arena, shared
         self.grid = grid  # for archetypes still to come
         self.margin: float | None = None
         self.revision = 0  # rises when an archetype comes or goes
         self._populations: dict[str, Population] = {}
         block = arena.block(8 * MAX_ARCHETYPES)
-        board.tables, self._addresses = block.address, block.array(np.int64, MAX_ARCHETYPES)
+        shared.tables, self._addresses = block.address, block.array(np.int64, MAX_ARCHETYPES)
 
     def __iter__(self) -> Iterator[Population]:
         return iter(self._populations.values())
@@ -78,13 +78,13 @@ class Registry:
         store.tune(grid, self.margin if schema.margin is None else schema.margin)
         self._addresses[len(self)] = ctypes.addressof(store.table)
         self._populations[schema.name] = Population(store)
-        self._board.table_count = len(self)
+        self._shared.table_count = len(self)
         self.revision += 1
         return self._populations[schema.name]
 
     def truncate(self, count: int) -> None:
         """Forget all but the first archetypes."""
-        self._board.table_count = count
+        self._shared.table_count = count
         self.revision += 1
         while len(self) > count:
             self._populations.popitem()[1].store.release()

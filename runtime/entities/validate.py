@@ -7,14 +7,14 @@ import numpy as np
 from tickfence.errors import TickfenceError
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import PAIR, Store
-from tickfence.shm_layout.structs import FANOUT, NONE, SLOTS, Link, Node
+from tickfence.shm_layout.structs import FANOUT, NONE, SLOTS, ClusterLinks, Node
 
 
 class _Checker:
     def __init__(self, store: Store) -> None:
         self.store, self.table = store, store.table
         self.clusters, self.cells, self.rows = store.clusters, store.cells, store.live_rows()
-        self.links = array_at(self.table.links, np.dtype(Link), len(self.clusters))
+        self.links = array_at(self.table.links, np.dtype(ClusterLinks), len(self.clusters))
         self.active = np.flatnonzero(self.clusters["cell"] != NONE)
         self.occupied = np.flatnonzero(self.cells["key"] != NONE)
 
@@ -41,7 +41,7 @@ class _Checker:
         self.require(self.links["gone"] == 0, "no destroy is pending")
         self.require(array_at(table.marks, np.uint8, len(clusters)) == 0, "no mark outlives a fence")
         self.free_list(table.cluster_pool, clusters["next"], len(self.active), "cluster")
-        self.free_list(table.cell_pool, cells["first"], len(self.occupied), "cell")
+        self.free_list(table.spatial.cell_pool, cells["first"], len(self.occupied), "cell")
         owners = clusters["cell"][self.active]
         self.require(np.bincount(owners, minlength=len(cells)) == cells["clusters"], "a cell counts its clusters")
         filed = np.bincount(clusters["cell"][self.rows // SLOTS], minlength=len(cells))
@@ -109,19 +109,19 @@ class _Checker:
         self.require(on_level == geometry.cells_on, "a level counts its cells")
 
     def queue(self) -> None:
-        queued = np.sort(array_at(self.table.queue, PAIR, self.table.queued)["value"])
+        queued = np.sort(array_at(self.table.spatial.queue, PAIR, self.table.spatial.queued)["value"])
         waiting = self.occupied[self.cells["waiting"][self.occupied] != NONE]
         self.require(np.array_equal(queued, waiting), "the repair queue holds each waiting cell once")
 
     def trees(self) -> None:
-        nodes = array_at(self.table.nodes, np.dtype(Node), self.table.node_pool.top)
+        nodes = array_at(self.table.spatial.nodes, np.dtype(Node), self.table.spatial.node_pool.top)
         promoted = self.occupied[self.cells["root"][self.occupied] != NONE]
         in_tree = np.isin(self.clusters["cell"][self.active], promoted)
-        self.require(len(promoted) == self.table.promoted, "the table counts its trees")
+        self.require(len(promoted) == self.table.spatial.promoted, "the table counts its trees")
         self.require(
             (self.links["node"][self.active] != NONE) == in_tree, "a cluster has a leaf exactly if its cell has a tree"
         )
-        self.free_list(self.table.node_pool, nodes["parent"], int(self.cells["nodes"][promoted].sum()), "node")
+        self.free_list(self.table.spatial.node_pool, nodes["parent"], int(self.cells["nodes"][promoted].sum()), "node")
         for cell in promoted:
             found = self.subtree(nodes, self.cells["root"][cell], NONE, cell)
             self.require(

@@ -6,10 +6,10 @@ from tickfence.kernel import inline, kernel
 from tickfence.kernel.ops import popcount, view
 from tickfence.shm_layout.basics import entry_of, set_bits
 from tickfence.shm_layout.hashmap import erase, lookup
-from tickfence.shm_layout.shared_world import Births, Board
+from tickfence.shm_layout.shared_world import Births, SharedWorld
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.clusters import id_at, marked, vacate
-from tickfence.shm_layout.structs import BEREAVED, NONE, SHRUNK, SLOTS, STALE, Record, Table
+from tickfence.shm_layout.structs import HAS_DEATHS, NONE, SHRUNK, SLOTS, STALE, Record, Table
 from .placement import admit
 from .reserve import expect
 
@@ -26,38 +26,38 @@ def order_births(births: Births) -> None:
 
 
 @inline
-def _newborn(board: Board) -> Iterator[tuple[Table, Record]]:
-    for number in range(board.birth_logs):
-        births = board.births[number]
+def _newborn(shared: SharedWorld) -> Iterator[tuple[Table, Record]]:
+    for number in range(shared.birth_logs):
+        births = shared.births[number]
         for index in range(births.log[0].count):
             record = entry_of(births.log[0], births.order[index].value, Record)
-            yield board.tables[record.table][0], record
+            yield shared.tables[record.table][0], record
 
 
 @kernel
-def expect_births(board: Board) -> None:
-    for table, record in _newborn(board):
+def expect_births(shared: SharedWorld) -> None:
+    for table, record in _newborn(shared):
         expect(table, record)
 
 
 @kernel
-def admit_births(board: Board) -> None:
-    for table, record in _newborn(board):
-        view(record, int)[_ID_WORD] = board.next_id
+def admit_births(shared: SharedWorld) -> None:
+    for table, record in _newborn(shared):
+        view(record, int)[_ID_WORD] = shared.next_id
         if table.roster.capacity:
-            view(table.roster.data, int)[table.roster.count] = board.next_id
+            view(table.roster.data, int)[table.roster.count] = shared.next_id
             table.roster.count += 1
-        board.next_id += 1
+        shared.next_id += 1
         admit(table, record, table.tuning.placement)
-        table.population, table.stirred = table.population + 1, 1
+        table.population, table.has_marks = table.population + 1, 1
         table.counters.spawned += 1
 
 
 @kernel
-def bury(table: Table) -> None:
+def remove_dead(table: Table) -> None:
     if not table.dying:
         return
-    for cluster in marked(table, BEREAVED):
+    for cluster in marked(table, HAS_DEATHS):
         gone = table.links[cluster].gone
         for slot in set_bits(gone if table.index.capacity else 0):
             erase(table.index, id_at(table, SLOTS * cluster + slot))
@@ -69,8 +69,8 @@ def bury(table: Table) -> None:
 
 
 @kernel
-def revive(table: Table) -> None:
-    for cluster in marked(table, BEREAVED):
+def undo_destroys(table: Table) -> None:
+    for cluster in marked(table, HAS_DEATHS):
         table.clusters[cluster].live |= table.links[cluster].gone
         table.links[cluster].gone = 0
     table.dying = 0

@@ -4,7 +4,7 @@ from tickfence.kernel import inline, kernel
 from tickfence.kernel.ops import popcount
 from tickfence.shm_layout.basics import INF, set_bits
 from tickfence.shm_layout.spatial.cells import extent_of
-from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, girth
+from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, half_perimeter
 from tickfence.shm_layout.storage.clusters import marked, move_within_cell, release_cluster, tighten, vacate
 from tickfence.shm_layout.structs import NONE, SHRUNK, SLOTS, STALE, SURVEYED, Cell, Table
 from .placement import GROWTH_CAP
@@ -14,13 +14,13 @@ _PARTNERS_TRIED = 64
 
 
 @kernel
-def adopt_findings(table: Table) -> None:
+def adopt_surveys(table: Table) -> None:
     """Each surveyed cluster loses those who cross, and takes the box of those who stay."""
     for cluster in marked(table, SURVEYED):
-        header, finding = table.clusters[cluster], table.findings[cluster]
-        header.lo, header.hi, header.pad = finding.lo, finding.hi, finding.pad
-        vacate(table, header, finding.crossing, popcount(finding.crossing))
-        table.marks[cluster] |= SHRUNK * (finding.crossing != 0)
+        header, result = table.clusters[cluster], table.surveys[cluster]
+        header.lo, header.hi, header.pad = result.lo, result.hi, result.pad
+        vacate(table, header, result.crossing, popcount(result.crossing))
+        table.marks[cluster] |= SHRUNK * (result.crossing != 0)
 
 
 @inline
@@ -33,8 +33,8 @@ def _partner_for(table: Table, cell: Cell, cluster: int) -> int:
         header = table.clusters[other]
         if header.live and popcount(header.live) + popcount(own.live) <= _MERGED_AT_MOST:
             lo, hi = min(own.lo, header.lo), max(own.hi, header.hi)
-            if girth(lo, hi) < least and extent_of(table.geometry, lo, hi) <= cap:
-                best, least = other, girth(lo, hi)
+            if half_perimeter(lo, hi) < least and extent_of(table.geometry, lo, hi) <= cap:
+                best, least = other, half_perimeter(lo, hi)
     return best
 
 
@@ -57,7 +57,7 @@ def tidy(table: Table) -> None:
         header = table.clusters[cluster]
         if header.cell == NONE:
             continue
-        cell = table.cells[header.cell]
+        cell = table.spatial.cells[header.cell]
         if not header.live:
             release_cluster(table, cluster)
         elif cell.entities <= WELL_FILLED * (cell.clusters - 1):

@@ -9,31 +9,31 @@ _UNLIMITED = 2.0**60
 
 @inline
 def whole_budget(table: Table) -> int:
-    return int(min(table.tuning.budget_ms * 1e6 / table.price_ns, _UNLIMITED))
+    return int(min(table.tuning.budget_ms * 1e6 / table.budget.price_ns, _UNLIMITED))
 
 
 @inline
 def open_budget(table: Table) -> None:
-    table.price_ns = table.measured_ns if table.tuning.adaptive_budget else table.tuning.ns_per_entity
-    table.moves_left, table.moves_made, table.moving_ns = whole_budget(table), 0, 0
+    table.budget.price_ns = table.budget.measured_ns if table.tuning.adaptive_budget else table.tuning.ns_per_entity
+    table.budget.moves_left, table.budget.moves_made, table.budget.moving_ns = whole_budget(table), 0, 0
 
 
 @inline
 def spend(table: Table, moves: int) -> None:
-    table.moves_left = max(table.moves_left - moves, 0)
-    table.moves_made += moves
+    table.budget.moves_left = max(table.budget.moves_left - moves, 0)
+    table.budget.moves_made += moves
 
 
 @inline
 def charge_search(table: Table, moves: int) -> None:
     """Looking for a host moves nobody, but takes time that the budget must bound."""
-    table.moves_left = max(table.moves_left - moves, 0)
+    table.budget.moves_left = max(table.budget.moves_left - moves, 0)
 
 
 @inline
 def measure_price(table: Table) -> None:
-    if table.moves_made:
-        table.spent_ns += table.moves_made * table.price_ns
+    if table.budget.moves_made:
+        table.lifetime.spent_ns += table.budget.moves_made * table.budget.price_ns
         listed = table.tuning.ns_per_entity
-        sample = min(max(table.moving_ns / table.moves_made, listed / 10), listed * 20)
-        table.measured_ns += _SMOOTHING * (sample - table.measured_ns)
+        sample = min(max(table.budget.moving_ns / table.budget.moves_made, listed / 10), listed * 20)
+        table.budget.measured_ns += _SMOOTHING * (sample - table.budget.measured_ns)

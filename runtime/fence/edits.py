@@ -13,7 +13,7 @@ from .commit import clear_marks
 from .placement import FIRST_FIT, admit
 from .refit import refit
 from .repair import nominate
-from .reserve import begin_plan, expect_all, has_room
+from .reserve import begin_reservation, expect_all, has_room
 from .resort import resort
 
 
@@ -24,8 +24,8 @@ def locate_all(table: Table, records: Log) -> None:
 
 
 @kernel
-def plan_arrivals(table: Table, records: Log) -> bool:
-    begin_plan(table)
+def reserve_arrivals(table: Table, records: Log) -> bool:
+    begin_reservation(table)
     expect_all(table, records)
     return has_room(table)
 
@@ -45,8 +45,8 @@ def vacate_rows(table: Table, rows: Ptr[int], count: int) -> None:
 def _sort_flooded_cells(table: Table, unit: Ptr[Pair]) -> None:
     """Sort each cell of several clusters whole, if a quarter of it has just arrived."""
     for cluster in marked(table, LOOSE):
-        cell = table.cells[table.clusters[cluster].cell]
-        if cell.stamp == table.stamp and 4 * cell.incoming >= cell.entities:
+        cell = table.spatial.cells[table.clusters[cluster].cell]
+        if cell.stamp == table.spatial.stamp and 4 * cell.incoming >= cell.entities:
             cell.incoming, size = 0, 0
             for member, _ in clusters_of(table, cell):
                 unit[size].value = member

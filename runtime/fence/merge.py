@@ -5,31 +5,31 @@ from typing import Any
 from tickfence.kernel import Const, Ptr, f32, inline, kernel
 from tickfence.kernel.ops import reinterpret, view
 from tickfence.shm_layout.basics import entry_of, mix
-from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.sorting import sort_pairs
-from tickfence.shm_layout.structs import BEREAVED, NONE, Log, Pair
+from tickfence.shm_layout.structs import HAS_DEATHS, NONE, Log, Pair
 from tickfence.workers.commands import Command, row_in, table_in
 from tickfence.workers.draws import stream_of
 from tickfence.workers.queries.by_id import is_live
-from tickfence.workers.queries.claimed import PRIZE, STAMP_SHIFT, WINNER, Outcome, entry_for, unstamped
+from tickfence.workers.queries.claimed import PRIZE, STAMP_SHIFT, WINNER, ClaimResult, entry_for, unstamped
 
 
 @inline
-def _lives(board: Board, entity: int) -> bool:
-    return is_live(board.tables[table_in(entity)][0], row_in(entity))
+def _lives(shared: SharedWorld, entity: int) -> bool:
+    return is_live(shared.tables[table_in(entity)][0], row_in(entity))
 
 
 @kernel
-def merge_destroys(board: Board, log: Log) -> None:
-    """Clear each slot's live bit, and remember it for `bury` or `revive`."""
+def merge_destroys(shared: SharedWorld, log: Log) -> None:
+    """Clear each slot's live bit, and remember it for `remove_dead` or `undo_destroys`."""
     for index in range(log.count):
         target = entry_of(log, index, Command).target
-        if _lives(board, target):
-            table, cluster, bit = board.tables[table_in(target)][0], row_in(target) >> 6, 1 << (target & 63)
-            table.marks[cluster] |= BEREAVED
+        if _lives(shared, target):
+            table, cluster, bit = shared.tables[table_in(target)][0], row_in(target) >> 6, 1 << (target & 63)
+            table.marks[cluster] |= HAS_DEATHS
             table.clusters[cluster].live &= ~bit
             table.links[cluster].gone |= bit
-            table.dying, table.stirred = table.dying + 1, 1
+            table.dying, table.has_marks = table.dying + 1, 1
 
 
 @inline
@@ -79,12 +79,12 @@ def _turn(shuffle: int, command: Command) -> int:
 
 
 @inline
-def _propose(board: Board, log: Log, shuffle: int, outcome: Outcome, first: int) -> None:
+def _propose(shared: SharedWorld, log: Log, shuffle: int, outcome: ClaimResult, first: int) -> None:
     """Go down one claimant's commands until a target is held. One who is displaced goes on from where it was."""
     index, caller = first, entry_of(log, first, Command).caller
     while index < log.count and entry_of(log, index, Command).caller == caller:
         command = entry_of(log, index, Command)
-        if _lives(board, command.target):
+        if _lives(shared, command.target):
             entry = entry_for(outcome, command.target, PRIZE)
             holder = unstamped(entry[0], outcome.stamp)
             if holder == NONE or _turn(shuffle, command) < _turn(shuffle, entry_of(log, holder, Command)):
@@ -96,18 +96,18 @@ def _propose(board: Board, log: Log, shuffle: int, outcome: Outcome, first: int)
 
 
 @kernel
-def merge_claims(board: Board, log: Log, salt: int, outcome: Outcome) -> None:
+def merge_claims(shared: SharedWorld, log: Log, salt: int, outcome: ClaimResult) -> None:
     """Serve claimants in a shuffled order; each takes its first target that is still free.
 
     All targets prefer claimants in that one order, so Gale and Shapley's deferred acceptance gives the
     same result from any order of the log, with no sort. Meanwhile an entry names the command that holds it.
     """
-    shuffle, previous = stream_of(board.seed, board.tick, ~salt), NONE
+    shuffle, previous = stream_of(shared.seed, shared.tick, ~salt), NONE
     outcome.stamp += 1
     for index in range(log.count):
         caller = entry_of(log, index, Command).caller
-        if caller != previous and _lives(board, caller):
-            _propose(board, log, shuffle, outcome, index)
+        if caller != previous and _lives(shared, caller):
+            _propose(shared, log, shuffle, outcome, index)
         previous = caller
     outcome.stamp += 1
     for index in range(log.count):

@@ -1,6 +1,6 @@
 """Migration: those who crossed a face enter their new cells.
 
-Their values are in the survey's records and `bounds.adopt_findings` has freed their slots, so an
+Their values are in the survey's records and `bounds.adopt_surveys` has freed their slots, so an
 arrival may take a slot that another has just left. Clusters are served in order, whichever worker
 surveyed them.
 """
@@ -10,7 +10,7 @@ from tickfence.kernel.ops import convert, iota, popcount, prefetch, stack, store
 from tickfence.shm_layout.basics import entry_of
 from tickfence.shm_layout.storage.clusters import column, each_column, marked, note_row, width_of
 from tickfence.shm_layout.structs import SLOTS, SURVEYED, Record, Table
-from .placement import seat
+from .placement import place_arrival
 
 _BATCH = 128
 
@@ -21,14 +21,14 @@ def _admit_batch(table: Table, batch: Ptr[int], count: int) -> None:
     rows, ids = stack(int, _BATCH + SLOTS), column(table, 0, int)
     for index in range(count):
         batch[index] = int(entry_of(table.movers, batch[index], Record))
-        prefetch(table.cells + view(batch[index], Record)[0].cell)
+        prefetch(table.spatial.cells + view(batch[index], Record)[0].cell)
     for index in range(count):
-        prefetch(table.clusters + table.cells[view(batch[index], Record)[0].cell].open)
+        prefetch(table.clusters + table.spatial.cells[view(batch[index], Record)[0].cell].open)
     for index in range(count):
-        rows[index] = seat(table, view(batch[index], Record)[0], table.tuning.placement)
+        rows[index] = place_arrival(table, view(batch[index], Record)[0], table.tuning.placement)
         prefetch(ids + rows[index])
     for number, kind, offset in each_column(table):
-        values, following = column(table, number, kind), column(table, min(number + 1, table.columns - 1), u8)
+        values, following = column(table, number, kind), column(table, min(number + 1, table.columns.count - 1), u8)
         width = width_of(table, number + 1)
         for index in range(count):
             prefetch(following + rows[index] * width)
@@ -44,10 +44,10 @@ def migrate(table: Table) -> None:
         return
     batch, count = stack(int, _BATCH + SLOTS + 8), 0
     for cluster in marked(table, SURVEYED):
-        finding = table.findings[cluster]
-        leavers = popcount(finding.crossing)
+        result = table.surveys[cluster]
+        leavers = popcount(result.crossing)
         for done in range(0, max(leavers, 1), 8):
-            store(batch + count + done, convert(iota(8), int) + (finding.first_record + done))
+            store(batch + count + done, convert(iota(8), int) + (result.first_record + done))
         count += leavers
         if count >= _BATCH:
             _admit_batch(table, batch, count)

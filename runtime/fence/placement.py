@@ -3,7 +3,7 @@
 from tickfence.kernel import F32x4, inline, kernel
 from tickfence.shm_layout.basics import INF
 from tickfence.shm_layout.spatial.cells import clusters_of, extent_of
-from tickfence.shm_layout.spatial.packing import drift_target, girth
+from tickfence.shm_layout.spatial.packing import drift_target, half_perimeter
 from tickfence.shm_layout.spatial.settings import PLACEMENTS
 from tickfence.shm_layout.storage.clusters import half_of, open_cluster, pos_of, take_slot, unpack
 from tickfence.shm_layout.structs import LOOSE, NONE, RESHAPED, SLOTS, Cell, Record, Table
@@ -23,11 +23,11 @@ def _first_fit(table: Table, cell: Cell) -> int:
 
 @kernel
 def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
-    cell, best, least, unfilled = table.cells[cell_index], NONE, INF, 0
+    cell, best, least, unfilled = table.spatial.cells[cell_index], NONE, INF, 0
     for cluster, header in clusters_of(table, cell):
         if header.live != FULL:
             unfilled += 1
-            growth = girth(min(header.lo, place), max(header.hi, place)) - girth(header.lo, header.hi)
+            growth = half_perimeter(min(header.lo, place), max(header.hi, place)) - half_perimeter(header.lo, header.hi)
             if best == NONE or growth < least:
                 best, least = cluster, growth
     tuning = table.tuning
@@ -42,9 +42,9 @@ def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
 
 
 @inline
-def seat(table: Table, record: Record, placement: int) -> int:
+def place_arrival(table: Table, record: Record, placement: int) -> int:
     """Take a slot for a planned record in its cell, and return the row."""
-    cell, place = table.cells[record.cell], pos_of(table, record)
+    cell, place = table.spatial.cells[record.cell], pos_of(table, record)
     if cell.entities == SLOTS * cell.clusters:
         cluster = open_cluster(table, record.cell)
     elif placement == FIRST_FIT:
@@ -58,4 +58,4 @@ def seat(table: Table, record: Record, placement: int) -> int:
 
 @inline
 def admit(table: Table, record: Record, placement: int) -> None:
-    unpack(table, record, seat(table, record, placement))
+    unpack(table, record, place_arrival(table, record, placement))

@@ -21,10 +21,10 @@ def _tightness(table: Table, cell: Cell) -> float:
 @inline
 def _count_move(table: Table, cluster: int) -> None:
     """Only what systems did is counted: no margin could absorb an arrival or a repair."""
-    overshoot = rtree.overshoot(table, cluster, table.findings[cluster])
+    overshoot = rtree.overshoot(table, cluster, table.surveys[cluster])
     table.counters.fat_absorbed += overshoot == 0
     table.counters.fat_escapes += overshoot > 0
-    table.overshoot += overshoot
+    table.lifetime.overshoot += overshoot
 
 
 @inline
@@ -56,23 +56,23 @@ def refit(table: Table) -> None:
     if not table.tuning.tree_threshold:
         return
     for cluster in marked(table, _CHANGED):
-        owner = table.cells[table.clusters[cluster].cell]
+        owner = table.spatial.cells[table.clusters[cluster].cell]
         if owner.root != NONE:
             _refit_leaf(table, owner, cluster)
-    table.stamp += 1
+    table.spatial.stamp += 1
     for cluster in marked(table, _CHANGED):
-        cell = table.cells[table.clusters[cluster].cell]
-        if cell.stamp != table.stamp:
-            cell.stamp = table.stamp
+        cell = table.spatial.cells[table.clusters[cluster].cell]
+        if cell.stamp != table.spatial.stamp:
+            cell.stamp = table.spatial.stamp
             _review(table, cell)
 
 
 @kernel
-def fell_trees(table: Table) -> None:
+def demote_all_trees(table: Table) -> None:
     """After the tree settings change: demote every cell, and mark every cluster for the next `refit`."""
     for cluster in range(table.cluster_pool.top):
         if table.clusters[cluster].live:
             table.marks[cluster] |= RESHAPED
-            cell = table.cells[table.clusters[cluster].cell]
+            cell = table.spatial.cells[table.clusters[cluster].cell]
             if cell.root != NONE:
                 rtree.demote(table, cell)

@@ -4,7 +4,7 @@ from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel
 from tickfence.kernel.ops import greatest, popcount, stack
 from tickfence.shm_layout.basics import INF, set_bits
 from tickfence.shm_layout.spatial.cells import clusters_of, edge_of
-from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, girth
+from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, half_perimeter
 from tickfence.shm_layout.storage.clusters import marked, move_within_cell, open_cluster, pos_at
 from tickfence.shm_layout.structs import DRIFTING, NONE, SLOTS, Cell, Table
 from .budget import charge_search, spend
@@ -40,7 +40,7 @@ def _best_host(table: Table, place: F32x4, reach: f32, hosts: Ptr[i32], count: i
     for index in range(count):
         header = table.clusters[hosts[index]]
         if header.live != FULL and greatest(abs(header.lo * 0.5 + header.hi * 0.5 - place)) <= reach:
-            growth = girth(min(header.lo, place), max(header.hi, place)) - girth(header.lo, header.hi)
+            growth = half_perimeter(min(header.lo, place), max(header.hi, place)) - half_perimeter(header.lo, header.hi)
             if growth < least:
                 best, least = hosts[index], growth
     return best
@@ -49,16 +49,16 @@ def _best_host(table: Table, place: F32x4, reach: f32, hosts: Ptr[i32], count: i
 @inline
 def _relocate_from(table: Table, cluster: int) -> None:
     counters, cell_index = table.counters, table.clusters[cluster].cell
-    cell, hosts = table.cells[cell_index], stack(i32, _MOST_HOSTS + SLOTS)
+    cell, hosts = table.spatial.cells[cell_index], stack(i32, _MOST_HOSTS + SLOTS)
     reach = f32(drift_target(table, cell) / 2 + table.tuning.drift_margin_ratio * edge_of(table.geometry, cell))
     count = _find_hosts(table, cell, cluster, reach, hosts)
-    for slot in set_bits(table.findings[cluster].drifters):
-        if not table.moves_left:
+    for slot in set_bits(table.surveys[cluster].drifters):
+        if not table.budget.moves_left:
             counters.relocations_throttled += 1
             continue
         host = _best_host(table, pos_at(table, SLOTS * cluster + slot), reach, hosts, count)
-        if host == NONE and table.fresh_left and cell.entities > WELL_FILLED * cell.clusters:
-            table.fresh_left -= 1
+        if host == NONE and table.budget.fresh_left and cell.entities > WELL_FILLED * cell.clusters:
+            table.budget.fresh_left -= 1
             host = open_cluster(table, cell_index)
             hosts[count] = host
             count += 1
@@ -75,19 +75,19 @@ def _relocate_from(table: Table, cluster: int) -> None:
 def _adjust_target(table: Table) -> None:
     """Widen the target while the budget keeps running out, and let it narrow slowly afterwards."""
     if table.counters.relocations_throttled:
-        table.throttled_ticks += 1
-        table.unpaid_moves += table.counters.relocations_throttled
-        if table.throttled_ticks >= _PATIENCE_TICKS:
-            table.widening = min(table.widening * 1.1, _WIDEST)
+        table.budget.throttled_ticks += 1
+        table.lifetime.unpaid_moves += table.counters.relocations_throttled
+        if table.budget.throttled_ticks >= _PATIENCE_TICKS:
+            table.budget.widening = min(table.budget.widening * 1.1, _WIDEST)
     else:
-        table.throttled_ticks, table.widening = 0, max(table.widening * 0.998, 1.0)
+        table.budget.throttled_ticks, table.budget.widening = 0, max(table.budget.widening * 0.998, 1.0)
 
 
 @kernel
 def relocate(table: Table) -> None:
     for cluster in marked(table, DRIFTING):
-        if table.moves_left:
+        if table.budget.moves_left:
             _relocate_from(table, cluster)
         else:
-            table.counters.relocations_throttled += popcount(table.findings[cluster].drifters)
+            table.counters.relocations_throttled += popcount(table.surveys[cluster].drifters)
     _adjust_target(table)

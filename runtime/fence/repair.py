@@ -22,12 +22,12 @@ def nominate(table: Table) -> None:
         return
     for cluster in marked(table, LOOSE):
         header = table.clusters[cluster]
-        cell, extent = table.cells[header.cell], _extent(table, header)
+        cell, extent = table.spatial.cells[header.cell], _extent(table, header)
         if extent <= repair_limit(table, cell):
             continue
         if cell.waiting == NONE:
-            table.queue[table.queued].value = header.cell
-            table.queued += 1
+            table.spatial.queue[table.spatial.queued].value = header.cell
+            table.spatial.queued += 1
             cell.waiting, cell.worst = 0, 0.0
         cell.worst = max(cell.worst, extent / edge_of(table.geometry, cell))
 
@@ -35,15 +35,15 @@ def nominate(table: Table) -> None:
 @inline
 def _rank_queue(table: Table) -> None:
     """Best first, with ties in the order of nomination; what does not fit is evicted."""
-    for place in range(table.queued):
-        cell = table.cells[table.queue[place].value]
+    for place in range(table.spatial.queued):
+        cell = table.spatial.cells[table.spatial.queue[place].value]
         degradation = max(cell.worst - packing_bound(table, cell), 0.0)
         rank = degradation * bit_length(cell.clusters) + table.tuning.repair_aging_rate * cell.waiting
-        table.queue[place].key = 2**63 - 1 - reinterpret(rank, int)
-    sort_pairs(table.queue, table.queue + table.queued, table.queued)
-    while table.queued > table.tuning.repair_queue_max:
-        table.queued -= 1
-        table.cells[table.queue[table.queued].value].waiting = NONE
+        table.spatial.queue[place].key = 2**63 - 1 - reinterpret(rank, int)
+    sort_pairs(table.spatial.queue, table.spatial.queue + table.spatial.queued, table.spatial.queued)
+    while table.spatial.queued > table.tuning.repair_queue_max:
+        table.spatial.queued -= 1
+        table.spatial.cells[table.spatial.queue[table.spatial.queued].value].waiting = NONE
         table.counters.repair_queue_evicted += 1
 
 
@@ -82,11 +82,11 @@ def _serve(table: Table, cell: Cell, valve_is_open: bool) -> bool:
         return False
     unit = view(table.scratch, Pair)
     clusters, entities = _choose_unit(table, cell, unit)
-    if entities > table.moves_left:
+    if entities > table.budget.moves_left:
         critical = critical_ratio > 0 and cell.worst > critical_ratio
         if not (critical and valve_is_open and not counters.repair_valve_fires):
             counters.repair_units_refused += 1
-            table.unpaid_moves += entities
+            table.lifetime.unpaid_moves += entities
             cell.waiting += 1
             # A unit that no tick could pay for would wait for ever.
             return critical or entities <= whole_budget(table)
@@ -103,14 +103,14 @@ def _serve(table: Table, cell: Cell, valve_is_open: bool) -> bool:
 def _serve_queue(table: Table, valve_is_open: bool) -> None:
     """One unit for each cell, best first. Those that are done, or that repair cannot improve, leave."""
     kept = 0
-    for place in range(table.queued):
-        index = table.queue[place].value
-        if table.tuning.budget_ms > 0 and _serve(table, table.cells[index], valve_is_open):
-            table.queue[kept].value = index
+    for place in range(table.spatial.queued):
+        index = table.spatial.queue[place].value
+        if table.tuning.budget_ms > 0 and _serve(table, table.spatial.cells[index], valve_is_open):
+            table.spatial.queue[kept].value = index
             kept += 1
         else:
-            table.cells[index].waiting = NONE
-    table.queued = kept
+            table.spatial.cells[index].waiting = NONE
+    table.spatial.queued = kept
 
 
 @kernel
@@ -119,6 +119,6 @@ def repair(table: Table) -> None:
     nominate(table)
     _rank_queue(table)
     rounds = 0
-    while table.queued and not table.counters.repair_units_refused:
+    while table.spatial.queued and not table.counters.repair_units_refused:
         _serve_queue(table, rounds == 0)
         rounds += 1

@@ -12,23 +12,23 @@ _AHEAD = 16
 
 
 @inline
-def begin_plan(table: Table) -> None:
-    table.stamp = (table.stamp & 0x3FFFFFFF) + 1
-    table.fresh_left = min(table.counters.drifters_detected, _FRESH_FOR_RELOCATION)
-    table.cluster_pool.wanted, table.cell_pool.wanted = table.cluster_pool.used + table.fresh_left, 0
+def begin_reservation(table: Table) -> None:
+    table.spatial.stamp = (table.spatial.stamp & 0x3FFFFFFF) + 1
+    table.budget.fresh_left = min(table.counters.drifters_detected, _FRESH_FOR_RELOCATION)
+    table.cluster_pool.wanted, table.spatial.cell_pool.wanted = table.cluster_pool.used + table.budget.fresh_left, 0
 
 
 @inline
 def expect(table: Table, record: Record) -> None:
     """Find or open a record's cell, and count a cluster for each 64 arrivals beyond the cell's free slots."""
     if record.cell == NONE:
-        if table.cell_pool.used == table.cell_pool.capacity:
-            table.cell_pool.wanted = table.cell_pool.capacity * 3 // 2 + 1
+        if table.spatial.cell_pool.used == table.spatial.cell_pool.capacity:
+            table.spatial.cell_pool.wanted = table.spatial.cell_pool.capacity * 3 // 2 + 1
             return
         record.cell = open_cell(table, record.key)
-    cell = table.cells[record.cell]
-    incoming = cell.incoming if cell.stamp == table.stamp else 0
-    cell.incoming, cell.stamp = incoming + 1, table.stamp
+    cell = table.spatial.cells[record.cell]
+    incoming = cell.incoming if cell.stamp == table.spatial.stamp else 0
+    cell.incoming, cell.stamp = incoming + 1, table.spatial.stamp
     excess = cell.entities + incoming - SLOTS * cell.clusters
     table.cluster_pool.wanted += (excess >= 0) & (excess & (SLOTS - 1) == 0)
     if table.tuning.placement == GROWTH_CAP:
@@ -38,18 +38,18 @@ def expect(table: Table, record: Record) -> None:
 @inline
 def expect_all(table: Table, arrivals: Log) -> None:
     for index in range(arrivals.count):
-        prefetch(table.cells + entry_of(arrivals, min(index + _AHEAD, arrivals.count - 1), Record).cell)
+        prefetch(table.spatial.cells + entry_of(arrivals, min(index + _AHEAD, arrivals.count - 1), Record).cell)
         expect(table, entry_of(arrivals, index, Record))
 
 
 @inline
 def has_room(table: Table) -> bool:
-    return table.cluster_pool.wanted <= table.cluster_pool.capacity and not table.cell_pool.wanted
+    return table.cluster_pool.wanted <= table.cluster_pool.capacity and not table.spatial.cell_pool.wanted
 
 
 @kernel
-def abandon_plan(table: Table) -> None:
+def cancel_reservation(table: Table) -> None:
     """Release the cells that a plan opened."""
-    for index in range(table.cell_pool.top):
-        if table.cells[index].key != NONE and not table.cells[index].clusters:
+    for index in range(table.spatial.cell_pool.top):
+        if table.spatial.cells[index].key != NONE and not table.spatial.cells[index].clusters:
             release_cell(table, index)

@@ -4,7 +4,7 @@ from tickfence.kernel import F32x4, Ptr, inline, kernel
 from tickfence.kernel.ops import popcount, view
 from tickfence.shm_layout.basics import low_bits, set_bits
 from tickfence.shm_layout.sorting import box_of_items, group_start, set_item, split_into_groups, tag_of
-from tickfence.shm_layout.spatial.packing import WELL_FILLED, girth
+from tickfence.shm_layout.spatial.packing import WELL_FILLED, half_perimeter
 from tickfence.shm_layout.storage.clusters import column, each_column, note_row, pos_at, tighten
 from tickfence.shm_layout.structs import DRIFTING, RESHAPED, SHRUNK, SLOTS, Pair, Table
 
@@ -28,7 +28,7 @@ def _deal(table: Table, unit: Ptr[Pair], groups: int, items: Ptr[F32x4], count: 
 @inline
 def _refill(table: Table, cluster: int, size: int) -> None:
     if table.marks[cluster] & DRIFTING:
-        table.counters.relocations_superseded += popcount(table.findings[cluster].drifters)
+        table.counters.relocations_superseded += popcount(table.surveys[cluster].drifters)
     table.marks[cluster] = table.marks[cluster] & ~DRIFTING | (RESHAPED if size else SHRUNK)
     table.clusters[cluster].live = low_bits(size) if size else 0
     tighten(table, cluster)
@@ -42,7 +42,7 @@ def resort(table: Table, unit: Ptr[Pair], clusters: int) -> bool:
     items, count, before = view(unit + clusters, F32x4), 0, 0.0
     for member in range(clusters):
         header = table.clusters[unit[member].value]
-        before += girth(header.lo, header.hi) * float(popcount(header.live))
+        before += half_perimeter(header.lo, header.hi) * float(popcount(header.live))
         for slot in set_bits(header.live):
             row = SLOTS * unit[member].value + slot
             set_item(items, count, pos_at(table, row), row)
@@ -53,7 +53,7 @@ def resort(table: Table, unit: Ptr[Pair], clusters: int) -> bool:
     for group in range(groups):
         start = group_start(count, groups, group)
         size = group_start(count, groups, group + 1) - start
-        after += girth(*box_of_items(items + start, size)) * float(size)
+        after += half_perimeter(*box_of_items(items + start, size)) * float(size)
     if not after < _WORTHWHILE * before:
         return False
     _deal(table, unit, groups, items, count)

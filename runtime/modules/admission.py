@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tickfence.compiler.access import Compiled
-from tickfence.compiler.compile import Target, compile_system, lane_width
-from tickfence.compiler.schedule import Built, moves
+from tickfence.compiler.compile import CompileOptions, compile_system, lane_width
+from tickfence.compiler.schedule import CompiledSystem, moves
 from tickfence.errors import CapacityError, ConfigError, ModelError, suggest
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.loader import Module
@@ -91,23 +91,26 @@ class Compiler:
         self._parts = weakref.WeakKeyDictionary()
         self._warned: set[tuple[System, Place, str]] = set()
 
-    def _compile(self, system: System, moved: frozenset[str]) -> Built:
+    def _compile(self, system: System, moved: frozenset[str]) -> CompiledSystem:
         wrap = wrapped_axes(self._registry.grid)
-        parts = [compile_system(system, a, Target(wrap, a.__name__ in moved, lane_width())) for a in system.archetypes]
-        return Built(system, tuple(parts))
+        parts = [
+            compile_system(system, a, CompileOptions(wrap, a.__name__ in moved, lane_width()))
+            for a in system.archetypes
+        ]
+        return CompiledSystem(system, tuple(parts))
 
-    def build(self, modules: list[Module], params: Values, totals: Values) -> list[Built]:
+    def build(self, modules: list[Module], params: Values, totals: Values) -> list[CompiledSystem]:
         if sum(len(system.archetypes) for module in modules for system in module.systems) > MAX_TASKS:
             limit = f"A world can run {MAX_TASKS:,} systems, each archetype of one counted apart."
             raise CapacityError(f"{limit} Join some.")
-        built: list[Built] = []
+        built: list[CompiledSystem] = []
         moved: set[str] = set()
         for system in (system for module in modules for system in module.systems):
             known = self._parts.setdefault(system, {})
             key = frozenset(moved & {archetype.__name__ for archetype in system.archetypes})
             if key not in known:
                 known[key] = self._compile(system, key).parts
-            built.append(Built(system, known[key]))
+            built.append(CompiledSystem(system, known[key]))
             self._check(built[-1], params, totals)
             moved |= {part.archetype for part in known[key] if "pos" in part.access.writes}
         doubts = list(dict.fromkeys((*_stale_positions(built), *_early_prizes(built), *_early_sums(built))))
@@ -117,7 +120,7 @@ class Compiler:
         self._warned = set(doubts)
         return built
 
-    def _check(self, built: Built, params: Values, totals: Values) -> None:
+    def _check(self, built: CompiledSystem, params: Values, totals: Values) -> None:
         system = built.system
         for part in built.parts:
             with _blaming(Place.of(system.function)):
@@ -140,7 +143,7 @@ class Compiler:
                     )
 
 
-def _stale_positions(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
+def _stale_positions(systems: list[CompiledSystem]) -> Iterator[tuple[System, Place, str]]:
     movers: dict[str, str] = {}
     for built in systems:
         name = built.system.name
@@ -152,7 +155,7 @@ def _stale_positions(systems: list[Built]) -> Iterator[tuple[System, Place, str]
         movers |= {part.archetype: name for part in built.parts if "pos" in part.access.writes}
 
 
-def _early_prizes(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
+def _early_prizes(systems: list[CompiledSystem]) -> Iterator[tuple[System, Place, str]]:
     claimed: set[str] = set()
     for index, built in enumerate(systems):
         later = {archetype for other in systems[index:] for archetype in other.union("claims")}
@@ -163,7 +166,7 @@ def _early_prizes(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
         claimed |= built.union("claims")
 
 
-def _early_sums(systems: list[Built]) -> Iterator[tuple[System, Place, str]]:
+def _early_sums(systems: list[CompiledSystem]) -> Iterator[tuple[System, Place, str]]:
     uncounted = {total for built in systems for total in built.union("counts")}
     for built in systems:
         uncounted -= built.union("counts")

@@ -38,7 +38,7 @@ def _differ(old: str | None, new: str) -> bool:
     return bool(old and new and old != new)
 
 
-class Expected:
+class PendingModules:
     def __init__(self) -> None:
         self.waiting: dict[str, Listed] = {}  # in order, until the first step
         self._running: Callable[[], list[Module]] = list

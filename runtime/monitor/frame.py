@@ -22,14 +22,14 @@ _SCRAMBLE = np.uint32(0x9E3779B1)
 
 
 @dataclass(frozen=True)
-class Sight:
+class Viewport:
     window: tuple[float, ...] | None  # left, bottom, right, top
     colour: str  # a field; for a vector, `field.length` or `field.direction`
     cells: bool
     clusters: bool
 
     @classmethod
-    def of(cls, window: list[Any] | None, colour: str | None, flags: dict[str, Any]) -> "Sight":
+    def of(cls, window: list[Any] | None, colour: str | None, flags: dict[str, Any]) -> "Viewport":
         if window is not None and not (len(window) == 4 and all(type(edge) in (int, float) for edge in window)):
             raise ConfigError("The request's window must be four numbers.")
         edges = tuple(min(max(edge, -1e30), 1e30) for edge in window) if window else None
@@ -43,11 +43,11 @@ class Sight:
         return across & (hi[:, 1] + reach >= bottom) & (lo[:, 1] - reach <= top)
 
 
-def _live_in_sight(store: Store, sight: Sight) -> NDArray[np.uint64]:
+def _live_in_sight(store: Store, viewport: Viewport) -> NDArray[np.uint64]:
     """Each cluster's live mask, or zero if it is out of sight."""
     clusters = store.clusters
     reach = np.maximum(clusters["pad"][:, 0], clusters["pad"][:, 1]) if store.schema.boxes else 0
-    return np.where(sight.meets(clusters["lo"], clusters["hi"], reach), clusters["live"], 0).astype(np.uint64)
+    return np.where(viewport.meets(clusters["lo"], clusters["hi"], reach), clusters["live"], 0).astype(np.uint64)
 
 
 def _rows(store: Store, live: NDArray[np.uint64], share: float) -> NDArray[np.int64]:
@@ -80,12 +80,12 @@ def _values(store: Store, colour: str, rows: NDArray[np.int64]) -> NDArray[Any]:
     return np.sqrt(sum(axis * axis for axis in axes)) if aspect else axes[0]
 
 
-def _cells(store: Store, sight: Sight) -> NDArray[Any]:
+def _cells(store: Store, viewport: Viewport) -> NDArray[Any]:
     cells, geometry, dims = store.cells, store.table.geometry, store.schema.dims
     coords = cells["coords"][cells["clusters"] > 0]
     edge = np.array(geometry.edge[:dims]) * 4.0 ** coords[:, 3:]
     lo = np.array(geometry.lo[:dims]) + coords[:, :dims] * edge
-    return np.hstack([lo, lo + edge])[sight.meets(lo, lo + edge)]
+    return np.hstack([lo, lo + edge])[viewport.meets(lo, lo + edge)]
 
 
 def _clusters(store: Store, live: NDArray[np.uint64]) -> NDArray[Any]:
@@ -93,10 +93,12 @@ def _clusters(store: Store, live: NDArray[np.uint64]) -> NDArray[Any]:
     return np.hstack([(clusters["lo"] - clusters["pad"])[:, :dims], (clusters["hi"] + clusters["pad"])[:, :dims]])
 
 
-def _layer(store: Store, sight: Sight, live: NDArray[np.uint64], share: float) -> tuple[dict[str, Any], list[Any]]:
+def _layer(
+    store: Store, viewport: Viewport, live: NDArray[np.uint64], share: float
+) -> tuple[dict[str, Any], list[Any]]:
     rows, colourings = _rows(store, live, share), _colourings(store)
     arrays = _axes(store, "pos", rows) + (_axes(store, "half", rows) if store.schema.boxes else [])
-    arrays += [_values(store, sight.colour, rows)] if sight.colour in colourings else []
+    arrays += [_values(store, viewport.colour, rows)] if viewport.colour in colourings else []
     layer = {
         "name": store.schema.name,
         "count": store.table.population,
@@ -104,11 +106,11 @@ def _layer(store: Store, sight: Sight, live: NDArray[np.uint64], share: float) -
         "sampled": share < 1,
         "boxes": store.schema.boxes,
         "colourings": colourings,
-        "coloured": sight.colour in colourings,
+        "coloured": viewport.colour in colourings,
         "crowded": False,
     }
-    cells = _cells(store, sight) if sight.cells else np.zeros(0)
-    clusters = _clusters(store, live) if sight.clusters else np.zeros(0)
+    cells = _cells(store, viewport) if viewport.cells else np.zeros(0)
+    clusters = _clusters(store, live) if viewport.clusters else np.zeros(0)
     for key, corners in (("cells", cells), ("clusters", clusters)):
         if len(corners) > MOST_OUTLINES:
             layer["crowded"], corners = True, np.zeros(0)
@@ -127,13 +129,15 @@ def _shares(counts: list[int]) -> list[float]:
     return shares
 
 
-def frame(engine: Engine, sight: Sight) -> dict[str, Any]:
+def frame(engine: Engine, viewport: Viewport) -> dict[str, Any]:
     grid = engine.registry.grid
     stores = [population.store for population in engine.registry if population.store.schema.dims]
-    masks = [_live_in_sight(store, sight) for store in stores]
+    masks = [_live_in_sight(store, viewport) for store in stores]
     shares = _shares([int(np.bitwise_count(live).sum()) for live in masks])
     with np.errstate(all="ignore"):
-        layers = [_layer(store, sight, live, share) for store, live, share in zip(stores, masks, shares, strict=True)]
+        layers = [
+            _layer(store, viewport, live, share) for store, live, share in zip(stores, masks, shares, strict=True)
+        ]
         payload = b"".join(np.asarray(array, "<f4").tobytes() for _, arrays in layers for array in arrays)
-    description = {"tick": engine.board.tick, "lo": grid.lo, "hi": grid.hi, "layers": [layer for layer, _ in layers]}
+    description = {"tick": engine.shared.tick, "lo": grid.lo, "hi": grid.hi, "layers": [layer for layer, _ in layers]}
     return {**description, "payload": payload}

@@ -92,9 +92,9 @@ class _Instruments:
                 series[label] = series[label] + value if adds else value
         for name, value in report.totals.items():
             self._totals["name", name] = value
-        if (desk := self._engine.desk) and desk.pace.hz:
-            self._series("overruns", rising=True)[None] = desk.pace.overruns
-            self._series("missed_ticks", rising=True)[None] = desk.pace.missed_ticks
+        if (queue := self._engine.queue) and queue.pace.hz:
+            self._series("overruns", rising=True)[None] = queue.pace.overruns
+            self._series("missed_ticks", rising=True)[None] = queue.pace.missed_ticks
         self._ticks[None] += 1
 
 

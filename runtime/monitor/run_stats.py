@@ -48,7 +48,7 @@ class _Histogram:
         return {"p50": self._percentile(0.5), "p99": self._percentile(0.99), "max": self._longest}
 
 
-class Ledger:
+class RunStats:
     """Every `tickfence run` has one, so a tick only adds a row of raw times, and rows are worked on in batches."""
 
     def __init__(self, engine: Engine) -> None:
@@ -65,7 +65,9 @@ class Ledger:
         sums: dict[str, Any] = defaultdict(int)
         for population in self._engine.registry:
             table = population.table
-            own = {name: getattr(table.lifetime, name) for name in EVENTS} | {"budget_used_ms": table.spent_ns / 1e6}
+            own = {name: getattr(table.lifetime.counters, name) for name in EVENTS} | {
+                "budget_used_ms": table.lifetime.spent_ns / 1e6
+            }
             for name, value in own.items():
                 sums[name] += value
                 sums[f"{population.name}.{name}"] = value

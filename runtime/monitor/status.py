@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS
-from ..control.command_queue import Desk
+from ..control.command_queue import CommandQueue
 from ..control.settings import as_text
 from ..engine import Engine
 from ..modules.launch import GRID_PREFIX
@@ -46,11 +46,11 @@ def _by_name(reports: list[TickReport], key: str) -> dict[str, list[float]]:
 class Status:
     """Only `refresh` reads shared memory, so `read` is safe on any thread at any time."""
 
-    def __init__(self, engine: Engine, desk: Desk) -> None:
-        self._engine, self._desk, self._began = engine, desk, time.monotonic()
+    def __init__(self, engine: Engine, queue: CommandQueue) -> None:
+        self._engine, self._queue, self._began = engine, queue, time.monotonic()
         self._recent: collections.deque[_Seen] = collections.deque(maxlen=_WINDOW_TICKS)
         self._facts: dict[str, Any] = {"tick": 0, "at": self._began, "advice": [], "worked_ns": [], "archetypes": {}}
-        engine.watchers.append(lambda report: self._recent.append(_Seen(engine.board.tick, time.monotonic(), report)))
+        engine.watchers.append(lambda report: self._recent.append(_Seen(engine.shared.tick, time.monotonic(), report)))
 
     def refresh(self, world: "World") -> None:
         engine = self._engine
@@ -58,12 +58,12 @@ class Status:
             "tick": world.tick,
             "at": time.monotonic(),
             "advice": world.advice(),
-            "worked_ns": [seat.worked_ns for seat in engine.pool.seats],
+            "worked_ns": [worker.worked_ns for worker in engine.pool.worker_states],
             "archetypes": {population.name: population.table.population for population in engine.registry},
         }
 
     def _state(self, window: list[_Seen], now: float) -> str:
-        if self._desk.paused:
+        if self._queue.paused:
             return "paused"
         if self._engine.is_busy:
             return "running" if window else "starting"
@@ -93,9 +93,9 @@ class Status:
             "rate": _rate(window, now) if state == "running" else 0.0,
             "worker_pids": engine.pool.pids,
             "modules": [module.name for module in engine.modules],
-            "suspended": self._desk.probation.suspended,
+            "suspended": self._queue.rollback.suspended,
             **facts,
-            **self._desk.pace.summary(),
+            **self._queue.pace.summary(),
             **self._settings(),
             **{name: spread(getattr(report, name) for report in reports) for name in WHOLES},
             "serial_share": sum(r.fence_ms for r in reports) / (sum(r.tick_ms for r in reports) or 1),

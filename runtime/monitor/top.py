@@ -41,16 +41,16 @@ class Processes:
         self._cpu: dict[int, tuple[float, float]] = {}
         self._before: Status | None = None
 
-    def _busy(self, status: Status, seat: int) -> float | None:
+    def _busy(self, status: Status, worker: int) -> float | None:
         before = self._before
-        if not before or status["at"] <= before["at"] or seat >= len(before["worked_ns"]):
+        if not before or status["at"] <= before["at"] or worker >= len(before["worked_ns"]):
             return None
-        return min((status["worked_ns"][seat] - before["worked_ns"][seat]) / 1e9 / (status["at"] - before["at"]), 1)
+        return min((status["worked_ns"][worker] - before["worked_ns"][worker]) / 1e9 / (status["at"] - before["at"]), 1)
 
     def read(self, status: Status) -> list[Load]:
         pids, loads, cpu = status["worker_pids"], [], {}
         rows = [("coordinator", status["pid"], None if pids else self._busy(status, 0))]
-        rows += [(f"worker {seat + 1}", pid, self._busy(status, seat)) for seat, pid in enumerate(pids)]
+        rows += [(f"worker {worker + 1}", pid, self._busy(status, worker)) for worker, pid in enumerate(pids)]
         for label, pid, busy in rows:
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(pid)

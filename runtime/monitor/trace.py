@@ -35,7 +35,7 @@ class Trace:
     def __init__(self, engine: Engine, path: Path) -> None:
         self._engine, self._path, self._origin_ns, self._pid = engine, path, time.monotonic_ns(), os.getpid()
         self._events: list[dict[str, Any]] = []
-        self._is_broken, self._tick = False, engine.board.tick
+        self._is_broken, self._tick = False, engine.shared.tick
         try:
             _refuse_another_file(path)
             self._file = path.open("w", encoding="ascii")
@@ -43,8 +43,8 @@ class Trace:
             raise ConfigError(f"The trace {path} cannot be written: {error.strerror}. Give another path.") from None
         process = self._naming("process_name", _TICKS, f"tickfence {engine.name or ''}".strip())
         self._file.write(_START + json.dumps(process))
-        seats = [f"worker {seat + 1}" for seat in range(len(engine.pool.pids))] or ["systems"]
-        for track, name in enumerate(["ticks", "fence", *seats], _TICKS):
+        workers = [f"worker {number + 1}" for number in range(len(engine.pool.pids))] or ["systems"]
+        for track, name in enumerate(["ticks", "fence", *workers], _TICKS):
             self._events.append(self._naming("thread_name", track, name))
         engine.pool.after_stage = self._add_stage
         engine.watchers.append(self._add_tick)
@@ -62,22 +62,22 @@ class Trace:
             began_ns += ns
 
     def _add_stage(self, first_job: int, last_job: int) -> None:
-        plan, self._tick = self._engine.plan, self._engine.board.tick
+        plan, self._tick = self._engine.plan, self._engine.shared.tick
         stage = next((n for n, run in enumerate(plan.runs, 1) if run.first_job <= first_job < run.last_job), None)
-        jobs = (Job * last_job).from_address(self._engine.board.jobs)  # type: ignore[arg-type]
+        jobs = (Job * last_job).from_address(self._engine.shared.jobs)  # type: ignore[arg-type]
         tasks = range(jobs[first_job].first_task, jobs[last_job - 1].last_task)
-        for track, seat in enumerate(self._engine.pool.seats, _FIRST_WORKER):
+        for track, worker in enumerate(self._engine.pool.worker_states, _FIRST_WORKER):
             parts: dict[str, int] = {}
             for task in tasks:
                 step = plan.work[task].step if stage else None
                 name = plan.labels[step.built.system.full_name] if step else SURVEY if stage else "contacts"
-                parts[name] = parts.get(name, 0) + seat.spent_ns[task]
+                parts[name] = parts.get(name, 0) + worker.spent_ns[task]
             if busy_ns := sum(parts.values()):
-                self._add(track, "stage", f"stage {stage}" if stage else "contacts stage", seat.began_ns, busy_ns)
-                self._add_parts(track, "task", seat.began_ns, parts)
+                self._add(track, "stage", f"stage {stage}" if stage else "contacts stage", worker.began_ns, busy_ns)
+                self._add_parts(track, "task", worker.began_ns, parts)
 
     def _add_tick(self, report: TickReport) -> None:
-        self._tick, ended_ns = self._engine.board.tick - 1, self._engine.ended_ns
+        self._tick, ended_ns = self._engine.shared.tick - 1, self._engine.ended_ns
         phases = {name: round(ms * 1e6) for name, ms in report.phases.items() if name != SURVEY}
         tick_ns, fence_ns = round(report.tick_ms * 1e6), round(report.fence_ms * 1e6)
         self._add(_TICKS, "tick", "tick", ended_ns - tick_ns, tick_ns)

@@ -8,13 +8,13 @@ from typing import Any
 
 from tickfence.kernel.calling import direct, preload
 from tickfence.shm_layout import linux
-from tickfence.shm_layout.shared_world import Board, Seat
+from tickfence.shm_layout.shared_world import SharedWorld, WorkerState
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.workers.dispatch import await_barrier, open_stage, run_chunks, run_stage, time_stage
 from tickfence.workers.program import Code, Program
 from .worker import Interruption, Worker
 
-__all__ = ["Interruption", "Pool"]
+__all__ = ["Interruption", "WorkerPool"]
 
 _CHECK_EVERY_NS = 20_000_000
 _GRACE_S = 1.0
@@ -49,17 +49,17 @@ class _Watch:
             raise error
 
 
-class Pool:
+class WorkerPool:
     """With no workers, the calling process runs the same kernels."""
 
-    def __init__(self, arena: Arena, board: Board, count: int) -> None:
-        self._arena, self._board, self._owner = arena, board, os.getpid()
-        board.seat_count = max(count, 1)
-        address = board.seats = arena.block(board.seat_count * ctypes.sizeof(Seat)).address
-        self.seats: list[Seat] = list((Seat * board.seat_count).from_address(address))
+    def __init__(self, arena: Arena, shared: SharedWorld, count: int) -> None:
+        self._arena, self._shared, self._owner = arena, shared, os.getpid()
+        shared.worker_count = max(count, 1)
+        address = shared.worker_states = arena.block(shared.worker_count * ctypes.sizeof(WorkerState)).address
+        self.worker_states: list[WorkerState] = list((WorkerState * shared.worker_count).from_address(address))
         cores = linux.usable_cores()
-        board.spin_ns = 2_000_000 if count <= cores else 0
-        board.coordinator_spin_ns = 2_000_000 if count < cores else 100_000 if count == cores else 0
+        shared.spin_ns = 2_000_000 if count <= cores else 0
+        shared.coordinator_spin_ns = 2_000_000 if count < cores else 100_000 if count == cores else 0
         self.after_stage: Callable[[int, int], None] | None = None  # is given the stage's range of jobs
         self._codes: list[Code] = []
         self._shipped = False
@@ -68,15 +68,15 @@ class Pool:
         self._workers: list[Worker | None] = [None] * count
         self._run_stage: Any = None
         if not count:
-            board.should_stop = self._watch.address
+            shared.should_stop = self._watch.address
 
     @property
-    def _seated(self) -> list[Worker]:
+    def _running(self) -> list[Worker]:
         return [worker for worker in self._workers if worker]
 
     @property
     def pids(self) -> list[int]:
-        return [worker.process.pid for worker in self._seated]
+        return [worker.process.pid for worker in self._running]
 
     @property
     def is_ready(self) -> bool:
@@ -86,11 +86,11 @@ class Pool:
         """Launch a worker for each empty seat. They boot while the coordinator compiles."""
         for index, worker in enumerate(self._workers):
             if worker is None:
-                self._workers[index] = Worker(self._arena, self._board, self.seats[index])
+                self._workers[index] = Worker(self._arena, self._shared, self.worker_states[index])
 
     def close(self) -> None:
         if os.getpid() == self._owner:
-            self._dismiss(self._seated)
+            self._dismiss(self._running)
             self._local.load([])
 
     def _dismiss(self, leaving: Iterable[Worker]) -> None:
@@ -120,15 +120,15 @@ class Pool:
 
     def _ship(self, should_stop: Callable[[], bool]) -> None:
         """Recall the workers and send each the program. They load it side by side, and one's death spares the rest."""
-        deadline, unsettled, losses = time.monotonic() + _START_LIMIT_S, self._seated, []
+        deadline, unsettled, losses = time.monotonic() + _START_LIMIT_S, self._running, []
 
         def is_late() -> bool:
             return should_stop() or time.monotonic() > deadline
 
         try:
-            self._run_stage(ctypes.addressof(self._board), 0, 0, 0)
+            self._run_stage(ctypes.addressof(self._shared), 0, 0, 0)
             for worker in unsettled:
-                worker.send(self._board.generation, self._codes, is_late)
+                worker.send(self._shared.generation, self._codes, is_late)
             for worker in list(unsettled):
                 if loss := worker.await_ready(is_late):
                     losses.append(loss)
@@ -141,16 +141,16 @@ class Pool:
 
     def run(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
         """Run one stage to its barrier. When this returns or raises, no worker is writing."""
-        board = self._board
+        shared = self._shared
         if not self._workers:
             self._run_here(first_job, last_job, should_stop)
         elif first_job < last_job:
             try:
-                if not self._run_stage(ctypes.addressof(board), first_job, last_job, _CHECK_EVERY_NS) & 1:
+                if not self._run_stage(ctypes.addressof(shared), first_job, last_job, _CHECK_EVERY_NS) & 1:
                     self._check(should_stop)
-                    while not await_barrier(board, _CHECK_EVERY_NS):
+                    while not await_barrier(shared, _CHECK_EVERY_NS):
                         self._check(should_stop)
-                    time_stage(board)
+                    time_stage(shared)
             except BaseException:
                 self._abort()
                 raise
@@ -159,32 +159,32 @@ class Pool:
 
     def _run_here(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
         self._watch.should_stop = should_stop
-        open_stage(self._board, first_job, last_job)
-        run_chunks(self._board, self.seats[0], self._local.entries)  # type: ignore[arg-type]
-        time_stage(self._board)
+        open_stage(self._shared, first_job, last_job)
+        run_chunks(self._shared, self.worker_states[0], self._local.entries)  # type: ignore[arg-type]
+        time_stage(self._shared)
         self._watch.raise_caught()
 
     def _late(self) -> list[Worker]:
-        return [worker for worker in self._seated if worker.seat.finished != self._board.generation]
+        return [worker for worker in self._running if worker.state.finished != self._shared.generation]
 
     def _check(self, should_stop: Callable[[], bool]) -> None:
-        for worker in self._seated:
+        for worker in self._running:
             if worker.is_dead():
-                raise worker.obituary()
+                raise worker.death()
         # With none late, one may still have been stopped between its last chunk and the barrier.
-        if should_stop() and (late := self._late() or [worker for worker in self._seated if worker.is_stopped()]):
-            task = max(worker.seat.task for worker in late)
+        if should_stop() and (late := self._late() or [worker for worker in self._running if worker.is_stopped()]):
+            task = max(worker.state.task for worker in late)
             self._dismiss(late)
             raise Interruption(task)
 
     def _abort(self) -> None:
         self._shipped = False  # the recall also proves that the rest have left the barrier
-        self._board.failed += 1
+        self._shared.failed += 1
         deadline = time.monotonic() + _GRACE_S
         try:
             while any(not worker.is_dead() for worker in self._late()) and time.monotonic() < deadline:
                 time.sleep(0.001)
         finally:
             late = self._late()
-            self._dismiss(worker for worker in self._seated if worker in late or worker.is_dead())
-        time_stage(self._board)
+            self._dismiss(worker for worker in self._running if worker in late or worker.is_dead())
+        time_stage(self._shared)

@@ -16,7 +16,7 @@ import psutil
 
 from tickfence.errors import CapacityError
 from tickfence.kernel.calling import code_of
-from tickfence.shm_layout.shared_world import Board, Seat
+from tickfence.shm_layout.shared_world import SharedWorld, WorkerState
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.dispatch import serve
@@ -48,13 +48,13 @@ def ending(status: int) -> str:
 
 
 class Worker:
-    def __init__(self, arena: Arena, board: Board, seat: Seat) -> None:
-        self.seat, self._is_new = seat, True
-        seat.task, seat.has_numba = NONE, 0
+    def __init__(self, arena: Arena, shared: SharedWorld, state: WorkerState) -> None:
+        self.state, self._is_new = state, True
+        state.task, state.has_numba = NONE, 0
         try:
             self._channel, theirs = socket.socketpair()
             numbers = [os.getpid(), theirs.fileno(), arena.descriptor, arena.base, arena.size]
-            numbers += [ctypes.addressof(board), ctypes.addressof(seat)]
+            numbers += [ctypes.addressof(shared), ctypes.addressof(state)]
             with theirs:
                 theirs.setblocking(True)  # whatever the user's default timeout
                 self.process = psutil.Popen(
@@ -88,8 +88,8 @@ class Worker:
         self.process.wait()
         self._channel.close()
 
-    def obituary(self) -> Interruption:
-        return Interruption(self.seat.task, self.process.pid, ending(int(self.process.wait() or 0)))
+    def death(self) -> Interruption:
+        return Interruption(self.state.task, self.process.pid, ending(int(self.process.wait() or 0)))
 
     def send(self, generation: int, codes: list[Code], is_late: Callable[[], bool]) -> None:
         """Send the program to a recalled worker. If that fails, so does `await_ready`."""
@@ -108,11 +108,11 @@ class Worker:
         """None once the worker holds the program."""
         while True:
             try:
-                return None if self._channel.recv(1) else self.obituary()
+                return None if self._channel.recv(1) else self.death()
             except TimeoutError:
                 if self.is_dead():
-                    return self.obituary()
+                    return self.death()
                 if is_late():
                     return Interruption(NONE, self.process.pid, "did not answer")
             except OSError:
-                return self.obituary()
+                return self.death()

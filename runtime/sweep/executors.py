@@ -11,7 +11,7 @@ from tickfence.errors import ConfigError
 from tickfence.kernel import cache
 from tickfence.shm_layout import linux
 from .runner import Runner
-from .study import Job, Row
+from .study import Row, Trial
 
 # What MPICH, Open MPI and `srun` tell the processes that they start.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -19,7 +19,7 @@ _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _runners: dict[int, Runner] = {}  # by thread
 
 
-def run_job(job: Job) -> Row:
+def run_job(job: Trial) -> Row:
     return _runners.setdefault(threading.get_ident(), Runner()).run(job)
 
 

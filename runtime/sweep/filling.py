@@ -8,14 +8,19 @@ from typing import Any
 
 from .executors import run_job
 from .study import Row, Study
-from .table import Table
+from .table import ResultTable
 
 _WAKE_S = 0.1
 _WORK_PER_WRITE = 20  # writing takes no more than about a twentieth of the time, however long the table
 
 
 def fill(
-    table: Table, study: Study, keys: list[tuple[Any, ...]], executor: Executor, width: int, done: Callable[[], object]
+    table: ResultTable,
+    study: Study,
+    keys: list[tuple[Any, ...]],
+    executor: Executor,
+    width: int,
+    done: Callable[[], object],
 ) -> None:
     """Only `width` runs are handed out at a time, so that an error or Ctrl-C leaves no queue to drain."""
     waiting, running = iter(keys), dict[Future[Row], tuple[Any, ...]]()

@@ -19,10 +19,10 @@ from ..checkpoint.sources import file_hash
 from ..processes.worker import ending, python_running
 from ..tick.recovery import MOST_DEATHS
 from ..world import World
-from .study import Job, Row
+from .study import Row, Trial
 
 
-def _run(job: Job) -> Row:
+def _run(job: Trial) -> Row:
     began, row = time.perf_counter(), {}
     try:
         with World.load(
@@ -76,7 +76,7 @@ class Runner:
                 self._child = process, ours
             return self._child
 
-    def run(self, job: Job) -> Row:
+    def run(self, job: Trial) -> Row:
         """A run whose process is killed starts again, as a tick would, and the third death is its error."""
         for _ in range(MOST_DEATHS):
             process, connection = self._started()

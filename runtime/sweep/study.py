@@ -34,7 +34,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Job:
+class Trial:
     """One run. It travels to another process, and perhaps to another machine."""
 
     model: Path
@@ -118,8 +118,8 @@ class Study:
     def _settings(self, cells: tuple[Any, ...]) -> dict[str, Any]:
         return {axis.name: axis.values[cell] for axis, cell in zip(self.axes, cells, strict=True)}
 
-    def job(self, key: tuple[Any, ...]) -> Job:
-        return Job(self.model, self.sha256, self._settings(key[:-1]), key[-1], self.ticks, self._tick_timeout)
+    def job(self, key: tuple[Any, ...]) -> Trial:
+        return Trial(self.model, self.sha256, self._settings(key[:-1]), key[-1], self.ticks, self._tick_timeout)
 
     def row(self, key: tuple[Any, ...], outcome: Row) -> Row:
         return {**dict(zip(self.key_columns, key, strict=True)), "ticks": self.ticks, **outcome, "model": self.label}

@@ -82,7 +82,7 @@ def claimed(path: Path) -> Iterator[None]:
             lock.unlink(missing_ok=True)
 
 
-class Table:
+class ResultTable:
     def __init__(self, path: Path, study: Study, columns: dict[str, type]) -> None:
         self.path, self._study, self._columns = path, study, columns
         self._read, self._write = _FORMATS[path.suffix.lower()]

@@ -12,12 +12,12 @@ from tickfence.errors import TickError
 from tickfence.kernel.calling import preload
 from tickfence.model.places import Place, located
 from tickfence.model.values import holds
-from tickfence.shm_layout.shared_world import Births, Board
+from tickfence.shm_layout.shared_world import Births, SharedWorld
 from tickfence.shm_layout.storage.arena import Arena, Block
 from tickfence.shm_layout.storage.store import SharedLog, Store
 from tickfence.shm_layout.structs import NONE, SLOTS, Log
 from tickfence.workers.commands import Command
-from tickfence.workers.queries.claimed import LAST_STAMP, PRIZE, WINNER, Outcome
+from tickfence.workers.queries.claimed import LAST_STAMP, PRIZE, WINNER, ClaimResult
 from ..entities.registry import Registry
 from ..fence.apply import order_births
 from ..fence.merge import merge_adds, merge_claims, merge_counts, merge_destroys, undo_adds
@@ -39,13 +39,13 @@ def bank_word(store: Store, step_banks: dict[tuple[str, str], int], column: int)
 
 class Effects:
     def __init__(
-        self, arena: Arena, board: Board, registry: Registry, step: Step, salt: int, new: Callable[..., Any]
+        self, arena: Arena, shared: SharedWorld, registry: Registry, step: Step, salt: int, new: Callable[..., Any]
     ) -> None:
         """`new(kind)` gives a zeroed struct that lasts as long as the plan."""
-        self._arena, self._board, self._registry, self._new = arena, board, registry, new
+        self._arena, self._shared, self._registry, self._new = arena, shared, registry, new
         self.step, self.salt = step, salt
         self.logs: dict[tuple[Any, ...], SharedLog] = {}
-        self.outcome: Outcome = new(Outcome)
+        self.outcome: ClaimResult = new(ClaimResult)
         self.births: Births | None = None
         self._partners: list[tuple[Store, int, Block]] = []
         self._partner_addresses: Any = None
@@ -100,15 +100,15 @@ class Effects:
         """Destroys come first, so that claims pass over the destroyed; births last, as they keep the sorting space."""
         for store, _, word, kind, total in self._partials:
             merge_counts(kind, ctypes.addressof(word), store.table.cluster_pool.top, total)  # type: ignore[arg-type]
-        logs = {key: shared.log for key, shared in self.logs.items()}
+        logs = {key: owner.log for key, owner in self.logs.items()}
         if (log := logs.get(("destroy",))) and log.count:
-            merge_destroys(self._board, log)
+            merge_destroys(self._shared, log)
         for key, log in logs.items():
             if key[0] == "add" and log.count:
                 self._merge_adds(log, self._registry[key[1]].store, key[2])
         if log := logs.get(("claim",)):
             self._make_room_for_partners()
-            merge_claims(self._board, log, self.salt, self.outcome)
+            merge_claims(self._shared, log, self.salt, self.outcome)
         if self.births is not None and (count := logs["spawn",].count):
             self.births.order = self._order_for(count).ctypes.data
             order_births(self.births)
@@ -142,7 +142,7 @@ class Effects:
         what = f"{store.schema.name}.{_field_of(store, column)}"
         places = [place for part in built.parts for place, how in part.access.lines if how == f"adding to {what}"]
         message = (
-            f"System '{built.system.name}' failed on entity {command.caller_id} in tick {self._board.tick}: it added "
+            f"System '{built.system.name}' failed on entity {command.caller_id} in tick {self._shared.tick}: it added "
             f"{command.amount} to {what} of entity {store.column(0)[command.target & 0xFFFFFFFF]}, but {kind} holds "
             f"{holds(kind)}. Use a wider type, or claims for what is scarce. The world is as it was before the tick."
         )

@@ -13,11 +13,11 @@ from tickfence.compiler.schedule import Stage, Step
 from tickfence.errors import CapacityError, ModelError
 from tickfence.kernel.calling import code_of
 from tickfence.model.places import Place, located
-from tickfence.shm_layout.shared_world import MAX_TASKS, Births, Board, Job, Task
+from tickfence.shm_layout.shared_world import MAX_TASKS, Births, Job, SharedWorld, Task
 from tickfence.shm_layout.storage.arena import Arena, Block
 from tickfence.shm_layout.storage.store import SharedLog, Store
 from tickfence.workers.program import Code
-from tickfence.workers.queries.claimed import Outcome
+from tickfence.workers.queries.claimed import ClaimResult
 from tickfence.workers.survey import survey
 from ..contacts.listing import why_not_swept
 from ..entities.registry import Registry
@@ -29,7 +29,7 @@ _SLAB_BYTES = 1 << 14
 
 
 @dataclass(frozen=True)
-class Work:
+class TaskInfo:
     """What a task is, in Python's terms. The survey and the tasks of the `contacts` phase have no step."""
 
     store: Store
@@ -39,7 +39,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Run:
+class StageJobs:
     """A stage, as a range of jobs."""
 
     first_job: int
@@ -70,11 +70,13 @@ def _require_swept(step: Step, own: Store, other: Store) -> None:
         raise ModelError(located(place, f"System '{system.name}' does not compile. {reason}"))
 
 
-class Plan:
+class TickPlan:
     """Building one changes nothing that a tick can see; `activate` does."""
 
-    def __init__(self, arena: Arena, board: Board, registry: Registry, stages: list[Stage], totals: Values) -> None:
-        self._arena, self._board, self._registry, self.stages = arena, board, registry, stages
+    def __init__(
+        self, arena: Arena, shared: SharedWorld, registry: Registry, stages: list[Stage], totals: Values
+    ) -> None:
+        self._arena, self._shared, self._registry, self.stages = arena, shared, registry, stages
         self._slabs: list[Block] = []
         self._free = self._end = 0
         self._params: dict[tuple[str, int], Any] = {}
@@ -86,14 +88,14 @@ class Plan:
         steps = [step for stage in stages for step in stage.steps]
         names = [step.built.system.name for step in steps]
         self._effects = {
-            id(step): Effects(arena, board, registry, step, salt_for(name, names[:index].count(name)), self._new)
+            id(step): Effects(arena, shared, registry, step, salt_for(name, names[:index].count(name)), self._new)
             for index, (step, name) in enumerate(zip(steps, names, strict=True))
         }
         self.labels = short_names([step.built.system.full_name for step in steps])
         self.final_banks = steps[-1].after if steps else {}
-        self.work: list[Work] = []
+        self.work: list[TaskInfo] = []
         self.codes: list[Code] = []
-        self.runs: list[Run] = []
+        self.runs: list[StageJobs] = []
         self.swept: list[Store] = []
         self._scene = self._new(ctypes.c_int64)
         self._lay_out(stages)
@@ -123,8 +125,10 @@ class Plan:
         jobs: list[tuple[int, int]] = []
         ranges = []
         for stage in stages:
-            work = [Work(self._registry[p.archetype].store, step, p) for step in stage.steps for p in step.built.parts]
-            work += [Work(self._registry[name].store) for name in stage.surveys]
+            work = [
+                TaskInfo(self._registry[p.archetype].store, step, p) for step in stage.steps for p in step.built.parts
+            ]
+            work += [TaskInfo(self._registry[name].store) for name in stage.surveys]
             first_job = len(jobs)
             for store in dict.fromkeys(item.store for item in work):
                 first = len(self.work)
@@ -145,7 +149,9 @@ class Plan:
                 task.bindings = ctypes.addressof(words)
         for stage, (first_job, last_job) in zip(stages, ranges, strict=True):
             effects = [self._effects[id(step)] for step in stage.steps if not self._effects[id(step)].is_idle]
-            self.runs.append(Run(first_job, last_job, effects, [self._registry[name].store for name in stage.surveys]))
+            self.runs.append(
+                StageJobs(first_job, last_job, effects, [self._registry[name].store for name in stage.surveys])
+            )
 
     def _holding(self, value: Any) -> int:
         word = self._new(ctypes.c_int64)
@@ -177,13 +183,13 @@ class Plan:
                 return self._holding(effects.log(*key))
             case ("round", name):
                 return self._holding(
-                    self._effects[id(step.rounds[name])].outcome if name in step.rounds else self._new(Outcome)
+                    self._effects[id(step.rounds[name])].outcome if name in step.rounds else self._new(ClaimResult)
                 )
             case ("contacts", name):
                 _require_swept(step, own, self._registry[name].store)
                 return ctypes.addressof(self._scene)
-            case ("board", name, index):
-                return ctypes.addressof(self._board) + getattr(Board, name).offset + 8 * index
+            case ("shared", name, index):
+                return ctypes.addressof(self._shared) + getattr(SharedWorld, name).offset + 8 * index
         assert binding == ("salt",)
         return self._holding(effects.salt)
 
@@ -205,9 +211,9 @@ class Plan:
             population.index_is_needed = population.name in indexed
             for field in store.schema.by_name:
                 store.final_bank[store.schema.columns_of(field)] = self.final_banks.get((population.name, field), 0)
-        board = self._board
-        board.tasks, board.jobs, board.births = map(ctypes.addressof, (self._tasks, self._jobs, self._births))  # type: ignore[assignment]
-        board.birth_logs = len(self._spawning)
+        shared = self._shared
+        shared.tasks, shared.jobs, shared.births = map(ctypes.addressof, (self._tasks, self._jobs, self._births))  # type: ignore[assignment]
+        shared.birth_logs = len(self._spawning)
         self.publish(params)
 
     def add_contacts(self, swept: list[Store], kernels: list[Code], tilings: list[int], scene: int) -> list[range]:
@@ -230,10 +236,10 @@ class Plan:
             words[:] = tiling, scene
             task.entry, task.table, task.bindings = len(codes), ctypes.addressof(store.table), ctypes.addressof(words)
             job.first_task, job.last_task = len(work), len(work) + 1
-            work.append(Work(store, is_contacts=True))
+            work.append(TaskInfo(store, is_contacts=True))
             codes.append(code)
         self.swept, self.work, self.codes, self._tasks, self._jobs = swept, work, codes, tasks, jobs
-        self._board.tasks, self._board.jobs = map(ctypes.addressof, (tasks, jobs))  # type: ignore[assignment]
+        self._shared.tasks, self._shared.jobs = map(ctypes.addressof, (tasks, jobs))  # type: ignore[assignment]
         self._scene.value = scene
         return [range(own_jobs + len(swept) * at, own_jobs + len(swept) * (at + 1)) for at in range(len(kernels))]
 

@@ -5,16 +5,16 @@ import logging
 from tickfence.errors import TickError
 from tickfence.model.places import Place, located
 from tickfence.shm_layout.structs import NONE
-from ..processes.pool import Interruption, Pool
+from ..processes.pool import Interruption, WorkerPool
 from .faults import UNDONE
-from .plan import Plan
+from .plan import TickPlan
 
 logger = logging.getLogger("tickfence")
 
 MOST_DEATHS = 3
 
 
-def _where(plan: Plan, death: Interruption) -> str:
+def _where(plan: TickPlan, death: Interruption) -> str:
     if death.task == NONE:
         return ""
     work = plan.work[death.task]
@@ -23,7 +23,7 @@ def _where(plan: Plan, death: Interruption) -> str:
     return f" in the {'contacts' if work.is_contacts else 'survey'} of {work.store.schema.name}"
 
 
-def _verdict(plan: Plan, tick: int, deaths: list[Interruption]) -> TickError:
+def _verdict(plan: TickPlan, tick: int, deaths: list[Interruption]) -> TickError:
     """It blames the last death that was inside a system, if any was."""
     steps = [None if death.task == NONE else plan.work[death.task].step for death in deaths]
     death, step = next(((d, s) for d, s in zip(deaths[::-1], steps[::-1], strict=True) if s), (deaths[-1], None))
@@ -41,7 +41,7 @@ def _verdict(plan: Plan, tick: int, deaths: list[Interruption]) -> TickError:
 
 
 class Recovery:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: WorkerPool) -> None:
         self._pool = pool
         self._deaths: list[Interruption] = []  # in this tick; workers that die together are one
         self.restarts = 0  # workers replaced since the world began
@@ -49,7 +49,7 @@ class Recovery:
     def begin_tick(self) -> None:
         self._deaths = []
 
-    def recover(self, plan: Plan, tick: int, interruption: Interruption) -> bool:
+    def recover(self, plan: TickPlan, tick: int, interruption: Interruption) -> bool:
         """Fill the empty seats, and say whether to run the tick again: not after a timeout. The third death raises."""
         left = len(self._pool.pids)
         self._pool.start()

@@ -4,15 +4,15 @@ import ctypes
 from collections.abc import Iterator
 from typing import cast
 
-from tickfence.shm_layout.shared_world import Board, Task
+from tickfence.shm_layout.shared_world import SharedWorld, Task
 from tickfence.workers.program import Program
 from ..fence.commit import begin_tick, undo_tick
-from .plan import Plan, Work
+from .plan import TaskInfo, TickPlan
 
 _Entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
 
 
-def tasks(plan: Plan, board: Board, last: Work, cluster: int) -> Iterator[Work]:
+def tasks(plan: TickPlan, shared: SharedWorld, last: TaskInfo, cluster: int) -> Iterator[TaskInfo]:
     """Yield after each system's task, up to `last`. The caller undoes the tick afterwards, as after any failure.
 
     Only what the workers have already finished is run, so it cannot hang: the earlier stages, and in
@@ -23,8 +23,8 @@ def tasks(plan: Plan, board: Board, last: Work, cluster: int) -> Iterator[Work]:
         return
     for effects in reversed(plan.effects):
         effects.undo()
-    undo_tick(board)
-    begin_tick(board, 0)  # type: ignore[arg-type]
+    undo_tick(shared)
+    begin_tick(shared, 0)  # type: ignore[arg-type]
     plan.begin()
     program = Program()
     program.load([plan.codes[number] for number in numbers])
@@ -36,8 +36,8 @@ def tasks(plan: Plan, board: Board, last: Work, cluster: int) -> Iterator[Work]:
                 work = plan.work[number]
                 if any(step is work.step for step in stage.steps) and (work.store is last.store or not is_last):
                     span = (cluster, cluster + 1) if is_last else (0, work.store.table.cluster_pool.top)
-                    task = cast(int, board.tasks) + number * ctypes.sizeof(Task)
-                    _Entry(entries[number])(ctypes.addressof(board), board.seats, task, *span)
+                    task = cast(int, shared.tasks) + number * ctypes.sizeof(Task)
+                    _Entry(entries[number])(ctypes.addressof(shared), shared.worker_states, task, *span)
                     yield work
                     if work is last:
                         return

@@ -7,14 +7,14 @@ from typing import Any
 
 from tickfence.errors import TickError
 from tickfence.kernel.calling import direct
-from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.shared_world import SharedWorld
 from ..contacts.phase import Contacts
 from ..entities.registry import Registry
 from ..fence.commit import APPLY, PHASES, begin_tick, fence, undo_tick
-from ..processes.pool import Interruption, Pool
+from ..processes.pool import Interruption, WorkerPool
 from ..signals import uninterrupted
 from . import faults
-from .plan import Plan
+from .plan import TickPlan
 from .recovery import Recovery
 
 _BOOT_SECONDS = 10.0
@@ -22,16 +22,16 @@ _WITH_CONTACTS = ("contacts", *PHASES)
 
 
 class Ticker:
-    def __init__(self, board: Board, pool: Pool, registry: Registry, timeout: float | None) -> None:
-        self._board, self._pool, self._registry, self._timeout = board, pool, registry, timeout
+    def __init__(self, shared: SharedWorld, pool: WorkerPool, registry: Registry, timeout: float | None) -> None:
+        self._shared, self._pool, self._registry, self._timeout = shared, pool, registry, timeout
         self._deadline = math.inf
         self.phase_ns: Any = (ctypes.c_int64 * (len(PHASES) + 1))()
-        self._addresses = ctypes.addressof(board), ctypes.addressof(self.phase_ns)
+        self._addresses = ctypes.addressof(shared), ctypes.addressof(self.phase_ns)
         self._begin_tick: Any = None
         self._try_fence: Any = None
         self.merge_ns = self.preparing_ns = 0
         self._recovery = Recovery(pool)
-        self.contacts = Contacts(registry.arena, board, registry)
+        self.contacts = Contacts(registry.arena, shared, registry)
         self._joined: tuple[Any, ...] = ()  # the plan and the archetypes that `contacts` last saw
 
     def _is_late(self) -> bool:
@@ -46,14 +46,14 @@ class Ticker:
             self._pool.prepare(self._is_late)
         self.preparing_ns += time.perf_counter_ns() - began
 
-    def _join(self, plan: Plan) -> None:
+    def _join(self, plan: TickPlan) -> None:
         began = time.perf_counter_ns()
         self.contacts.join(plan, self._pool.set_program)
         self._joined = (plan, self._registry.revision)
         self.preparing_ns += time.perf_counter_ns() - began
 
-    def run(self, plan: Plan) -> None:
-        tick, self.preparing_ns = self._board.tick, 0
+    def run(self, plan: TickPlan) -> None:
+        tick, self.preparing_ns = self._shared.tick, 0
         if self._joined != (plan, self._registry.revision):
             self._join(plan)
         self._recovery.begin_tick()
@@ -65,7 +65,7 @@ class Ticker:
                     return
                 self._undo(plan)
             except BaseException as error:
-                self._undo(plan) if self._board.tick == tick else self._commit(plan)
+                self._undo(plan) if self._shared.tick == tick else self._commit(plan)
                 if not isinstance(error, Interruption):
                     raise
                 if not self._recovery.recover(plan, tick, error):
@@ -81,30 +81,30 @@ class Ticker:
         """The last tick's counters that belong to no archetype."""
         return {"worker_restarts": self._recovery.restarts, **self.contacts.counters()}
 
-    def _commit(self, plan: Plan) -> None:
+    def _commit(self, plan: TickPlan) -> None:
         for effects in plan.effects:
             effects.commit()
         self.contacts.commit()
 
-    def _undo(self, plan: Plan) -> None:
+    def _undo(self, plan: TickPlan) -> None:
         with uninterrupted():
             for effects in reversed(plan.effects):
                 effects.undo()
             self.contacts.undo()
-            undo_tick(self._board)
+            undo_tick(self._shared)
 
-    def _attempt(self, plan: Plan) -> bool:
+    def _attempt(self, plan: TickPlan) -> bool:
         """False if a log was too small: it has grown, and the tick, being repeatable, can simply run again."""
-        board = self._board
+        shared = self._shared
         self._deadline = time.monotonic() + (self._timeout or math.inf)
         self._begin_tick(*self._addresses)
         plan.begin()
         self.merge_ns = 0
         for run in plan.runs:
             self._pool.run(run.first_job, run.last_job, self._is_late)
-            if board.failed:
-                found = [seat.fault for seat in self._pool.seats if seat.fault.kind]
-                raise faults.from_faults(plan, board, self._registry, found, self._timeout)
+            if shared.failed:
+                found = [worker.fault for worker in self._pool.worker_states if worker.fault.kind]
+                raise faults.from_faults(plan, shared, self._registry, found, self._timeout)
             if [log for log in run.logs if log.is_overfull]:
                 with uninterrupted():
                     for log in run.logs:
@@ -119,7 +119,7 @@ class Ticker:
             self.contacts.run(self._run_jobs)
         if self._timeout and self._is_late():
             cause = (
-                f"Tick {board.tick} passed the tick_timeout of {self._timeout} s. Make it faster, or allow more time."
+                f"Tick {shared.tick} passed the tick_timeout of {self._timeout} s. Make it faster, or allow more time."
             )
             raise TickError(f"{cause} {faults.UNDONE}")
         self._fence(plan)
@@ -129,12 +129,12 @@ class Ticker:
     def _run_jobs(self, jobs: range) -> None:
         self._pool.run(jobs.start, jobs.stop, self._is_late)
 
-    def _fence(self, plan: Plan) -> None:
+    def _fence(self, plan: TickPlan) -> None:
         plan.reserve_for_births()
         while not self._try_fence(*self._addresses) & 1:
             began = time.perf_counter_ns()
             with uninterrupted():
                 for population in self._registry:
                     table = population.table
-                    population.store.reserve(table.cluster_pool.wanted, table.cell_pool.wanted)
+                    population.store.reserve(table.cluster_pool.wanted, table.spatial.cell_pool.wanted)
             self.phase_ns[APPLY] += time.perf_counter_ns() - began

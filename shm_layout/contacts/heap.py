@@ -37,7 +37,7 @@ class Heap(Struct):
 
 
 @struct
-class Scene(Struct):
+class ContactStore(Struct):
     """All that is swept in a world. A tick reads one heap and fills the other, so a failed one changes neither."""
 
     heaps: Annotated[Ptr[Heap], 2]
@@ -77,7 +77,7 @@ def chain_touches(heap: Heap) -> None:
 
 
 @inline
-def touches_of(scene: Scene, tick: int, entity_id: int) -> Iterator[tuple[Touch, int]]:
+def touches_of(scene: ContactStore, tick: int, entity_id: int) -> Iterator[tuple[Touch, int]]:
     """What an entity touched in the tick before, in no order, and which side of each it is."""
     heap = scene.heaps[tick & 1]
     link = _entity_head(heap, entity_id)[0] if heap.tick == tick else 0
@@ -89,7 +89,7 @@ def touches_of(scene: Scene, tick: int, entity_id: int) -> Iterator[tuple[Touch,
 
 
 @inline
-def touched_before(scene: Scene, tick: int, low_id: int, high_id: int) -> bool:
+def touched_before(scene: ContactStore, tick: int, low_id: int, high_id: int) -> bool:
     heap = scene.heaps[tick & 1]
     link = _pair_head(heap, low_id, high_id)[0] if heap.tick == tick else 0
     while link:

@@ -18,7 +18,7 @@ from tickfence.kernel.ops import ceil, floor, pack, select
 from ..basics import INF
 from ..hashmap import lookup
 from ..spatial.cells import Shape
-from ..structs import SLOTS, Geometry, Log, Map, Pool, Table
+from ..structs import SLOTS, Geometry, IndexPool, Log, Map, Table
 
 MAX_LAYERS = 21
 ROOM_PER_EDGE = 0.75
@@ -82,7 +82,7 @@ class Tiling(Struct):
     bins: Map  # from a bin's key to its first body
     index: Map  # from an id to its body
     bodies: Ptr[Body]
-    body_pool: Pool
+    body_pool: IndexPool
     sweeps: Ptr[Sweeps]
     swept_clusters: int  # how many of `sweeps` the last sweep left valid
     is_current: int  # nothing has changed since then

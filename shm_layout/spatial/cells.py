@@ -163,18 +163,18 @@ def clusters_of(table: Table, cell: Cell) -> Iterator[tuple[int, Cluster]]:
 @kernel
 def open_cell(table: Table, key: int) -> int:
     """The cell with this key, made if need be."""
-    index = lookup(table.cell_map, key)
+    index = lookup(table.spatial.cell_map, key)
     if index != NONE:
         return index
-    pool, geometry = table.cell_pool, table.geometry
-    index = take_from(pool, table.cells, "first")
-    put(table.cell_map, key, index)
+    pool, geometry = table.spatial.cell_pool, table.geometry
+    index = take_from(pool, table.spatial.cells, "first")
+    put(table.spatial.cell_map, key, index)
     level = geometry.levels - 1
     while geometry.first_key[level] > key:
         level -= 1
     geometry.cells_on[level] += 1
     counts, rest = (geometry.last >> 2 * level) + 1, key - geometry.first_key[level]
-    cell = table.cells[index]
+    cell = table.spatial.cells[index]
     coords = pack((rest % counts[0], rest // counts[0] % counts[1], rest // counts[0] // counts[1]), i32)
     cell.coords, cell.key = select(iota(4) == 3, level, coords), key
     cell.first, cell.open, cell.root, cell.waiting = NONE, NONE, NONE, NONE
@@ -184,14 +184,14 @@ def open_cell(table: Table, key: int) -> int:
 
 @kernel
 def release_cell(table: Table, index: int) -> None:
-    cell, pool = table.cells[index], table.cell_pool
+    cell, pool = table.spatial.cells[index], table.spatial.cell_pool
     if cell.waiting != NONE:
         place = 0
-        while table.queue[place].value != index:
+        while table.spatial.queue[place].value != index:
             place += 1
-        table.queued -= 1
-        table.queue[place] = table.queue[table.queued]
-    erase(table.cell_map, cell.key)
+        table.spatial.queued -= 1
+        table.spatial.queue[place] = table.spatial.queue[table.spatial.queued]
+    erase(table.spatial.cell_map, cell.key)
     table.geometry.cells_on[cell.coords[3]] -= 1
     cell.key, cell.first, cell.waiting, pool.free = NONE, pool.free, NONE, index
     pool.used -= 1

@@ -21,7 +21,7 @@ def packing_bound(table: Table, cell: Cell) -> float:
 def drift_target(table: Table, cell: Cell) -> float:
     """The width that relocation aims for, in world units; infinite where there is nothing to gain."""
     tuning = table.tuning
-    ratio = max(tuning.packing_slack * packing_bound(table, cell), tuning.target_extent_ratio) * table.widening
+    ratio = max(tuning.packing_slack * packing_bound(table, cell), tuning.target_extent_ratio) * table.budget.widening
     return ratio * edge_of(table.geometry, cell) if ratio < 1 else INF
 
 
@@ -35,6 +35,6 @@ def repair_limit(table: Table, cell: Cell) -> float:
 
 
 @inline
-def girth(lo: F32x4, hi: F32x4) -> f32:
+def half_perimeter(lo: F32x4, hi: F32x4) -> f32:
     """The sum of a box's sides, which unlike its volume does not vanish when it is flat; 0 for an empty box."""
     return total(max(hi - lo, 0.0))

@@ -13,7 +13,7 @@ from ..basics import INF, point, take_from
 from ..sorting import group_start, set_item, split_into_groups, tag_of
 from ..structs import FANOUT, NONE, Cell, Cluster, Node, Table
 from .cells import clusters_of
-from .packing import girth
+from .packing import half_perimeter
 
 _BULK_FILL = 6
 _DEEPEST = 32
@@ -28,23 +28,23 @@ def nodes_for(clusters: int) -> int:
 @inline
 def _has_room(table: Table, nodes: int) -> bool:
     """It looks at the clusters in use and not at the capacity, so that history cannot change the answer."""
-    return table.node_pool.used + nodes <= 2 * table.cluster_pool.used + 2 * _DEEPEST
+    return table.spatial.node_pool.used + nodes <= 2 * table.cluster_pool.used + 2 * _DEEPEST
 
 
 @inline
 def _new_node(table: Table, cell: Cell, height: int) -> int:
-    pool = table.node_pool
-    index = take_from(pool, table.nodes, "parent")
+    pool = table.spatial.node_pool
+    index = take_from(pool, table.spatial.nodes, "parent")
     cell.nodes += 1
-    node = table.nodes[index]
+    node = table.spatial.nodes[index]
     node.count, node.height, node.parent = 0, height, NONE
     return index
 
 
 @inline
 def _free_node(table: Table, cell: Cell, index: int) -> None:
-    table.nodes[index].parent, table.node_pool.free = table.node_pool.free, index
-    table.node_pool.used -= 1
+    table.spatial.nodes[index].parent, table.spatial.node_pool.free = table.spatial.node_pool.free, index
+    table.spatial.node_pool.used -= 1
     cell.nodes -= 1
 
 
@@ -66,11 +66,11 @@ def _cover(node: Node) -> tuple[F32x4, F32x4]:
 
 @kernel
 def _adopt(table: Table, index: int, child: int, lo: F32x4, hi: F32x4) -> None:
-    node = table.nodes[index]
+    node = table.spatial.nodes[index]
     node.lo[node.count], node.hi[node.count], node.children[node.count] = lo, hi, child
     node.count += 1
     if node.height:
-        table.nodes[child].parent = index
+        table.spatial.nodes[child].parent = index
     else:
         table.links[child].node = index
 
@@ -84,11 +84,11 @@ def _drop(node: Node, place: int) -> None:
 
 @kernel
 def _refit_above(table: Table, index: int) -> None:
-    while table.nodes[index].parent != NONE:
-        parent = table.nodes[table.nodes[index].parent]
+    while table.spatial.nodes[index].parent != NONE:
+        parent = table.spatial.nodes[table.spatial.nodes[index].parent]
         place = _place_in(parent, index)
-        parent.lo[place], parent.hi[place] = _cover(table.nodes[index])
-        index = table.nodes[index].parent
+        parent.lo[place], parent.hi[place] = _cover(table.spatial.nodes[index])
+        index = table.spatial.nodes[index].parent
 
 
 @inline
@@ -98,7 +98,7 @@ def _fat_box(table: Table, header: Cluster) -> tuple[F32x4, F32x4]:
 
 @inline
 def _stored_box(table: Table, cluster: int) -> tuple[F32x4, F32x4]:
-    node = table.nodes[table.links[cluster].node]
+    node = table.spatial.nodes[table.links[cluster].node]
     place = _place_in(node, cluster)
     return node.lo[place], node.hi[place]
 
@@ -113,12 +113,14 @@ def overshoot(table: Table, cluster: int, bounds: Any) -> float:
 @inline
 def is_baggy(table: Table, cluster: int) -> bool:
     """Whether a cluster's fat box is much larger than a new one would be."""
-    return girth(*_stored_box(table, cluster)) > _BAGGY * girth(*_fat_box(table, table.clusters[cluster]))
+    return half_perimeter(*_stored_box(table, cluster)) > _BAGGY * half_perimeter(
+        *_fat_box(table, table.clusters[cluster])
+    )
 
 
 @kernel
 def _free_below(table: Table, cell: Cell, index: int) -> None:
-    node = table.nodes[index]
+    node = table.spatial.nodes[index]
     for place in range(node.count):
         if node.height:
             _free_below(table, cell, node.children[place])
@@ -131,7 +133,7 @@ def _free_below(table: Table, cell: Cell, index: int) -> None:
 def demote(table: Table, cell: Cell) -> None:
     _free_below(table, cell, cell.root)
     cell.root = NONE
-    table.promoted -= 1
+    table.spatial.promoted -= 1
 
 
 @kernel
@@ -150,13 +152,13 @@ def build(table: Table, cell: Cell) -> None:
             index = _new_node(table, cell, height)
             for item in range(group_start(count, groups, group), group_start(count, groups, group + 1)):
                 child = tag_of(items, item)
-                lo, hi = _cover(table.nodes[child]) if height else _fat_box(table, table.clusters[child])
+                lo, hi = _cover(table.spatial.nodes[child]) if height else _fat_box(table, table.clusters[child])
                 _adopt(table, index, child, lo, hi)
-            low, high = _cover(table.nodes[index])
+            low, high = _cover(table.spatial.nodes[index])
             set_item(items, group, low * 0.25 + high * 0.25, index)
         count, height = groups, height + 1
     cell.root = tag_of(items, 0)
-    table.promoted += 1
+    table.spatial.promoted += 1
 
 
 @kernel
@@ -164,14 +166,14 @@ def remove(table: Table, cell: Cell, cluster: int) -> None:
     """Take a cluster out of its leaf. The last one takes the tree with it."""
     index, child = table.links[cluster].node, cluster
     table.links[cluster].node = NONE
-    while table.nodes[index].count == 1:
-        index, child = table.nodes[index].parent, index
+    while table.spatial.nodes[index].count == 1:
+        index, child = table.spatial.nodes[index].parent, index
         _free_node(table, cell, child)
         if index == NONE:
             cell.root = NONE
-            table.promoted -= 1
+            table.spatial.promoted -= 1
             return
-    _drop(table.nodes[index], _place_in(table.nodes[index], child))
+    _drop(table.spatial.nodes[index], _place_in(table.spatial.nodes[index], child))
     _refit_above(table, index)
 
 
@@ -181,7 +183,7 @@ def _split(table: Table, cell: Cell, index: int) -> int:
 
     The parent must have room.
     """
-    node = table.nodes[index]
+    node = table.spatial.nodes[index]
     if node.parent == NONE:
         cell.root = _new_node(table, cell, node.height + 1)
         _adopt(table, cell.root, index, *_cover(node))
@@ -195,7 +197,7 @@ def _split(table: Table, cell: Cell, index: int) -> int:
                 far = place
         _adopt(table, sibling, node.children[far], node.lo[far], node.hi[far])
         _drop(node, far)
-    _adopt(table, node.parent, sibling, *_cover(table.nodes[sibling]))
+    _adopt(table, node.parent, sibling, *_cover(table.spatial.nodes[sibling]))
     _refit_above(table, index)
     return sibling
 
@@ -203,7 +205,7 @@ def _split(table: Table, cell: Cell, index: int) -> int:
 @inline
 def _cost(own_lo: F32x4, own_hi: F32x4, lo: F32x4, hi: F32x4) -> float:
     """Of adding a box to a node: growth decides, and among equals the smaller node wins."""
-    return girth(min(lo, own_lo), max(hi, own_hi)) - 0.99 * girth(own_lo, own_hi)
+    return half_perimeter(min(lo, own_lo), max(hi, own_hi)) - 0.99 * half_perimeter(own_lo, own_hi)
 
 
 @inline
@@ -219,10 +221,10 @@ def _cheapest_child(node: Node, lo: F32x4, hi: F32x4) -> int:
 @inline
 def _with_room(table: Table, cell: Cell, index: int, lo: F32x4, hi: F32x4) -> int:
     """A node, or if it is full the cheaper of its halves. Their parent may now be full, so no other child will do."""
-    if table.nodes[index].count < FANOUT:
+    if table.spatial.nodes[index].count < FANOUT:
         return index
     sibling = _split(table, cell, index)
-    costs = [_cost(*_cover(table.nodes[half]), lo, hi) for half in (index, sibling)]
+    costs = [_cost(*_cover(table.spatial.nodes[half]), lo, hi) for half in (index, sibling)]
     return sibling if costs[1] < costs[0] else index
 
 
@@ -235,8 +237,8 @@ def insert(table: Table, cell: Cell, cluster: int) -> None:
         return
     lo, hi = _fat_box(table, table.clusters[cluster])
     index = _with_room(table, cell, cell.root, lo, hi)
-    while table.nodes[index].height:
-        index = _with_room(table, cell, _cheapest_child(table.nodes[index], lo, hi), lo, hi)
+    while table.spatial.nodes[index].height:
+        index = _with_room(table, cell, _cheapest_child(table.spatial.nodes[index], lo, hi), lo, hi)
     _adopt(table, index, cluster, lo, hi)
     _refit_above(table, index)
 
@@ -249,7 +251,7 @@ def clusters_under(table: Table, root: int, touches: Any, probe: Any) -> Iterato
     depth = 1
     while depth:
         depth -= 1
-        node = table.nodes[pending[depth]]
+        node = table.spatial.nodes[pending[depth]]
         for place in range(node.count):
             if touches(probe, node.lo[place], node.hi[place]):
                 if node.height:

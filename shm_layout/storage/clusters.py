@@ -17,13 +17,13 @@ _HEAD_BYTES = 16
 @inline
 def column(table: Table, number: int, kind: Any) -> Any:
     """A column as the last fence left it."""
-    return view(table.banks[number], kind)
+    return view(table.columns.banks[number], kind)
 
 
 @inline
 def final_column(table: Table, number: int, kind: Any) -> Any:
     """A column as this tick's systems leave it."""
-    return view(table.banks[table.final_bank[number] * table.columns + number], kind)
+    return view(table.columns.banks[table.columns.final_bank[number] * table.columns.count + number], kind)
 
 
 @inline
@@ -39,12 +39,12 @@ def _vector_at(table: Table, first: int, row: int) -> F32x4:
 
 @inline
 def pos_at(table: Table, row: int) -> F32x4:
-    return _vector_at(table, table.pos_column, row) if table.dims else point(0)
+    return _vector_at(table, table.columns.pos, row) if table.dims else point(0)
 
 
 @inline
 def half_at(table: Table, row: int) -> F32x4:
-    return _vector_at(table, table.half_column, row) if table.boxes else point(0)
+    return _vector_at(table, table.columns.half, row) if table.boxes else point(0)
 
 
 @inline
@@ -59,29 +59,29 @@ def _vector_of(table: Table, values: Ptr[f32]) -> F32x4:
 
 @inline
 def pos_of(table: Table, record: Record) -> F32x4:
-    return _vector_of(table, vector_in(record, table.pos_offset)) if table.dims else point(0)
+    return _vector_of(table, vector_in(record, table.columns.pos_offset)) if table.dims else point(0)
 
 
 @inline
 def half_of(table: Table, record: Record) -> F32x4:
-    return _vector_of(table, vector_in(record, table.half_offset)) if table.boxes else point(0)
+    return _vector_of(table, vector_in(record, table.columns.half_offset)) if table.boxes else point(0)
 
 
 @inline
 def each_column(table: Table) -> Iterator[tuple[int, Any, int]]:
     """Each column's number, an integer kind of its width, and its offset in a record."""
-    wide, narrow = table.wide_columns, table.narrow_start
+    wide, narrow = table.columns.wide, table.columns.narrow_start
     for number in range(wide):
         yield number, int, _HEAD_BYTES + 8 * number
     for number in range(wide, narrow):
         yield number, i32, _HEAD_BYTES + 4 * wide + 4 * number
-    for number in range(narrow, table.columns):
+    for number in range(narrow, table.columns.count):
         yield number, u8, _HEAD_BYTES + 4 * wide + 3 * narrow + number
 
 
 @inline
 def width_of(table: Table, number: int) -> int:
-    return 8 if number < table.wide_columns else 4 if number < table.narrow_start else 1
+    return 8 if number < table.columns.wide else 4 if number < table.columns.narrow_start else 1
 
 
 @inline
@@ -112,15 +112,15 @@ def tighten(table: Table, cluster: int) -> None:
     header = table.clusters[cluster]
     box = view(header, f32)
     for axis in range(table.dims):
-        box[axis], box[4 + axis] = range_of(column(table, table.pos_column + axis, f32) + SLOTS * cluster, header.live)
+        box[axis], box[4 + axis] = range_of(column(table, table.columns.pos + axis, f32) + SLOTS * cluster, header.live)
         if table.boxes:
-            box[8 + axis] = range_of(column(table, table.half_column + axis, f32) + SLOTS * cluster, header.live)[1]
+            box[8 + axis] = range_of(column(table, table.columns.half + axis, f32) + SLOTS * cluster, header.live)[1]
 
 
 @kernel
 def open_cluster(table: Table, cell_index: int) -> int:
     """An empty cluster at the head of a cell's list, with nothing left of an earlier life."""
-    pool, cell = table.cluster_pool, table.cells[cell_index]
+    pool, cell = table.cluster_pool, table.spatial.cells[cell_index]
     cluster = take_from(pool, table.clusters, "next")
     header, link = table.clusters[cluster], table.links[cluster]
     header.lo, header.hi, header.pad = point(INF), point(-INF), point(0)
@@ -138,7 +138,7 @@ def open_cluster(table: Table, cell_index: int) -> int:
 def release_cluster(table: Table, cluster: int) -> None:
     """Free an empty cluster, and its cell if it was the last."""
     header, link, pool = table.clusters[cluster], table.links[cluster], table.cluster_pool
-    cell = table.cells[header.cell]
+    cell = table.spatial.cells[header.cell]
     if link.node != NONE:
         rtree.remove(table, cell, cluster)
     if link.previous == NONE:
@@ -195,4 +195,4 @@ def move_within_cell(table: Table, row: int, cluster: int) -> None:
 @inline
 def vacate(table: Table, header: Cluster, slots: int, count: int) -> None:
     header.live &= ~slots
-    table.cells[header.cell].entities -= count
+    table.spatial.cells[header.cell].entities -= count

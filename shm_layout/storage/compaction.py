@@ -7,7 +7,7 @@ same order. Whether to do it is read from the layout alone, so a restored world 
 
 import numpy as np
 
-from ..structs import NONE, SLOTS, Link
+from ..structs import NONE, SLOTS, ClusterLinks
 from .arena import array_at
 from .store import PAIR, Store
 
@@ -16,7 +16,7 @@ _SCATTERED = 0.1  # the share of clusters whose key is below the one's before th
 
 
 def is_scattered(store: Store) -> bool:
-    if store.table.cluster_pool.used < _FEWEST_CLUSTERS or store.table.promoted:
+    if store.table.cluster_pool.used < _FEWEST_CLUSTERS or store.table.spatial.promoted:
         return False
     owners = store.clusters["cell"]
     keys = store.cells["key"][owners[owners != NONE]]
@@ -39,7 +39,7 @@ def _reorder(array: np.ndarray, order: np.ndarray, scratch: np.ndarray) -> None:
 def compact(store: Store) -> None:
     """For a table without trees. Its large arrays are made first, so running out of memory changes nothing."""
     table, clusters, cells = store.table, store.clusters, store.cells
-    links = array_at(table.links, np.dtype(Link), len(clusters))
+    links = array_at(table.links, np.dtype(ClusterLinks), len(clusters))
     occupied, active = np.flatnonzero(cells["key"] != NONE), np.flatnonzero(clusters["cell"] != NONE)
     cell_order = occupied[np.argsort(cells["key"][occupied])]
     new_cell = _renumbering(cell_order, len(cells))
@@ -50,14 +50,14 @@ def compact(store: Store) -> None:
     ids, rows = store.column(0)[live], new_cluster[live // SLOTS] * np.int64(SLOTS) + live % SLOTS
     scratch = np.empty((len(order), 8 * SLOTS), np.uint8)
 
-    for array in (*(store.column(column).reshape(-1, SLOTS) for column in range(table.columns)), clusters, links):
+    for array in (*(store.column(column).reshape(-1, SLOTS) for column in range(table.columns.count)), clusters, links):
         _reorder(array, order, scratch)
     _reorder(cells, cell_order, scratch)
     del scratch  # the small arrays below take its place
-    for pool, kept in ((table.cluster_pool, order), (table.cell_pool, cell_order)):
+    for pool, kept in ((table.cluster_pool, order), (table.spatial.cell_pool, cell_order)):
         pool.top, pool.free = len(kept), NONE
 
-    clusters, cells, queue = store.clusters, store.cells, array_at(table.queue, PAIR, table.queued)
+    clusters, cells, queue = store.clusters, store.cells, array_at(table.spatial.queue, PAIR, table.spatial.queued)
     for records, name in ((clusters, "next"), (links[: len(order)], "previous"), (cells, "first"), (cells, "open")):
         records[name] = new_cluster[records[name]]
     clusters["cell"], queue["value"] = new_cell[clusters["cell"]], new_cell[queue["value"]]

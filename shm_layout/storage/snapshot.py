@@ -13,19 +13,18 @@ from tickfence.kernel import Const, Ptr, i32, kernel, u8
 from tickfence.kernel.ops import view
 from ..basics import set_bits
 from ..spatial.settings import Grid
-from ..structs import NONE, SLOTS, Cell, Cluster, Link, Node, Pair, Table
+from ..structs import NONE, SLOTS, Cell, Cluster, ClusterLinks, Node, Pair, Table
 from .arena import array_at
 from .store import Store
 
 # Checkpoints hold these by name. When one changes its meaning, raise LAYOUT_VERSION: older files then have their
 # entities filed afresh, as they do by themselves when a name or a type changes.
 LAYOUT_VERSION = 1
-NUMBERS = ("population", "queued", "promoted", "widening", "throttled_ticks", "measured_ns", "stamp", "strayed")
-POOLS = ("cluster_pool", "cell_pool", "node_pool")
-POOL_PARTS = ("top", "used", "free")
+NUMBERS = ["population", "queued", "promoted", "widening", "throttled_ticks", "measured_ns", "stamp", "strayed"]
+NUMBERS += [f"{pool}_pool.{part}" for pool in ("cluster", "cell", "node") for part in ("top", "used", "free")]
 STRUCTS = {
     name: np.dtype(kind)
-    for name, kind in {"clusters": Cluster, "links": Link, "cells": Cell, "nodes": Node, "queue": Pair}.items()
+    for name, kind in {"clusters": Cluster, "links": ClusterLinks, "cells": Cell, "nodes": Node, "queue": Pair}.items()
 }
 
 _PIECE_CLUSTERS = 1024  # a piece of a column stays in cache between its copy, its checksum and the file
@@ -39,7 +38,7 @@ class Layout:
     grid: Grid
     margin: float | None
     cell_size: float
-    numbers: dict[str, Any]  # NUMBERS, and `pool.part`
+    numbers: dict[str, Any]  # by the names in NUMBERS
     structs: dict[str, NDArray[Any]]
     roster: NDArray[np.int64] | None
 
@@ -50,11 +49,18 @@ class Snapshot:
     columns: list[NDArray[Any]]
 
 
+def _part_with(table: Table, name: str) -> Any:
+    """The struct, somewhere in the table, that has the field of a stored name."""
+    head, dot, _ = name.partition(".")
+    part = next(part for part in (table, table.spatial, table.budget) if hasattr(part, head))
+    return getattr(part, head) if dot else part
+
+
 def _structs(table: Table) -> dict[str, NDArray[Any]]:
     clusters = table.cluster_pool.top
-    lengths = (clusters, clusters, table.cell_pool.top, table.node_pool.top, table.queued)
+    lengths = (clusters, clusters, table.spatial.cell_pool.top, table.spatial.node_pool.top, table.spatial.queued)
     return {
-        name: array_at(getattr(table, name), kind, length)
+        name: array_at(getattr(_part_with(table, name), name), kind, length)
         for (name, kind), length in zip(STRUCTS.items(), lengths, strict=True)
     }
 
@@ -62,8 +68,7 @@ def _structs(table: Table) -> dict[str, NDArray[Any]]:
 def layout_of(store: Store) -> Layout:
     """Its arrays are views of the store."""
     table = store.table
-    numbers = {name: getattr(table, name) for name in NUMBERS}
-    numbers |= {f"{pool}.{part}": getattr(getattr(table, pool), part) for pool in POOLS for part in POOL_PARTS}
+    numbers = {name: getattr(_part_with(table, name), name.rpartition(".")[2]) for name in NUMBERS}
     roster = array_at(table.roster.data, np.int64, table.roster.count) if table.roster.capacity else None
     return Layout(store.grid, store.margin, store.requested_cell_size, numbers, _structs(table), roster)
 
@@ -76,8 +81,7 @@ def _adopt(store: Store, layout: Layout) -> None:
         store.roster.reserve(len(layout.roster) + 1)
     store.reset(layout.cell_size)
     for name, value in numbers.items():
-        pool, _, part = name.rpartition(".")
-        setattr(getattr(table, pool) if pool else table, part, value)
+        setattr(_part_with(table, name), name.rpartition(".")[2], value)
     for name, target in _structs(table).items():
         target.view(np.uint8)[:] = layout.structs[name].view(np.uint8)
     cells = store.cells
@@ -91,7 +95,7 @@ def rebuild(store: Store, layout: Layout, fill_column: Callable[[int], object]) 
     """Replace a store's contents. `fill_column` is called with each column's number once the slots are there."""
     table = store.table
     _adopt(store, layout)
-    for column in range(table.columns):
+    for column in range(table.columns.count):
         fill_column(column)
     sampled, indexed = table.roster.capacity, table.index.capacity
     store.index.drop()
@@ -108,7 +112,7 @@ def take(store: Store) -> Snapshot:
     copied = dataclasses.replace(
         layout, structs=structs, roster=None if layout.roster is None else layout.roster.copy()
     )
-    return Snapshot(copied, [store.column(column).copy() for column in range(store.table.columns)])
+    return Snapshot(copied, [store.column(column).copy() for column in range(store.table.columns.count)])
 
 
 def restore(store: Store, snapshot: Snapshot) -> None:

@@ -12,13 +12,15 @@ from ..hashmap import lookup_all, put_all
 from ..spatial.cells import Shape, lay_out
 from ..spatial.rtree import nodes_for
 from ..spatial.settings import PLACEMENTS, Grid, sides, wrapped_axes
-from ..structs import BANKS, NONE, SLOTS, Cell, Cluster, Finding, Link, Log, Map, Node, Pair, Table, Tuning
+from ..structs import BANKS, NONE, SLOTS, Cell, Cluster, ClusterLinks, Log, Map, Node, Pair, SurveyResult, Table, Tuning
 from .arena import Arena, Block, array_at, require_memory
 from .by_id import list_by_id
 from .schema import Schema
 
 MAX_CLUSTERS = 2**31 // SLOTS - 1
 SCRATCH_BYTES_PER_SLOT = 26
+_CLUSTER_ARRAYS = ("clusters", "links", "surveys", "marks", "synced", "scratch")
+_SPATIAL_ARRAYS = ("cells", "nodes", "queue")
 CLUSTER, CELL, PAIR = (np.dtype(kind) for kind in (Cluster, Cell, Pair))
 
 
@@ -98,21 +100,21 @@ class Store:
         self.shape = Shape(wrapped_axes(grid) if schema.dims else (), schema.boxes)
         self.table = table = arena.new(Table)
         widths = [kind.dtype.itemsize for kind in schema.columns]
-        table.number, table.dims, table.boxes, table.columns = number, schema.dims, schema.boxes, len(widths)
-        table.wide_columns, table.narrow_start = widths.count(8), len(widths) - widths.count(1)
+        table.number, table.dims, table.boxes, table.columns.count = number, schema.dims, schema.boxes, len(widths)
+        table.columns.wide, table.columns.narrow_start = widths.count(8), len(widths) - widths.count(1)
         if schema.dims:
-            table.pos_column, table.pos_offset = schema.columns_of("pos")[0], schema.offset_of("pos")
+            table.columns.pos, table.columns.pos_offset = schema.columns_of("pos")[0], schema.offset_of("pos")
         if schema.boxes:
-            table.half_column, table.half_offset = schema.columns_of("half")[0], schema.offset_of("half")
-        table.banks, table.final_bank = arena.block(8 * BANKS * len(widths)).address, arena.block(len(widths)).address
-        self.banks = array_at(table.banks, np.int64, BANKS * len(widths)).reshape(BANKS, -1)
-        self.final_bank = array_at(table.final_bank, np.uint8, len(widths))
+            table.columns.half, table.columns.half_offset = schema.columns_of("half")[0], schema.offset_of("half")
+        table.columns.banks, table.columns.final_bank = (
+            arena.block(8 * BANKS * len(widths)).address,
+            arena.block(len(widths)).address,
+        )
+        self.banks = array_at(table.columns.banks, np.int64, BANKS * len(widths)).reshape(BANKS, -1)
+        self.final_bank = array_at(table.columns.final_bank, np.uint8, len(widths))
         self._columns: list[list[Block]] = [[] for _ in widths]
-        self._blocks = {
-            name: arena.block()
-            for name in ("clusters", "links", "findings", "marks", "synced", "cells", "nodes", "queue", "scratch")
-        }
-        self.cell_map, self.index = SharedMap(arena, table.cell_map), SharedMap(arena, table.index)
+        self._blocks = {name: arena.block() for name in (*_CLUSTER_ARRAYS, *_SPATIAL_ARRAYS)}
+        self.cell_map, self.index = SharedMap(arena, table.spatial.cell_map), SharedMap(arena, table.index)
         self.movers = SharedLog(arena, table.movers, schema.record.itemsize)
         self.roster = SharedLog(arena, table.roster, 8)
         self.grid, self.margin = grid, schema.margin
@@ -138,17 +140,17 @@ class Store:
         }
         for name, *_ in Tuning._fields_:
             setattr(tuning, name, special[name] if name in special else getattr(grid, name))
-        self.table.widening, self.table.throttled_ticks = 1.0, 0
-        self.table.measured_ns = grid.ns_per_entity
+        self.table.budget.widening, self.table.budget.throttled_ticks = 1.0, 0
+        self.table.budget.measured_ns = grid.ns_per_entity
 
     def reset(self, cell_size: float) -> None:
         """Forget every entity and cell, and lay the grid out anew. It needs no memory."""
         table = self.table
         self.requested_cell_size = cell_size
         table.geometry, self.key_count = lay_out(self.grid, cell_size, self.schema.boxes)
-        for pool in (table.cluster_pool, table.cell_pool, table.node_pool):
+        for pool in (table.cluster_pool, table.spatial.cell_pool, table.spatial.node_pool):
             pool.top, pool.used, pool.free = 0, 0, NONE
-        table.population = table.queued = table.promoted = 0
+        table.population = table.spatial.queued = table.spatial.promoted = 0
         table.changes += 1
         array_at(table.synced, np.int64, table.cluster_pool.capacity)[:] = 0
         self.cell_map.empty(self.key_count)
@@ -168,7 +170,7 @@ class Store:
 
     def _grow(self, name: str, size: int) -> None:
         self._blocks[name].grow(size)
-        setattr(self.table, name, self._blocks[name].address)
+        setattr(self.table.spatial if name in _SPATIAL_ARRAYS else self.table, name, self._blocks[name].address)
 
     def _reserve_extras(self, grid: Grid, clusters: int) -> None:
         unit = min(grid.repair_unit_clusters or clusters, clusters)
@@ -193,7 +195,7 @@ class Store:
                 holder = self.banks[:, column] == block.address
                 block.grow(self._column_bytes(column, capacity))
                 self.banks[holder, column] = block.address
-        for name, kind in (("clusters", Cluster), ("links", Link), ("findings", Finding)):
+        for name, kind in (("clusters", Cluster), ("links", ClusterLinks), ("surveys", SurveyResult)):
             self._grow(name, capacity * ctypes.sizeof(kind))
         self._grow("marks", capacity + 64)
         self._grow("synced", 8 * capacity)
@@ -205,12 +207,12 @@ class Store:
         table = self.table
         if clusters > table.cluster_pool.capacity:
             self._reserve_clusters(clusters)
-        if cells > table.cell_pool.capacity:
+        if cells > table.spatial.cell_pool.capacity:
             capacity = _grown(cells)
             self._grow("cells", capacity * CELL.itemsize)
             self._grow("queue", 2 * capacity * PAIR.itemsize)
             self.cell_map.reserve(capacity, self.key_count)
-            table.cell_pool.capacity = capacity
+            table.spatial.cell_pool.capacity = capacity
         if table.index.capacity:
             self.index.reserve(entities)
         # More crossings than this make the log grow and the tick run again, once.
@@ -230,7 +232,7 @@ class Store:
 
     @property
     def cells(self) -> NDArray[Any]:
-        return array_at(self.table.cells, CELL, self.table.cell_pool.top)
+        return array_at(self.table.spatial.cells, CELL, self.table.spatial.cell_pool.top)
 
     def column(self, column: int) -> NDArray[Any]:
         rows = self.table.cluster_pool.top * SLOTS

@@ -18,6 +18,7 @@ from unittest import mock
 import psutil
 
 from tickfence import World
+from tickfence.runtime.world import engine_of
 
 TRAP_FOLDER = "FAULT_TRAP_FOLDER"
 
@@ -51,14 +52,14 @@ def _trapped(world: World, rng: random.Random, address: int, size: int) -> Itera
 
 def die_in_a_copy(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
     """A worker's first write to a cluster's new values is always the copy that leaves the old ones for the undo."""
-    store = world._engine.registry["Fish"].store
+    store = engine_of(world).registry["Fish"].store
     column = rng.choice([column for column, bank in enumerate(store.final_bank) if bank])
     return _trapped(world, rng, int(store.banks[store.final_bank[column], column]), store.column(column).nbytes)
 
 
 def die_in_the_survey(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
     """Only the survey writes findings, and the records of those who change cell."""
-    table = world._engine.registry["Fish"].table
+    table = engine_of(world).registry["Fish"].table
     if table.movers.count and rng.random() < 0.5:
         return _trapped(world, rng, table.movers.data, table.movers.count * table.movers.stride)
     return _trapped(world, rng, table.findings, 64 * table.cluster_pool.top)
@@ -85,16 +86,16 @@ def kill_in(place: str) -> Callable[[World, random.Random], contextlib.AbstractC
     """SIGKILL the first worker that is seen in a system, or in the contacts phase."""
 
     def injure(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
-        plan, seats = world._engine.plan, world._engine.pool.seats
+        plan, worker_states = engine_of(world).plan, engine_of(world).pool.worker_states
         systems = [number for number, work in enumerate(plan.work) if work.step]
         contacts = [number for number, work in enumerate(plan.work) if work.is_contacts]
         tasks = [rng.choice(systems)] if place == "system" else contacts
-        workers = list(zip(map(psutil.Process, world.worker_pids), seats, strict=True))
+        workers = list(zip(map(psutil.Process, world.worker_pids), worker_states, strict=True))
 
         def watch(ended: threading.Event) -> None:
             while not ended.wait(1e-5):
-                for worker, seat in workers:
-                    if seat.task in tasks:
+                for worker, state in workers:
+                    if state.task in tasks:
                         return _signal(worker, signal.SIGKILL)
 
         return _meanwhile(watch)

@@ -5,6 +5,7 @@ import pytest
 from tests.faults.churn import holdings, require_flat
 from tests.faults.simulator import PLACES, Divergence, Simulation
 from tickfence.runtime.tick.effects import Effects
+from tickfence.runtime.world import engine_of
 
 TRIES = 300
 WARM_UP_TICKS = 4  # the first ticks are undone anyway, to let their logs grow
@@ -17,7 +18,7 @@ def test_a_run_ends_as_an_undisturbed_one_whatever_happens_to_it():
 
 
 def _write_ages_in_place(world, _):
-    store = world._engine.registry["Fish"].store
+    store = engine_of(world).registry["Fish"].store
     (column,) = store.schema.columns_of("age")
     store.banks[:, column] = store.banks[0, column]
 

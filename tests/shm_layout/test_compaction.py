@@ -1,6 +1,7 @@
 import numpy as np
 
 from tickfence import Archetype, Context, Grid, Vec2, World, system
+from tickfence.runtime.world import engine_of
 from tickfence.shm_layout.storage import compaction
 
 
@@ -26,7 +27,7 @@ def test_scattered_clusters_are_put_back_in_order_and_nothing_else_changes(monke
             world.submit(hop)
             world.step(33)
             world.validate()
-            scattered = compaction.is_scattered(world._engine.registry["Flea"].store)
+            scattered = compaction.is_scattered(engine_of(world).registry["Flea"].store)
             world.step(5)
             world.validate()
             return scattered, world.digest()

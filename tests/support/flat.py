@@ -6,6 +6,7 @@ import numpy as np
 
 from tests.support.scenes import FLAT
 from tickfence import Grid, World
+from tickfence.runtime.world import engine_of
 
 Body, move, churn = FLAT.model.Body, FLAT.model.move, FLAT.model.churn
 SIZE = 100.0
@@ -54,4 +55,4 @@ def summed(history):
 
 
 def store_of(world, name="Body"):
-    return world._engine.registry[name].store
+    return engine_of(world).registry[name].store

@@ -18,8 +18,8 @@ from tickfence.workers.program import Code
 #   ("partials", name)               per cluster, what this system adds to a total
 #   ("log", kind, ...)               the system's log of spawns, destroys, claims, or adds to one column
 #   ("round", archetype)             the outcome of the latest claims on an archetype
-#   ("contacts", archetype)          the `Scene` of swept bodies
-#   ("board", field, index)          a word of the `Board`
+#   ("contacts", archetype)          the `ContactStore` of swept bodies
+#   ("board", field, index)          a word of the `SharedWorld`
 #   ("salt",)                        what sets this system's random draws apart
 Binding = tuple[Any, ...]
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from tickfence.kernel import Vec, f32, inline, u8, u32
 from tickfence.kernel.ops import atomic_load, call_address, field, pack, reinterpret, static, view, zero_bytes
-from tickfence.shm_layout.shared_world import Board
+from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.structs import NONE, Log, Record, Table
-from tickfence.workers.commands import Command, Outbox, handle, new_entry
+from tickfence.workers.commands import Command, CommandBuffer, handle, new_entry
 from tickfence.workers.queries import box, by_id, claimed, frustum, nearest, ray, sample, sphere
-from tickfence.workers.queries.site import Asker, Site
+from tickfence.workers.queries.site import Batch, Site
 
 _LOOPS_PER_POLL = 1 << 16
 
@@ -43,13 +43,13 @@ def site_at(number: int) -> Site:
 
 
 @inline
-def asker() -> Asker:
-    return static("asker", Asker)
+def batch() -> Batch:
+    return static("batch", Batch)
 
 
 @inline
-def outbox_of(log: int) -> Outbox:
-    return static(("outbox", log), Outbox)
+def command_buffer_of(log: int) -> CommandBuffer:
+    return static(("commands", log), CommandBuffer)
 
 
 # What differs from one entity to the next. The lane compiler keeps these in vectors.
@@ -108,15 +108,17 @@ def should_stop() -> bool:
     if local("fuel")[0] > 0:
         return False
     local("fuel")[0] = _LOOPS_PER_POLL
-    board = view(local("board")[0], Board)[0]
-    return atomic_load(field(board, "failed")) != 0 or (board.should_stop != 0 and call_address(board.should_stop) != 0)
+    shared = view(local("shared")[0], SharedWorld)[0]
+    return atomic_load(field(shared, "failed")) != 0 or (
+        shared.should_stop != 0 and call_address(shared.should_stop) != 0
+    )
 
 
 # Queries. Each returns the number of its results, and leaves their rows in its site.
 
 
 @dataclass(frozen=True)
-class Question:
+class QueryCall:
     shape: Shape
     table: int  # a binding
     site: int
@@ -124,59 +126,59 @@ class Question:
 
 
 @inline
-def _subject(question: Question) -> tuple[Table, Site]:
+def _subject(question: QueryCall) -> tuple[Table, Site]:
     return bound(question.table, Table), site_at(question.site)
 
 
 @inline
-def ask_within(q: Question, x: f32, y: f32, z: f32, radius: f32, skip_row: int) -> int:
-    return sphere.within(q.shape, q.counting, *_subject(q), asker(), pack((x, y, z), f32), radius, skip_row)
+def ask_within(q: QueryCall, x: f32, y: f32, z: f32, radius: f32, skip_row: int) -> int:
+    return sphere.within(q.shape, q.counting, *_subject(q), batch(), pack((x, y, z), f32), radius, skip_row)
 
 
 @inline
-def ask_in_box(q: Question, centres: bool, x: f32, y: f32, z: f32, to_x: f32, to_y: f32, to_z: f32) -> int:
+def ask_in_box(q: QueryCall, centres: bool, x: f32, y: f32, z: f32, to_x: f32, to_y: f32, to_z: f32) -> int:
     lo, hi = pack((x, y, z), f32), pack((to_x, to_y, to_z), f32)
-    return box.in_box(q.shape, q.counting, centres, *_subject(q), asker(), lo, hi)
+    return box.in_box(q.shape, q.counting, centres, *_subject(q), batch(), lo, hi)
 
 
 @inline
-def ask_nearest(q: Question, x: f32, y: f32, z: f32, k: int, limit: f32, skip_row: int) -> int:
-    return nearest.nearest(q.shape, *_subject(q), asker(), pack((x, y, z), f32), k, limit, skip_row)
+def ask_nearest(q: QueryCall, x: f32, y: f32, z: f32, k: int, limit: f32, skip_row: int) -> int:
+    return nearest.nearest(q.shape, *_subject(q), batch(), pack((x, y, z), f32), k, limit, skip_row)
 
 
 @inline
-def ask_ray(q: Question, x: f32, y: f32, z: f32, to_x: f32, to_y: f32, to_z: f32, limit: float) -> int:
+def ask_ray(q: QueryCall, x: f32, y: f32, z: f32, to_x: f32, to_y: f32, to_z: f32, limit: float) -> int:
     return ray.ray(q.shape, *_subject(q), pack((x, y, z), f32), pack((to_x, to_y, to_z), f32), limit)
 
 
 @inline
-def give_plane(q: Question, index: int, x: float, y: float, z: float, offset: float) -> None:
+def give_plane(q: QueryCall, index: int, x: float, y: float, z: float, offset: float) -> None:
     frustum.set_plane(site_at(q.site), index, pack((x, y, z, offset), float))
 
 
 @inline
-def ask_in_frustum(q: Question, planes: int) -> int:
+def ask_in_frustum(q: QueryCall, planes: int) -> int:
     return frustum.in_frustum(q.shape, *_subject(q), planes)
 
 
 @inline
-def ask_get(q: Question, entity_id: int) -> int:
+def ask_get(q: QueryCall, entity_id: int) -> int:
     return by_id.get(*_subject(q), entity_id)
 
 
 @inline
-def ask_sample(q: Question, k: int, state: int) -> int:
+def ask_sample(q: QueryCall, k: int, state: int) -> int:
     return sample.sample(*_subject(q), k, state)
 
 
 @inline
-def ask_partner(q: Question, outcome: int, own_table: int, role: int, row: int) -> int:
+def ask_partner(q: QueryCall, outcome: int, own_table: int, role: int, row: int) -> int:
     entity = handle(bound(own_table, Table), row)
-    return claimed.find_partner(*_subject(q), bound(outcome, claimed.Outcome), entity, role)
+    return claimed.find_partner(*_subject(q), bound(outcome, claimed.ClaimResult), entity, role)
 
 
 @inline
-def keep_sample(q: Question, count: int, k: int, state: int) -> int:
+def keep_sample(q: QueryCall, count: int, k: int, state: int) -> int:
     return sample.sample_hits(*_subject(q), count, k, state)
 
 
@@ -206,7 +208,11 @@ def hit_distance(site: int, index: int) -> float:
 
 @inline
 def command(log: int, own_table: int, their_table: int, row: int, amount: int) -> None:
-    entry, own, own_row = new_entry(outbox_of(log), bound(log, Log), Command), bound(own_table, Table), local("row")[0]
+    entry, own, own_row = (
+        new_entry(command_buffer_of(log), bound(log, Log), Command),
+        bound(own_table, Table),
+        local("row")[0],
+    )
     entry.caller_id, entry.caller = id_at(own, own_row), handle(own, own_row)
     entry.target, entry.amount = handle(bound(their_table, Table), row), amount
 
@@ -214,17 +220,17 @@ def command(log: int, own_table: int, their_table: int, row: int, amount: int) -
 @inline
 def begin_spawn(log: int, own_table: int, their_table: int) -> int:
     """A zeroed record, whose id is its parent's until the fence. It is known by its offset, as the buffer may move."""
-    outbox, stride = outbox_of(log), bound(log, Log).stride
-    record = new_entry(outbox, bound(log, Log), Record)
+    commands, stride = command_buffer_of(log), bound(log, Log).stride
+    record = new_entry(commands, bound(log, Log), Record)
     zero_bytes(record, stride)
     record.cell, record.table = NONE, bound(their_table, Table).number
     view(record, int)[2] = id_at(bound(own_table, Table), local("row")[0])
-    return (outbox.count - 1) * stride
+    return (commands.count - 1) * stride
 
 
 @inline
 def _newborn_field(log: int, offset: int, kind: Any, record: int) -> Any:
-    return view(view(outbox_of(log).buffer.data, u8) + (record + offset), kind)
+    return view(view(command_buffer_of(log).buffer.data, u8) + (record + offset), kind)
 
 
 @inline

@@ -16,7 +16,7 @@ from .fingerprint import Fingerprint, Uncacheable
 
 
 @dataclass(frozen=True)
-class Target:
+class CompileOptions:
     """What a system's code depends on besides its own source."""
 
     wrap: tuple[bool, ...]
@@ -29,7 +29,7 @@ def _numba_version() -> str:
     return importlib.metadata.version("numba")
 
 
-def compile_system(system: System, archetype: type[Archetype], target: Target) -> Compiled:
+def compile_system(system: System, archetype: type[Archetype], target: CompileOptions) -> Compiled:
     def make() -> Compiled:
         from .link import build
 

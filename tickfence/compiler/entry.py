@@ -9,10 +9,8 @@ from typing import Any
 
 from tickfence.kernel import Ptr, f32, i32, inline, kernel, u8
 from tickfence.kernel.ops import (
-    atomic_add,
     call_c,
     copy_bytes,
-    field,
     load,
     popcount,
     prefetch,
@@ -23,14 +21,14 @@ from tickfence.kernel.ops import (
     view,
 )
 from tickfence.shm_layout.basics import free_buffer, set_bits
-from tickfence.shm_layout.shared_world import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, Board, Seat, Task
+from tickfence.shm_layout.shared_world import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, SharedWorld, Task, WorkerState
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.structs import SLOTS, Cluster, Log, Record, Table
 from tickfence.workers.commands import post
 from tickfence.workers.draws import first_state, stream_of
 from tickfence.workers.queries.site import free_site, room_for_hits, room_for_pairs
 from tickfence.workers.survey import locate
-from .accessors import asker, bound, local, outbox_of, site_at, word
+from .accessors import batch, bound, command_buffer_of, local, site_at, word
 
 BODY, LANES_BODY = "tf.body", "tf.lanes"
 _REST_CLUSTERS = 15
@@ -64,25 +62,25 @@ def amounts_of(partials: int, kind: Any) -> Any:
 
 
 @inline
-def _begin_chunk(outline: Outline, board: Board, task: Task) -> None:
+def _begin_chunk(outline: Outline, shared: SharedWorld, task: Task) -> None:
     for binding in _up_to(outline.words):
         local(("word", binding))[0] = task.bindings[binding][0]
-    local("board")[0], local("line")[0], local("lane_runs")[0] = int(board), 0, 0
+    local("shared")[0], local("line")[0], local("lane_runs")[0] = int(shared), 0, 0
     if outline.salt is not None:
-        local("stream")[0] = stream_of(board.seed, board.tick, word(outline.salt))
+        local("stream")[0] = stream_of(shared.seed, shared.tick, word(outline.salt))
     for number in _up_to(outline.sites):
         room_for_hits(site_at(number), 0)
         room_for_pairs(site_at(number), 0)
     for log in outline.logs:
-        outbox_of(log).count = 0
+        command_buffer_of(log).count = 0
 
 
 @inline
 def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int, in_lanes: bool) -> None:
     if outline.sites:
-        asker().stamp += 1
+        batch().stamp += 1
         if outline.spatial:
-            asker().lo, asker().hi, asker().population = header.lo, header.hi, popcount(header.live)
+            batch().lo, batch().hi, batch().population = header.lo, header.hi, popcount(header.live)
     if not (outline.lanes_copy and in_lanes):
         if outline.positions:
             table.synced[cluster] = 0
@@ -119,9 +117,9 @@ def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
     else:
         retired = call_c(LANES_BODY, int, table, cluster)
     local("lane_runs")[0] += popcount(live & ~retired)
-    local("regret")[0] = max(local("regret")[0] + 2 * popcount(retired) - popcount(live), 0)
-    if local("regret")[0] > SLOTS:
-        local("regret")[0], local("resting")[0] = SLOTS, _REST_CLUSTERS
+    local("fallback_score")[0] = max(local("fallback_score")[0] + 2 * popcount(retired) - popcount(live), 0)
+    if local("fallback_score")[0] > SLOTS:
+        local("fallback_score")[0], local("resting")[0] = SLOTS, _REST_CLUSTERS
     return retired
 
 
@@ -139,9 +137,9 @@ def _run_entity(outline: Outline, table: Table, row: int) -> int:
 
 
 @inline
-def _report(seat: Seat, table: Table, row: int, exception: int) -> None:
+def _report(worker: WorkerState, table: Table, row: int, exception: int) -> None:
     """numba describes an exception by the address of its pickle, then its length."""
-    fault = seat.fault
+    fault = worker.fault
     fault.cluster, fault.entity_id, fault.line = row >> 6, id_at(table, row), local("line")[0]
     size = view(exception, i32)[2] if exception > 0 else 0
     fault.exception_size = size if size <= EXCEPTION_BYTES else 0
@@ -150,19 +148,19 @@ def _report(seat: Seat, table: Table, row: int, exception: int) -> None:
 
 
 @inline
-def _locate_newborn(board: Board, seat: Seat, log: int) -> bool:
-    outbox = outbox_of(log)
-    for index in range(outbox.count):
-        record = view(outbox.buffer.data + index * bound(log, Log).stride, Record)[0]
-        if not locate(board.tables[record.table][0], record):
-            seat.fault.entity_id, seat.fault.line = view(record, int)[2], record.table
+def _locate_newborn(shared: SharedWorld, worker: WorkerState, log: int) -> bool:
+    commands = command_buffer_of(log)
+    for index in range(commands.count):
+        record = view(commands.buffer.data + index * bound(log, Log).stride, Record)[0]
+        if not locate(shared.tables[record.table][0], record):
+            worker.fault.entity_id, worker.fault.table = view(record, int)[2], record.table
             return False
     return True
 
 
 @kernel
-def run_system(outline: Outline, board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
-    _begin_chunk(outline, board, task)
+def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    _begin_chunk(outline, shared, task)
     table = task.table[0]
     for cluster in range(first, last):
         header = table.clusters[cluster]
@@ -173,17 +171,16 @@ def run_system(outline: Outline, board: Board, seat: Seat, task: Task, first: in
             for slot in set_bits(_run_lanes(outline, table, cluster, header.live) if in_lanes else header.live):
                 exception = _run_entity(outline, table, SLOTS * cluster + slot)
                 if exception:
-                    _report(seat, table, SLOTS * cluster + slot, exception)
+                    _report(worker, table, SLOTS * cluster + slot, exception)
                     return RAISED
         for partials, kind in outline.counts:
             view(word(partials), kind)[cluster] = total(load(amounts_of(partials, kind), SLOTS)) if header.live else 0
-    if outline.spawn_log is not None and not _locate_newborn(board, seat, outline.spawn_log):
-        seat.fault.cluster = first
+    if outline.spawn_log is not None and not _locate_newborn(shared, worker, outline.spawn_log):
+        worker.fault.cluster = first
         return BORN_MISPLACED
     for log in outline.logs:
-        post(outbox_of(log), bound(log, Log))
-    if outline.lanes and table.tallies_lanes:
-        atomic_add(field(table, "lane_runs"), local("lane_runs")[0])
+        post(command_buffer_of(log), bound(log, Log))
+    worker.lane_runs += local("lane_runs")[0]
     return 0
 
 
@@ -193,4 +190,4 @@ def release(outline: Outline) -> None:
     for number in _up_to(outline.sites):
         free_site(site_at(number))
     for log in outline.logs:
-        free_buffer(outbox_of(log).buffer)
+        free_buffer(command_buffer_of(log).buffer)

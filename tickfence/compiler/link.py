@@ -21,7 +21,7 @@ from tickfence.model.signature import System
 from tickfence.workers import maths
 from tickfence.workers.program import RELEASE, Code
 from .access import Compiled, Loop
-from .compile import Target
+from .compile import CompileOptions
 from .entry import BODY, Outline, release, run_system
 from .frontend import functions, lowering
 from .frontend.build import Build, current
@@ -114,7 +114,7 @@ def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> 
     module.link_in(machine.parse(str(unit.module)))
 
 
-def linked(system: System, archetype: type[Archetype], target: Target) -> tuple[Any, Build]:
+def linked(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Build]:
     """The whole kernel, not yet optimised."""
     state, unit = Build(system.name, archetype._schema, target), Unit()
     token = current.set(state)
@@ -142,7 +142,7 @@ def linked(system: System, archetype: type[Archetype], target: Target) -> tuple[
     return module, state
 
 
-def build(system: System, archetype: type[Archetype], target: Target) -> Compiled:
+def build(system: System, archetype: type[Archetype], target: CompileOptions) -> Compiled:
     module, state = linked(system, archetype, target)
     code = machine.emit(module)
     return Compiled(state.me.name, state.access, Code(code, _needs_numba(module)))

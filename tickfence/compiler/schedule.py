@@ -17,7 +17,7 @@ Field = tuple[str, str]  # an archetype and one of its fields
 
 
 @dataclass(frozen=True)
-class Built:
+class CompiledSystem:
     """A system with its code for each of its archetypes."""
 
     system: System
@@ -40,7 +40,7 @@ class Built:
 class Step:
     """A system in its stage."""
 
-    built: Built
+    built: CompiledSystem
     before: dict[Field, int]  # the bank of each field when it begins; 0 if not listed
     after: dict[Field, int]
     rounds: dict[str, "Step"]  # per archetype, the latest system that claimed it
@@ -65,7 +65,7 @@ def moves(access: Access) -> bool:
     return "pos" in access.writes or "half" in access.writes
 
 
-def _conflict(stage: Stage, built: Built) -> str:
+def _conflict(stage: Stage, built: CompiledSystem) -> str:
     """Why a system must wait for the end of a stage, if it must."""
     written = {item for step in stage.steps for item in step.built.writes}
     if clash := built.union("others") & written:
@@ -79,7 +79,7 @@ def _conflict(stage: Stage, built: Built) -> str:
     return ""
 
 
-def schedule(systems: Sequence[Built]) -> list[Stage]:
+def schedule(systems: Sequence[CompiledSystem]) -> list[Stage]:
     stages: list[Stage] = []
     banks: dict[Field, int] = {}
     rounds: dict[str, Step] = {}

@@ -20,7 +20,7 @@ MISSED, TOUCHED, RUNAWAY = range(3)
 def _motion(shape: Shape, table: Table, row: int) -> tuple[F64x4, F64x4, F64x4]:
     """A body's start, its displacement before wrapping, and the half that it starts with."""
     start = float(pos_at(table, row))
-    end = pack([final_column(table, table.pos_column + axis, f32)[row] for axis in shape.axes], float)
+    end = pack([final_column(table, table.columns.pos + axis, f32)[row] for axis in shape.axes], float)
     return start, end - start, float(half_at(table, row))
 
 

@@ -25,9 +25,9 @@ from tickfence.kernel.ops import (
     view,
 )
 from tickfence.shm_layout.basics import INF, claim_entries, low_bits, set_bits
-from tickfence.shm_layout.contacts.heap import Scene, Touch, touched_before
+from tickfence.shm_layout.contacts.heap import ContactStore, Touch, touched_before
 from tickfence.shm_layout.contacts.tiling import ROUNDING, Layer, Sweeps, Tiling, bins_near, first_bodies, vector_at
-from tickfence.shm_layout.shared_world import Board, Seat, Task
+from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.structs import NONE, SLOTS, Geometry, Pair, Table
@@ -45,7 +45,7 @@ _PAIRS_PER_POLL = 1 << 20
 class Search(Struct):
     """One chunk's work."""
 
-    scene: Ptr[Scene]
+    scene: Ptr[ContactStore]
     own: Ptr[Tiling]
     other: Ptr[Tiling]
     layer: Ptr[Layer]  # of the other
@@ -171,7 +171,7 @@ def _search_cluster(shape: Shape, search: Search, cluster: int) -> None:
 
 
 @inline
-def _layers_for(scene: Scene, own: Tiling) -> Iterator[tuple[Tiling, Layer]]:
+def _layers_for(scene: ContactStore, own: Tiling) -> Iterator[tuple[Tiling, Layer]]:
     for number in range(scene.tiling_count):
         other = scene.tilings[number][0]
         for level in range(0 if own.is_static and other.is_static else other.levels):
@@ -180,30 +180,30 @@ def _layers_for(scene: Scene, own: Tiling) -> Iterator[tuple[Tiling, Layer]]:
 
 
 @inline
-def _tally(board: Board, search: Search) -> None:
+def _tally(shared: SharedWorld, search: Search) -> None:
     """Add to the counter. With no workers to kill, this is also where a timeout or Ctrl-C gets its turn."""
     scene = search.scene[0]
     before = atomic_add(field(scene, "pairs_tested"), search.tested)
     is_due = (before + search.tested) // _PAIRS_PER_POLL > before // _PAIRS_PER_POLL
-    if is_due and board.should_stop and call_address(board.should_stop):
+    if is_due and shared.should_stop and call_address(shared.should_stop):
         scene.stopped = 1
     search.tested = 0
 
 
 @kernel
-def find_pairs(shape: Shape, board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
+def find_pairs(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
     """It gives up once the heap is too small, so that a huge pile runs out of memory soon and not after hours."""
-    own, scene, search = view(task.bindings[0], Tiling)[0], view(task.bindings[1], Scene), stack(Search)
-    search.scene, search.tick, search.tested, search.count = scene, board.tick, 0, 0
-    touches = scene[0].heaps[~board.tick & 1].touches
+    own, scene, search = view(task.bindings[0], Tiling)[0], view(task.bindings[1], ContactStore), stack(Search)
+    search.scene, search.tick, search.tested, search.count = scene, shared.tick, 0, 0
+    touches = scene[0].heaps[~shared.tick & 1].touches
     for other, layer in _layers_for(scene[0], own):
         search.own, search.other, search.layer = view(own, Tiling), view(other, Tiling), view(layer, Layer)
         for cluster in range(first, last):
             if search.tested > _PAIRS_PER_POLL:
-                _tally(board, search)
+                _tally(shared, search)
             if scene[0].stopped or touches.count > touches.capacity:
                 return 0
             _search_cluster(shape, search, cluster)
     _post(search)
-    _tally(board, search)
+    _tally(shared, search)
     return 0

@@ -5,7 +5,7 @@ Beside each hit, the key of the site's pair holds a *mark*: the address of its t
 
 from tickfence.kernel import Const, inline, kernel
 from tickfence.kernel.ops import reinterpret, view
-from tickfence.shm_layout.contacts.heap import Scene, Touch, touches_of
+from tickfence.shm_layout.contacts.heap import ContactStore, Touch, touches_of
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.structs import NONE, Table
 from ..queries.by_id import row_of
@@ -34,7 +34,7 @@ def _put_in_order(table: Table, site: Site, count: int) -> None:
 
 
 @kernel
-def contacts(counting: Const[bool], table: Table, site: Site, scene: Scene, tick: int, entity_id: int) -> int:
+def contacts(counting: Const[bool], table: Table, site: Site, scene: ContactStore, tick: int, entity_id: int) -> int:
     """Those who are of another archetype, or have been destroyed since, are left out."""
     count = 0
     for touch, side in touches_of(scene, tick, entity_id):

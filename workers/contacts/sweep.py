@@ -37,7 +37,7 @@ from tickfence.shm_layout.contacts.tiling import (
     vector_at,
 )
 from tickfence.shm_layout.hashmap import lookup
-from tickfence.shm_layout.shared_world import Board, Seat, Task
+from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import column, final_column, id_at
 from tickfence.shm_layout.structs import NONE, SLOTS, Geometry, Table
@@ -65,9 +65,9 @@ def _away(shape: Shape, geometry: Geometry, axis: int, centre: Vec, home: Vec) -
 @inline
 def _swept(table: Table, axis: int, row: int) -> tuple[Vec, Vec]:
     """The centre and reach on one axis, of the bodies from `row` on."""
-    start = load(column(table, table.pos_column + axis, f32) + row, _STEP) * 0.5
-    end = load(final_column(table, table.pos_column + axis, f32) + row, _STEP) * 0.5
-    half = load(column(table, table.half_column + axis, f32) + row, _STEP) if table.boxes else splat(0, f32, _STEP)
+    start = load(column(table, table.columns.pos + axis, f32) + row, _STEP) * 0.5
+    end = load(final_column(table, table.columns.pos + axis, f32) + row, _STEP) * 0.5
+    half = load(column(table, table.columns.half + axis, f32) + row, _STEP) if table.boxes else splat(0, f32, _STEP)
     centre, reach = start + end, half + abs(end - start)
     scale = max(abs(table.geometry.lo[axis]), abs(table.geometry.hi[axis]))
     return centre, reach + (reach + abs(centre) + scale) * ROUNDING
@@ -130,7 +130,7 @@ def _post(tiling: Tiling, changes: Ptr[Change], count: int) -> None:
 
 
 @kernel
-def sweep(shape: Shape, board: Board, seat: Seat, task: Task, first: int, last: int) -> int:
+def sweep(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
     tiling, table = view(task.bindings[0], Tiling)[0], task.table[0]
     changes, count = stack(Change, 2 * SLOTS), 0
     for cluster in range(first, first if tiling.is_current else last):

@@ -8,7 +8,7 @@ from tickfence.shm_layout.basics import every
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import NONE, Table
 from .scan import scan_clusters, scan_tile
-from .site import Asker, Site, Window
+from .site import Batch, Site, Window
 from .tile import has_tile
 from .walk import on_axis, open_window, walk_box
 
@@ -66,7 +66,7 @@ def in_box(
     centres: Const[bool],
     table: Table,
     site: Site,
-    asker: Asker,
+    batch: Batch,
     lo: F32x4,
     hi: F32x4,
 ) -> int:
@@ -74,7 +74,7 @@ def in_box(
         return 0
     window = stack(Window)
     _open_exact_window(shape, table, window, lo, hi, centres)
-    if has_tile(shape, table, site, asker, lo, hi, 1.0):
+    if has_tile(shape, table, site, batch, lo, hi, 1.0):
         return scan_tile(shape, site, _in_box, (window, centres), NONE, counting)
     clusters = walk_box(shape, table, site, lo, hi)
     return scan_clusters(shape, table, site, clusters, _in_box, (window, centres), NONE, _covers if counting else None)

@@ -12,7 +12,7 @@ LAST_STAMP = 1 << 22
 
 
 @struct
-class Outcome(Struct):
+class ClaimResult(Struct):
     """Each winner's prize and each prize's winner, by row. An entry counts only under the stamp, so none is cleared."""
 
     stamp: int
@@ -21,7 +21,7 @@ class Outcome(Struct):
 
 
 @inline
-def entry_for(outcome: Outcome, entity: int, role: int) -> Ptr[int]:
+def entry_for(outcome: ClaimResult, entity: int, role: int) -> Ptr[int]:
     return outcome.partners[2 * table_in(entity) + role] + row_in(entity)
 
 
@@ -32,7 +32,7 @@ def unstamped(entry: int, stamp: int) -> int:
 
 
 @inline
-def find_partner(table: Table, site: Site, outcome: Outcome, entity: int, role: int) -> int:
+def find_partner(table: Table, site: Site, outcome: ClaimResult, entity: int, role: int) -> int:
     other = NONE
     if table_in(entity) < outcome.tables and int(outcome.partners[2 * table_in(entity) + role]):  # type: ignore[call-overload]
         other = unstamped(entry_for(outcome, entity, role)[0], outcome.stamp)
@@ -41,5 +41,5 @@ def find_partner(table: Table, site: Site, outcome: Outcome, entity: int, role: 
 
 
 @kernel
-def partner(table: Table, site: Site, outcome: Outcome, entity: int, role: int) -> int:
+def partner(table: Table, site: Site, outcome: ClaimResult, entity: int, role: int) -> int:
     return find_partner(table, site, outcome, entity, role)

@@ -31,7 +31,7 @@ from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from .scan import scan_packed
-from .site import Asker, Site, room_for_hits
+from .site import Batch, Site, room_for_hits
 from .sphere import culling_radius, in_sphere, torus_of
 from .tile import (
     cells_in,
@@ -56,7 +56,7 @@ _MOST_CANDIDATES = 1 << 21  # so that a count in a loop fits 32 bits
 def _scaled(table: Table, cluster: int, axis: int, steps: f32) -> Vec:
     """Each slot's place along one side of the cluster's box, from 0 to below `steps`."""
     box = table.clusters[cluster]
-    values = load(column(table, table.pos_column + axis, f32) + SLOTS * cluster, SLOTS)
+    values = load(column(table, table.columns.pos + axis, f32) + SLOTS * cluster, SLOTS)
     share = (values - box.lo[axis]) * (steps / (box.hi[axis] - box.lo[axis]))
     return convert(convert(min(max(share, 0.0), steps - 1), i32), i16)
 
@@ -93,22 +93,22 @@ def order_for_lanes(dims: Const[int], width: Const[int], table: Table, cluster: 
 
 @inline
 def _cover(
-    shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, reach: F32x4, lanes: int
+    shape: Shape, table: Table, site: Site, batch: Batch, lo: F32x4, hi: F32x4, reach: F32x4, lanes: int
 ) -> bool:
     """See that the site's tile holds a group's region, unless that has more cells than its lanes' own walks.
 
     The first group to ask makes a tile for the whole cluster, if that too is compact.
     """
-    if site.stamp == asker.stamp and holds(site.tile, lo, hi):
+    if site.stamp == batch.stamp and holds(site.tile, lo, hi):
         return True
     alone = cells_in(shape, table, 2 * reach)
     if not cells_in(shape, table, hi - lo) <= (lanes + 1) * alone:
         return False
-    wide_lo, wide_hi = min(asker.lo - reach, lo), max(asker.hi + reach, hi)
-    whole = is_new_asker(site, asker) and cells_in(shape, table, wide_hi - wide_lo) <= asker.population * alone / 2
+    wide_lo, wide_hi = min(batch.lo - reach, lo), max(batch.hi + reach, hi)
+    whole = is_new_asker(site, batch) and cells_in(shape, table, wide_hi - wide_lo) <= batch.population * alone / 2
     start, end = select(whole, wide_lo, lo), select(whole, wide_hi, hi)
     fill_tile(shape, table, site, walk_box(shape, table, site, start, end), start, end)
-    site.stamp, site.attempts = asker.stamp, 1
+    site.stamp, site.attempts = batch.stamp, 1
     return True
 
 
@@ -157,7 +157,7 @@ def _gather(
     listed: Const[bool],
     table: Table,
     site: Site,
-    asker: Asker,
+    batch: Batch,
     lo: F32x4,
     hi: F32x4,
     radius: f32,
@@ -166,7 +166,7 @@ def _gather(
     geometry, reach = table.geometry, select(iota(4) < len(shape.axes), radius, 0.0)
     if not (radius < INF and every((lo >= geometry.least) & (hi <= geometry.most))):
         return NONE
-    if not _cover(shape, table, site, asker, lo - reach, hi + reach, reach, lanes):
+    if not _cover(shape, table, site, batch, lo - reach, hi + reach, reach, lanes):
         return NONE
     margin = reach + f32(geometry.slack)
     site.group.seam = shape.boxes or not every((lo - margin >= geometry.least) & (hi + margin <= geometry.most))
@@ -182,7 +182,7 @@ def _gather(
 
 @inline
 def gather_for_group(
-    shape: Shape, listed: bool, table: Table, site: Site, asker: Asker, centres: Any, radii: Vec, active: Vec
+    shape: Shape, listed: bool, table: Table, site: Site, batch: Batch, centres: Any, radii: Vec, active: Vec
 ) -> int:
     """The number of candidates, or NONE if the mask walk would serve these lanes better."""
     if not bits(active):
@@ -191,7 +191,7 @@ def gather_for_group(
     lo = pack([least(select(active, centres[axis], INF)) for axis in shape.axes], f32)
     hi = pack([greatest(select(active, centres[axis], -INF)) for axis in shape.axes], f32)
     radius = culling_radius(greatest(select(active, radii, 0.0)))
-    return _gather(shape, listed, table, site, asker, lo, hi, radius, popcount(bits(active)))
+    return _gather(shape, listed, table, site, batch, lo, hi, radius, popcount(bits(active)))
 
 
 @kernel

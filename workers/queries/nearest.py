@@ -7,7 +7,7 @@ from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
 from tickfence.shm_layout.structs import Table
 from .ranking import keep_nearest
 from .scan import scan_clusters, scan_tile
-from .site import Asker, Site, hits_of, room_for_pairs
+from .site import Batch, Site, hits_of, room_for_pairs
 from .sphere import distance_squared, in_sphere, sphere_box, torus_of
 from .tile import coordinate_columns, has_tile, is_new_asker
 from .walk import GENEROUS, found_clusters, walk_box
@@ -30,9 +30,9 @@ def _enough(table: Table, site: Site, clusters: int, centre: F32x4, k: int) -> f
 
 
 @inline
-def _first_radius(table: Table, site: Site, asker: Asker) -> f32:
+def _first_radius(table: Table, site: Site, batch: Batch) -> f32:
     """A little more than recent answers needed. It holds still for a cluster, so that one tile serves them all."""
-    if asker.population == 0 or is_new_asker(site, asker):
+    if batch.population == 0 or is_new_asker(site, batch):
         site.guess = 1.25 * site.lately if site.lately > 0 else table.geometry.cell_size / 2
     return f32(max(site.guess, table.geometry.slack[0]))
 
@@ -45,15 +45,15 @@ def _remember(site: Site, needed: float) -> None:
 
 @inline
 def _gather(
-    shape: Shape, table: Table, site: Site, asker: Asker, centre: F32x4, k: int, limit: f32, skip_row: int
+    shape: Shape, table: Table, site: Site, batch: Batch, centre: F32x4, k: int, limit: f32, skip_row: int
 ) -> int:
     """Make the site's hits a sphere's worth: at least `k`, or all that lie within the limit."""
-    radius = limit if k >= table.population else min(_first_radius(table, site, asker), limit)
+    radius = limit if k >= table.population else min(_first_radius(table, site, batch), limit)
     growth, spare, may_shrink, count = f32(_GROWTH), f32(_GROWTH), True, 0
     while True:
         lo, hi = sphere_box(shape, centre, radius)
         probe = torus_of(table), centre, radius * radius
-        if has_tile(shape, table, site, asker, lo, hi, spare):
+        if has_tile(shape, table, site, batch, lo, hi, spare):
             count = scan_tile(shape, site, in_sphere, probe, skip_row, False)
         else:
             clusters = walk_box(shape, table, site, lo, hi)
@@ -70,12 +70,12 @@ def _gather(
 
 @kernel
 def nearest(
-    shape: Shape, table: Table, site: Site, asker: Asker, given: F32x4, k: int, limit: f32, skip_row: int
+    shape: Shape, table: Table, site: Site, batch: Batch, given: F32x4, k: int, limit: f32, skip_row: int
 ) -> int:
     if not (k > 0 and limit >= 0 and every(is_finite(given))):
         return 0
     centre = wrap_point(table.geometry, given) if shape.wraps else given
-    count = _gather(shape, table, site, asker, centre, k, limit, skip_row)
+    count = _gather(shape, table, site, batch, centre, k, limit, skip_row)
     pairs, columns = room_for_pairs(site, count + 8), coordinate_columns(shape, table)
     keys = view(pairs + (count + 8), f32)
     for index in range(count):

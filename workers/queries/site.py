@@ -18,7 +18,7 @@ class Window(Struct):
 
 
 @struct
-class Asker(Struct):
+class Batch(Struct):
     """The cluster whose entities are asking. With no population, nothing is batched."""
 
     lo: F32x4

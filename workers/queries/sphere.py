@@ -8,7 +8,7 @@ from tickfence.shm_layout.basics import INF, every, is_finite
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
 from tickfence.shm_layout.structs import Table
 from .scan import scan_clusters, scan_tile
-from .site import Asker, Site
+from .site import Batch, Site
 from .tile import has_tile
 from .walk import GENEROUS, walk_box
 
@@ -63,7 +63,7 @@ def within(
     counting: Const[bool],
     table: Table,
     site: Site,
-    asker: Asker,
+    batch: Batch,
     given: F32x4,
     radius: f32,
     skip_row: int,
@@ -73,7 +73,7 @@ def within(
     centre = wrap_point(table.geometry, given) if shape.wraps else given
     lo, hi = sphere_box(shape, centre, radius)
     probe = torus_of(table), centre, radius * radius
-    if has_tile(shape, table, site, asker, lo, hi, 1.0):
+    if has_tile(shape, table, site, batch, lo, hi, 1.0):
         return scan_tile(shape, site, in_sphere, probe, skip_row, counting)
     clusters = walk_box(shape, table, site, lo, hi)
     return scan_clusters(shape, table, site, clusters, in_sphere, probe, skip_row, _covers if counting else None)

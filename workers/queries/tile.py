@@ -10,7 +10,7 @@ from tickfence.shm_layout.basics import append_chosen, append_rows, every, room_
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
-from .site import Asker, Site, Tile, Window, room_for_pairs
+from .site import Batch, Site, Tile, Window, room_for_pairs
 from .walk import GENEROUS, found_clusters, on_axis, walk_box
 
 NAN = float("nan")
@@ -26,7 +26,7 @@ _TESTS_IN_A_TREE = 200
 @inline
 def coordinate_columns(shape: Shape, table: Table) -> Any:
     """The position's columns, then the half's, as the last fence left them."""
-    firsts = (table.pos_column, table.half_column) if shape.boxes else (table.pos_column,)
+    firsts = (table.columns.pos, table.columns.half) if shape.boxes else (table.columns.pos,)
     return [column(table, firsts[part] + axis, f32) for part, axis in _parts(shape)]
 
 
@@ -128,40 +128,40 @@ def volume(shape: Shape, sides: F32x4) -> float:
 @inline
 def cells_in(shape: Shape, table: Table, sides: F32x4) -> float:
     """About how many cells a walk over a box would visit."""
-    return min(volume(shape, sides * f32(table.geometry.per_edge) + 1), float(table.cell_pool.top))
+    return min(volume(shape, sides * f32(table.geometry.per_edge) + 1), float(table.spatial.cell_pool.top))
 
 
 @inline
-def _is_cheap(shape: Shape, table: Table, site: Site, asker: Asker, clusters: int, sides: F32x4) -> bool:
+def _is_cheap(shape: Shape, table: Table, site: Site, batch: Batch, clusters: int, sides: F32x4) -> bool:
     """Whether a tile beats a walk per entity, however little of it each one needs.
 
     The found clusters overhang the tile by their own size. One of them tells how crowded the cells here are.
     """
     if not clusters:
         return True
-    cell = table.cells[table.clusters[found_clusters(site)[clusters >> 1]].cell]
+    cell = table.spatial.cells[table.clusters[found_clusters(site)[clusters >> 1]].cell]
     across = 1 << bit_length(cell.clusters) // len(shape.axes)  # about how many clusters span the cell
     inside = volume(shape, sides / (sides + f32(table.geometry.edge / across)))
     tests = cell.clusters - 1 if cell.root == NONE else min(cell.clusters - 1, _TESTS_IN_A_TREE)
     own_walk = _OWN_WALK[len(shape.axes)] + _BOX_TEST * tests
-    return population_of(table, site, clusters) * (inside + _PACKING / asker.population) <= own_walk
+    return population_of(table, site, clusters) * (inside + _PACKING / batch.population) <= own_walk
 
 
 @kernel
-def _try_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, spare: f32) -> bool:
+def _try_tile(shape: Shape, table: Table, site: Site, batch: Batch, lo: F32x4, hi: F32x4, spare: f32) -> bool:
     """Make a tile for this question as any of the cluster might ask it, unless most of it would be wasted."""
-    centre, own = lo * 0.5 + hi * 0.5, asker.hi - asker.lo
-    astray = max(max(asker.lo - centre, centre - asker.hi), 0.0)
+    centre, own = lo * 0.5 + hi * 0.5, batch.hi - batch.lo
+    astray = max(max(batch.lo - centre, centre - batch.hi), 0.0)
     if not greatest(astray) <= greatest(hi - lo):
         return False
     site.attempts += 1
     reach = ((hi - lo) * (0.5 * spare) + astray) * (1.0001 if site.attempts == 1 else 1.25) + f32(table.geometry.slack)
-    if cells_in(shape, table, own + 2 * reach) <= _CELLS_PER_ASKER * asker.population:
-        clusters = walk_box(shape, table, site, asker.lo - reach, asker.hi + reach)
+    if cells_in(shape, table, own + 2 * reach) <= _CELLS_PER_ASKER * batch.population:
+        clusters = walk_box(shape, table, site, batch.lo - reach, batch.hi + reach)
         waste = volume(shape, own + 2 * reach) > 4 * volume(shape, hi - lo)
-        if not waste or _is_cheap(shape, table, site, asker, clusters, own + 2 * reach):
-            fill_tile(shape, table, site, clusters, asker.lo - reach, asker.hi + reach)
-            site.stamp = asker.stamp
+        if not waste or _is_cheap(shape, table, site, batch, clusters, own + 2 * reach):
+            fill_tile(shape, table, site, clusters, batch.lo - reach, batch.hi + reach)
+            site.stamp = batch.stamp
             return holds(site.tile, lo, hi)
     site.attempts = _MOST_ATTEMPTS
     return False
@@ -173,17 +173,17 @@ def holds(tile: Tile, lo: F32x4, hi: F32x4) -> bool:
 
 
 @inline
-def is_new_asker(site: Site, asker: Asker) -> bool:
-    return abs(site.stamp) != asker.stamp
+def is_new_asker(site: Site, batch: Batch) -> bool:
+    return abs(site.stamp) != batch.stamp
 
 
 @inline
-def has_tile(shape: Shape, table: Table, site: Site, asker: Asker, lo: F32x4, hi: F32x4, spare: Any) -> bool:
+def has_tile(shape: Shape, table: Table, site: Site, batch: Batch, lo: F32x4, hi: F32x4, spare: Any) -> bool:
     """Whether the site's tile holds all that touches a box. With `spare`, make one that many times as wide."""
-    if asker.population < _FEWEST_ASKERS:
+    if batch.population < _FEWEST_ASKERS:
         return False
-    if site.stamp == asker.stamp and holds(site.tile, lo, hi):
+    if site.stamp == batch.stamp and holds(site.tile, lo, hi):
         return True
-    if is_new_asker(site, asker):
-        site.stamp, site.attempts = -asker.stamp, 0
-    return spare > 0 and site.attempts < _MOST_ATTEMPTS and _try_tile(shape, table, site, asker, lo, hi, spare)
+    if is_new_asker(site, batch):
+        site.stamp, site.attempts = -batch.stamp, 0
+    return spare > 0 and site.attempts < _MOST_ATTEMPTS and _try_tile(shape, table, site, batch, lo, hi, spare)

@@ -122,9 +122,9 @@ def _along(span: Any, axis: int) -> Iterator[int]:
 def _listed_cells(table: Table, site: Site, level: int, span: Any) -> int:
     """List the occupied cells of a span in the site's pairs, by key. For a span with more cells than are occupied."""
     first, last, before_gap, after_gap = span
-    pairs, count = room_for_pairs(site, table.cell_pool.top), 0
-    for index in range(table.cell_pool.top):
-        cell = table.cells[index]
+    pairs, count = room_for_pairs(site, table.spatial.cell_pool.top), 0
+    for index in range(table.spatial.cell_pool.top):
+        cell = table.spatial.cells[index]
         at = cell.coords
         inside = (at >= first) & (at <= last) & ((at <= before_gap) | (at >= after_gap))
         pairs[count].key, pairs[count].value = cell.key, index
@@ -136,14 +136,14 @@ def _listed_cells(table: Table, site: Site, level: int, span: Any) -> int:
 @inline
 def _looked_up_cells(shape: Shape, table: Table, site: Site, level: int, span: Any) -> int:
     """As `_listed_cells`, for a small span. No branch waits for a cell, so the cache misses overlap."""
-    pairs, count = room_for_pairs(site, table.cell_pool.top), 0
+    pairs, count = room_for_pairs(site, table.spatial.cell_pool.top), 0
     for z in _along(span, 2) if len(shape.axes) == 3 else (0,):
         for y in _along(span, 1):
             row_key = key_at(table.geometry, level, 0, y, z)
             for x in _along(span, 0):
-                index = lookup(table.cell_map, row_key + x)
+                index = lookup(table.spatial.cell_map, row_key + x)
                 pairs[count].value = index
-                prefetch(table.clusters + table.cells[max(index, 0)].first, False)
+                prefetch(table.clusters + table.spatial.cells[max(index, 0)].first, False)
                 count += index != NONE
     return count
 
@@ -151,7 +151,7 @@ def _looked_up_cells(shape: Shape, table: Table, site: Site, level: int, span: A
 @inline
 def _take_listed(shape: Shape, table: Table, site: Site, cells: int, count: int, touches: Any, probe: Any) -> int:
     for index in range(cells):
-        cell = table.cells[view(site.pairs.data, Pair)[index].value]
+        cell = table.spatial.cells[view(site.pairs.data, Pair)[index].value]
         count = _take_cell(shape, table, site, cell, count, touches, probe)
     return count
 
@@ -165,7 +165,7 @@ def walk_box(shape: Shape, table: Table, site: Site, lo: F32x4, hi: F32x4) -> in
     for level in _levels(shape, geometry):
         span = _span(shape, geometry, window, level)
         sides = (span[1] - span[0] + 1) - (span[3] - span[2] - 1)
-        if sides[0] * sides[1] * sides[2] > table.cell_pool.top + 8:
+        if sides[0] * sides[1] * sides[2] > table.spatial.cell_pool.top + 8:
             cells = _listed_cells(table, site, level, span)
         else:
             cells = _looked_up_cells(shape, table, site, level, span)
@@ -179,7 +179,7 @@ def _region(shape: Shape, table: Table, level: int, first: I32x4, last: I32x4) -
     geometry = table.geometry
     edge, reach = geometry.edge * (1 << 2 * level), _reach(shape, geometry, level)
     lo, hi = float(geometry.lo) + float(first) * edge - reach, float(geometry.lo) + float(last + 1) * edge + reach
-    far = (table.strayed != 0) | (shape.boxes and level + 1 == geometry.levels)
+    far = (table.spatial.strayed != 0) | (shape.boxes and level + 1 == geometry.levels)
     ends = last == geometry.last >> 2 * level
     return select((first == 0) & far, -F32_MAX, f32(lo)), select(ends & far, F32_MAX, f32(hi))
 
@@ -190,10 +190,10 @@ def _bisect(shape: Shape, table: Table, site: Site, level: int, touches: Any, pr
     blocks = stack(I32x4, 2 * 64)
     blocks[0], blocks[1] = iota(4) * 0, table.geometry.last >> 2 * level
     depth, count, steps = 1, 0, 0
-    pairs = room_for_pairs(site, table.cell_pool.top)
+    pairs = room_for_pairs(site, table.spatial.cell_pool.top)
     while depth:
         depth, steps = depth - 1, steps + 1
-        if steps > table.cell_pool.top:
+        if steps > table.spatial.cell_pool.top:
             return NONE
         first, last = blocks[2 * depth], blocks[2 * depth + 1]
         if not touches(probe, *_region(shape, table, level, first, last)):
@@ -206,7 +206,7 @@ def _bisect(shape: Shape, table: Table, site: Site, level: int, touches: Any, pr
             depth += 2
         else:
             pairs[count].key = key_at(table.geometry, level, first[0], first[1], first[2])
-            pairs[count].value = lookup(table.cell_map, pairs[count].key)
+            pairs[count].value = lookup(table.spatial.cell_map, pairs[count].key)
             count += pairs[count].value != NONE
     sort_pairs(pairs, pairs + count, count)
     return count

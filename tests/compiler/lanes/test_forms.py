@@ -7,6 +7,7 @@ import pytest
 
 from tests.conftest import ROOT
 from tickfence import Archetype, Context, Grid, Params, TickError, Vec2, World, system
+from tickfence.runtime.world import engine_of
 
 PRICES = np.array([1.0, 2.0, 4.0])
 
@@ -116,16 +117,15 @@ def crowd(new_world):
     pos, kind = rng.integers(0, 400, (1_000, 2)) / 8, rng.choice([0, 1, 2, 3, 10**15, -(10**15)], 1_000)
     kind[76] = 0
     world.spawn(Dot, pos=pos, kind=kind)
-    world._engine.registry["Dot"].table.tallies_lanes = 1
     return world, (((pos[:, None] - pos) ** 2).sum(axis=2) <= 9) & ~np.eye(1_000, dtype=bool), kind
 
 
 def accesses(world):
-    return {work.step.built.system.name: work.part.access for work in world._engine.plan.work if work.step}
+    return {work.step.built.system.name: work.part.access for work in engine_of(world).plan.work if work.step}
 
 
 def lane_runs(world):
-    return world._engine.registry["Dot"].table.lane_runs
+    return engine_of(world).pool.worker_states[0].lane_runs
 
 
 def test_a_masked_off_lane_never_faults_and_an_active_one_does(crowd):
@@ -208,12 +208,10 @@ def test_scattered_askers_go_to_the_mask_walk_and_the_result_does_not_show_it(ne
         world.retune(archetype=Asker, **settings)
         world.spawn(Dot, pos=dots)
         world.spawn(Asker, pos=askers)
-        table = world._engine.registry["Asker"].table
-        table.tallies_lanes = 1
         world.submit(sum_up)
         world.step()
         totals.append(world.read(Asker)["total"].tolist())
-        runs.append(table.lane_runs)
+        runs.append(lane_runs(world))
     assert totals[0] == totals[1]
     assert runs[0] > 2 * runs[1]
 

@@ -5,6 +5,7 @@ import pytest
 
 from tests.compiler.lanes.bodies import Generator
 from tickfence import Grid, World
+from tickfence.runtime.world import engine_of
 
 SEEDS = range(*map(int, os.environ.get("TICKFENCE_LANE_SEEDS", "0:6").split(":")))
 ODD = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e-30]
@@ -49,13 +50,11 @@ def run(path, seed, dims, wrap, boxes):
     with World(Grid((0,) * dims, (size,) * dims, wrap), workers=0, seed=seed) as world:
         world.submit(path)
         populate(world, seed, dims, boxes)
-        table = world._engine.registry["Body"].table
-        table.tallies_lanes = 1
         states = []
         for _ in range(3):
             totals = world.step().totals
             states.append({**world.read("Body"), **{name: np.array([value]) for name, value in totals.items()}})
-        return states, table.lane_runs
+        return states, engine_of(world).pool.worker_states[0].lane_runs
 
 
 @pytest.mark.parametrize("seed", SEEDS)

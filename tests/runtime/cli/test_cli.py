@@ -13,7 +13,8 @@ from tickfence.model import loader
 from tickfence.runtime.control.settings import pairs, parsed
 from tickfence.runtime.modules.launch import parameters_of
 from tickfence.runtime.monitor.metrics import is_additive
-from tickfence.runtime.monitor.run_stats import Ledger
+from tickfence.runtime.monitor.run_stats import RunStats
+from tickfence.runtime.world import engine_of
 
 
 def test_json_is_alone_on_standard_output_and_agrees_with_python(tickfence, write_file):
@@ -114,9 +115,9 @@ def test_a_trace_replaces_only_a_trace(tickfence, write_file):
 def test_the_ledger_matches_the_exact_percentiles_and_sums_of_the_reports():
     with World.load(WALK, workers=0, params={"grid.cell_size": 30.0}) as world:
         world.step(3)
-        ledger = Ledger(world._engine)
+        stats = RunStats(engine_of(world))
         reports = [world.step() for _ in range(1001)]
-        summary = ledger.summary()
+        summary = stats.summary()
     for found, time_of in (
         (summary["tick_ms"], lambda report: report.tick_ms),
         (summary["upkeep_ms"], lambda report: report.upkeep_ms),

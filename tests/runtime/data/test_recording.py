@@ -13,6 +13,7 @@ from tests.support.example_worlds import ROOT, example
 from tickfence import Archetype, CapacityError, ConfigError, World
 from tickfence.runtime.data import recording
 from tickfence.runtime.data.recording import Recorder
+from tickfence.runtime.world import engine_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*'id' is ignored")
 RUN = ("-m", "tickfence", "run", ROOT / "examples" / "wolf_sheep.py", "--workers", 0, "--seed", 1, "--set", "size=60")
@@ -24,7 +25,7 @@ class Clock(Archetype):
 
 
 def record(world, folder, ticks, every=1):
-    with Recorder(world._engine, folder, every, "wolf_sheep") as recorder:
+    with Recorder(engine_of(world), folder, every, "wolf_sheep") as recorder:
         for _ in range(ticks):
             world.step()
             recorder.after_tick()

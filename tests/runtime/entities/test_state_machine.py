@@ -127,7 +127,7 @@ def test_the_machine_catches_a_write_that_leaves_its_box_stale(monkeypatch):
 
 
 def test_the_queries_alone_catch_trees_that_outlive_their_setting(monkeypatch):
-    monkeypatch.setattr(population, "fell_trees", lambda table: None)
+    monkeypatch.setattr(population, "demote_all_trees", lambda table: None)
     with Scene(FLAT, 1, count=1_200, cell_size=16.0, tree_threshold=2) as scene:
         machine = Machine(scene, trees=False, validating=False)
         scene.world.retune(tree_threshold=None)

@@ -141,7 +141,7 @@ def test_a_drifter_is_judged_from_the_centroid_and_not_from_the_middle_of_the_bo
 def test_sustained_throttling_widens_the_target_until_it_stops():
     with flat_world(6_000, cell_size=SIZE, budget_ms=0.001, repair_extent_ratio=1.1, critical_extent_ratio=0) as world:
         throttled = [counters["relocations_throttled"] for counters in wander(world, 60, 2.0)]
-        assert store_of(world).table.widening > 1
+        assert store_of(world).table.budget.widening > 1
     assert max(throttled) > 0
     assert throttled[30:].count(0) > 10
 

@@ -12,7 +12,8 @@ from selenium.webdriver.support.select import Select
 
 from tests.runtime.conftest import WALK, eventually
 from tickfence import Archetype, Grid, Vec3, World
-from tickfence.runtime.monitor.frame import MOST_ENTITIES, Sight, frame
+from tickfence.runtime.monitor.frame import MOST_ENTITIES, Viewport, frame
+from tickfence.runtime.world import engine_of
 
 BRIGHT_PIXELS = """
     const canvas = document.getElementById(arguments[0]);
@@ -111,7 +112,7 @@ def test_a_frame_holds_the_entities_or_a_sample_that_says_so(new_world, count, w
     world = new_world(Grid(lo=(0, 0, 0), hi=(100, 100, 100)))
     world.destroy(world.spawn(Star, pos=world.rng.uniform(0, 100, (count, 3)))[::5])
     stars = world.read(Star)
-    picture = frame(world._engine, Sight(window, "id", cells=False, clusters=False))
+    picture = frame(engine_of(world), Viewport(window, "id", cells=False, clusters=False))
     *axes, ids = np.frombuffer(picture["payload"], "<f4").reshape(4, -1)
     assert (np.stack(axes, 1) == stars["pos"][np.searchsorted(stars["id"], ids)]).all()
     assert picture["layers"][0]["sampled"] == (count > MOST_ENTITIES and not window)

@@ -9,7 +9,7 @@ from tests.support.models import ONE_HIT, set_sum
 from tests.support.oracles import BruteForce
 from tests.support.scenes import SOLID_BOXES
 from tickfence import Context, Grid, World, system
-from tickfence.runtime.entities.queries import Questions
+from tickfence.runtime.entities.queries import QueryRunner
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import PAIR
@@ -107,7 +107,7 @@ def test_entities_that_tie_are_laid_out_the_same_way_every_time():
 
 def scratch_for_a_small_query(world):
     """A fresh asker's list of candidate clusters grows to fit the most that it ever walked."""
-    asker = Questions()
+    asker = QueryRunner()
     asker.within(store_of(world), (10, 10, 10), 0.5)
     return asker.site.clusters.size
 
@@ -167,7 +167,7 @@ def test_nested_queries_share_no_scratch():
 
 def tree_nodes(world):
     table = store_of(world).table
-    return array_at(table.nodes, np.dtype(Node), table.node_pool.top)
+    return array_at(table.spatial.nodes, np.dtype(Node), table.spatial.node_pool.top)
 
 
 def tree_leaves(world):

@@ -12,7 +12,7 @@ from numba.extending import infer_getattr, lower_getattr_generic, models, regist
 from .build import Arg, Emit, refusal
 
 # A type, and a function that emits a value of it. Typing uses the first and lowering both.
-Plan = tuple[Any, Callable[..., Any]]
+Operation = tuple[Any, Callable[..., Any]]
 
 
 class _Model(models.StructModel):
@@ -21,7 +21,7 @@ class _Model(models.StructModel):
         super().__init__(manager, kind, members)
 
 
-class Ours(types.Type):
+class ModelType(types.Type):
     members: tuple[Any, ...] = ()
 
     def __init_subclass__(cls) -> None:
@@ -35,7 +35,7 @@ class Ours(types.Type):
     def key(self) -> Any:
         return self._key
 
-    def attribute(self, name: str) -> Plan:
+    def attribute(self, name: str) -> Operation:
         """The emitter is called as `emit(g, self)`."""
         raise refusal(f"{self} has no attribute '{name}'.")
 
@@ -45,22 +45,22 @@ class Ours(types.Type):
 
 @infer_getattr
 class _Attributes(AttributeTemplate):
-    key = Ours
+    key = ModelType
 
-    def generic_resolve(self, kind: Ours, name: str) -> Any:
+    def generic_resolve(self, kind: ModelType, name: str) -> Any:
         return None if name.startswith("__") else kind.attribute(name)[0]
 
 
-@lower_getattr_generic(Ours)
-def _get_attribute(context: Any, builder: Any, kind: Ours, value: Any, name: str) -> Any:
+@lower_getattr_generic(ModelType)
+def _get_attribute(context: Any, builder: Any, kind: ModelType, value: Any, name: str) -> Any:
     returns, emit = kind.attribute(name)
     result = emit(Emit(context, builder), Arg(kind, value))
     context.nrt.incref(builder, returns, result)
     return result
 
 
-@lower_constant(Ours)
-def _constant(context: Any, builder: Any, kind: Ours, value: Any) -> Any:
+@lower_constant(ModelType)
+def _constant(context: Any, builder: Any, kind: ModelType, value: Any) -> Any:
     """Classes and functions are known from their types alone."""
     return context.get_value_type(kind)(None)
 
@@ -71,13 +71,13 @@ def plain(kind: Any) -> Any:
     return kind if isinstance(kind, types.StringLiteral) else types.unliteral(kind)
 
 
-class Function(Ours, types.Callable):
+class Function(ModelType, types.Callable):
     """A function of ours. `plan(*types)` checks the arguments, and its emitter is called as `emit(g, *args)`.
 
     With a `receiver` it is a bound method, and the receiver is the first argument.
     """
 
-    def __init__(self, name: str, plan: Callable[..., Plan], receiver: Any = None) -> None:
+    def __init__(self, name: str, plan: Callable[..., Operation], receiver: Any = None) -> None:
         self.plan, self.receiver = plan, receiver
         self.members = () if receiver is None else (receiver,)
         super().__init__(name, plan, receiver)
@@ -93,7 +93,7 @@ class Function(Ours, types.Callable):
         bound.apply_defaults()
         return list(bound.args)
 
-    def resolve(self, args: list[Any], keywords: dict[str, Any]) -> Plan:
+    def resolve(self, args: list[Any], keywords: dict[str, Any]) -> Operation:
         return self.plan(*[kind and plain(kind) for kind in self.ordered([*self.members, *args], keywords)])
 
     def invoke(self, g: Emit, callee: Arg, args: list[Arg], keywords: dict[str, Arg]) -> Arg:
@@ -114,7 +114,7 @@ class Function(Ours, types.Callable):
         raise refusal(f"{self} can only be called directly, not by another library function.")
 
 
-def method(receiver: Ours, name: str, plan: Callable[..., Plan]) -> Plan:
+def method(receiver: ModelType, name: str, plan: Callable[..., Operation]) -> Operation:
     bound = Function(name, plan, receiver)
     return bound, lambda g, own: g.make(bound, own.value)
 

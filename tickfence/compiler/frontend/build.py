@@ -14,7 +14,7 @@ from tickfence.model.places import Place, located
 from tickfence.shm_layout.storage.schema import Schema
 from .. import accessors
 from ..access import Access, Binding
-from ..compile import Target
+from ..compile import CompileOptions
 
 REFUSAL_MARKS = "«»"
 
@@ -37,7 +37,7 @@ class Marker:
 class Build:
     system: str
     me: Schema
-    target: Target
+    target: CompileOptions
     access: Access = field(default_factory=Access)
     markers: dict[Marker, str] = field(default_factory=dict)
     sites: list[tuple[Place, str]] = field(default_factory=list)

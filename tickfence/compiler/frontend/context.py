@@ -10,7 +10,7 @@ from tickfence.kernel.kinds import F64, I64
 from tickfence.workers import draws
 from .. import accessors
 from . import contacts, questions
-from .base import Ours, Plan, as_number, method, require_number
+from .base import ModelType, Operation, as_number, method, require_number
 from .build import Arg, Emit, current, refusal
 from .entities import PLACE_FIELDS, Entity, Me, Newborn, Other
 from .fields import numba_type, scalars_for
@@ -21,7 +21,7 @@ def _offset_parts(g: Emit, a: Arg, b: Arg) -> list[Any]:
     parts = list(map(g.builder.fsub, components(g, b), components(g, a)))
     for axis, wraps in enumerate(g.build.target.wrap):
         if wraps:
-            torus = g.build.bind("board", "period", axis), g.build.bind("board", "per_period", axis)
+            torus = g.build.bind("shared", "period", axis), g.build.bind("shared", "per_period", axis)
             parts[axis] = g.call(accessors.short_way, torus, f32, parts[axis])
     return parts
 
@@ -33,25 +33,25 @@ def _between(name: str, a: Any, b: Any) -> VecType:
     return VecType(dims)
 
 
-def offset(ctx: Any, a: Any, b: Any) -> Plan:
+def offset(ctx: Any, a: Any, b: Any) -> Operation:
     kind = _between("offset", a, b)
     return kind, lambda g, _, a, b: g.make(kind, *_offset_parts(g, a, b))
 
 
-def distance(ctx: Any, a: Any, b: Any) -> Plan:
+def distance(ctx: Any, a: Any, b: Any) -> Operation:
     _between("distance", a, b)
     return types.float32, lambda g, _, a, b: length(g, _offset_parts(g, a, b))
 
 
-def random(ctx: Any) -> Plan:
+def random(ctx: Any) -> Operation:
     return types.float64, lambda g, _: g.call(draws.uniform, (), float, g.draw())
 
 
-def normal(ctx: Any) -> Plan:
+def normal(ctx: Any) -> Operation:
     return types.float64, lambda g, _: g.call(draws.normal, (), float, g.draw(2))
 
 
-def randint(ctx: Any, lo: Any, hi: Any) -> Plan:
+def randint(ctx: Any, lo: Any, hi: Any) -> Operation:
     for bound in (lo, hi):
         require_number(bound, "A bound of ctx.randint", whole=True)
 
@@ -66,7 +66,7 @@ def randint(ctx: Any, lo: Any, hi: Any) -> Plan:
     return types.int64, emit
 
 
-def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Plan:
+def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Operation:
     schema = questions.schema_of(archetype, "spawn")
     placed = pos not in (None, types.none)
     if schema.dims and not placed:
@@ -102,7 +102,7 @@ def _command(g: Emit, entity: Arg, log: tuple[Any, ...], amount: Any) -> None:
     g.call(accessors.command, constants, None, entity.type.row(g, entity), amount)
 
 
-def destroy(ctx: Any, entity: Any) -> Plan:
+def destroy(ctx: Any, entity: Any) -> Operation:
     name = _living(entity, "destroy").schema.name
 
     def emit(g: Emit, _: Arg, target: Arg) -> None:
@@ -112,7 +112,7 @@ def destroy(ctx: Any, entity: Any) -> Plan:
     return types.none, emit
 
 
-def claim(ctx: Any, entity: Any) -> Plan:
+def claim(ctx: Any, entity: Any) -> Operation:
     name = _living(entity, "claim").schema.name
 
     def emit(g: Emit, _: Arg, target: Arg) -> None:
@@ -122,7 +122,7 @@ def claim(ctx: Any, entity: Any) -> Plan:
     return types.none, emit
 
 
-def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Plan:
+def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
     schema = _living(entity, "add").schema
     if not isinstance(field, types.StringLiteral):
         raise refusal('ctx.add takes the name of the field as a constant string: `ctx.add(other, "energy", 1)`.')
@@ -160,14 +160,14 @@ _METHODS: dict[str, Any] = {
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 
 
-class ContextType(Ours):
+class ContextType(ModelType):
     def __init__(self) -> None:
         super().__init__("Context")
 
-    def attribute(self, name: str) -> Plan:
+    def attribute(self, name: str) -> Operation:
         if name in _WORDS:
             returns, kind = _WORDS[name]
-            return returns, lambda g, _: g.call(accessors.get_word, (g.build.bind("board", name, 0), kind), kind)
+            return returns, lambda g, _: g.call(accessors.get_word, (g.build.bind("shared", name, 0), kind), kind)
         if name not in _METHODS:
             raise refusal(f"ctx has no '{name}'. {suggest(name, [*_METHODS, *_WORDS])}")
         return method(self, f"ctx.{name}", _METHODS[name])

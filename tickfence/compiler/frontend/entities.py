@@ -12,7 +12,7 @@ from tickfence.errors import suggest
 from tickfence.kernel.kinds import I1
 from tickfence.shm_layout.storage.schema import Field, Schema
 from .. import accessors
-from .base import Function, Ours, Plan, plain
+from .base import Function, ModelType, Operation, plain
 from .build import Arg, Emit, current, refusal
 from .fields import assemble, numba_type, scalars_for
 
@@ -27,20 +27,20 @@ def declare(schema: Schema) -> Schema:
     return schema
 
 
-class ArchetypeType(Ours):
+class ArchetypeType(ModelType):
     """The class itself, as `ctx` takes it."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         super().__init__(f"type[{schema.name}]", schema)
 
-    def attribute(self, name: str) -> Plan:
+    def attribute(self, name: str) -> Operation:
         raise refusal(
             f"{self.schema.name} is the archetype, not an entity. Read '{name}' from `me` or a query's result."
         )
 
 
-class Entity(Ours):
+class Entity(ModelType):
     def __init__(self, schema: Schema, label: str = "") -> None:
         self.schema = schema
         super().__init__(schema.name + label, repr(schema.identity))
@@ -50,7 +50,7 @@ class Entity(Ours):
             raise refusal(f"{self.schema.name} has no field '{name}'. {suggest(name, self.schema.by_name)}")
         return self.schema.by_name[name]
 
-    def attribute(self, name: str) -> Plan:
+    def attribute(self, name: str) -> Operation:
         kind = self.field(name).type
         return numba_type(kind), lambda g, own: assemble(g, kind, self.read(g, own, name))
 
@@ -142,11 +142,11 @@ class Newborn(Entity):
             g.call(accessors.set_newborn, place, None, self.row(g, target), scalar)
 
 
-def _is_instance(subject: Any, wanted: ArchetypeType) -> Plan:
+def _is_instance(subject: Any, wanted: ArchetypeType) -> Operation:
     return types.boolean, lambda g, *_: I1(isinstance(subject, Entity) and subject.schema.name == wanted.schema.name)
 
 
-def _type_of(subject: Any) -> Plan:
+def _type_of(subject: Any) -> Operation:
     if not isinstance(subject, Entity):
         raise refusal(f"`type` takes an entity in a system, as in `ctx.spawn(type(me), me.pos)`, and not a {subject}.")
     kind = ArchetypeType(current.get().access.schemas[subject.schema.name])  # the type's own may have other defaults

@@ -12,7 +12,7 @@ from numba.core.typing.templates import signature
 from tickfence.errors import ModelError
 from tickfence.model.places import Place
 from tickfence.model.signature import closure_of
-from .base import Function, Plan
+from .base import Function, Operation
 from .build import Arg, Emit, current, refusal
 from .messages import explain, place_of_refused
 from .passes import as_seen, guard_variables, resolve_names, translate
@@ -110,7 +110,7 @@ class Helper(Function):
     def _typed(self, kinds: list[Any]) -> Any:
         return typed(self.plan, tuple(k if isinstance(k, types.StringLiteral) else types.unliteral(k) for k in kinds))
 
-    def resolve(self, args: list[Any], keywords: dict[str, Any]) -> Plan:
+    def resolve(self, args: list[Any], keywords: dict[str, Any]) -> Operation:
         return self._typed(self.ordered(args, keywords)).return_type, self.plan
 
     def invoke(self, g: Emit, callee: Arg, args: list[Arg], keywords: dict[str, Arg]) -> Arg:

@@ -12,7 +12,7 @@ from tickfence.kernel.kinds import F64, I1, I32, I64
 from tickfence.model.places import Place, describe, is_ours
 from .. import accessors
 from ..access import CANCELLED
-from .base import Function, Ours, as_number, is_whole, plain
+from .base import Function, ModelType, as_number, is_whole, plain
 from .build import Arg, Emit, current
 from .entities import Entity
 from .functions import Helper
@@ -103,7 +103,7 @@ class _Lower(lowering.Lower):
         _move_to(inst.loc)
         first, known = self.builder.block, len(self.function.blocks)
         earlier = len(first.instructions)
-        if isinstance(inst, ir.SetAttr) and isinstance(plain(self.typeof(inst.target.name)), Ours):
+        if isinstance(inst, ir.SetAttr) and isinstance(plain(self.typeof(inst.target.name)), ModelType):
             target, value = self.g.present(self.arg(inst.target)), self.arg(inst.value)
             if self._is_counting(inst):
                 target.type.write_subtotal(self.g, inst.attr, value)

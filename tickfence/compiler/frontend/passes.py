@@ -18,7 +18,7 @@ from tickfence.model.places import Place
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vec2, Vec3
 from ..fingerprint import helper_of
-from .base import Function, Plan
+from .base import Function, Operation
 from .build import Arg, Emit, current
 from .entities import IS_INSTANCE, TYPE_OF, ArchetypeType, Entity
 from .vectors import CONSTRUCTORS
@@ -183,7 +183,7 @@ def resolve_names(state: Any) -> None:
 # Variables without a value
 
 
-def _require_value(assigned: Any, name: Any) -> Plan:
+def _require_value(assigned: Any, name: Any) -> Operation:
     def emit(g: Emit, assigned: Arg, _: Arg) -> None:
         cause = f"UnboundLocalError: '{name.literal_value}' has no value yet. Give it one before the `if` or the loop."
         g.fail_if(g.builder.not_(g.cast(assigned, types.boolean)), cause)

@@ -11,13 +11,13 @@ from tickfence.kernel.kinds import I64
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.schema import Schema
 from .. import accessors
-from ..accessors import Question
-from .base import Ours, Plan, as_number, method, require_number
+from ..accessors import QueryCall
+from .base import ModelType, Operation, as_number, method, require_number
 from .build import Arg, Emit, refusal
 from .entities import Other
 
 
-class Results(Ours, types.IteratorType):
+class Results(ModelType, types.IteratorType):
     """A loop's place in a site's hits."""
 
     members = (types.int64, types.int64, types.EphemeralPointer(types.int64))
@@ -35,7 +35,7 @@ def other_at(g: Emit, kind: Any, site: Any, index: Any) -> Any:
     return g.make(kind, g.call(accessors.hit_row, (), int, site, index))
 
 
-class Query(Ours, types.IterableType):
+class Query(ModelType, types.IterableType):
     """`ask(g, question, *members)` emits the question and returns the count; `fetch` emits one result."""
 
     def __init__(
@@ -55,30 +55,30 @@ class Query(Ours, types.IterableType):
     def iterator_type(self) -> Results:
         return Results(self)
 
-    def attribute(self, name: str) -> Plan:
+    def attribute(self, name: str) -> Operation:
         methods: dict[str, Any] = {"count": _count, "sample": _sample}
         if name not in methods:
             raise refusal(f"A query has no '{name}': loop over it to reach its entities. {suggest(name, methods)}")
         return method(self, name, methods[name])
 
-    def open(self, g: Emit, own: Arg, counting: bool) -> tuple[Question, Any]:
+    def open(self, g: Emit, own: Arg, counting: bool) -> tuple[QueryCall, Any]:
         shape = Shape(g.build.target.wrap if self.schema.dims else (), self.schema.boxes)
-        question = Question(shape, g.build.table(self.schema), len(g.build.sites), counting)
+        question = QueryCall(shape, g.build.table(self.schema), len(g.build.sites), counting)
         g.build.sites.append((g.build.place, f"{self}.count()" if counting else str(self)))
         return question, self.ask(g, question, *g.parts(own))
 
 
-def _count(own: Query) -> Plan:
+def _count(own: Query) -> Operation:
     return types.int64, lambda g, query: own.open(g, query, counting=True)[1]
 
 
-def _ask_sample(g: Emit, question: Question, query: Arg, k: Arg, state: Arg) -> Any:
-    listing = Question(question.shape, question.table, question.site, counting=False)
+def _ask_sample(g: Emit, question: QueryCall, query: Arg, k: Arg, state: Arg) -> Any:
+    listing = QueryCall(question.shape, question.table, question.site, counting=False)
     count = query.type.ask(g, listing, *g.parts(query))
     return g.call(accessors.keep_sample, (listing,), int, count, k.value, state.value)
 
 
-def _sample(own: Query, k: Any) -> Plan:
+def _sample(own: Query, k: Any) -> Operation:
     require_number(k, "The size of a sample", whole=True)
     members = (own, types.int64, types.int64)
     kind = Query(f"sample of {own.method_name}", own.schema, _ask_sample, members, own.item, own.fetch)

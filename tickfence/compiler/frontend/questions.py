@@ -13,8 +13,8 @@ from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.queries.claimed import PRIZE, WINNER
 from .. import accessors
-from ..accessors import Question
-from .base import Plan, as_number, require_number
+from ..accessors import QueryCall
+from .base import Operation, as_number, require_number
 from .build import Arg, Emit, current, refusal
 from .entities import ArchetypeType, Other, declare
 from .queries import Query, other_at
@@ -74,7 +74,7 @@ def _asking(kernel: Any, *constants: Any) -> Any:
     return lambda g, question, *members: g.call(kernel, (question, *constants), int, *(m.value for m in members))
 
 
-def _by_position(kind: Query, members: Any) -> Plan:
+def _by_position(kind: Query, members: Any) -> Operation:
     def emit(g: Emit, ctx: Arg, archetype: Arg, *args: Arg) -> Any:
         g.build.access.queried.setdefault(kind.schema.name, g.build.place)
         return g.make(kind, *members(g, *args))
@@ -82,7 +82,7 @@ def _by_position(kind: Query, members: Any) -> Plan:
     return kind, emit
 
 
-def neighbors(ctx: Any, archetype: Any, radius: Any) -> Plan:
+def neighbors(ctx: Any, archetype: Any, radius: Any) -> Operation:
     schema = spatial(archetype, "neighbors")
     _require_own_position("neighbors", "within")
     require_number(radius, "A radius")
@@ -90,24 +90,24 @@ def neighbors(ctx: Any, archetype: Any, radius: Any) -> Plan:
     return _by_position(kind, lambda g, radius: [*_own_position(g), _limit(g, radius), _own_row(g, schema)])
 
 
-def within(ctx: Any, archetype: Any, center: Any, radius: Any) -> Plan:
+def within(ctx: Any, archetype: Any, center: Any, radius: Any) -> Operation:
     schema = spatial(archetype, "within", center=center)
     require_number(radius, "A radius")
     kind = Query("within", schema, _asking(accessors.ask_within), (*_POINT, types.float32, types.int64))
     return _by_position(kind, lambda g, center, radius: [*_point(g, center), _limit(g, radius), I64(NONE)])
 
 
-def _box(method: str, archetype: Any, lo: Any, hi: Any) -> Plan:
+def _box(method: str, archetype: Any, lo: Any, hi: Any) -> Operation:
     ask = _asking(accessors.ask_in_box, method == "centers_in_box")
     kind = Query(method, spatial(archetype, method, lo=lo, hi=hi), ask, _POINT * 2)
     return _by_position(kind, lambda g, lo, hi: [*_point(g, lo), *_point(g, hi)])
 
 
-def in_box(ctx: Any, archetype: Any, lo: Any, hi: Any) -> Plan:
+def in_box(ctx: Any, archetype: Any, lo: Any, hi: Any) -> Operation:
     return _box("in_box", archetype, lo, hi)
 
 
-def centers_in_box(ctx: Any, archetype: Any, lo: Any, hi: Any) -> Plan:
+def centers_in_box(ctx: Any, archetype: Any, lo: Any, hi: Any) -> Operation:
     return _box("centers_in_box", archetype, lo, hi)
 
 
@@ -117,7 +117,7 @@ def _nearest(method: str, schema: Schema, k: Any, max_distance: Any) -> Query:
     return Query(method, schema, _asking(accessors.ask_nearest), (*_POINT, types.int64, types.float32, types.int64))
 
 
-def nearest(ctx: Any, archetype: Any, center: Any, k: Any, max_distance: Any = None) -> Plan:
+def nearest(ctx: Any, archetype: Any, center: Any, k: Any, max_distance: Any = None) -> Operation:
     kind = _nearest("nearest", spatial(archetype, "nearest", center=center), k, max_distance)
     return _by_position(
         kind,
@@ -125,7 +125,7 @@ def nearest(ctx: Any, archetype: Any, center: Any, k: Any, max_distance: Any = N
     )
 
 
-def nearest_neighbors(ctx: Any, archetype: Any, k: Any, max_distance: Any = None) -> Plan:
+def nearest_neighbors(ctx: Any, archetype: Any, k: Any, max_distance: Any = None) -> Operation:
     schema = spatial(archetype, "nearest_neighbors")
     _require_own_position("nearest_neighbors", "nearest")
     return _by_position(
@@ -138,7 +138,7 @@ def _ray_hit(g: Emit, kind: Any, site: Any, index: Any) -> Any:
     return g.make(kind, other_at(g, kind[0], site, index), g.call(accessors.hit_distance, (), float, site, index))
 
 
-def ray(ctx: Any, archetype: Any, origin: Any, direction: Any, max_distance: Any) -> Plan:
+def ray(ctx: Any, archetype: Any, origin: Any, direction: Any, max_distance: Any) -> Operation:
     schema = spatial(archetype, "ray", origin=origin, direction=direction)
     require_number(max_distance, "`max_distance`")
     item = types.Tuple((Other(schema), types.float64))
@@ -153,12 +153,12 @@ def ray(ctx: Any, archetype: Any, origin: Any, direction: Any, max_distance: Any
     )
 
 
-def _give_plane(g: Emit, question: Question, index: Any, numbers: list[Arg]) -> None:
+def _give_plane(g: Emit, question: QueryCall, index: Any, numbers: list[Arg]) -> None:
     *normal, offset = (as_number(g, number, types.float64) for number in numbers)
     g.call(accessors.give_plane, (question,), None, index, *normal, *[F64(0)] * (3 - len(normal)), offset)
 
 
-def _ask_frustum(g: Emit, question: Question, planes: Arg) -> Any:
+def _ask_frustum(g: Emit, question: QueryCall, planes: Arg) -> Any:
     context, b, width = g.context, g.builder, len(question.shape.axes) + 1
     if isinstance(planes.type, types.BaseTuple):
         count = I64(len(planes.type))
@@ -183,7 +183,7 @@ def _ask_frustum(g: Emit, question: Question, planes: Arg) -> Any:
     return g.call(accessors.ask_in_frustum, (question,), int, count)
 
 
-def in_frustum(ctx: Any, archetype: Any, planes: Any) -> Plan:
+def in_frustum(ctx: Any, archetype: Any, planes: Any) -> Operation:
     schema = spatial(archetype, "in_frustum")
     rows = [planes.dtype] if isinstance(planes, types.List) else planes if isinstance(planes, types.BaseTuple) else None
     is_array = isinstance(planes, types.Array) and planes.ndim == 2 and isinstance(planes.dtype, types.Number)
@@ -193,7 +193,7 @@ def in_frustum(ctx: Any, archetype: Any, planes: Any) -> Plan:
     return _by_position(Query("in_frustum", schema, _ask_frustum, (planes,)), lambda g, given: [g.cast(given, planes)])
 
 
-def get(ctx: Any, archetype: Any, id: Any) -> Plan:
+def get(ctx: Any, archetype: Any, id: Any) -> Operation:
     require_number(id, "An id", whole=True)
     kind = Query("get", schema_of(archetype, "get"), _asking(accessors.ask_get), (types.int64,))
 
@@ -204,7 +204,7 @@ def get(ctx: Any, archetype: Any, id: Any) -> Plan:
     return kind, emit
 
 
-def sample(ctx: Any, archetype: Any, k: Any) -> Plan:
+def sample(ctx: Any, archetype: Any, k: Any) -> Operation:
     require_number(k, "The size of a sample", whole=True)
     kind = Query("sample", schema_of(archetype, "sample"), _asking(accessors.ask_sample), (types.int64, types.int64))
 
@@ -217,20 +217,20 @@ def sample(ctx: Any, archetype: Any, k: Any) -> Plan:
 
 @functools.cache
 def _asking_partner(claimed: str, role: int) -> Any:
-    def ask(g: Emit, question: Question) -> Any:
+    def ask(g: Emit, question: QueryCall) -> Any:
         constants = question, g.build.bind("round", claimed), g.build.table(g.build.me), role
         return g.call(accessors.ask_partner, constants, int, g.row())
 
     return ask
 
 
-def won(ctx: Any, archetype: Any) -> Plan:
+def won(ctx: Any, archetype: Any) -> Operation:
     schema = schema_of(archetype, "won")
     kind = Query("won", schema, _asking_partner(schema.name, WINNER), ())
     return kind, lambda g, *_: g.make(kind)
 
 
-def claimed_by(ctx: Any, archetype: Any) -> Plan:
+def claimed_by(ctx: Any, archetype: Any) -> Operation:
     me = current.get().me
     kind = Query("claimed_by", schema_of(archetype, "claimed_by"), _asking_partner(me.name, PRIZE), ())
     return kind, lambda g, *_: g.make(kind)

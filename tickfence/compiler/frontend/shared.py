@@ -8,12 +8,12 @@ from tickfence.errors import suggest
 from tickfence.model.declare import TEXT
 from tickfence.shm_layout.storage.schema import Field
 from .. import accessors
-from .base import Ours, Plan
+from .base import ModelType, Operation
 from .build import Arg, Emit, refusal
 from .fields import assemble, numba_type, scalars_for
 
 
-class _Named(Ours):
+class _Named(ModelType):
     def __init__(self, name: str, fields: tuple[Field, ...]) -> None:
         self.fields = {field.name: field.type for field in fields}
         super().__init__(name, repr(self.fields))
@@ -25,7 +25,7 @@ class _Named(Ours):
 
 
 class ParamsType(_Named):
-    def attribute(self, name: str) -> Plan:
+    def attribute(self, name: str) -> Operation:
         kind = self.kind(name)
         if kind == TEXT:
             raise refusal(
@@ -45,7 +45,7 @@ class ParamsType(_Named):
 class TotalsType(_Named):
     """`totals.x += y` reads and writes the entity's own subtotal; any other read is of the sum so far."""
 
-    def attribute(self, name: str) -> Plan:
+    def attribute(self, name: str) -> Operation:
         kind = self.kind(name)
 
         def emit(g: Emit, own: Arg) -> Any:

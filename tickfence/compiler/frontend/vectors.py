@@ -13,11 +13,11 @@ from tickfence.errors import suggest
 from tickfence.kernel.kinds import F32
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import AXES
-from .base import Function, Ours, Plan, as_number, is_number, method, plain, require_number
+from .base import Function, ModelType, Operation, as_number, is_number, method, plain, require_number
 from .build import Arg, Emit, refusal
 
 
-class VecType(Ours, types.IterableType):
+class VecType(ModelType, types.IterableType):
     def __init__(self, dims: int) -> None:
         self.dims, self.members = dims, (types.float32,) * dims
         super().__init__(f"Vec{dims}")
@@ -26,7 +26,7 @@ class VecType(Ours, types.IterableType):
     def iterator_type(self) -> Any:
         return types.UniTupleIter(types.UniTuple(types.float32, self.dims))
 
-    def attribute(self, name: str) -> Plan:
+    def attribute(self, name: str) -> Operation:
         methods: dict[str, Any] = {"dot": _dot, "length": _length, "unit": _unit}
         axes = list(AXES[: self.dims])
         if name in axes:
@@ -61,17 +61,17 @@ def length(g: Emit, parts: list[Any]) -> Any:
     return g.builder.call(g.builder.module.declare_intrinsic("llvm.sqrt", [F32]), [dot(g, parts, parts)])
 
 
-def _dot(own: VecType, other: Any) -> Plan:
+def _dot(own: VecType, other: Any) -> Operation:
     if other != own:
         raise refusal(f"The dot product of a {own} needs another {own}, not a {other}.")
     return types.float32, lambda g, own, other: dot(g, components(g, own), components(g, other))
 
 
-def _length(own: VecType) -> Plan:
+def _length(own: VecType) -> Operation:
     return types.float32, lambda g, own: length(g, components(g, own))
 
 
-def _unit(own: VecType) -> Plan:
+def _unit(own: VecType) -> Operation:
     def emit(g: Emit, own: Arg) -> Any:
         parts, b = components(g, own), g.builder
         size = length(g, parts)
@@ -80,7 +80,7 @@ def _unit(own: VecType) -> Plan:
     return own, emit
 
 
-def _construct(*parts: Any) -> Plan:
+def _construct(*parts: Any) -> Operation:
     kind = VecType(len(parts))
     for axis, part in zip(AXES, parts, strict=False):
         require_number(part, f"The {axis} of a {kind}")

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .. import accessors
-from ..accessors import Question
+from ..accessors import QueryCall
 from ..frontend.build import Marker
 from .flow import Flow, Region
 from .prepare import READ, WRITE, Prepared, is_count, retires
@@ -24,7 +24,7 @@ _HEAVY = {2: 60, 3: 40}
 class Search:
     """A radius query whose results lanes go through: in a loop, or only to take the first."""
 
-    question: Question
+    question: QueryCall
     call: Instruction
     loop: Region | None
     listed: bool = False

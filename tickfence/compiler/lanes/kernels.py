@@ -28,7 +28,7 @@ from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from tickfence.workers.draws import first_state
 from tickfence.workers.queries.groups import gather_for_group, list_hits, order_by_slot, order_for_lanes
 from tickfence.workers.queries.sphere import distance_squared
-from ..accessors import Question, asker, bound, get_other, get_word, local, site_at, word
+from ..accessors import QueryCall, batch, bound, get_other, get_word, local, site_at, word
 from ..entry import amounts_of, prefetch_column
 
 GROUP = "tf.group"
@@ -168,12 +168,12 @@ def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
 
 @inline
 def open_search(
-    question: Question, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec
+    question: QueryCall, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec
 ) -> int:
     """The number of turns that the loop takes, or NONE."""
     shape, table, site = question.shape, bound(question.table, Table), site_at(question.site)
     local("asking")[0] += popcount(bits(reach >= 0))
-    count = gather_for_group(shape, listed, table, site, asker(), (x, y, z), radius, reach >= 0)
+    count = gather_for_group(shape, listed, table, site, batch(), (x, y, z), radius, reach >= 0)
     if not listed or count == NONE:
         return count
     lanes = stack(f32, 5 * layout.width)

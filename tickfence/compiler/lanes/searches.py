@@ -60,7 +60,7 @@ class Searcher:
         numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
         columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
         torus = tuple(
-            tuple(build.bind("board", name, axis) for axis in shape.axes) for name in ("period", "per_period")
+            tuple(build.bind("shared", name, axis) for axis in shape.axes) for name in ("period", "per_period")
         )
         *centre, _, skip = search.call.operands
         arguments = (row, *map(self.widener.wide, centre), w.take((search, "reach")))

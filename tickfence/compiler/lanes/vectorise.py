@@ -38,7 +38,7 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
     kernel = analysis.kernel(obstacle)
     constants = analysis.marker(obstacle).constants if kernel else ()
     place: Place | None = build.calls.get(obstacle.detail)
-    if constants and isinstance(constants[0], accessors.Question):
+    if constants and isinstance(constants[0], accessors.QueryCall):
         place, question = build.sites[constants[0].site]
         nested = obstacle.name in analysis.searches
         cause = (
@@ -63,7 +63,7 @@ def _describe(analysis: Analysis, build: Build) -> None:
     asking = {
         analysis.marker(i).constants[0].site: analysis.block_of[id(i)]
         for i in analysis.instructions
-        if analysis.kernel(i) and isinstance(next(iter(analysis.marker(i).constants), None), accessors.Question)
+        if analysis.kernel(i) and isinstance(next(iter(analysis.marker(i).constants), None), accessors.QueryCall)
     }
     for site, loop in enumerate(access.loops):
         if loop.form == MASK_COUNT:
