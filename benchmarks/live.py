@@ -29,6 +29,7 @@ from tickfence import World
 from tickfence.kernel import kernel
 from tickfence.kernel.calling import direct
 from tickfence.runtime.control import client
+from tickfence.runtime.control.command_queue import CommandQueue
 from tickfence.runtime.monitor.run_stats import RunStats
 from tickfence.runtime.monitor.view import serving
 from tickfence.runtime.world import engine_of
@@ -93,7 +94,7 @@ def _compiling(folder: Path, count: int) -> Iterator[tuple[str, str]]:
     with _flock(count) as world, mock.patch.dict(os.environ, TICKFENCE_CACHE=str(folder / "cache")):
         world.set(speed=0.001)  # so that it does not clump, and its load stays the same
         world.step(20)
-        engine_of(world).open_queue().pace.hz = HZ
+        CommandQueue.of(engine_of(world)).pace.hz = HZ
         with _stepping(world):
             time.sleep(2)
             before = client.ask(NAME, "status")
@@ -138,7 +139,7 @@ def _timers() -> Iterator[tuple[str, str]]:
         chunks_each = 8 + 1  # a worker's share of a stage, rounded up
         clocks = (chunks_each * (len(engine.plan.work) + 1) + 12) * reading + 8 * _price(time.perf_counter_ns)
         clocks += _price(partial(direct(time_stage), ctypes.addressof(engine.shared)))
-        stats, meter = RunStats(engine), engine.advisers[0].meter
+        stats, meter = RunStats(engine), engine.entities.advisers[0].meter
         keeping = _price(partial(stats.record, 1))
         report = _price(lambda: (meter._measure(), engine.report(1)), 100)
     yield f"timers, of a 10,000-boid tick of {tick * 1e6:,.0f} µs (counted)", f"{clocks / tick:.1%}"

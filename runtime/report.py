@@ -44,12 +44,12 @@ class TickReport:
         return TickReport, tuple(getattr(self, name) for name in self.__dataclass_fields__)
 
 
-def times_of(tick_ns: Any, labels: list[str | None], task_ns: Any, phases: tuple[str, ...], fence_ns: Any) -> Any:
+def times_of(tick_ns: Any, labels: list[str | None], task_ns: Any, phase_ns: dict[str, Any]) -> Any:
     """A report's times. Each number may also be an array, with one for each of many ticks."""
     spent = dict.fromkeys((None, *labels), tick_ns * 0.0)
     for label, ns in zip(labels, task_ns, strict=True):
         spent[label] = spent[label] + ns / 1e6
-    fence = {name: ns / 1e6 for name, ns in zip(phases, fence_ns, strict=True)}
+    fence = {name: ns / 1e6 for name, ns in phase_ns.items()}
     with_survey = {"survey": spent.pop(None), **fence}
     upkeep_ms = tick_ns / 1e6 - sum(spent.values())
     return {"fence_ms": sum(fence.values()), "upkeep_ms": upkeep_ms, "systems": spent, "phases": with_survey}
@@ -61,8 +61,7 @@ class RawReport(NamedTuple):
     tick_ns: int
     labels: list[str | None]  # per task: its system, or None for the survey
     task_ns: list[int]
-    phases: tuple[str, ...]
-    fence_ns: list[int]
+    phase_ns: dict[str, int]
     readings: list["Reading"]
     others: dict[str, Any]
 
@@ -72,7 +71,7 @@ class RawReport(NamedTuple):
         return report
 
     def times(self) -> dict[str, Any]:
-        return times_of(self.tick_ns, self.labels, self.task_ns, self.phases, self.fence_ns)
+        return times_of(self.tick_ns, self.labels, self.task_ns, self.phase_ns)
 
     def counters(self) -> dict[str, Any]:
         """Each counter in total, and then as `Archetype.counter`."""

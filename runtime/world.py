@@ -1,44 +1,66 @@
-"""`World`: the public face of a simulation. It checks arguments; the `Engine` does the work."""
+"""`World`: the public face of a simulation. It checks arguments, and joins the features to the `Engine`."""
 
+import contextlib
 import hashlib
+import inspect
 import math
 import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from types import ModuleType
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tickfence.errors import ConfigError
+from tickfence.errors import ConfigError, suggest
 from tickfence.model import loader
 from tickfence.model.declare import Archetype
 from tickfence.shm_layout import linux
-from tickfence.shm_layout.spatial.settings import Grid
+from tickfence.shm_layout.spatial.settings import Grid, changed
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE, SLOTS
-from .contacts.validate import validate_contacts
-from .engine import Engine
+from .contacts.kind import Contacts, contacts_of
+from .engine import Backend, Engine, Options, compiled
 from .entities import inputs
 from .entities.queries import QueryRunner
-from .entities.validate import validate
-from .modules import admission as modules
-from .modules import launch
+from .modules.launch import grid_of, parameters_of, split
 from .report import TickReport
+from .state.kind import StateKind
 
 Kind: TypeAlias = type[Archetype] | str
 Source: TypeAlias = str | os.PathLike[str] | ModuleType | Callable[..., Any]
 Ids: TypeAlias = NDArray[np.int64]
 
+W = TypeVar("W", bound="World")
+
 MAX_WORKERS = 1024
+STATE_KINDS: list[type[StateKind]] = [Contacts]  # what a world holds beside its entities
 
 
 def _positive(value: Any, name: str) -> float:
     if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
         raise ConfigError(f"{name}={value!r} must be a finite number above zero.")
     return float(value)
+
+
+def _backend(debug: bool) -> Backend:
+    if not debug:
+        return compiled
+    from .debug import interpreted
+
+    return interpreted
+
+
+@contextlib.contextmanager
+def _closed_on_failure(worlds: list[Any]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        for world in worlds:
+            world.close()
+        raise
 
 
 class World:
@@ -66,32 +88,38 @@ class World:
         count = linux.usable_cores() if workers is None else inputs.whole_number(workers, "workers", 0, MAX_WORKERS)
         endless = tick_timeout is None or (isinstance(tick_timeout, float) and tick_timeout == math.inf)
         timeout = None if endless else _positive(tick_timeout, "tick_timeout")
-        self._engine = Engine(
-            grid,
-            count,
-            inputs.whole_number(seed, "seed", 0, 2**64 - 1),
-            _positive(dt, "dt"),
-            timeout,
-            name,
-            bool(debug),
-        )
+        options = Options(count, inputs.whole_number(seed, "seed", 0, 2**64 - 1), _positive(dt, "dt"), name, timeout)
+        self._engine = Engine(self, grid, options, STATE_KINDS, _backend(debug))
         self._finalizer = weakref.finalize(self, self._engine.close)
         self._queries, self._last_tick = QueryRunner(), 0
-        self._engine.pool.start()
+        with _closed_on_failure([self]):
+            if name is not None:
+                from .control.commands import listening
+
+                self._engine.listeners.close.enter_context(listening(name, self._engine))
+            self._engine.pool.start()
 
     @classmethod
     def load(cls, path: Source, *, params: Mapping[str, Any] | None = None, **options: Any) -> Self:
         """A world with a model's `grid`, after its `setup`, and with its systems and hooks. `options` are `World`'s."""
         if not isinstance(params, Mapping | None):
             raise ConfigError(f"params={params!r} must be a dict, such as params={{'count': 1000}}.")
-        return launch.launch(cls, loader.load(path), {str(k): v for k, v in (params or {}).items()}, options)
+        return launch(cls, loader.load(path), {str(k): v for k, v in (params or {}).items()}, options)
 
     @classmethod
     def restore(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         """The world in a checkpoint. Submit its modules again, or remove them, before `step`."""
         from .checkpoint.reading import restore
 
-        return restore(cls, path, options)
+        made: list[Self] = []
+
+        def new_engine(grid: Grid, **options: Any) -> Engine:
+            made.append(cls(grid, **options))
+            return made[0]._engine
+
+        with _closed_on_failure(made):
+            restore(path, options, new_engine)
+        return made[0]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint: all that the next tick depends on, but no code."""
@@ -145,22 +173,15 @@ class World:
 
     def submit(self, *sources: Source) -> None:
         """Add or replace systems, hooks, modules or the modules at paths. If it fails, nothing changes."""
-        self._open.submit(loader.load_all(sources), self)
+        self._open.submit(loader.load_all(sources))
 
     def remove(self, name: Source) -> None:
         """Remove a module, a system or a hook. Its entities and parameters stay."""
-        engine = self._open
-        full_name = loader.name_of(name)
-        if engine.pending.forget(full_name):
-            return
-        with engine.transaction():
-            engine.run_modules(modules.without(engine.modules, full_name), self)
+        self._open.remove(loader.name_of(name))
 
     def set(self, /, **params: Any) -> None:
         """Change parameters. Nothing is compiled again."""
-        engine = self._open
-        engine.params.set(params)
-        engine.plan.publish(engine.params)
+        self._open.set(params)
 
     def retune(self, *, archetype: Kind | None = None, **settings: Any) -> None:
         """Change any grid setting but `lo`, `hi` and `wrap`, or `margin`, for one archetype or for all."""
@@ -169,7 +190,7 @@ class World:
 
     def step(self, n: int = 1) -> TickReport:
         """Run `n` ticks, or fewer if a hook calls `stop`, and report on the last."""
-        return self._open.step(inputs.whole_number(n, "n"), self)
+        return self._open.step(inputs.whole_number(n, "n"))
 
     def stop(self) -> None:
         """From a hook: end the run after this tick."""
@@ -181,7 +202,7 @@ class World:
         """Make entities and return their ids. One value or one vector serves all rows."""
         engine = self._open
         first = engine.shared.next_id
-        with engine.registry.trying(archetype) as (population, schema), engine.editing(population):
+        with engine.registry.trying(archetype) as (population, schema), engine.entities.editing(population):
             records = inputs.new_records(schema, count, fields, first, population.store.bytes_per_cluster() / SLOTS)
             if len(records):
                 population.add(records)
@@ -215,7 +236,7 @@ class World:
         ordered = np.sort(wanted)
         if (twice := ordered[1:][ordered[1:] == ordered[:-1]]).size:
             raise ConfigError(f"The id {twice[0]} is given twice, so its value would be ambiguous. Give each once.")
-        with engine.editing(population):
+        with engine.entities.editing(population):
             population.write(rows, values)
 
     def destroy(self, ids: ArrayLike) -> None:
@@ -226,7 +247,7 @@ class World:
             if len(wanted) and population.table.population:
                 rows = population.rows_of(wanted)
                 found[population], wanted = rows[rows != NONE], wanted[rows == NONE]
-        with engine.editing(*(population for population, rows in found.items() if len(rows))):
+        with engine.entities.editing(*(population for population, rows in found.items() if len(rows))):
             for population, rows in found.items():
                 if len(rows):
                     population.remove(rows)
@@ -279,40 +300,51 @@ class World:
 
     def contacts(self, first: Kind, second: Kind) -> NDArray[Any]:
         """What touched in the last tick's move: a structured array of `a`, `b`, `time` and `began`, by time."""
-        from .contacts.listing import listing
-
-        return listing(self._open, self._store(first), self._store(second))
+        return contacts_of(self._open).between(self._store(first), self._store(second))
 
     # Watching
 
     def history(self) -> dict[str, NDArray[Any]]:
         """Every total for the last 100,000 ticks. `"tick"` is the value that `world.tick` had after each."""
         engine = self._open
-        return engine.history.read(engine.shared.tick, engine.totals.values)
+        return engine.model.history.read(engine.shared.tick, engine.model.totals.values)
 
     def digest(self) -> str:
         """A hash of every entity's id and fields, which layout and the number of workers do not change."""
-        digest = hashlib.sha256()
-        for population in sorted(self._open.registry, key=lambda population: population.name):
-            store = population.store
-            if len(rows := store.rows_by_id()):
-                digest.update(f"{store.schema.identity}{len(rows)}".encode())
-                for column in range(store.table.columns.count):
-                    digest.update(store.column(column)[rows].data)
-        return digest.hexdigest()
+        hasher = hashlib.sha256()
+        for kind in self._open.kinds.values():
+            kind.digest(hasher)
+        return hasher.hexdigest()
 
     def validate(self) -> None:
         """Check every internal invariant, or raise."""
-        engine = self._open
-        validate([population.store for population in engine.registry], engine.shared.next_id)
-        validate_contacts(engine.ticker.contacts)
+        for kind in self._open.kinds.values():
+            kind.validate()
 
     def advice(self) -> list[str]:
         """Sentences that each name a wrong setting and a value to try, from the last few dozen ticks."""
-        engine = self._open
-        return [sentence for adviser in engine.advisers for sentence in adviser.advice(engine.shared.tick)]
+        return self._open.advice()
 
 
 def engine_of(world: World) -> Engine:
     """The core under an open world. It is for Tickfence's own features and tests, and is not public."""
     return world._open
+
+
+def launch(world_type: type[W], module: loader.Module, settings: dict[str, Any], options: dict[str, Any]) -> W:
+    """A world that runs a module. `settings` are parameters, or such as `grid.budget_ms`; `options` are `World`'s."""
+    known = [name for name in inspect.signature(world_type).parameters if name != "grid"]
+    for name in options.keys() - known:
+        remedy = f"a model's parameters go in params={{...}}. {suggest(name, known)}"
+        raise ConfigError(f"A World takes no '{name}'; {remedy}")
+    values, tuning = split(settings)
+    margin = {"margin": tuning.pop("margin")} if "margin" in tuning else {}
+    params = parameters_of(module, world_type)
+    params.set(values)
+    world = world_type(changed(grid_of(module, params), tuning), **options)
+    with _closed_on_failure([world]):
+        engine_of(world).model.params = params
+        engine_of(world).submit([module])
+        if margin:
+            world.retune(**margin)
+    return world

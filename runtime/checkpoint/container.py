@@ -4,16 +4,14 @@ import json
 import math
 import os
 import struct
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_64, xxh3_64_digest
 
 from tickfence.errors import CheckpointError, ConfigError
+from ..state.archive import Archive, Pieces, require
 
 VERSION = 1
 MAGIC = b"\x89TICKFENCE\r\n\x1a\n\0\0"
@@ -28,15 +26,6 @@ _DTYPES = ("|b1", "|u1", "<i4", "<i8", "<f4", "<f8")
 _OLDER = "Use an earlier checkpoint, or copy this one again from where it was written."
 
 
-class Malformed(Exception):
-    """What the file says makes no sense, although its checksum holds."""
-
-
-def require(holds: Any, what: str) -> None:
-    if holds is not True and not np.asarray(holds).all():
-        raise Malformed(what)
-
-
 def damaged(path: Path, how: str) -> CheckpointError:
     return CheckpointError(f"The checkpoint {path} is damaged (corrupt): {how}. {_OLDER}")
 
@@ -47,22 +36,13 @@ def as_path(path: Any) -> Path:
     return Path(path)
 
 
-@dataclass(frozen=True)
-class Pieces:
-    """An array to write, which is never whole in memory."""
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    pieces: Iterable[NDArray[Any]]
-
-
-def write(file: BinaryIO, manifest: dict[str, Any], arrays: Mapping[str, NDArray[Any] | Pieces]) -> None:
-    index, size = {}, 0
+def write(file: BinaryIO, archive: Archive) -> None:
+    arrays, index, size = archive.arrays, {}, 0
     for name, array in arrays.items():
         assert array.dtype.str in _DTYPES, name
         index[name] = {"dtype": array.dtype.str, "shape": array.shape, "offset": size}
         size += array.dtype.itemsize * math.prod(array.shape)
-    text = json.dumps({**manifest, "arrays": index}).encode()
+    text = json.dumps({**archive.manifest, "arrays": index}).encode()
     header = _HEADER.pack(MAGIC, VERSION, len(text), _START + len(text) + size + _SUM_BYTES)
     file.write(header + xxh3_64_digest(header) + text)
     checksum, sent = xxh3_64(text), 0
@@ -78,7 +58,7 @@ def write(file: BinaryIO, manifest: dict[str, Any], arrays: Mapping[str, NDArray
     file.write(checksum.digest())
 
 
-class Reader:
+class Reader(Archive):
     """A file whose every byte has been checked. Checking takes a fixed, small amount of memory."""
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
@@ -89,6 +69,7 @@ class Reader:
         require(self._data_size >= 0 and manifest_size <= _LARGEST_MANIFEST, "its manifest is too large")
         file.seek(_START)
         self.manifest = json.loads(file.read(manifest_size))
+        self.arrays = self.manifest["arrays"]  # here, where each lies in the file
 
     def _check_header(self) -> tuple[int, int]:
         path, head, size = self._path, self._file.read(_START), os.fstat(self._file.fileno()).st_size
@@ -124,13 +105,8 @@ class Reader:
         if checksum.digest() != self._file.read(_SUM_BYTES):
             raise damaged(self._path, "its contents do not match their checksum")
 
-    def names(self, prefix: str) -> list[str]:
-        """The arrays whose names start so, without that start."""
-        return [name.removeprefix(prefix) for name in self.manifest["arrays"] if name.startswith(prefix)]
-
     def seek(self, name: str) -> tuple[np.dtype[Any], tuple[int, ...]]:
-        """Go to the start of an array, and give its type and shape."""
-        entry = self.manifest["arrays"][name]
+        entry = self.arrays[name]
         shape, offset = tuple(entry["shape"]), entry["offset"]
         require(entry["dtype"] in _DTYPES, f"'{name}' has an unknown type")
         require([type(number) is int and number >= 0 for number in (offset, *shape)], f"'{name}' has no shape")
@@ -138,13 +114,3 @@ class Reader:
         require(offset + dtype.itemsize * math.prod(shape) <= self._data_size, f"'{name}' lies outside the file")
         self._file.seek(self._data + offset)
         return dtype, shape
-
-    def read_on(self, target: NDArray[Any]) -> NDArray[Any]:
-        """Fill a contiguous array with the next bytes."""
-        read = self._file.readinto(target.reshape(-1).view(np.uint8).data)  # type: ignore[attr-defined]
-        require(read == target.nbytes, "it shrank while it was being read")
-        return target
-
-    def array(self, name: str) -> NDArray[Any]:
-        dtype, shape = self.seek(name)
-        return self.read_on(np.empty(shape, dtype))

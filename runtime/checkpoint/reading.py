@@ -5,7 +5,7 @@ import errno
 import math
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ from tickfence.errors import CapacityError, CheckpointError, ConfigError, sugges
 from ..engine import Engine
 from ..modules.history import KEPT_TICKS
 from ..modules.pending import Listed
-from . import archetypes, values
-from .container import Malformed, Reader, as_path, damaged, require
+from ..state import manifest
+from ..state.archive import Malformed, require
+from .container import Reader, as_path, damaged
 
 _OPTIONS = ("workers", "name", "debug", "tick_timeout")
 # What Python, numpy and our own checks raise when a manifest has a wrong or a missing entry.
@@ -54,40 +55,39 @@ def _open(path: Path) -> Any:
 
 
 def _listed(entry: dict[str, Any]) -> Listed:
-    functions = {name: values.text(sha256) for name, sha256 in entry["functions"].items()}
-    removed = [values.text(name) for name in entry["removed"]]
-    return Listed(values.text(entry["name"]), bool(entry["whole"]), values.text(entry["sha256"]), functions, removed)
+    functions = {name: manifest.text(sha256) for name, sha256 in entry["functions"].items()}
+    removed = [manifest.text(name) for name in entry["removed"]]
+    return Listed(
+        manifest.text(entry["name"]), bool(entry["whole"]), manifest.text(entry["sha256"]), functions, removed
+    )
 
 
 def _restore_history(reader: Reader, engine: Engine) -> None:
     tick = engine.shared.tick
-    for name, kind in engine.totals.types.items():
+    for name, kind in engine.model.totals.types.items():
         require(kind.scalar in (int, float), f"the total {name} is a {kind}")
         kept = reader.array(f"history/{name}")
         require(kept.ndim == 1 and len(kept) <= min(tick, KEPT_TICKS), f"the history of {name} is too long")
-        ring = engine.history.rings[name] = np.zeros(KEPT_TICKS, kind.dtype)
+        ring = engine.model.history.rings[name] = np.zeros(KEPT_TICKS, kind.dtype)
         ring[np.arange(tick - len(kept) + 1, tick + 1) % KEPT_TICKS] = kept
 
 
 def _fill(engine: Engine, reader: Reader) -> None:
-    manifest, shared = reader.manifest, engine.shared
+    entries, shared, model = reader.manifest, engine.shared, engine.model
     shared.tick, shared.next_id = (
-        values.whole(manifest["tick"], "tick"),
-        values.whole(manifest["next_id"], "next_id", 1),
+        manifest.whole(entries["tick"], "tick"),
+        manifest.whole(entries["next_id"], "next_id", 1),
     )
-    children = values.whole(manifest["rng"]["children"], "the rng's children")
-    engine.rng = np.random.Generator(
-        np.random.PCG64(np.random.SeedSequence(manifest["seed"], n_children_spawned=children))
-    )
-    engine.rng.bit_generator.state = manifest["rng"]["state"]
-    engine.params, engine.totals = values.values_from(manifest["parameters"]), values.values_from(manifest["totals"])
+    children = manifest.whole(entries["rng"]["children"], "the rng's children")
+    seeds = np.random.SeedSequence(entries["seed"], n_children_spawned=children)
+    engine.rng = np.random.Generator(np.random.PCG64(seeds))
+    engine.rng.bit_generator.state = entries["rng"]["state"]
+    model.params, model.totals = manifest.values_from(entries["parameters"]), manifest.values_from(entries["totals"])
     _restore_history(reader, engine)
-    listed = [_listed(entry) for entry in manifest["modules"]]
-    engine.set_up = {values.text(name) for name in manifest["set_up"]} | {module.name for module in listed}
-    engine.pending.wait_for(listed, lambda: engine.modules)
-    for entry in manifest["archetypes"]:
-        archetypes.restore(reader, engine.registry, entry, shared.next_id)
-    engine.ticker.contacts.restore({name: reader.array(f"contacts/{name}") for name in reader.names("contacts/")})
+    model.pending.waiting = {listed.name: listed for listed in map(_listed, entries["modules"])}
+    model.set_up = {manifest.text(name) for name in entries["set_up"]} | model.pending.waiting.keys()
+    for kind in engine.kinds.values():
+        kind.restore(reader)
 
 
 def _check_options(options: dict[str, Any], fixed: dict[str, Any]) -> None:
@@ -98,20 +98,18 @@ def _check_options(options: dict[str, Any], fixed: dict[str, Any]) -> None:
             raise ConfigError(f"`restore` takes no '{name}'. {suggest(name, _OPTIONS)}")
 
 
-def restore(world_type: Any, source: Any, options: dict[str, Any]) -> Any:
+def restore(source: Any, options: dict[str, Any], new_engine: Callable[..., Engine]) -> None:
+    """Fill the empty world that `new_engine(grid, **options)` makes, which the caller closes if this fails."""
     path = as_path(source)
-    with contextlib.ExitStack() as opened, contextlib.ExitStack() as on_failure:
+    with contextlib.ExitStack() as opened:
         with _blaming(path):
             reader = Reader(opened.enter_context(_open(path)), path)
-            grid, margin = values.settings_from(reader.manifest["settings"])
-            fixed = {"seed": values.whole(reader.manifest["seed"], "the seed", 0, 2**64), "dt": reader.manifest["dt"]}
+            grid, margin = manifest.settings_from(reader.manifest["settings"])
+            fixed = {"seed": manifest.whole(reader.manifest["seed"], "the seed", 0, 2**64), "dt": reader.manifest["dt"]}
             require(isinstance(fixed["dt"], float) and 0 < fixed["dt"] < math.inf, "dt is not a step length")
         _check_options(options, fixed)
-        world = on_failure.enter_context(world_type(grid, **{**options, **fixed}))
-        engine = world._engine
+        engine = new_engine(grid, **{**options, **fixed})
         engine.registry.margin = margin
         with _blaming(path):
             _fill(engine, reader)
-        engine.run_modules([], world)
-        on_failure.pop_all()
-    return world
+        engine.run_modules([])

@@ -7,7 +7,9 @@ from typing import Any
 
 from tickfence.errors import CheckpointError, ConfigError
 from ..engine import Engine
-from . import archetypes, container, values
+from ..state import manifest
+from ..state.archive import Archive
+from . import container
 from .durable import replacing
 
 
@@ -36,25 +38,23 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
         "dt": shared.dt,
         "next_id": shared.next_id,
         "rng": {"state": generator.state, "children": generator.seed_seq.n_children_spawned},  # type: ignore[attr-defined]
-        "settings": values.settings_entry(engine.registry.grid, engine.registry.margin),
-        "parameters": values.values_entry(engine.params),
-        "totals": values.values_entry(engine.totals),
-        "modules": [dataclasses.asdict(listed) for listed in engine.pending.listing(engine.modules)],
-        "set_up": sorted(engine.set_up),
+        "settings": manifest.settings_entry(engine.registry.grid, engine.registry.margin),
+        "parameters": manifest.values_entry(engine.model.params),
+        "totals": manifest.values_entry(engine.model.totals),
+        "modules": [dataclasses.asdict(listed) for listed in engine.model.pending.listing(engine.model.modules)],
+        "set_up": sorted(engine.model.set_up),
     }
 
 
 def save(engine: Engine, destination: Any) -> None:
-    path, entries = checkpoint_path(destination), []
-    history = engine.history.read(engine.shared.tick, engine.totals.values)
-    arrays: dict[str, Any] = {f"history/{name}": array for name, array in history.items() if name != "tick"}
-    arrays |= {f"contacts/{name}": array for name, array in engine.ticker.contacts.state().items()}
-    for population in engine.registry:
-        entry, own = archetypes.describe(population)
-        entries.append(entry)
-        arrays |= own
+    path, archive = checkpoint_path(destination), Archive()
+    history = engine.model.history.read(engine.shared.tick, engine.model.totals.values)
+    archive.manifest |= _world_entry(engine)
+    archive.arrays |= {f"history/{name}": array for name, array in history.items() if name != "tick"}
+    for kind in engine.kinds.values():
+        kind.save(archive)
     try:
         with replacing(path) as file:
-            container.write(file, {**_world_entry(engine), "archetypes": entries}, arrays)
+            container.write(file, archive)
     except OSError as error:
         raise unwritable(path, error) from None

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tickfence.compiler.access import Compiled
 from tickfence.compiler.schedule import Stage
-from ..modules.launch import launch, unit_grid
+from ..modules.launch import unit_grid
 from ..monitor.text import counted, printable
-from ..world import World
+from ..world import World, engine_of, launch
 from .console import console
 from .options import Model, Settings, model_with
 
@@ -54,7 +54,7 @@ def check(model: Model, settings: Settings = None) -> None:
     module, values = model_with(model, settings)
     grid = unit_grid(module) if module.grid is None else module.grid
     with launch(World, dataclasses.replace(module, setup=None, grid=grid), values, {"workers": 0}) as world:
-        stages = world._engine.plan.stages
+        stages = engine_of(world).plan.stages
     out = console()
     title = f"{model} compiles: {counted(len(module.systems), 'system')} in {counted(len(stages), 'stage')}"
     hooks = [(f"\nhook {hook.name}: after every {counted(hook.every, 'tick')}", "") for hook in module.hooks]

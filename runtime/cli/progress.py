@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from ..control.command_queue import CommandQueue
 from ..engine import Engine
 from ..monitor.text import printable
 from .console import console
@@ -56,7 +57,7 @@ def progress(engine: Engine, last_tick: int | None, shown: bool) -> contextlib.A
         note = f"{rate:,.1f} ticks/s" if rate else ""
         if engine.stopped:
             note = "finishing; Ctrl-C abandons the tick"
-        elif engine.queue and engine.queue.paused:
+        elif isinstance(engine.driver, CommandQueue) and engine.driver.paused:
             note = "paused"
         elif last_tick is None:
             note += "  Ctrl-C stops"

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from tickfence.errors import ConfigError, TickError, TickfenceError
+from ..control.command_queue import CommandQueue
 from ..control.settings import pairs
 from ..engine import Engine
-from ..modules.launch import launch
 from ..monitor.metrics import exporting, wants_otlp
 from ..monitor.run_stats import RunStats
 from ..monitor.text import as_json
-from ..world import World
+from ..world import World, engine_of, launch
 from .console import reserved_stdout, say
 from .options import existing, model_with
 from .progress import progress, waiting
@@ -72,10 +72,10 @@ def _launch(start: Launch, watching: Watching, stack: contextlib.ExitStack) -> W
         options.setdefault("name", f"{start.model.stem}-{os.getpid()}")
     with waiting(f"Loading {start.model}", shown=not options["debug"]):
         if start.resume:  # the checkpoint already holds what --load spawned
-            from ..checkpoint.running import resume
+            from .checkpoints import resume
 
             texts = pairs(start.settings)
-            return stack.enter_context(resume(World, start.resume, existing(start.model), texts, options))
+            return stack.enter_context(resume(start.resume, existing(start.model), texts, options))
         module, values = model_with(start.model, start.settings)
         world: World = stack.enter_context(launch(World, module, values, options))
         for load in start.loads:
@@ -86,10 +86,10 @@ def _launch(start: Launch, watching: Watching, stack: contextlib.ExitStack) -> W
 def _watch(engine: Engine, watching: Watching, stack: contextlib.ExitStack) -> None:
     if watching.metrics is not None or wants_otlp():
         stack.enter_context(exporting(engine, watching.metrics))
-    if watching.view and engine.name:
+    if watching.view and engine.options.name:
         from ..monitor.view import serving
 
-        say(f"Watch it at {stack.enter_context(serving(engine.name))}")
+        say(f"Watch it at {stack.enter_context(serving(engine.options.name))}")
     if watching.trace:
         from ..monitor.trace import Trace
 
@@ -98,11 +98,11 @@ def _watch(engine: Engine, watching: Watching, stack: contextlib.ExitStack) -> N
 
 def _keep(world: World, model: Path, run: RunOptions, checkpoints: Any, stack: contextlib.ExitStack) -> None:
     """Record and checkpoint. A recording is flushed before each checkpoint, so that a resumed one has no gap."""
-    watchers = world._engine.watchers
+    watchers = engine_of(world).listeners.report
     if run.record:
         from ..data.recording import Recorder
 
-        recorder = stack.enter_context(Recorder(world._engine, run.record, run.every or 1, model.stem))
+        recorder = stack.enter_context(Recorder(engine_of(world), run.record, run.every or 1, model.stem))
         watchers.append(lambda _: recorder.after_tick())
         if period := run.checkpoint_every:
             watchers.append(lambda _: None if world.tick % period else recorder.flush())
@@ -132,7 +132,7 @@ def _stopping_on_signals(engine: Engine) -> Iterator[None]:
 def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
     """Run to the end, and return what cut the run short, if anything did."""
     try:
-        with progress(world._engine, ticks, shown=not debug), _stopping_on_signals(world._engine):
+        with progress(engine_of(world), ticks, shown=not debug), _stopping_on_signals(engine_of(world)):
             world.step(_FOR_EVER if ticks is None else min(max(ticks - world.tick, 0), _FOR_EVER))
     except (TickfenceError, KeyboardInterrupt) as error:
         if debug and isinstance(error, TickError) and error.__cause__:
@@ -142,7 +142,7 @@ def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
 
 
 def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[str, Any]:
-    engine = world._engine
+    engine = engine_of(world)
     archetypes = {population.name: population.table.population for population in engine.registry}
     return {
         "model": str(model),
@@ -155,7 +155,7 @@ def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[
         "archetypes": archetypes,
         "digest": world.digest(),
         **stats.summary(),
-        **(engine.queue.pace.summary() if engine.queue else {}),
+        **engine.driver.summary(),
         "advice": world.advice(),
     }
 
@@ -163,22 +163,22 @@ def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[
 def run_model(start: Launch, run: RunOptions, watching: Watching) -> None:
     checkpoints = None
     if run.checkpoint or run.checkpoint_every:
-        from ..checkpoint.running import Checkpoints
+        from .checkpoints import Checkpoints
 
         checkpoints = Checkpoints(run.checkpoint, run.checkpoint_every)
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(reserved_stdout()) if run.as_json else sys.stdout
         world = _launch(start, watching, stack)
-        engine, stats = world._engine, RunStats(world._engine)
+        engine, stats = engine_of(world), RunStats(engine_of(world))
         if run.hz:
-            engine.open_queue().pace.hz = run.hz
-        if engine.queue:
-            engine.queue.ends_on_stop = True
+            CommandQueue.of(engine).pace.hz = run.hz
+        if isinstance(engine.driver, CommandQueue):
+            engine.driver.ends_on_stop = True
         _watch(engine, watching, stack)
         _keep(world, start.model, run, checkpoints, stack)
         began = time.perf_counter()
         failure = _step(world, run.ticks, start.options["debug"])
-        seconds = time.perf_counter() - began - engine.preparing_ns / 1e9
+        seconds = time.perf_counter() - began - engine.ticker.preparing_ns / 1e9
         try:
             if checkpoints:
                 checkpoints.finish(world)

@@ -1,17 +1,13 @@
 """`world.contacts`: the last tick's contacts between two archetypes."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tickfence.errors import ConfigError
 from tickfence.shm_layout.storage.schema import Schema
-from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE
-
-if TYPE_CHECKING:
-    from ..engine import Engine
+from ..entities.population import Population
 
 LISTED = np.dtype([("a", np.int64), ("b", np.int64), ("time", np.float64), ("began", np.bool_)])
 
@@ -27,17 +23,12 @@ def why_not_swept(*schemas: Schema) -> str:
     return ""
 
 
-def listing(engine: "Engine", first: Store, second: Store) -> NDArray[Any]:
+def listing(touches: NDArray[Any], first: Population, second: Population) -> NDArray[Any]:
     """In time order, then by `a` and by `b`. As from any query, those destroyed since are gone."""
-    if reason := why_not_swept(first.schema, second.schema):
-        raise ConfigError(reason)
-    touches = engine.ticker.contacts.heaps.touches(engine.shared.tick)
     if not len(touches):
         return np.zeros(0, LISTED)
     ids = touches["ids"]
-    is_first, is_second = (
-        engine.registry[store.schema.name].rows_of(ids.ravel()).reshape(-1, 2) != NONE for store in (first, second)
-    )
+    is_first, is_second = (side.rows_of(ids.ravel()).reshape(-1, 2) != NONE for side in (first, second))
     forward = is_first[:, 0] & is_second[:, 1]
     chosen = np.flatnonzero(forward | is_first[:, 1] & is_second[:, 0])
     side = forward[chosen].astype(np.intp)

@@ -9,7 +9,6 @@ from tickfence.shm_layout.contacts.tiling import Body, Tiling
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import PAIR
 from tickfence.shm_layout.structs import NONE, Map
-from .phase import Contacts
 
 
 def _require(holds: Any, invariant: str) -> None:
@@ -41,11 +40,11 @@ def _check_tiling(tiling: Tiling) -> None:
     _require(np.bincount(bodies["level"][filed], minlength=len(counts)).tolist() == counts, "layers count their bodies")
 
 
-def validate_contacts(contacts: Contacts) -> None:
-    for bins in contacts.swept:
-        if bins.tiling.body_pool.top:
-            _check_tiling(bins.tiling)
-    if state := contacts.state():
+def validate(tilings: list[Tiling], state: dict[str, Any]) -> None:
+    for tiling in tilings:
+        if tiling.body_pool.top:
+            _check_tiling(tiling)
+    if state:
         _require(state["a"] < state["b"], "a contact has its lower id first")
         _require((state["time"] >= 0) & (state["time"] <= 1), "a contact's time is within the tick")
         _require(np.unique([state["a"], state["b"]], axis=1).shape[1] == len(state["a"]), "a pair is listed once")

@@ -1,4 +1,4 @@
-"""Where other threads' errands wait for a fence. Only the thread that steps a world ever touches it."""
+"""Commands from other threads wait here for the end of a tick. Only the thread that steps a world ever touches it."""
 
 import collections
 import contextlib
@@ -7,36 +7,34 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, wait
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from tickfence.errors import TickfenceError
+from tickfence.model.loader import Module
+from ..engine import Driver, Engine
 from .pace import Pace
 from .rollback import Rollback
 
-if TYPE_CHECKING:
-    from ..engine import Engine
-    from ..world import World
-
 T = TypeVar("T")
 
-_LOOKING_SHARE = 0.01  # of a world that has no time to spare
+_READING_SHARE = 0.01  # of a world that has no time to spare
 _POLL_S = 0.05
 _IDLE_LIMIT_S = 10.0
 
 
 class NotNow(TickfenceError):
-    """An errand was withdrawn before it ran."""
+    """A command was withdrawn before it ran."""
 
 
 @dataclass(frozen=True)
-class _Errand:
-    action: Callable[["World"], Any]
+class _Command:
+    action: Callable[[], Any]
     outcome: Future[Any] = field(default_factory=Future)
 
-    def run(self, world: "World") -> None:
+    def run(self) -> None:
         if self.outcome.set_running_or_notify_cancel():
             try:
-                self.outcome.set_result(self.action(world))
+                self.outcome.set_result(self.action())
             except (Exception, SystemExit) as error:
                 self.outcome.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
             except BaseException:
@@ -44,94 +42,109 @@ class _Errand:
                 raise
 
 
-class CommandQueue:
-    def __init__(self, engine: "Engine") -> None:
+class CommandQueue(Driver):
+    """Drives a named or paced world: between ticks it runs what other threads ask, and waits for the next slot."""
+
+    @classmethod
+    def of(cls, engine: Engine) -> "CommandQueue":
+        """The world's queue, which takes over as its driver on first use."""
+        if not isinstance(engine.driver, CommandQueue):
+            engine.driver = cls(engine)
+        return engine.driver
+
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.pace, self.rollback = Pace(), Rollback(engine)
         self.paused = self.closed = False
         self.ends_on_stop = False  # whether the world closes once `step` returns
-        self._changes: collections.deque[_Errand] = collections.deque()
-        self._looks: collections.deque[_Errand] = collections.deque()
-        self._bell = threading.Event()
-        self._next_look = self._look_s = 0.0
+        self._changes: collections.deque[_Command] = collections.deque()
+        self._reads: collections.deque[_Command] = collections.deque()
+        self._wake = threading.Event()
+        self._next_read = self._read_s = 0.0
         self._turns = 0
 
     # Any thread
 
-    def change(self, action: Callable[["World"], T], give_up: Callable[[], bool]) -> T:
+    def change(self, action: Callable[[], T], give_up: Callable[[], bool]) -> T:
         """Run `action` before the next tick."""
-        return self._call(self._changes, _Errand(action), give_up)
+        return self._call(self._changes, _Command(action), give_up)
 
-    def look(self, action: Callable[["World"], T], give_up: Callable[[], bool]) -> T:
+    def read(self, action: Callable[[], T], give_up: Callable[[], bool]) -> T:
         """Run `action`, which changes nothing, at a fence where the world can afford it."""
-        return self._call(self._looks, _Errand(action), give_up)
+        return self._call(self._reads, _Command(action), give_up)
 
-    def _call(self, queue: collections.deque[_Errand], errand: _Errand, give_up: Callable[[], bool]) -> Any:
-        queue.append(errand)
-        self._bell.set()
+    def _call(self, queue: collections.deque[_Command], command: _Command, give_up: Callable[[], bool]) -> Any:
+        queue.append(command)
+        self._wake.set()
         active, turns = time.monotonic(), self._turns
-        while not wait([errand.outcome], _POLL_S).done:
+        while not wait([command.outcome], _POLL_S).done:
             if self._engine.is_busy or turns != self._turns:
                 active, turns = time.monotonic(), self._turns
-            if (self.closed or give_up() or time.monotonic() > active + _IDLE_LIMIT_S) and errand.outcome.cancel():
+            if (self.closed or give_up() or time.monotonic() > active + _IDLE_LIMIT_S) and command.outcome.cancel():
                 with contextlib.suppress(ValueError, IndexError):
-                    queue.remove(errand)
+                    queue.remove(command)
                 break
         try:
-            return errand.outcome.result()
+            return command.outcome.result()
         except CancelledError:
             cause = "has ended" if self.closed else "takes commands only while its program is in `step`, and it is not"
             raise NotNow(f"The world {cause}. Nothing was changed.") from None
 
     # The stepping thread
 
-    def await_turn(self, world: "World") -> bool:
-        """Run errands until the next tick is due. False if the run is to stop instead."""
+    def await_turn(self) -> bool:
+        """Run commands until the next tick is due. False if the run is to stop instead."""
         engine, pace = self._engine, self.pace
         self._turns += 1
         pace.finish(time.monotonic())
-        while pace.hz or self.paused or self._changes or self._looks:
-            self._bell.clear()
+        while pace.hz or self.paused or self._changes or self._reads:
+            self._wake.clear()
             for _ in range(len(self._changes)):
-                self._run_next(self._changes, world)
+                self._run_next(self._changes)
             if engine.stopped:
                 self.paused = False
                 break
             if self.paused:
                 pace.restart()
-            self._let_look(world)
+            self._run_reads()
             now = time.monotonic()
             if not self.paused and now >= pace.due:
                 pace.begin(now)
                 break
-            self._bell.wait(_POLL_S if self.paused else min(pace.due - now, _POLL_S))
+            self._wake.wait(_POLL_S if self.paused else min(pace.due - now, _POLL_S))
         return not engine.stopped
 
-    def run_tick(self, tick: Callable[[], int], world: "World") -> int:
-        tick_ns = self.rollback.attempt(tick, world)
+    def run_tick(self, tick: Callable[[], int]) -> int:
+        tick_ns = self.rollback.attempt(tick)
         if self._turns == 1:
             self.pace.restart()  # the first tick waits for the workers to start
         return tick_ns
 
-    def _let_look(self, world: "World") -> None:
-        """Idle time is free. Beyond it, the longer a look takes, the longer the next one waits."""
-        while self._looks:
+    def survives(self, module: Module, failure: str) -> bool:
+        return self.rollback.suspend(module, failure)
+
+    def summary(self) -> dict[str, Any]:
+        return self.pace.summary()
+
+    def _run_reads(self) -> None:
+        """Idle time is free. Beyond it, the longer a read takes, the longer the next one waits."""
+        while self._reads:
             began = time.monotonic()
-            if not (self.paused or began + 2 * self._look_s < self.pace.due or began >= self._next_look):
+            if not (self.paused or began + 2 * self._read_s < self.pace.due or began >= self._next_read):
                 return
             cpu = time.thread_time()
-            self._run_next(self._looks, world)
+            self._run_next(self._reads)
             cost = time.thread_time() - cpu
-            self._look_s = max(cost, 0.9 * self._look_s)
+            self._read_s = max(cost, 0.9 * self._read_s)
             is_free = self.paused or time.monotonic() < self.pace.due
-            self._next_look = self._next_look if is_free else began + cost / _LOOKING_SHARE
+            self._next_read = self._next_read if is_free else began + cost / _READING_SHARE
             if not self.paused or self._changes:
                 return
 
     @staticmethod
-    def _run_next(queue: collections.deque[_Errand], world: "World") -> None:
+    def _run_next(queue: collections.deque[_Command]) -> None:
         try:
-            errand = queue.popleft()
+            command = queue.popleft()
         except IndexError:  # it was withdrawn just now
             return
-        errand.run(world)
+        command.run()

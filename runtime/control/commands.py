@@ -7,20 +7,18 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import NoneType
-from typing import TYPE_CHECKING
 
 from tickfence.errors import ConfigError, suggest
+from ..checkpoint.writing import save
 from ..engine import Engine
 from ..modules.launch import split
-from ..monitor.frame import Viewport, frame
+from ..monitor.frame import frame
 from ..monitor.status import Status
+from ..state.viewport import Viewport
 from . import directory, submitting
-from .command_queue import NotNow
+from .command_queue import CommandQueue, NotNow
 from .listener import Listener, Reply, Request
 from .settings import parsed
-
-if TYPE_CHECKING:
-    from ..world import World
 
 logger = logging.getLogger("tickfence")
 
@@ -34,21 +32,20 @@ def _path(request: Request) -> Path:
     return Path(text)
 
 
-def _apply(world: "World", texts: dict[str, str]) -> Reply:
+def _apply(engine: Engine, texts: dict[str, str]) -> Reply:
     """All or nothing: the parameters are tried on a copy before the grid is touched."""
-    engine = world._engine
-    values, tuning = split(parsed(texts, engine.params))
-    engine.params.copy().set(values)
+    values, tuning = split(parsed(texts, engine.model.params))
+    engine.model.params.copy().set(values)
     if tuning:
         engine.retune(None, tuning)
-    world.set(**values)
+    engine.set(values)
     idle = [name for name in values if not engine.reads(name)]
     return {"warnings": [f"No system or hook reads {name}, and `grid` and `setup` do not run again." for name in idle]}
 
 
 class Commands:
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._queue = engine, engine.open_queue()
+        self._engine, self._queue = engine, CommandQueue.of(engine)
         self._status = Status(engine, self._queue)
         self._handlers: dict[str, Callable[[Request], Reply]] = {
             "status": self._report,
@@ -68,11 +65,11 @@ class Commands:
             raise ConfigError(f"There is no command '{command[:40]}'. {suggest(command[:40], self._handlers)}")
         return self._handlers[command](request)
 
-    def _at_fence(self, request: Request, event: str, action: Callable[["World"], Reply | None]) -> Reply:
-        def act(world: "World") -> Reply:
-            reply = action(world) or {}
-            logger.info("Tick %d: %s.", world.tick, event)
-            return {**reply, "tick": world.tick}
+    def _at_fence(self, request: Request, event: str, action: Callable[[], Reply | None]) -> Reply:
+        def act() -> Reply:
+            reply = action() or {}
+            logger.info("Tick %d: %s.", self._engine.shared.tick, event)
+            return {**reply, "tick": self._engine.shared.tick}
 
         return self._queue.change(act, request.is_abandoned)
 
@@ -87,7 +84,7 @@ class Commands:
         viewport = Viewport.of(
             request.get("window", list, NoneType), request.get("colour", str, NoneType), request.fields
         )
-        return self._queue.look(lambda _: frame(self._engine, viewport), request.is_abandoned)
+        return self._queue.read(lambda: frame(self._engine, viewport), request.is_abandoned)
 
     def _submit(self, request: Request) -> Reply:
         reply = submitting.submit(self._engine, self._queue, _path(request), request.is_abandoned)
@@ -98,10 +95,10 @@ class Commands:
         name = request.get("name", str)
         stem = Path(name).stem if name.endswith(".py") else name
 
-        def remove(world: "World") -> None:
-            was_suspended = self._queue.rollback.forgive(stem)
-            if not was_suspended or any(module.name == stem for module in self._engine.modules):
-                world.remove(name)
+        def remove() -> None:
+            was_suspended = self._queue.rollback.clear(stem)
+            if not was_suspended or any(module.name == stem for module in self._engine.model.modules):
+                self._engine.remove(name)
 
         return self._at_fence(request, f"removed {stem}", remove)
 
@@ -110,18 +107,19 @@ class Commands:
         if not all(isinstance(text, str) for text in texts.values()):
             raise ConfigError("The request's settings must all be text, as they are written after KEY=.")
         event = "set " + ", ".join(f"{key}={text}" for key, text in texts.items())
-        return self._at_fence(request, event, lambda world: _apply(world, texts))
+        return self._at_fence(request, event, lambda: _apply(self._engine, texts))
 
     def _hold(self, request: Request, paused: bool) -> Reply:
         event = "paused" if paused else "resumed"
-        return self._at_fence(request, event, lambda _: setattr(self._queue, "paused", paused))
+        return self._at_fence(request, event, lambda: setattr(self._queue, "paused", paused))
 
     def _stop(self, request: Request) -> Reply:
-        return {**self._at_fence(request, "stopped", lambda world: world.stop()), "ends": self._queue.ends_on_stop}
+        reply = self._at_fence(request, "stopped", lambda: setattr(self._engine, "stopped", True))
+        return {**reply, "ends": self._queue.ends_on_stop}
 
     def _save(self, request: Request) -> Reply:
         path = _path(request)
-        return self._at_fence(request, f"saved {path}", lambda world: world.save(path))
+        return self._at_fence(request, f"saved {path}", lambda: save(self._engine, path))
 
 
 @contextlib.contextmanager
@@ -131,5 +129,5 @@ def listening(name: str, engine: Engine) -> Iterator[None]:
         try:
             yield
         finally:
-            engine.open_queue().closed = True
+            CommandQueue.of(engine).closed = True
             listener.close()

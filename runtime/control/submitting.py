@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tickfence.kernel import cache
 from tickfence.model import loader
@@ -16,9 +16,6 @@ from tickfence.workers.program import start_numba_runtime
 from ..engine import Engine
 from ..modules.admission import Compiler
 from .command_queue import CommandQueue
-
-if TYPE_CHECKING:
-    from ..world import World
 
 _NUMBA_LIMIT_S = 30.0
 _ONE_AT_A_TIME = threading.Lock()
@@ -35,9 +32,9 @@ def _giving_way() -> Iterator[None]:
         sys.setswitchinterval(interval)
 
 
-def _workers_have_numba(world: "World") -> bool:
-    world._engine.shared.wants_numba = 1
-    return all(worker.has_numba for worker in world._engine.pool.worker_states)
+def _workers_have_numba(engine: Engine) -> bool:
+    engine.shared.wants_numba = 1
+    return all(worker.has_numba for worker in engine.pool.worker_states)
 
 
 def _import_ahead(engine: Engine, queue: CommandQueue, found: dict[str, Any], give_up: Callable[[], bool]) -> None:
@@ -50,19 +47,19 @@ def _import_ahead(engine: Engine, queue: CommandQueue, found: dict[str, Any], gi
             start_numba_runtime()
     deadline = time.monotonic() + _NUMBA_LIMIT_S
     while found["needs_numba"] and engine.pool.pids and time.monotonic() < deadline:
-        if queue.change(_workers_have_numba, give_up):
+        if queue.change(lambda: _workers_have_numba(engine), give_up):
             return
         time.sleep(0.1)
 
 
-def _swap_in(world: "World", queue: CommandQueue, path: Path) -> dict[str, Any]:
+def _swap_in(engine: Engine, queue: CommandQueue, path: Path) -> dict[str, Any]:
     with warnings.catch_warnings(record=True) as caught:
         module = loader.load(path)
-        replaced = queue.rollback.admit(module, world)
+        replaced = queue.rollback.admit(module)
     return {
         "module": module.name,
         "replaced": replaced,
-        "tick": world.tick,
+        "tick": engine.shared.tick,
         "systems": [system.name for system in module.systems],
         "hooks": [hook.name for hook in module.hooks],
         "warnings": [f"{warning.filename}:{warning.lineno}: {warning.message}" for warning in caught],
@@ -76,9 +73,9 @@ def submit(engine: Engine, queue: CommandQueue, path: Path, is_abandoned: Callab
     with _ONE_AT_A_TIME:
         if type(engine.compiler) is Compiler:  # a world that is being debugged compiles nothing
             with _giving_way():
-                from .precompile import brief_for, rehearse
-            brief = queue.change(lambda _: brief_for(engine, path), give_up)
-            found = rehearse(brief, give_up)
+                from .precompile import brief_for, precompile
+            brief = queue.change(lambda: brief_for(engine, path), give_up)
+            found = precompile(brief, give_up)
             cache.lent = found["code"]
             _import_ahead(engine, queue, found, give_up)
-        return queue.change(lambda world: _swap_in(world, queue, path), give_up)
+        return queue.change(lambda: _swap_in(engine, queue, path), give_up)

@@ -10,18 +10,16 @@ import tempfile
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError
+from ..engine import Engine
 from ..entities.inputs import whole_number
 from ..signals import uninterrupted
 from .names import scalars_of
-
-if TYPE_CHECKING:
-    from ..engine import Engine
 
 TOTALS = "totals"
 BATCH_BYTES, BATCH_TICKS, BATCH_SECONDS = 2 << 20, 1_000, 1.0
@@ -35,7 +33,7 @@ _log = logging.getLogger("tickfence")
 class Recorder:
     """Records each tick whose number, as `world.tick` gives it after the fence, is a multiple of `every`."""
 
-    def __init__(self, engine: "Engine", directory: str | os.PathLike[str], every: int = 1, model: str = "") -> None:
+    def __init__(self, engine: Engine, directory: str | os.PathLike[str], every: int = 1, model: str = "") -> None:
         from . import parts, tables  # only now, as they need pyarrow
 
         self._parts, self._tables = parts, tables
@@ -80,7 +78,7 @@ class Recorder:
             frames = {population.name: self._tables.columns_of(population.store) for population in engine.registry}
             if TOTALS in frames:
                 raise ConfigError(f"An archetype named '{TOTALS}' cannot be recorded beside the totals. Rename it.")
-            frames[TOTALS] = {name: np.array([value]) for name, value in engine.totals.values.items()}
+            frames[TOTALS] = {name: np.array([value]) for name, value in engine.model.totals.values.items()}
             with uninterrupted():
                 for name, columns in frames.items():
                     self._batch.setdefault(name, {})[tick] = columns

@@ -1,6 +1,9 @@
 """`debug=True`: systems run as plain Python, on the storage, queries, draws, merges and fence of compiled ones."""
 
+from ..engine import Engine
 from .compiler import DebugCompiler
 from .pool import DebugPool
 
-__all__ = ["DebugCompiler", "DebugPool"]
+
+def interpreted(engine: Engine) -> tuple[DebugCompiler, DebugPool]:
+    return DebugCompiler(engine.registry), DebugPool(engine)

@@ -1,6 +1,6 @@
 """Give each system an `Access` without compiling it: one so wide that any line typed at a breakpoint is safe too."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tickfence.compiler.access import Access, Compiled
 from tickfence.compiler.schedule import CompiledSystem
@@ -12,9 +12,6 @@ from tickfence.workers.program import Code
 from ..modules.admission import Compiler
 from .entities import PLACE_FIELDS, is_addable
 from .reach import Reach, WideAccess
-
-if TYPE_CHECKING:
-    from ..engine import Engine
 
 
 def _writes(system: System, me: Schema, reach: Reach) -> dict[str, Place]:
@@ -44,9 +41,6 @@ def _totals(access: Access, system: System) -> None:
 
 
 class DebugCompiler(Compiler):
-    def __init__(self, engine: "Engine") -> None:
-        super().__init__(engine.registry)
-
     def _access(self, system: System, me: Schema, reach: Reach) -> Access:
         schemas = {p.name: p.store.schema for p in self._registry} | reach.schemas | {me.name: me}
         access = WideAccess([("salt",)], schemas, reach=reach)

@@ -2,21 +2,19 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tickfence.kernel.calling import code_of
 from tickfence.shm_layout.shared_world import Job, Task
 from tickfence.workers.program import Code
+from ..engine import Engine
 from ..processes.pool import WorkerPool
 from . import kernels
 from .task import SystemTask
 
-if TYPE_CHECKING:
-    from ..engine import Engine
-
 
 class DebugPool(WorkerPool):
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, engine: Engine) -> None:
         super().__init__(engine.arena, engine.shared, 0)
         self._engine = engine
 

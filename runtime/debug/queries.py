@@ -19,6 +19,7 @@ from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.queries import by_id, claimed, sample
 from tickfence.workers.queries.site import Site, free_site
+from ..contacts.kind import contacts_of
 from ..contacts.listing import why_not_swept
 from ..entities.queries import QueryRunner
 from . import kernels
@@ -160,7 +161,7 @@ class QueryMethods(Context):
         store, scene = self._store(archetype, "contacts"), self._scene
         if reason := why_not_swept(self._own.schema, store.schema):
             raise ModelError(reason)
-        vector, touches = VECTORS[store.schema.dims], scene.engine.ticker.contacts.of(self._id)
+        vector, touches = VECTORS[store.schema.dims], contacts_of(scene.engine).of(self._id)
         items = {
             row: Touch(scene.other(store, row), Double(time), vector(*point), vector(*normal), bool(began))
             for other_id, time, point, normal, began in touches

@@ -1,6 +1,6 @@
 """The world as one system sees it, and the commands that it leaves."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,10 @@ from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import SLOTS
 from tickfence.workers.queries.claimed import ClaimResult
+from ..engine import Engine
 from . import kernels
 from .entities import PLACE_FIELDS, Columns, Entity
 from .reach import reach_of
-
-if TYPE_CHECKING:
-    from ..engine import Engine
 
 
 def handle(store: Store, row: int) -> int:
@@ -35,7 +33,7 @@ def columns_in(store: Store, banks: dict[tuple[str, str], int]) -> Columns:
 
 
 class SystemView:
-    def __init__(self, engine: "Engine", step: Step) -> None:
+    def __init__(self, engine: Engine, step: Step) -> None:
         self.engine, self.step = engine, step
         self._effects = next((effects for effects in engine.plan.effects if effects.step is step), None)
         self._archetypes: dict[str, Any] = {}

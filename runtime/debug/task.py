@@ -3,7 +3,7 @@
 import bdb
 import ctypes
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tickfence.model.places import Place, describe, is_ours, located
 from tickfence.model.signature import is_kind
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.structs import SLOTS
+from ..engine import Engine
 from ..tick.faults import UNDONE
 from ..tick.plan import TaskInfo
 from . import kernels
@@ -23,9 +24,6 @@ from .reach import reach_of
 from .scene import SystemView, columns_in
 from .shared import Counts, Parameters
 from .standing_in import standing_in
-
-if TYPE_CHECKING:
-    from ..engine import Engine
 
 
 def _without_our_frames(error: BaseException) -> BaseException:
@@ -39,7 +37,7 @@ def _without_our_frames(error: BaseException) -> BaseException:
 
 
 class SystemTask:
-    def __init__(self, engine: "Engine", work: TaskInfo, bindings: int) -> None:
+    def __init__(self, engine: Engine, work: TaskInfo, bindings: int) -> None:
         """`bindings` is the address of the task's own: an address for each word that its `Access` names."""
         assert work.step and work.part
         self._engine, self._store, self._step, self._access = engine, work.store, work.step, work.part.access
@@ -65,8 +63,8 @@ class SystemTask:
         if kind is Context:
             return context
         if is_kind(kind, Params):
-            return Parameters(kind, self._engine.params.values)
-        types = self._engine.totals.types
+            return Parameters(kind, self._engine.model.params.values)
+        types = self._engine.model.totals.types
         return Counts(kind, {name: self._word("total", name, kind=types[name].scalar) for name in self._access.sums})
 
     def _failure(self, error: Exception, row: int) -> TickError:
@@ -78,7 +76,7 @@ class SystemTask:
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Entities take their turns in id order, which changes no result and makes prints easy to follow."""
-        store, types, clusters = self._store, self._engine.totals.types, self._store.table.cluster_pool.top
+        store, types, clusters = self._store, self._engine.model.totals.types, self._store.table.cluster_pool.top
         scene, columns = SystemView(self._engine, self._step), self._own_columns()
         archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
         context, salt = DebugContext(scene, scene.store(archetype)), self._word("salt")
@@ -96,7 +94,9 @@ class SystemTask:
                         if isinstance(argument, Counts):
                             argument._take(amounts, row, counted)
                     if should_stop():
-                        raise TickError(f"it passed the tick_timeout of {self._engine.tick_timeout} s. Allow more time")
+                        raise TickError(
+                            f"it passed the tick_timeout of {self._engine.options.tick_timeout} s. Allow more time"
+                        )
                 except Exception as error:
                     raise self._failure(error, row) from _without_our_frames(error)
         scene.post()

@@ -1,13 +1,13 @@
-"""From a model's module to a world that is ready to step."""
+"""What a model's module says before there is a world: its parameters and its grid."""
 
 import inspect
 from typing import Any
 
-from tickfence.errors import ConfigError, ModelError, suggest
+from tickfence.errors import ModelError
 from tickfence.model.declare import Archetype
 from tickfence.model.loader import Module, beside, load_failure
 from tickfence.model.signature import is_kind, refuse
-from tickfence.shm_layout.spatial.settings import Grid, changed
+from tickfence.shm_layout.spatial.settings import Grid
 from .admission import declare_values, wanted_by
 from .parameters import Values
 
@@ -56,26 +56,3 @@ def grid_of(module: Module, params: Values) -> Grid:
     if not isinstance(grid, Grid):
         raise refuse(module.grid, f"`grid` returned {grid!r}. It must return a Grid.")
     return grid
-
-
-def launch(world_type: Any, module: Module, settings: dict[str, Any], options: dict[str, Any]) -> Any:
-    """`settings` are parameters, or grid settings as `grid.budget_ms`; `options` are the world's arguments."""
-    known = [name for name in inspect.signature(world_type).parameters if name != "grid"]
-    for name in options.keys() - known:
-        raise ConfigError(
-            f"A World takes no '{name}'; a model's parameters go in params={{...}}. {suggest(name, known)}"
-        )
-    values, tuning = split(settings)
-    margin = {"margin": tuning.pop("margin")} if "margin" in tuning else {}
-    params = parameters_of(module, world_type)
-    params.set(values)
-    world = world_type(changed(grid_of(module, params), tuning), **options)
-    try:
-        world._engine.params = params
-        world._engine.submit([module], world)
-        if margin:
-            world.retune(**margin)
-    except BaseException:
-        world.close()
-        raise
-    return world

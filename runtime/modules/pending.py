@@ -11,7 +11,7 @@ from typing import Any
 
 from tickfence.errors import CheckpointError, ConfigError, ModelError
 from tickfence.model.loader import Module
-from ..checkpoint.sources import file_hash, function_hash
+from tickfence.model.sources import file_hash, function_hash
 from .parameters import resolve
 
 
@@ -41,12 +41,8 @@ def _differ(old: str | None, new: str) -> bool:
 class PendingModules:
     def __init__(self) -> None:
         self.waiting: dict[str, Listed] = {}  # in order, until the first step
-        self._running: Callable[[], list[Module]] = list
         # Hashes are taken on submission, as the files may be edited while the world runs.
         self._hashes: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
-
-    def wait_for(self, listed: list[Listed], running: Callable[[], list[Module]]) -> None:
-        self.waiting, self._running = {module.name: module for module in listed}, running
 
     def listing(self, modules: list[Module]) -> list[Listed]:
         """What a checkpoint of a world with these modules must list."""
@@ -100,10 +96,10 @@ class PendingModules:
         hooks = _in_order([hook for hook in module.hooks if hook.name not in removed], order)
         return dataclasses.replace(module, systems=systems, hooks=hooks)
 
-    def forget(self, name: str) -> bool:
+    def forget(self, name: str, modules: list[Module]) -> bool:
         """Stop waiting for a module, a system or a hook. True if that is all there is to remove."""
         stem = os.path.basename(name).removesuffix(".py") if name.endswith(".py") else name
-        running = {module.name: _functions(module) for module in self._running()}
+        running = {module.name: _functions(module) for module in modules}
         if self.waiting.pop(stem, None):
             return stem not in running
         listed = {module.name: module.functions for module in self.waiting.values()}
@@ -134,7 +130,7 @@ class PendingModules:
                 f"The checkpoint ran {', '.join(map(repr, missing))}, which this world is missing: a checkpoint holds "
                 f"no code. Before `step`, `submit` {them} again, or `remove` {them} to go on without."
             )
-        self.waiting, self._running = {}, list
+        self.waiting = {}
 
 
 def _in_order(items: list[Any], names: list[str]) -> list[Any]:

@@ -1,143 +1,17 @@
-"""One picture of a world, for the page: a description, and the float32 arrays that it describes, end to end.
+"""One picture of a world, for the page: a description of its layers, and their arrays end to end as float32."""
 
-For each archetype they are the positions, the half sizes of boxes, the values to colour by, and the
-corners of its cells and of its clusters. Positions and half sizes are stored axis after axis.
-"""
-
-import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tickfence.errors import ConfigError
-from tickfence.shm_layout.storage.store import Store
-from tickfence.shm_layout.structs import SLOTS
 from ..engine import Engine
-
-MOST_ENTITIES = 40_000
-MOST_OUTLINES = 8_000
-_SCRAMBLE = np.uint32(0x9E3779B1)
-
-
-@dataclass(frozen=True)
-class Viewport:
-    window: tuple[float, ...] | None  # left, bottom, right, top
-    colour: str  # a field; for a vector, `field.length` or `field.direction`
-    cells: bool
-    clusters: bool
-
-    @classmethod
-    def of(cls, window: list[Any] | None, colour: str | None, flags: dict[str, Any]) -> "Viewport":
-        if window is not None and not (len(window) == 4 and all(type(edge) in (int, float) for edge in window)):
-            raise ConfigError("The request's window must be four numbers.")
-        edges = tuple(min(max(edge, -1e30), 1e30) for edge in window) if window else None
-        return cls(edges, colour or "", bool(flags.get("cells")), bool(flags.get("clusters")))
-
-    def meets(self, lo: NDArray[Any], hi: NDArray[Any], reach: Any = 0) -> NDArray[np.bool_]:
-        if self.window is None:
-            return np.ones(len(lo), bool)
-        left, bottom, right, top = self.window
-        across = (hi[:, 0] + reach >= left) & (lo[:, 0] - reach <= right)
-        return across & (hi[:, 1] + reach >= bottom) & (lo[:, 1] - reach <= top)
-
-
-def _live_in_sight(store: Store, viewport: Viewport) -> NDArray[np.uint64]:
-    """Each cluster's live mask, or zero if it is out of sight."""
-    clusters = store.clusters
-    reach = np.maximum(clusters["pad"][:, 0], clusters["pad"][:, 1]) if store.schema.boxes else 0
-    return np.where(viewport.meets(clusters["lo"], clusters["hi"], reach), clusters["live"], 0).astype(np.uint64)
-
-
-def _rows(store: Store, live: NDArray[np.uint64], share: float) -> NDArray[np.int64]:
-    """A sample is chosen by id, so that it holds the same entities from one picture to the next."""
-    if share < 1:
-        chosen = store.column(0).view(np.uint32)[::2] * _SCRAMBLE < np.uint32(share * 2**32)
-        live = live & np.packbits(chosen, bitorder="little").view(np.uint64)
-    used = np.flatnonzero(live)
-    slots = np.flatnonzero(np.unpackbits(live[used].view(np.uint8), bitorder="little").view(bool))
-    return used[slots // SLOTS] * SLOTS + slots % SLOTS
-
-
-def _colourings(store: Store) -> list[str]:
-    names = []
-    for field in store.schema.by_name.values():
-        if field.name != "pos":
-            names += [f"{field.name}.direction", f"{field.name}.length"] if field.type.dims else [field.name]
-    return names
-
-
-def _axes(store: Store, name: str, rows: NDArray[np.int64]) -> list[NDArray[Any]]:
-    return [store.column(column).take(rows) for column in store.schema.columns_of(name)]
-
-
-def _values(store: Store, colour: str, rows: NDArray[np.int64]) -> NDArray[Any]:
-    name, _, aspect = colour.partition(".")
-    axes = _axes(store, name, rows)
-    if aspect == "direction":
-        return np.arctan2(axes[1], axes[0])
-    return np.sqrt(sum(axis * axis for axis in axes)) if aspect else axes[0]
-
-
-def _cells(store: Store, viewport: Viewport) -> NDArray[Any]:
-    cells, geometry, dims = store.cells, store.table.geometry, store.schema.dims
-    coords = cells["coords"][cells["clusters"] > 0]
-    edge = np.array(geometry.edge[:dims]) * 4.0 ** coords[:, 3:]
-    lo = np.array(geometry.lo[:dims]) + coords[:, :dims] * edge
-    return np.hstack([lo, lo + edge])[viewport.meets(lo, lo + edge)]
-
-
-def _clusters(store: Store, live: NDArray[np.uint64]) -> NDArray[Any]:
-    clusters, dims = store.clusters[live != 0], store.schema.dims
-    return np.hstack([(clusters["lo"] - clusters["pad"])[:, :dims], (clusters["hi"] + clusters["pad"])[:, :dims]])
-
-
-def _layer(
-    store: Store, viewport: Viewport, live: NDArray[np.uint64], share: float
-) -> tuple[dict[str, Any], list[Any]]:
-    rows, colourings = _rows(store, live, share), _colourings(store)
-    arrays = _axes(store, "pos", rows) + (_axes(store, "half", rows) if store.schema.boxes else [])
-    arrays += [_values(store, viewport.colour, rows)] if viewport.colour in colourings else []
-    layer = {
-        "name": store.schema.name,
-        "count": store.table.population,
-        "shown": len(rows),
-        "sampled": share < 1,
-        "boxes": store.schema.boxes,
-        "colourings": colourings,
-        "coloured": viewport.colour in colourings,
-        "crowded": False,
-    }
-    cells = _cells(store, viewport) if viewport.cells else np.zeros(0)
-    clusters = _clusters(store, live) if viewport.clusters else np.zeros(0)
-    for key, corners in (("cells", cells), ("clusters", clusters)):
-        if len(corners) > MOST_OUTLINES:
-            layer["crowded"], corners = True, np.zeros(0)
-        layer[key] = len(corners)
-        arrays.append(corners)
-    return layer, arrays
-
-
-def _shares(counts: list[int]) -> list[float]:
-    """A rare archetype is shown whole, and the common ones share the rest. Shares fall in steps, to stay steady."""
-    shares, room = [1.0] * len(counts), float(MOST_ENTITIES)
-    for done, index in enumerate(sorted(range(len(counts)), key=counts.__getitem__)):
-        if counts[index] > (allowed := room / (len(counts) - done)):
-            shares[index] = 2 ** (math.floor(4 * math.log2(allowed / counts[index])) / 4)
-        room -= counts[index] * shares[index]
-    return shares
+from ..state.viewport import Viewport
 
 
 def frame(engine: Engine, viewport: Viewport) -> dict[str, Any]:
     grid = engine.registry.grid
-    stores = [population.store for population in engine.registry if population.store.schema.dims]
-    masks = [_live_in_sight(store, viewport) for store in stores]
-    shares = _shares([int(np.bitwise_count(live).sum()) for live in masks])
     with np.errstate(all="ignore"):
-        layers = [
-            _layer(store, viewport, live, share) for store, live, share in zip(stores, masks, shares, strict=True)
-        ]
+        layers = [layer for kind in engine.kinds.values() for layer in kind.draw(viewport)]
         payload = b"".join(np.asarray(array, "<f4").tobytes() for _, arrays in layers for array in arrays)
     description = {"tick": engine.shared.tick, "lo": grid.lo, "hi": grid.hi, "layers": [layer for layer, _ in layers]}
     return {**description, "payload": payload}

@@ -15,8 +15,8 @@ logger = logging.getLogger("tickfence")
 
 _BOUNDS_S = [round(step * 10.0**power, 7) for power in range(-6, 2) for step in (1, 2.5, 5)]
 _FLUSH_LIMIT_MS = 5000
-# The counters that say what happened in one tick, and so add up. The others say how things stand.
-_ADDITIVE = frozenset((*EVENTS, "budget_used_ms", "bin_changes", "pairs_tested", "contacts"))
+# The counters of an archetype that say what happened in one tick, and so add up. The others say how things stand.
+_ADDITIVE = frozenset((*EVENTS, "budget_used_ms"))
 _RISING = ("worker_restarts",)  # a report already counts these from the world's start
 _MISSING = "Metrics need the 'monitor' extra. Install it with `pip install 'tickfence[monitor]'`."
 
@@ -37,7 +37,7 @@ class _Instruments:
 
     def __init__(self, meter: Any, engine: Engine) -> None:
         self._meter, self._engine = meter, engine
-        self._world = {"world": engine.name} if engine.name else {}
+        self._world = {"world": engine.options.name} if engine.options.name else {}
         self._times = {
             part: meter.create_histogram(
                 f"tickfence.{part}.duration", "s", what, explicit_bucket_boundaries_advisory=_BOUNDS_S
@@ -75,8 +75,8 @@ class _Instruments:
         archetype, _, name = key.rpartition(".")
         if not archetype and any(other.endswith(f".{name}") for other in counters):
             return None
-        series = self._series(name, rising=is_additive(name) or name in _RISING)
-        return series, ("archetype", archetype) if archetype else None, is_additive(name)
+        adds = is_additive(name) or key in self._engine.ticker.counters()
+        return self._series(name, rising=adds or name in _RISING), ("archetype", archetype) if archetype else None, adds
 
     def record(self, report: TickReport) -> None:
         for part, ms in (("tick", report.tick_ms), ("fence", report.fence_ms), ("upkeep", report.upkeep_ms)):
@@ -92,9 +92,9 @@ class _Instruments:
                 series[label] = series[label] + value if adds else value
         for name, value in report.totals.items():
             self._totals["name", name] = value
-        if (queue := self._engine.queue) and queue.pace.hz:
-            self._series("overruns", rising=True)[None] = queue.pace.overruns
-            self._series("missed_ticks", rising=True)[None] = queue.pace.missed_ticks
+        if pace := self._engine.driver.summary():
+            for name in ("overruns", "missed_ticks"):
+                self._series(name, rising=True)[None] = pace[name]
         self._ticks[None] += 1
 
 
@@ -148,7 +148,7 @@ def exporting(engine: Engine, port: int | None) -> Iterator[None]:
             is_named = not str(Resource.create().attributes["service.name"]).startswith("unknown_service")
             provider = MeterProvider(readers, Resource.create({} if is_named else {"service.name": "tickfence"}))
             stack.callback(_flush, provider)
-            engine.watchers.append(_Instruments(provider.get_meter("tickfence"), engine).record)
+            engine.listeners.report.append(_Instruments(provider.get_meter("tickfence"), engine).record)
         yield
 
 

@@ -58,16 +58,15 @@ class RunStats:
         self._phases: tuple[str, ...] = ()
         self._wholes = {name: _Histogram() for name in WHOLES}
         self._parts: dict[str, dict[str, _Histogram]] = {key: defaultdict(_Histogram) for key in ("systems", "phases")}
-        self._before, self._contacts = self._lifetime(), Counter[str]()
-        engine.after_tick = self.record
+        self._before, self._others = self._lifetime(), Counter[str]()
+        engine.listeners.tick.append(self.record)
 
     def _lifetime(self) -> dict[str, Any]:
         sums: dict[str, Any] = defaultdict(int)
         for population in self._engine.registry:
-            table = population.table
-            own = {name: getattr(table.lifetime.counters, name) for name in EVENTS} | {
-                "budget_used_ms": table.lifetime.spent_ns / 1e6
-            }
+            lifetime = population.table.lifetime
+            own = {name: getattr(lifetime.counters, name) for name in EVENTS}
+            own["budget_used_ms"] = lifetime.spent_ns / 1e6
             for name, value in own.items():
                 sums[name] += value
                 sums[f"{population.name}.{name}"] = value
@@ -75,20 +74,21 @@ class RunStats:
 
     def record(self, tick_ns: int) -> None:
         engine = self._engine
-        labels, (phases, fence_ns) = engine.plan.task_labels, engine.ticker.fence_ns()
-        if labels is not self._labels or phases is not self._phases or len(self._rows) == _BATCH:
+        labels, phase_ns = engine.plan.task_labels, engine.ticker.phase_ns()
+        if labels is not self._labels or tuple(phase_ns) != self._phases or len(self._rows) == _BATCH:
             self._settle()
-            self._labels, self._phases = labels, phases
-        self._rows.append((tick_ns, *engine.task_ns(), *fence_ns))
+            self._labels, self._phases = labels, tuple(phase_ns)
+        self._rows.append((tick_ns, *engine.task_ns(), *phase_ns.values()))
         self.ticks, self._tick_ns = self.ticks + 1, tick_ns
-        if engine.ticker.contacts.swept:
-            self._contacts.update(engine.ticker.contacts.counters())
+        if counters := engine.ticker.counters():
+            self._others.update(counters)
 
     def _settle(self) -> None:
         if not self._rows:
             return
         (tick_ns, *parts), self._rows, tasks = np.array(self._rows, float).T, [], len(self._labels)
-        times = times_of(tick_ns, self._labels, parts[:tasks], self._phases, parts[tasks:]) | {"tick_ms": tick_ns / 1e6}
+        phase_ns = dict(zip(self._phases, parts[tasks:], strict=True))
+        times = times_of(tick_ns, self._labels, parts[:tasks], phase_ns) | {"tick_ms": tick_ns / 1e6}
         for name, histogram in self._wholes.items():
             histogram.add(times[name])
         for key, histograms in self._parts.items():
@@ -104,6 +104,6 @@ class RunStats:
             **{name: histogram.spread() for name, histogram in self._wholes.items()},
             **{key: {name: part.spread() for name, part in parts.items()} for key, parts in self._parts.items()},
             "counters": last.counters if last else {},
-            "counter_sums": sums | self._contacts,
+            "counter_sums": sums | self._others,
             "totals": last.totals if last else {},
         }

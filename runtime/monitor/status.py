@@ -5,7 +5,7 @@ import dataclasses
 import os
 import time
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS
 from ..control.command_queue import CommandQueue
@@ -14,9 +14,6 @@ from ..engine import Engine
 from ..modules.launch import GRID_PREFIX
 from ..report import TickReport
 from .run_stats import WHOLES, spread
-
-if TYPE_CHECKING:
-    from ..world import World
 
 _WINDOW_TICKS = 200
 _RATE_WINDOW_S = 2.0
@@ -50,14 +47,16 @@ class Status:
         self._engine, self._queue, self._began = engine, queue, time.monotonic()
         self._recent: collections.deque[_Seen] = collections.deque(maxlen=_WINDOW_TICKS)
         self._facts: dict[str, Any] = {"tick": 0, "at": self._began, "advice": [], "worked_ns": [], "archetypes": {}}
-        engine.watchers.append(lambda report: self._recent.append(_Seen(engine.shared.tick, time.monotonic(), report)))
+        engine.listeners.report.append(
+            lambda report: self._recent.append(_Seen(engine.shared.tick, time.monotonic(), report))
+        )
 
-    def refresh(self, world: "World") -> None:
+    def refresh(self) -> None:
         engine = self._engine
         self._facts = {
-            "tick": world.tick,
+            "tick": engine.shared.tick,
             "at": time.monotonic(),
-            "advice": world.advice(),
+            "advice": engine.advice(),
             "worked_ns": [worker.worked_ns for worker in engine.pool.worker_states],
             "archetypes": {population.name: population.table.population for population in engine.registry},
         }
@@ -70,7 +69,7 @@ class Status:
         return "running" if window and now - window[-1].at < 1 else "idle"
 
     def _settings(self) -> dict[str, Any]:
-        params, registry = self._engine.params.copy(), self._engine.registry
+        params, registry = self._engine.model.params.copy(), self._engine.registry
         grid = {**dataclasses.asdict(registry.grid), "margin": registry.margin}
         return {
             "params": {name: as_text(value, params.types.get(name)) for name, value in params.values.items()},
@@ -86,16 +85,16 @@ class Status:
             counts = {key.partition("."): value for key, value in last.counters.items() if key.endswith(".entities")}
             facts.update(tick=window[-1].tick, archetypes={name: count for (name, *_), count in counts.items()})
         status = {
-            "name": engine.name,
+            "name": engine.options.name,
             "pid": os.getpid(),
             "state": state,
             "uptime_s": now - self._began,
             "rate": _rate(window, now) if state == "running" else 0.0,
             "worker_pids": engine.pool.pids,
-            "modules": [module.name for module in engine.modules],
+            "modules": [module.name for module in engine.model.modules],
             "suspended": self._queue.rollback.suspended,
             **facts,
-            **self._queue.pace.summary(),
+            **self._queue.summary(),
             **self._settings(),
             **{name: spread(getattr(report, name) for report in reports) for name in WHOLES},
             "serial_share": sum(r.fence_ms for r in reports) / (sum(r.tick_ms for r in reports) or 1),

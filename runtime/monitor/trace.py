@@ -41,13 +41,13 @@ class Trace:
             self._file = path.open("w", encoding="ascii")
         except OSError as error:
             raise ConfigError(f"The trace {path} cannot be written: {error.strerror}. Give another path.") from None
-        process = self._naming("process_name", _TICKS, f"tickfence {engine.name or ''}".strip())
+        process = self._naming("process_name", _TICKS, f"tickfence {engine.options.name or ''}".strip())
         self._file.write(_START + json.dumps(process))
         workers = [f"worker {number + 1}" for number in range(len(engine.pool.pids))] or ["systems"]
         for track, name in enumerate(["ticks", "fence", *workers], _TICKS):
             self._events.append(self._naming("thread_name", track, name))
         engine.pool.after_stage = self._add_stage
-        engine.watchers.append(self._add_tick)
+        engine.listeners.report.append(self._add_tick)
 
     def _naming(self, what: str, track: int, name: str) -> dict[str, Any]:
         return {"ph": "M", "name": what, "pid": self._pid, "tid": track, "args": {"name": name}}
@@ -69,16 +69,16 @@ class Trace:
         for track, worker in enumerate(self._engine.pool.worker_states, _FIRST_WORKER):
             parts: dict[str, int] = {}
             for task in tasks:
-                step = plan.work[task].step if stage else None
-                name = plan.labels[step.built.system.full_name] if step else SURVEY if stage else "contacts"
+                work = plan.work[task]
+                name = plan.labels[work.step.built.system.full_name] if work.step else work.phase.name
                 parts[name] = parts.get(name, 0) + worker.spent_ns[task]
             if busy_ns := sum(parts.values()):
-                self._add(track, "stage", f"stage {stage}" if stage else "contacts stage", worker.began_ns, busy_ns)
+                self._add(track, "stage", f"stage {stage}" if stage else f"{name} stage", worker.began_ns, busy_ns)
                 self._add_parts(track, "task", worker.began_ns, parts)
 
     def _add_tick(self, report: TickReport) -> None:
         self._tick, ended_ns = self._engine.shared.tick - 1, self._engine.ended_ns
-        phases = {name: round(ms * 1e6) for name, ms in report.phases.items() if name != SURVEY}
+        phases = {name: round(ms * 1e6) for name, ms in report.phases.items() if name != SURVEY.name}
         tick_ns, fence_ns = round(report.tick_ms * 1e6), round(report.fence_ms * 1e6)
         self._add(_TICKS, "tick", "tick", ended_ns - tick_ns, tick_ns)
         self._add(_FENCE, "fence", "fence", ended_ns - fence_ns, fence_ns)

@@ -104,7 +104,8 @@ class WorkerPool:
             self._workers[self._workers.index(worker)] = None
 
     def set_program(self, codes: list[Code]) -> None:
-        self._codes, self._shipped = codes, False
+        if codes != self._codes:
+            self._codes, self._shipped = codes, False
 
     def prepare(self, should_stop: Callable[[], bool]) -> None:
         """Have every seat filled by a worker that holds the program. `should_stop` is asked while waiting."""

@@ -15,10 +15,10 @@ from multiprocessing.connection import Connection
 
 from tickfence.errors import ConfigError, TickfenceError
 from tickfence.model.places import describe
-from ..checkpoint.sources import file_hash
+from tickfence.model.sources import file_hash
 from ..processes.worker import ending, python_running
 from ..tick.recovery import MOST_DEATHS
-from ..world import World
+from ..world import World, engine_of
 from .study import Row, Trial
 
 
@@ -32,7 +32,7 @@ def _run(job: Trial) -> Row:
                 row = dict(world.step(job.ticks).totals)
             finally:
                 row["ticks_run"] = world.tick
-            row |= {"entities": sum(world.count(p.name) for p in world._engine.registry), "digest": world.digest()}
+            row |= {"entities": sum(world.count(p.name) for p in engine_of(world).registry), "digest": world.digest()}
     except (Exception, SystemExit) as error:
         row["error"] = str(error) if isinstance(error, TickfenceError) else describe(error)
     return {**row, "seconds": round(time.perf_counter() - began, 6)}

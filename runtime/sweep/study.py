@@ -11,12 +11,12 @@ from typing import Any
 
 from tickfence.errors import ConfigError, ModelError
 from tickfence.model import loader
+from tickfence.model.sources import file_hash
 from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting
-from ..checkpoint.sources import file_hash
 from ..control.settings import pairs, parsed
-from ..modules.launch import GRID_PREFIX, grid_of, launch, parameters_of
+from ..modules.launch import GRID_PREFIX, grid_of, parameters_of
 from ..modules.parameters import Values, short_names
-from ..world import World
+from ..world import World, launch
 
 MAX_RUNS = 1_000_000
 # The columns after the settings and the seed; the totals come between the two groups.

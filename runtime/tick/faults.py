@@ -70,8 +70,8 @@ def _misplaced(plan: TickPlan, shared: SharedWorld, fault: Fault) -> str:
     }
     return located(
         list(guilty.values())[-1],
-        f"System {' or '.join(guilty)} set {name} of {schema.name} {entity_id} to {values[name]} in tick {shared.tick}. "
-        f"{_NEEDS[name]} {UNDONE}",
+        f"System {' or '.join(guilty)} set {name} of {schema.name} {entity_id} to {values[name]} "
+        f"in tick {shared.tick}. {_NEEDS[name]} {UNDONE}",
     )
 
 
@@ -108,10 +108,8 @@ def from_interruption(plan: TickPlan, tick: int, interruption: Interruption, tim
     step, where, remedy = work and work.step, "", "Make its loops end"
     if step:
         where = f" in system '{step.built.system.name}'"
-    elif work and work.is_contacts:
-        where, remedy = " while finding contacts", "Spread out swept bodies that overlap"
     elif work:
-        where = " in the survey"
+        where, remedy = f" {work.phase.doing}", work.phase.remedy
     if interruption.cause:
         cause = f"Worker {interruption.pid} {interruption.cause}{where}, so tick {tick} failed."
     else:

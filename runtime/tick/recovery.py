@@ -20,7 +20,7 @@ def _where(plan: TickPlan, death: Interruption) -> str:
     work = plan.work[death.task]
     if work.step:
         return f" in system '{work.step.built.system.name}'"
-    return f" in the {'contacts' if work.is_contacts else 'survey'} of {work.store.schema.name}"
+    return f" in the {work.phase.name} of {work.store.schema.name}"
 
 
 def _verdict(plan: TickPlan, tick: int, deaths: list[Interruption]) -> TickError:

@@ -88,7 +88,7 @@ def kill_in(place: str) -> Callable[[World, random.Random], contextlib.AbstractC
     def injure(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
         plan, worker_states = engine_of(world).plan, engine_of(world).pool.worker_states
         systems = [number for number, work in enumerate(plan.work) if work.step]
-        contacts = [number for number, work in enumerate(plan.work) if work.is_contacts]
+        contacts = [number for number, work in enumerate(plan.work) if work.phase.name == "contacts"]
         tasks = [rng.choice(systems)] if place == "system" else contacts
         workers = list(zip(map(psutil.Process, world.worker_pids), worker_states, strict=True))
 

@@ -9,7 +9,7 @@ import pytest
 from tests.runtime.contacts.models import KINDS, Crate, Dot, Probe, Wall, churn, fail, feel, move
 from tests.runtime.contacts.scenes import bodies, grid_for, populate
 from tickfence import Archetype, CapacityError, Grid, ModelError, TickError, Vec2, World
-from tickfence.runtime.contacts import heaps, phase
+from tickfence.runtime.contacts import heaps, kind
 
 COUNTERS = ("bin_changes", "pairs_tested", "contacts")
 
@@ -91,7 +91,7 @@ def test_a_world_pays_for_contacts_only_once_it_has_a_swept_archetype(new_world,
     world.spawn(Plain, 3, pos=(1, 1))
     with monkeypatch.context() as patch:
         for name in ("code_of", "preload", "Heaps"):
-            patch.delattr(phase, name)
+            patch.delattr(kind, name)
         report = world.step()
     assert "contacts" not in report.phases
     world.spawn(Dot, 3, pos=(1, 1))
@@ -125,7 +125,7 @@ def test_a_tick_that_fails_after_the_bins_were_edited_undoes_them(new_world, mon
         for each in (world, twin):
             each.destroy(each.read(Wall)["id"][:tick])
         with monkeypatch.context() as patch, pytest.raises(CapacityError, match="planted"):
-            patch.setattr(phase.Heaps, "seal", refuse)
+            patch.setattr(kind.Heaps, "seal", refuse)
             world.step()
         world.validate()
         assert seen(world) == seen(twin)
@@ -136,7 +136,7 @@ def test_a_tick_that_fails_after_the_bins_were_edited_undoes_them(new_world, mon
 def test_a_worker_killed_in_the_contacts_phase_changes_nothing(new_world, monkeypatch, stage):
     world, twin = busy(new_world, workers=2), busy(new_world)
     assert course(world, 3) == course(twin, 3)
-    run, killed = phase.Contacts.run, []
+    run, killed = kind.Contacts.prepare, []
 
     def run_and_kill(contacts, run_stage):
         stages = []
@@ -149,7 +149,7 @@ def test_a_worker_killed_in_the_contacts_phase_changes_nothing(new_world, monkey
 
         run(contacts, run_one)
 
-    monkeypatch.setattr(phase.Contacts, "run", run_and_kill)
+    monkeypatch.setattr(kind.Contacts, "prepare", run_and_kill)
     assert course(world, 4) == course(twin, 4)
     assert killed and killed[0] not in world.worker_pids
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from tickfence.errors import CheckpointError, ConfigError
 from tickfence.model import loader
+from ..checkpoint.durable import check_writable
+from ..checkpoint.writing import checkpoint_path, unwritable
 from ..control.settings import as_text, parsed
 from ..modules.launch import split
-from .durable import check_writable
-from .writing import checkpoint_path, unwritable
+from ..world import World, engine_of
 
 logger = logging.getLogger("tickfence")
 
@@ -30,21 +31,21 @@ class Checkpoints:
             except OSError as error:
                 raise ConfigError(str(unwritable(self._path, error))) from None
 
-    def after_tick(self, world: Any) -> None:
-        if self._every and world.tick % self._every == 0:
+    def after_tick(self, world: World) -> None:
+        if self._path and self._every and world.tick % self._every == 0:
             try:
                 world.save(self._path)
             except CheckpointError as error:
                 logger.warning("%s The run goes on, and tries again at tick %d.", error, world.tick + self._every)
 
-    def finish(self, world: Any) -> None:
+    def finish(self, world: World) -> None:
         if self._path:
             world.save(self._path)
 
 
-def _modules(world: Any, checkpoint: Any, model: Path) -> list[Path]:
+def _modules(world: World, checkpoint: Any, model: Path) -> list[Path]:
     """The model, and any other module that the checkpoint lists. A checkpoint never chooses a folder."""
-    names = list(world._engine.pending.waiting)
+    names = list(engine_of(world).model.pending.waiting)
     if model.stem not in names:
         raise ConfigError(
             f"The checkpoint {checkpoint} is of {', '.join(map(repr, names)) or 'a world with no modules'}, "
@@ -61,12 +62,12 @@ def _found(file: str, checkpoint: Any, model: Path) -> Path:
     raise ConfigError(f"The checkpoint {checkpoint} also ran the module '{Path(file).stem}'. {remedy}")
 
 
-def resume(world_type: Any, checkpoint: Any, model: Any, texts: dict[str, str], options: dict[str, Any]) -> Any:
+def resume(checkpoint: Any, model: Any, texts: dict[str, str], options: dict[str, Any]) -> World:
     """The world in a checkpoint with its modules submitted, and then the `--set` values in `texts` applied."""
-    world = world_type.restore(checkpoint, **options)
+    world = World.restore(checkpoint, **options)
     try:
-        world._engine.submit([loader.load(path) for path in _modules(world, checkpoint, Path(model))], world)
-        params, registry = world._engine.params, world._engine.registry
+        engine_of(world).submit([loader.load(path) for path in _modules(world, checkpoint, Path(model))])
+        params, registry = engine_of(world).model.params, engine_of(world).registry
         saved, (values, tuning) = dict(params.values), split(parsed(texts, params))
         world.set(**values)
         for name in values:

@@ -17,10 +17,11 @@ from tickfence.shm_layout.storage import snapshot
 from tickfence.shm_layout.storage.arena import require_memory
 from tickfence.shm_layout.storage.schema import AXES, Schema
 from tickfence.shm_layout.storage.store import Store
-from ..entities.population import Population, Sizing
-from ..entities.registry import Registry
-from . import structure, values
-from .container import Pieces, Reader, require
+from ..state import manifest
+from ..state.archive import Archive, Pieces, require
+from . import stored_layout
+from .population import Population, Sizing
+from .registry import Registry
 
 
 def _column_names(schema: Schema) -> list[str]:
@@ -35,34 +36,34 @@ def _fields(layout: snapshot.Layout) -> dict[str, NDArray[Any]]:
     return {f"{name}.{part}": array[part] for name, array in layout.structs.items() for part in array.dtype.names or ()}
 
 
-def describe(population: Population) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The archetype's entry in the manifest, and its arrays."""
+def save(archive: Archive, population: Population) -> dict[str, Any]:
+    """Add an archetype's arrays, and return its entry for the manifest."""
     store, layout, count = population.store, snapshot.layout_of(population.store), population.table.population
     entry = {
-        **values.schema_entry(store.schema),
+        **manifest.schema_entry(store.schema),
         "count": count,
-        "settings": values.settings_entry(layout.grid, layout.margin),
+        "settings": manifest.settings_entry(layout.grid, layout.margin),
         "layout": {
             "version": snapshot.LAYOUT_VERSION,
             "cell_size": float(layout.cell_size),
             "numbers": layout.numbers,
-            "sizing": {name: values.plain(value) for name, value in dataclasses.asdict(population.sizing).items()},
+            "sizing": {name: manifest.plain(value) for name, value in dataclasses.asdict(population.sizing).items()},
         },
     }
-    arrays: dict[str, Any] = {
+    archive.arrays |= {
         name: Pieces(store.schema.columns[column].dtype, (count,), snapshot.packed_column(store, column))
         for column, name in enumerate(_column_names(store.schema))
     }
-    arrays |= {f"layout/{population.name}/{name}": array for name, array in _fields(layout).items()}
+    archive.arrays |= {f"layout/{population.name}/{name}": array for name, array in _fields(layout).items()}
     if layout.roster is not None:
-        arrays[f"roster/{population.name}"] = layout.roster
-    return entry, arrays
+        archive.arrays[f"roster/{population.name}"] = layout.roster
+    return entry
 
 
-def _is_current(reader: Reader, population: Population, entry: dict[str, Any]) -> bool:
+def _is_current(archive: Archive, population: Population, entry: dict[str, Any]) -> bool:
     """Whether the stored layout has just the names and the types of this release's."""
     own, prefix = snapshot.layout_of(population.store), f"layout/{population.name}/"
-    stored = {name: reader.seek(prefix + name) for name in reader.names(prefix)}
+    stored = {name: archive.seek(prefix + name) for name in archive.names(prefix)}
     return (
         entry["version"] == snapshot.LAYOUT_VERSION
         and entry["numbers"].keys() == own.numbers.keys()
@@ -77,31 +78,31 @@ def _numbers(stored: dict[str, Any], like: dict[str, Any]) -> dict[str, Any]:
         if isinstance(like[name], float):
             require(isinstance(value, int | float) and value >= 0, f"{name} is {value!r}")
         else:
-            values.whole(value, name, -1)
+            manifest.whole(value, name, -1)
     return stored
 
 
-def _layout(reader: Reader, store: Store, entry: dict[str, Any], grid: Grid, margin: float | None) -> snapshot.Layout:
+def _layout(archive: Archive, store: Store, entry: dict[str, Any], grid: Grid, margin: float | None) -> snapshot.Layout:
     name, structs = store.schema.name, {}
     for struct, dtype in snapshot.STRUCTS.items():
-        parts = {part: reader.array(f"layout/{name}/{struct}.{part}") for part in dtype.names or ()}
+        parts = {part: archive.array(f"layout/{name}/{struct}.{part}") for part in dtype.names or ()}
         (length,) = {len(array) for array in parts.values()}
         structs[struct] = np.zeros(length, dtype)
         for part, array in parts.items():
             structs[struct][part] = array
-    roster = reader.array(f"roster/{name}") if f"roster/{name}" in reader.manifest["arrays"] else None
+    roster = archive.array(f"roster/{name}") if f"roster/{name}" in archive.arrays else None
     cell_size, numbers = entry["cell_size"], _numbers(entry["numbers"], snapshot.layout_of(store).numbers)
     require(0 < cell_size < math.inf and math.prod(np.subtract(grid.hi, grid.lo) / cell_size) < 2**60, "the cell size")
     layout = snapshot.Layout(grid, margin, cell_size, numbers, structs, roster)
-    structure.check(layout, store.schema.boxes)
+    stored_layout.check(layout, store.schema.boxes)
     return layout
 
 
 class _Columns:
     """Reads an archetype's columns, and refuses a value that no world could have held."""
 
-    def __init__(self, reader: Reader, store: Store, count: int, next_id: int) -> None:
-        self._reader, self._store, self.count = reader, store, count
+    def __init__(self, archive: Archive, store: Store, count: int, next_id: int) -> None:
+        self._archive, self._store, self.count = archive, store, count
         schema, geometry = store.schema, store.table.geometry
         self._names = _column_names(schema)
         self._ranges: dict[int, tuple[Any, Any]] = {0: (1, next_id - 1)}
@@ -110,7 +111,7 @@ class _Columns:
             if schema.boxes:
                 self._ranges[schema.columns_of("half")[axis]] = 0, np.finfo(np.float32).max
         for name, kind in zip(self._names, schema.columns, strict=True):
-            require(reader.seek(name) == (kind.dtype, (count,)), f"'{name}' has the wrong type or length")
+            require(archive.seek(name) == (kind.dtype, (count,)), f"'{name}' has the wrong type or length")
 
     def _checked(self, column: int, piece: NDArray[Any]) -> NDArray[Any]:
         if column in self._ranges and len(piece):
@@ -119,8 +120,8 @@ class _Columns:
         return piece
 
     def unpack(self, column: int) -> None:
-        self._reader.seek(self._names[column])
-        snapshot.unpack_column(self._store, column, lambda piece: self._checked(column, self._reader.read_on(piece)))
+        self._archive.seek(self._names[column])
+        snapshot.unpack_column(self._store, column, lambda piece: self._checked(column, self._archive.read_on(piece)))
 
     def records(self) -> NDArray[Any]:
         """Every entity, in id order."""
@@ -128,20 +129,20 @@ class _Columns:
         require_memory(4 * self.count * schema.record.itemsize, f"{self.count:,} {schema.name} entities")
         records = np.zeros(self.count, schema.record)
         for name in schema.by_name:
-            parts = [self._checked(c, self._reader.array(self._names[c])) for c in schema.columns_of(name)]
+            parts = [self._checked(c, self._archive.array(self._names[c])) for c in schema.columns_of(name)]
             records[name] = np.stack(parts, axis=1) if len(parts) > 1 else parts[0]
         return records[np.argsort(records["id"])]
 
 
-def restore(reader: Reader, registry: Registry, entry: dict[str, Any], next_id: int) -> None:
-    schema, (grid, margin) = values.schema_from(entry), values.settings_from(entry["settings"])
+def restore(archive: Archive, registry: Registry, entry: dict[str, Any], next_id: int) -> None:
+    schema, (grid, margin) = manifest.schema_from(entry), manifest.settings_from(entry["settings"])
     require(all(known.name != schema.name for known in registry), f"{schema.name} is listed twice")
     require([getattr(grid, name) == getattr(registry.grid, name) for name in FIXED_SETTINGS], "it has two worlds")
     population = registry.declare(schema)
     store, stored = population.store, entry["layout"]
-    columns = _Columns(reader, store, values.whole(entry["count"], "a count"), next_id)
-    if _is_current(reader, population, stored):
-        layout = _layout(reader, store, stored, grid, margin)
+    columns = _Columns(archive, store, manifest.whole(entry["count"], "a count"), next_id)
+    if _is_current(archive, population, stored):
+        layout = _layout(archive, store, stored, grid, margin)
         require(layout.numbers["population"] == columns.count, "the entities are miscounted")
         snapshot.rebuild(store, layout, columns.unpack)
         population.sizing = Sizing(**_numbers(stored["sizing"], dataclasses.asdict(Sizing())))

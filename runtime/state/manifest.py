@@ -9,7 +9,7 @@ from tickfence.model.declare import MAX_FIELDS, TEXT, checked_value
 from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
 from tickfence.shm_layout.storage.schema import FIELD_TYPES, Field, Schema
 from ..modules.parameters import Values
-from .container import require
+from .archive import require
 
 
 def whole(value: Any, what: str, least: int = 0, below: int = 2**63) -> int:

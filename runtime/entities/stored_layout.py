@@ -11,7 +11,7 @@ from tickfence.shm_layout.spatial.cells import lay_out
 from tickfence.shm_layout.spatial.rtree import nodes_for
 from tickfence.shm_layout.storage.snapshot import Layout
 from tickfence.shm_layout.structs import FANOUT, NONE
-from .container import require
+from ..state.archive import require
 
 _TALLEST_TREE = 31
 

@@ -1,0 +1,55 @@
+"""What a kind of state is saved to and restored from: entries that JSON can hold, and named arrays."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Malformed(Exception):
+    """What a file says makes no sense, although its checksum holds."""
+
+
+def require(holds: Any, what: str) -> None:
+    if holds is not True and not np.asarray(holds).all():
+        raise Malformed(what)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """An array to write to a file, which is never whole in memory."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    pieces: Iterable[NDArray[Any]]
+
+
+class Archive:
+    """This one is in memory, and a checkpoint's `Reader` is one on disk. Read arrays with the methods."""
+
+    def __init__(self) -> None:
+        self.manifest: dict[str, Any] = {}
+        self.arrays: dict[str, Any] = {}  # each an array or `Pieces`
+        self._file: Any = None
+
+    def names(self, prefix: str) -> list[str]:
+        """The arrays whose names start so, without that start."""
+        return [name.removeprefix(prefix) for name in self.arrays if name.startswith(prefix)]
+
+    def seek(self, name: str) -> tuple[np.dtype[Any], tuple[int, ...]]:
+        """Go to the start of an array, and give its type and shape."""
+        self._file = io.BytesIO(self.arrays[name].tobytes())
+        return self.arrays[name].dtype, self.arrays[name].shape
+
+    def read_on(self, target: NDArray[Any]) -> NDArray[Any]:
+        """Fill a contiguous array with the next bytes."""
+        read = self._file.readinto(target.reshape(-1).view(np.uint8).data)
+        require(read == target.nbytes, "it shrank while it was being read")
+        return target
+
+    def array(self, name: str) -> NDArray[Any]:
+        dtype, shape = self.seek(name)
+        return self.read_on(np.empty(shape, dtype))

@@ -1,0 +1,84 @@
+"""A kind of state: something that a world holds from tick to tick, such as its entities.
+
+The tick, transactions, checkpoints, reports and the page each loop over a world's kinds, and name none. An attempt
+at a tick calls `begin`, `merge` after each stage, `prepare`, and then either `commit` or `undo`. Only `commit` may
+make a change that `undo` cannot take back. Every method runs in the coordinator, while no worker is writing.
+"""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tickfence.compiler.access import Binding
+from tickfence.compiler.schedule import Step
+from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.storage.store import Store
+from ..entities.registry import Registry
+from ..tick.plan import StageJobs, TickPlan
+from .archive import Archive
+from .viewport import Layer, Viewport
+
+
+class StateKind:
+    """Each default does nothing, so a kind overrides only what it needs."""
+
+    name: str  # also begins its bindings, and the names of its arrays in a checkpoint
+
+    def __init__(self, shared: SharedWorld, registry: Registry) -> None:
+        self.shared, self.registry = shared, registry
+
+    def bind(self, own: Store, step: Step, binding: Binding) -> int:
+        """The word that a system's kernel reads for a binding `(name, ...)`. Raise a `ModelError` to refuse it."""
+        raise NotImplementedError(binding)
+
+    def attach(self, plan: TickPlan) -> None:
+        """Before a tick, when the plan or the archetypes have changed. A kind adds its workers' tasks here."""
+
+    def begin(self) -> None:
+        """An attempt at a tick starts."""
+
+    def merge(self, stage: StageJobs) -> bool:
+        """Apply what a stage's systems logged. If a log overflowed, grow it and return False: the tick runs again."""
+        return True
+
+    def prepare(self, run_jobs: Callable[[range], None]) -> None:
+        """After the last stage, do all that can still fail. `run_jobs` has the workers run what `attach` added."""
+
+    def commit(self) -> None:
+        """The tick stands. This must not fail, and after a Ctrl-C it may be called a second time."""
+
+    def undo(self) -> None:
+        """Go back to the last commit, from any point of an attempt, or from none."""
+
+    def phase_ns(self) -> dict[str, int]:
+        """The last tick's time in each of its phases of the fence."""
+        return {}
+
+    def counters(self) -> dict[str, int]:
+        """Counts of what happened in the last tick. Runs and metrics add them up."""
+        return {}
+
+    def save(self, archive: Archive) -> None:
+        """Add all that later ticks depend on. Arrays may be views of the state."""
+
+    def restore(self, archive: Archive) -> None:
+        """Replace the state with what `save` added, which an older file lacks. `require` what a file could break."""
+
+    @contextlib.contextmanager
+    def savepoint(self) -> Iterator[Callable[[], None]]:
+        """Give a function that puts the state back as it is now, for as long as the block lasts."""
+        archive = Archive()
+        self.save(archive)
+        kept = copy.deepcopy(archive)
+        yield lambda: self.restore(kept)
+
+    def digest(self, hasher: Any) -> None:
+        """Feed a `hashlib` object the state's values, in an order that layout does not change."""
+
+    def validate(self) -> None:
+        """Raise a `TickfenceError` if an invariant is broken."""
+
+    def draw(self, viewport: Viewport) -> list[Layer]:
+        """Its layers of the live page."""
+        return []
