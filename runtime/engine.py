@@ -94,6 +94,7 @@ class Engine:
         self.compiler, self.pool = backend(self)
         self.ticker = Ticker(shared, self.pool, self.registry, list(self.kinds.values()), options.tick_timeout)
         self.plan = self._planned([])
+        self.plan.activate(self.model.params)
         self.stopped = self._stepping = False
         self.ended_ns = 0  # when the last tick did, on the monotonic clock
         self._hooks: list[tuple[Module, Any, list[Any]]] = []  # each with the classes of its arguments
