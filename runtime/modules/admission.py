@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tickfence.compiler.access import Compiled
-from tickfence.compiler.compile import CompileOptions, compile_system, lane_width
+from tickfence.compiler.access import Compiled, CompileOptions
+from tickfence.compiler.compile import compile_system, lane_width
 from tickfence.compiler.schedule import CompiledSystem, moves
 from tickfence.errors import CapacityError, ConfigError, ModelError, suggest
 from tickfence.model.declare import Archetype, Params, Totals

@@ -1,4 +1,4 @@
-"""What the compiler learns about a system: all that the schedule and the error messages need."""
+"""The compiler's input and output: the options, and what a compiled system reads and writes. It needs no numba."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +24,15 @@ from tickfence.workers.program import Code
 Binding = tuple[Any, ...]
 
 CANCELLED = "it was still in this loop when the tick was stopped"
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    """What a system's code depends on besides its own source."""
+
+    wrap: tuple[bool, ...]
+    moved: bool = False  # an earlier system of the tick may have moved `me`
+    lanes: int = 0  # entities per vector; 0 keeps every loop on the mask walk
 
 
 @dataclass(frozen=True)

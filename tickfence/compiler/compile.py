@@ -4,24 +4,14 @@ import functools
 import importlib.metadata
 import os
 import pickle
-from dataclasses import dataclass
 
 from tickfence.errors import ConfigError
 from tickfence.kernel import machine
 from tickfence.kernel.cache import cached
 from tickfence.model.declare import Archetype
 from tickfence.model.signature import System
-from .access import Compiled
+from .access import Compiled, CompileOptions
 from .fingerprint import Fingerprint, Uncacheable
-
-
-@dataclass(frozen=True)
-class CompileOptions:
-    """What a system's code depends on besides its own source."""
-
-    wrap: tuple[bool, ...]
-    moved: bool = False  # an earlier system of the tick may have moved `me`
-    lanes: int = 0  # entities per vector; 0 keeps every loop on the mask walk
 
 
 @functools.cache

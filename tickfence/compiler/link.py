@@ -20,8 +20,7 @@ from tickfence.model.places import Place
 from tickfence.model.signature import System
 from tickfence.workers import maths
 from tickfence.workers.program import RELEASE, Code
-from .access import Compiled, Loop
-from .compile import CompileOptions
+from .access import Compiled, CompileOptions, Loop
 from .entry import BODY, Outline, release, run_system
 from .frontend import functions, lowering
 from .frontend.build import Build, current

@@ -13,8 +13,7 @@ from tickfence.kernel.kinds import I64, register_type
 from tickfence.model.places import Place, located
 from tickfence.shm_layout.storage.schema import Schema
 from .. import accessors
-from ..access import Access, Binding
-from ..compile import CompileOptions
+from ..access import Access, Binding, CompileOptions
 
 REFUSAL_MARKS = "«»"
 
