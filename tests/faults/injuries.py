@@ -58,11 +58,11 @@ def die_in_a_copy(world: World, rng: random.Random) -> contextlib.AbstractContex
 
 
 def die_in_the_survey(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
-    """Only the survey writes findings, and the records of those who change cell."""
+    """Only the survey writes its results, and the records of those who change cell."""
     table = engine_of(world).registry["Fish"].table
     if table.movers.count and rng.random() < 0.5:
         return _trapped(world, rng, table.movers.data, table.movers.count * table.movers.stride)
-    return _trapped(world, rng, table.findings, 64 * table.cluster_pool.top)
+    return _trapped(world, rng, table.surveys, 64 * table.cluster_pool.top)
 
 
 @contextlib.contextmanager
