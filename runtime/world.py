@@ -21,6 +21,7 @@ from tickfence.shm_layout import linux
 from tickfence.shm_layout.spatial.settings import Grid, changed
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE, SLOTS
+from tickfence.workers.queries.catalog import QUERIES
 from .contacts.kind import Contacts, contacts_of
 from .engine import Backend, Engine, Options, compiled
 from .entities import inputs
@@ -266,37 +267,38 @@ class World:
 
     # Queries
 
-    def _ids(self, archetype: Kind, ask: Callable[..., Ids], *args: Any) -> Ids:
-        store = self._store(archetype)
-        return store.column(0)[ask(store, *args)]
+    def _query(self, name: str, archetype: Kind, *arguments: Any) -> Any:
+        """The ids that a query finds, or a tuple of them and its details."""
+        query, store = QUERIES[name], self._store(archetype)
+        rows, details = self._queries.run(query, store, arguments)
+        ids = store.column(0)[rows]
+        return (ids, *(values[0] for values in details)) if details else ids if query.is_ordered else np.sort(ids)
 
     def within(self, archetype: Kind, center: ArrayLike, radius: float) -> Ids:
         """The ids within `radius` of a point, ascending."""
-        return np.sort(self._ids(archetype, self._queries.within, center, radius))
+        return self._query("within", archetype, center, radius)
 
     def in_box(self, archetype: Kind, lo: ArrayLike, hi: ArrayLike) -> Ids:
         """The ids whose extent touches a box, ascending."""
-        return np.sort(self._ids(archetype, self._queries.box, "in_box", lo, hi))
+        return self._query("in_box", archetype, lo, hi)
 
     def centers_in_box(self, archetype: Kind, lo: ArrayLike, hi: ArrayLike) -> Ids:
         """The ids whose centre is in a box, leaving out its maximum faces, ascending."""
-        return np.sort(self._ids(archetype, self._queries.box, "centers_in_box", lo, hi))
+        return self._query("centers_in_box", archetype, lo, hi)
 
     def nearest(self, archetype: Kind, center: ArrayLike, k: int, max_distance: float = math.inf) -> Ids:
         """The `k` nearest ids, nearest first; ties go to the lower id."""
-        return self._ids(archetype, self._queries.nearest, center, k, max_distance)
+        return self._query("nearest", archetype, center, k, max_distance)
 
     def in_frustum(self, archetype: Kind, planes: ArrayLike) -> Ids:
         """The ids not wholly outside any plane, ascending. A plane is `(normal..., offset)`."""
-        return np.sort(self._ids(archetype, self._queries.in_frustum, planes))
+        return self._query("in_frustum", archetype, planes)
 
     def ray(
         self, archetype: Kind, origin: ArrayLike, direction: ArrayLike, max_distance: float = math.inf
     ) -> tuple[Ids, NDArray[np.float64]]:
         """The ids that a ray enters and the distance to each, nearest first."""
-        store = self._store(archetype)
-        rows, distances = self._queries.ray(store, origin, direction, max_distance)
-        return store.column(0)[rows], distances
+        return self._query("ray", archetype, origin, direction, max_distance)
 
     def contacts(self, first: Kind, second: Kind) -> NDArray[Any]:
         """What touched in the last tick's move: a structured array of `a`, `b`, `time` and `began`, by time."""

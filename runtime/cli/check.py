@@ -31,7 +31,7 @@ def _facts(part: Compiled) -> Iterator[tuple[str, str]]:
             yield label, listed or "nothing"
     for loop in access.loops:
         why = f", because {loop.obstacle}" if loop.obstacle else ""
-        yield "loop", f"{Path(loop.place.file).name}:{loop.place.line} {loop.question}: {loop.form}{why}"
+        yield "loop", f"{Path(loop.place.file).name}:{loop.place.line} {loop.query}: {loop.form}{why}"
     why = f", because {access.obstacle}" if access.obstacle else ""
     yield "body", "vectorised" if access.vectorised else f"one entity at a time{why}"
 

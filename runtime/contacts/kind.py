@@ -7,7 +7,6 @@ workers sweep, the coordinator edits the bins, and workers test the pairs.
 import ctypes
 import functools
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -18,7 +17,6 @@ from tickfence.compiler.access import Binding
 from tickfence.compiler.schedule import Step
 from tickfence.errors import ConfigError, ModelError, TickError
 from tickfence.kernel.calling import code_of, preload
-from tickfence.model.places import Place, located
 from tickfence.shm_layout.contacts.heap import chain_touches
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape
@@ -44,8 +42,6 @@ from .listing import listing, why_not_swept
 from .rebin import edit_bins, undo_bins
 from .validate import validate
 
-# The other's id, the time, the point, the normal, and whether it began.
-PlainContact = tuple[int, float, tuple[float, ...], tuple[float, ...], bool]
 _PHASE = Phase("contacts", "while finding contacts", "Spread out swept bodies that overlap")
 
 
@@ -60,7 +56,6 @@ class Contacts(StateKind):
         self._elapsed_ns = 0
         self._stages: list[range] = []
         self._last_task = NONE
-        self._by_entity: dict[int, list[PlainContact]] | None = None
 
     @functools.cached_property
     def heaps(self) -> Heaps:
@@ -71,10 +66,7 @@ class Contacts(StateKind):
     def bind(self, own: Store, step: Step, binding: Binding) -> int:
         other = self.registry[binding[1]].store
         if reason := why_not_swept(own.schema, other.schema):
-            system, query = step.built.system, f"contacts({other.schema.name})"
-            places = [loop.place for part in step.built.parts for loop in part.access.loops if query in loop.question]
-            place = places[0] if places else Place.of(system.function)
-            raise ModelError(located(place, f"System '{system.name}' does not compile. {reason}"))
+            raise ModelError(reason)
         return ctypes.addressof(self.heaps.scene)
 
     def attach(self, plan: TickPlan) -> None:
@@ -132,7 +124,6 @@ class Contacts(StateKind):
         )
 
     def commit(self) -> None:
-        self._by_entity = None
         for bins in self.swept:
             bins.commit()
 
@@ -167,22 +158,11 @@ class Contacts(StateKind):
         validate([bins.tiling for bins in self.swept], self.state())
 
     def restore(self, archive: Archive) -> None:
-        self._by_entity = None
         if "heaps" in vars(self):
             for tick in (0, 1):
                 self.heaps.clear(tick)
         if arrays := {name: archive.array(f"contacts/{name}") for name in archive.names("contacts/")}:
             self.heaps.write(self.shared.tick, len(self.registry.grid.lo), arrays)
-
-    def of(self, entity_id: int) -> list[PlainContact]:
-        """One entity's contacts with every archetype, the dead included, earliest first and then by id."""
-        if self._by_entity is None:
-            found = defaultdict(list)
-            for a, b, moment, point, normal, began in zip(*(v.tolist() for v in self.state().values()), strict=True):
-                found[a].append((b, moment, tuple(point), tuple(0.0 - part for part in normal), began))
-                found[b].append((a, moment, tuple(point), tuple(normal), began))
-            self._by_entity = found
-        return self._by_entity.get(entity_id, [])
 
     def between(self, first: Store, second: Store) -> NDArray[Any]:
         """What `World.contacts` gives."""

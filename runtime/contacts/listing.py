@@ -13,7 +13,7 @@ LISTED = np.dtype([("a", np.int64), ("b", np.int64), ("time", np.float64), ("beg
 
 
 def why_not_swept(*schemas: Schema) -> str:
-    """The sentence that refuses a question about these archetypes' contacts, if there is one."""
+    """The sentence that refuses a query of these archetypes' contacts, if there is one."""
     for schema in schemas:
         if not schema.swept:
             return (

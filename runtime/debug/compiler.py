@@ -9,6 +9,7 @@ from tickfence.model.places import Place
 from tickfence.model.signature import System, is_kind
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.program import Code
+from tickfence.workers.queries.catalog import QUERIES
 from ..modules.admission import Compiler
 from .entities import PLACE_FIELDS, is_addable
 from .reach import Reach, WideAccess
@@ -47,7 +48,8 @@ class DebugCompiler(Compiler):
         access.writes, access.queried = _writes(system, me, reach), reach.queried
         access.others = {(name, field) for name, schema in access.schemas.items() for field in schema.by_name}
         access.indexed = set(access.schemas)
-        access.sampled = set(access.schemas) if "sample" in reach.words else set()
+        samples = any(QUERIES[word].index == "roster" for word in reach.words & QUERIES.keys())
+        access.sampled = set(access.schemas) if samples else set()
         access.obstacle = "debug mode runs it as plain Python"
         _commands(access, reach)
         _totals(access, system)

@@ -1,5 +1,6 @@
 """`ctx` for a system that runs as Python: geometry, random draws and commands. Its queries are in `queries`."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,26 +10,39 @@ from tickfence.model.context import Context
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands import Command
+from tickfence.workers.queries.catalog import QUERIES
+from tickfence.workers.queries.description import check_spawn
+from tickfence.workers.queries.inputs import Number
 from . import kernels
-from .entities import Entity, Newborn, NoSuchName, is_addable, scalars_for
+from .entities import Entity, Newborn, NoSuchName, is_addable, scalars_for, wrapped
 from .numbers import VECTORS, Double
-from .queries import QueryMethods, whole
+from .queries import QueryMethods, given, refuse_if
 from .reach import reach_of
 from .scene import handle
 
 
+@Context.register
 class DebugContext(QueryMethods):
     def __getattr__(self, name: str) -> Any:
-        raise NoSuchName(f"ctx has no '{name}'. {suggest(name, sorted(Context.__abstractmethods__))}")
+        if name not in QUERIES:
+            raise NoSuchName(f"ctx has no '{name}'. {suggest(name, dir(self))}")
+        return functools.partial(self._query, QUERIES[name])
+
+    def __dir__(self) -> set[str]:
+        return {*QUERIES, *Context.__abstractmethods__}
 
     def __repr__(self) -> str:
         return f"<Context of {self._own.schema.name} {self._id} in tick {self.tick}>"
 
     def _turn_to(self, me: Entity, salt: int) -> None:
-        """Queries find a read-only twin of `me`, unless the system could tell the two apart with `is`."""
+        """Make `me` the current entity. Queries return a read-only copy of it, unless the system uses `is`."""
         self._row = me._row
         self._met = {(me._schema.name, me._row): me} if reach_of(self._scene.step).uses_is else {}
         self._state = kernels.first_state(self._scene.engine.shared, salt, self._id)
+
+    @property
+    def _id(self) -> int:
+        return self._scene.other(self._own, self._row).id
 
     @property
     def tick(self) -> int:
@@ -56,7 +70,9 @@ class DebugContext(QueryMethods):
         return Double(kernels.normal(self._draw(2)))
 
     def randint(self, lo: int, hi: int) -> int:
-        lo, hi = (whole(bound, "A bound of ctx.randint") for bound in (lo, hi))
+        for bound in (lo, hi):
+            refuse_if(Number("", int, "A bound of ctx.randint").check(given(bound)))
+        lo, hi = wrapped(lo), wrapped(hi)
         if lo >= hi:
             raise ModelError(
                 f"ctx.randint({lo}, {hi}) has nothing to choose from: hi is excluded, and must be above lo."
@@ -64,10 +80,8 @@ class DebugContext(QueryMethods):
         return kernels.randint(self._draw(), lo, hi)
 
     def spawn(self, archetype: Any, pos: Any = None) -> Any:
-        store = self._store(archetype, "spawn") if pos is None else self._spatial(archetype, "spawn", pos=pos)
-        schema = archetype._schema
-        if schema.dims and pos is None:
-            raise ModelError(f"A new {schema.name} needs a position: `ctx.spawn({schema.name}, pos=...)`.")
+        store, schema = self._store(archetype, "spawn"), archetype._schema
+        refuse_if(check_spawn(schema, None if pos is None else given(pos)))
         record = np.zeros(1, schema.record)
         record["$cell"], record["$table"], record["id"] = NONE, store.table.number, self._id  # its parent's, for now
         newborn = Newborn(archetype, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)

@@ -1,10 +1,9 @@
 """What a system might do, read from its bytecode and its helpers'. It may overstate, as debug mode needs no speed."""
 
-import contextlib
 import dis
 import inspect
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType, ModuleType
 from typing import Any
@@ -12,32 +11,16 @@ from typing import Any
 import numpy as np
 
 from tickfence.compiler.access import Access
-from tickfence.compiler.fingerprint import helper_of, is_library
+from tickfence.compiler.fingerprint import codes_in, helper_of, is_library
 from tickfence.compiler.schedule import Step
 from tickfence.errors import ModelError
 from tickfence.model.declare import Archetype
 from tickfence.model.places import Place, located
-from tickfence.model.signature import is_kind
+from tickfence.model.signature import closure_of, is_kind
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.queries.catalog import QUERIES
 
-_BY_POSITION = ("neighbors", "within", "in_box", "centers_in_box", "nearest", "nearest_neighbors", "ray", "in_frustum")
-_QUERIES = (*_BY_POSITION, "get", "sample", "won", "claimed_by", "contacts")
 _GENERATORS = random.Random | np.random.RandomState | np.random.Generator
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
-def _closure(function: Any) -> dict[str, Any]:
-    found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):
-            found[name] = cell.cell_contents
-    return found
 
 
 class Reach:
@@ -55,7 +38,7 @@ class Reach:
     def _visit(self, value: Any, place: Place) -> None:
         if (function := helper_of(value)) and function not in self.functions:
             self.functions.append(function)
-            for code in _codes(function.__code__):
+            for code in codes_in(function.__code__):
                 self._scan(function, code)
             self._visit(function.__defaults__, place)
         elif is_kind(value, Archetype):
@@ -75,7 +58,7 @@ class Reach:
             self.globals.append((function.__globals__, step.argval))
             return function.__globals__.get(step.argval)
         if step.opname == "LOAD_DEREF":
-            return _closure(function).get(step.argval)
+            return closure_of(function).get(step.argval)
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(previous):
             if not is_library(previous.__name__):
                 self.globals.append((vars(previous), step.argval))
@@ -85,9 +68,9 @@ class Reach:
     def _scan(self, function: Any, code: CodeType) -> None:
         """Also follows `for x in ctx.query(A, ...)` to `ctx.claim(x)`."""
         self.words.update(code.co_names)
-        holders: dict[str, str | None] = {}
+        holders: dict[str, str | None] = {}  # by variable, the archetype of the query that it was assigned from
         value: Any = None
-        method, asked = "", None
+        method, source = "", None
         for step in dis.get_instructions(code):
             place = Place(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno)
             value = self._named(function, step, value)
@@ -96,15 +79,15 @@ class Reach:
             if step.opname == "STORE_ATTR":
                 self.stores.setdefault(step.argval, place)
             elif step.opname.startswith("STORE_FAST"):
-                holders[step.argval if isinstance(step.argval, str) else step.argval[0]], asked = asked, None
-            elif method in _QUERIES and is_kind(value, Archetype):
-                asked = asked or value._schema.name
-                if method in _BY_POSITION:
+                holders[step.argval if isinstance(step.argval, str) else step.argval[0]], source = source, None
+            elif method in QUERIES and is_kind(value, Archetype):
+                source = source or value._schema.name
+                if QUERIES[method].index == "grid":
                     self.queried.setdefault(value._schema.name, place)
             elif method == "claim" and step.opname.startswith("LOAD_FAST") and (held := holders.get(step.argval)):
                 self.claimed.add(held)
             elif step.opname == "POP_TOP" or "JUMP" in step.opname:
-                asked = None
+                source = None
             if step.opname != "EXTENDED_ARG" and not isinstance(value, ModuleType):
                 method = step.argval if step.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
 

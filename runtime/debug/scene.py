@@ -1,10 +1,12 @@
 """The world as one system sees it, and the commands that it leaves."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tickfence.compiler.access import Binding
 from tickfence.compiler.schedule import Step
 from tickfence.errors import ModelError
 from tickfence.shm_layout.storage.arena import array_at
@@ -15,6 +17,8 @@ from ..engine import Engine
 from . import kernels
 from .entities import PLACE_FIELDS, Columns, Entity
 from .reach import reach_of
+
+_NO_CLAIMS = ClaimResult()
 
 
 def handle(store: Store, row: int) -> int:
@@ -53,9 +57,20 @@ class SystemView:
             self._seen[name] = columns_in(store, banks)
         return Entity(self._archetypes[name], self._seen[name], row)
 
-    def outcome(self, archetype: str) -> ClaimResult:
+    def word(self, own: Store, binding: Binding) -> int:
+        """What a compiled system would read through a query's binding."""
+        match binding:
+            case ("table", name):
+                return ctypes.addressof(self.engine.registry[name].table)
+            case ("round", name):
+                return ctypes.addressof(self._outcome(name))
+            case ("shared", name, 0):
+                return getattr(self.engine.shared, name)
+        return self.engine.kinds[binding[0]].bind(own, self.step, binding)
+
+    def _outcome(self, archetype: str) -> ClaimResult:
         """Of the latest earlier system that claims the archetype."""
-        latest = ClaimResult()
+        latest = _NO_CLAIMS
         for step in (step for stage in self.engine.plan.stages for step in stage.steps):
             if step is self.step:
                 break
@@ -78,7 +93,7 @@ class SystemView:
         return len(born)
 
     def post(self) -> None:
-        """The logs grow first, as a tick that overfills one would run again, and print again."""
+        """Append the commands to the shared logs. These grow first: an overflow would rerun the tick and its prints."""
         for key, entries in self._entries.items():
             assert self._effects
             owner = self._effects.logs[key]

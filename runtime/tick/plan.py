@@ -11,8 +11,9 @@ import numpy as np
 
 from tickfence.compiler.access import Binding, Compiled
 from tickfence.compiler.schedule import Stage, Step
-from tickfence.errors import CapacityError
+from tickfence.errors import CapacityError, ModelError
 from tickfence.kernel.calling import code_of
+from tickfence.model.places import Place, located
 from tickfence.shm_layout.shared_world import MAX_TASKS, Births, Job, SharedWorld, Task
 from tickfence.shm_layout.storage.arena import Block
 from tickfence.shm_layout.storage.store import SharedLog, Store
@@ -190,7 +191,12 @@ class TickPlan:
                 return ctypes.addressof(self._shared) + getattr(SharedWorld, name).offset + 8 * index
             case ("salt",):
                 return self._holding(effects.salt)
-        return self._holding(self._binders[binding[0]](own, step, binding))
+        try:
+            return self._holding(self._binders[binding[0]](own, step, binding))
+        except ModelError as refusal:
+            system, places = step.built.system, (part.access.bound_at.get(binding) for part in step.built.parts)
+            place = next(filter(None, places), Place.of(system.function))
+            raise ModelError(located(place, f"System '{system.name}' does not compile. {refusal}")) from None
 
     def activate(self, params: Values) -> None:
         """Make this the plan that the workers follow. It takes its memory first, so a failure changes nothing."""

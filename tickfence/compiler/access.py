@@ -40,7 +40,7 @@ class Loop:
     """A query in a system, and how it runs."""
 
     place: Place
-    question: str
+    query: str
     form: str
     obstacle: str = ""
 
@@ -64,6 +64,7 @@ class Access:
     counts: dict[str, Place] = field(default_factory=dict)  # totals that it adds to
     sums: dict[str, Place] = field(default_factory=dict)  # totals that it reads
     lines: list[tuple[Place, str]] = field(default_factory=list)  # where it can fail, and how if that is known
+    bound_at: dict[Binding, Place] = field(default_factory=dict)  # the line of the query that needs a binding
     loops: list[Loop] = field(default_factory=list)
     vectorised: bool = False
     obstacle: str = ""  # why it is not

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tickfence.kernel import Vec, f32, inline, u8, u32
-from tickfence.kernel.ops import atomic_load, call_address, field, pack, reinterpret, static, view, zero_bytes
+from tickfence.kernel.ops import atomic_load, call_address, field, reinterpret, static, view, zero_bytes
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.structs import NONE, Log, Record, Table
 from tickfence.workers.commands import Command, CommandBuffer, handle, new_entry
-from tickfence.workers.queries import box, by_id, claimed, frustum, nearest, ray, sample, sphere
-from tickfence.workers.queries.site import Batch, Site
+from tickfence.workers.queries.description import Description, call_kernel
+from tickfence.workers.queries.sample import sample_hits
+from tickfence.workers.queries.site import Batch, Site, key_of, set_plane
 
 _LOOPS_PER_POLL = 1 << 16
 
@@ -103,7 +104,7 @@ def blame(line: int) -> None:
 
 @inline
 def should_stop() -> bool:
-    """Asked in every loop that a query does not bound, so that one without an end can be left."""
+    """Polled in every loop that is not over a query, so that a timeout or Ctrl-C can end an endless one."""
     local("fuel")[0] -= 1
     if local("fuel")[0] > 0:
         return False
@@ -119,6 +120,9 @@ def should_stop() -> bool:
 
 @dataclass(frozen=True)
 class QueryCall:
+    """One place in a system where a query is looped over or counted."""
+
+    description: Description
     shape: Shape
     table: int  # a binding
     site: int
@@ -126,60 +130,19 @@ class QueryCall:
 
 
 @inline
-def _subject(question: QueryCall) -> tuple[Table, Site]:
-    return bound(question.table, Table), site_at(question.site)
+def run_query(call: QueryCall, *scalars: Any) -> int:
+    standard = call.shape, call.counting, bound(call.table, Table), site_at(call.site), batch()
+    return call_kernel(call.description, standard, scalars)
 
 
 @inline
-def ask_within(q: QueryCall, x: f32, y: f32, z: f32, radius: f32, skip_row: int) -> int:
-    return sphere.within(q.shape, q.counting, *_subject(q), batch(), pack((x, y, z), f32), radius, skip_row)
+def store_plane(call: QueryCall, index: int, *numbers: float) -> None:
+    set_plane(site_at(call.site), index, *numbers)
 
 
 @inline
-def ask_in_box(q: QueryCall, centres: bool, x: f32, y: f32, z: f32, to_x: f32, to_y: f32, to_z: f32) -> int:
-    lo, hi = pack((x, y, z), f32), pack((to_x, to_y, to_z), f32)
-    return box.in_box(q.shape, q.counting, centres, *_subject(q), batch(), lo, hi)
-
-
-@inline
-def ask_nearest(q: QueryCall, x: f32, y: f32, z: f32, k: int, limit: f32, skip_row: int) -> int:
-    return nearest.nearest(q.shape, *_subject(q), batch(), pack((x, y, z), f32), k, limit, skip_row)
-
-
-@inline
-def ask_ray(q: QueryCall, x: f32, y: f32, z: f32, to_x: f32, to_y: f32, to_z: f32, limit: float) -> int:
-    return ray.ray(q.shape, *_subject(q), pack((x, y, z), f32), pack((to_x, to_y, to_z), f32), limit)
-
-
-@inline
-def give_plane(q: QueryCall, index: int, x: float, y: float, z: float, offset: float) -> None:
-    frustum.set_plane(site_at(q.site), index, pack((x, y, z, offset), float))
-
-
-@inline
-def ask_in_frustum(q: QueryCall, planes: int) -> int:
-    return frustum.in_frustum(q.shape, *_subject(q), planes)
-
-
-@inline
-def ask_get(q: QueryCall, entity_id: int) -> int:
-    return by_id.get(*_subject(q), entity_id)
-
-
-@inline
-def ask_sample(q: QueryCall, k: int, state: int) -> int:
-    return sample.sample(*_subject(q), k, state)
-
-
-@inline
-def ask_partner(q: QueryCall, outcome: int, own_table: int, role: int, row: int) -> int:
-    entity = handle(bound(own_table, Table), row)
-    return claimed.find_partner(*_subject(q), bound(outcome, claimed.ClaimResult), entity, role)
-
-
-@inline
-def keep_sample(q: QueryCall, count: int, k: int, state: int) -> int:
-    return sample.sample_hits(*_subject(q), count, k, state)
+def keep_sample(call: QueryCall, count: int, k: int, state: int) -> int:
+    return sample_hits(bound(call.table, Table), site_at(call.site), count, k, state)
 
 
 @inline
@@ -199,8 +162,8 @@ def hit_row(site: int, index: int) -> int:
 
 
 @inline
-def hit_distance(site: int, index: int) -> float:
-    return ray.distance_of(view(site, Site)[0], index)
+def hit_key(site: int, index: int) -> int:
+    return key_of(view(site, Site)[0], index)
 
 
 # Commands

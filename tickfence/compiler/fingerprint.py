@@ -14,6 +14,7 @@ import numpy as np
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.signature import closure_of, is_kind
 from tickfence.model.vectors import Vector
+from tickfence.workers.queries.catalog import QUERIES
 
 _LIBRARIES = {"numpy", "numba", "tickfence"}
 _PLAIN = None | int | float | complex | str | bytes | range | np.generic | np.dtype | Vector
@@ -39,11 +40,11 @@ def helper_of(value: Any) -> Callable[..., Any] | None:
     return function if inspect.isfunction(function) and not is_library(function.__module__) else None
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from codes_in(constant)
 
 
 class Fingerprint:
@@ -120,7 +121,7 @@ class Fingerprint:
     def _add_function(self, function: Any) -> None:
         if not self._is_new(id(function)):
             return
-        codes = list(_codes(function.__code__))
+        codes = list(codes_in(function.__code__))
         self._names |= {name for code in codes for name in code.co_names}
         for code in codes:
             constants = [sorted(map(repr, c)) if isinstance(c, frozenset) else c for c in code.co_consts]
@@ -132,6 +133,7 @@ class Fingerprint:
                 code.co_argcount,
                 code.co_exceptiontable,
             )
+            self.note([QUERIES[name] for name in code.co_names if name in QUERIES])
             self.note([c for c in constants if not isinstance(c, CodeType)])
             self.note(code.co_name, code.co_filename, code.co_firstlineno, code.co_linetable)
             for instruction in dis.get_instructions(code):

@@ -1,4 +1,4 @@
-"""`Context`: what a system can ask of the world. The compiler and the debug mode each implement it."""
+"""`Context`: the types of a system's queries, draws and commands. The compiler and debug mode implement it."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ Point: TypeAlias = Vec2 | Vec3 | tuple[float, ...]
 
 
 class Query(ABC, Generic[T]):
-    """The answer to a question about the world. Loop over it, count it or sample it."""
+    """The results of a query. Loop over them, count them or sample them."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[T]: ...

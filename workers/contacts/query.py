@@ -1,14 +1,18 @@
 """`contacts`: what an entity touched in the last tick, earliest first and then by id.
 
-Beside each hit, the key of the site's pair holds a *mark*: the address of its touch, plus the asker's side.
+A hit's key is a *mark*: the address of its `Touch`, with the side that `me` is on in the lowest bit.
 """
 
-from tickfence.kernel import Const, inline, kernel
-from tickfence.kernel.ops import reinterpret, view
+from tickfence.kernel import Const, f32, inline, kernel
+from tickfence.kernel.ops import reinterpret, select, view
+from tickfence.model.context import Contact
 from tickfence.shm_layout.contacts.heap import ContactStore, Touch, touches_of
 from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.structs import NONE, Table
 from ..queries.by_id import row_of
+from ..queries.description import Description, Detail
+from ..queries.inputs import OWN_ROW, OWN_TABLE, Bound
 from ..queries.site import Site, room_for_hits, room_for_pairs
 
 
@@ -35,7 +39,7 @@ def _put_in_order(table: Table, site: Site, count: int) -> None:
 
 @kernel
 def contacts(counting: Const[bool], table: Table, site: Site, scene: ContactStore, tick: int, entity_id: int) -> int:
-    """Those who are of another archetype, or have been destroyed since, are left out."""
+    """Leaves out entities of other archetypes, and those destroyed since the touch."""
     count = 0
     for touch, side in touches_of(scene, tick, entity_id):
         if row_of(table, touch.ids[1 - side]) != NONE:
@@ -46,3 +50,39 @@ def contacts(counting: Const[bool], table: Table, site: Site, scene: ContactStor
     if count and not counting:
         _put_in_order(table, site, count)
     return count
+
+
+@inline
+def _own_contacts(
+    counting: bool, table: Table, site: Site, scene: ContactStore, tick: int, own: Table, row: int
+) -> int:
+    return contacts(counting, table, site, scene, tick, id_at(own, row))
+
+
+@inline
+def _time(mark: int) -> float:
+    return touch_at(mark).time
+
+
+@inline
+def _point(axis: int, mark: int) -> f32:
+    return touch_at(mark).point[axis]
+
+
+@inline
+def _normal(axis: int, mark: int) -> f32:
+    towards_second = touch_at(mark).normal[axis]
+    return select(mark & 1 != 0, towards_second, 0.0 - towards_second)
+
+
+@inline
+def _began(mark: int) -> bool:
+    return touch_at(mark).began
+
+
+# The world checks that both archetypes are swept when it binds the store, as a declaration may leave the option out.
+_STORE, _TICK = Bound(lambda me, other: ("contacts", other), ContactStore), Bound(lambda *_: ("shared", "tick", 0))
+_INPUTS = _STORE, _TICK, OWN_TABLE, OWN_ROW
+_VECTORS = Detail("point", f32, _point, is_vector=True), Detail("normal", f32, _normal, is_vector=True)
+_DETAILS = Detail("time", float, _time), *_VECTORS, Detail("began", bool, _began)
+QUERIES = (Description("contacts", _own_contacts, _INPUTS, index="ids", details=_DETAILS, record=Contact),)

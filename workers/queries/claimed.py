@@ -1,9 +1,11 @@
 """`won` and `claimed_by`: read the outcome of a round of claims."""
 
-from tickfence.kernel import Ptr, Struct, inline, kernel, struct
+from tickfence.kernel import Ptr, Struct, inline, struct
 from tickfence.shm_layout.structs import NONE, Table
-from ..commands import row_in, table_in
+from ..commands import handle, row_in, table_in
 from .by_id import is_live, zero_or_one
+from .description import Description
+from .inputs import OWN_ROW, OWN_TABLE, Bound, Fixed
 from .site import Site
 
 WINNER, PRIZE = 0, 1
@@ -32,14 +34,17 @@ def unstamped(entry: int, stamp: int) -> int:
 
 
 @inline
-def find_partner(table: Table, site: Site, outcome: ClaimResult, entity: int, role: int) -> int:
-    other = NONE
+def partner(table: Table, site: Site, outcome: ClaimResult, own: Table, row: int, role: int) -> int:
+    entity, other = handle(own, row), NONE
     if table_in(entity) < outcome.tables and int(outcome.partners[2 * table_in(entity) + role]):  # type: ignore[call-overload]
         other = unstamped(entry_for(outcome, entity, role)[0], outcome.stamp)
     found = other != NONE and table_in(other) == table.number and is_live(table, row_in(other))
     return zero_or_one(site, row_in(other) if found else NONE)
 
 
-@kernel
-def partner(table: Table, site: Site, outcome: ClaimResult, entity: int, role: int) -> int:
-    return find_partner(table, site, outcome, entity, role)
+_ON_THEM = Bound(lambda me, other: ("round", other), ClaimResult)
+_ON_ME = Bound(lambda me, other: ("round", me), ClaimResult)
+QUERIES = (
+    Description("won", partner, (_ON_THEM, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
+    Description("claimed_by", partner, (_ON_ME, OWN_TABLE, OWN_ROW, Fixed(PRIZE, int)), index=None),
+)

@@ -8,20 +8,15 @@ from typing import Any
 
 from tickfence.kernel import F32x4, F64x4, Ptr, Vec, f32, inline, kernel
 from tickfence.kernel.ops import bit_length, bits, iota, load, select, view
-from tickfence.shm_layout.basics import F32_MAX, append_chosen, every, room_for
+from tickfence.shm_layout.basics import F32_MAX, append_chosen
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import SLOTS, Table
 from .box import corner_towards
+from .description import Description
+from .inputs import Planes
 from .site import Site, room_for_hits
-from .tile import NAN, coordinate_columns
+from .tile import coordinate_columns
 from .walk import found_clusters, walk_shape
-
-
-@kernel
-def set_plane(site: Site, index: int, plane: F64x4) -> None:
-    """A plane is its normal, with the offset in the fourth lane. One whose normal is not finite has no inside."""
-    sensible = every((plane - plane == 0) | (iota(4) == 3))
-    room_for(site.spare, 32 * (index + 1), F64x4)[index] = select(sensible, plane, NAN)
 
 
 @inline
@@ -67,3 +62,6 @@ def in_frustum(shape: Shape, table: Table, site: Site, plane_count: int) -> int:
         for slot in range(0, bit_length(chosen), 8):
             count += append_chosen(hits + count, iota(8) + (SLOTS * cluster + slot), chosen >> slot & 255)
     return count
+
+
+QUERIES = (Description("in_frustum", in_frustum, (Planes("planes"),)),)

@@ -7,11 +7,13 @@ the ray lies in a face. `min` and `max` pass over a NaN in their first argument,
 from typing import Any
 
 from tickfence.kernel import F32x4, Vec, f32, inline, kernel
-from tickfence.kernel.ops import bit_length, bits, greatest, least, load, reinterpret, select, sqrt, total, view
+from tickfence.kernel.ops import bit_length, bits, greatest, least, load, reinterpret, select, sqrt, total
 from tickfence.shm_layout.basics import INF, every, is_finite, set_bits
 from tickfence.shm_layout.spatial.cells import Shape
-from tickfence.shm_layout.structs import SLOTS, Pair, Table
+from tickfence.shm_layout.structs import SLOTS, Table
 from .box import corner_towards
+from .description import Description, Detail
+from .inputs import Number, Point
 from .ranking import keep_first
 from .site import Site, room_for_pairs
 from .tile import coordinate_columns
@@ -61,5 +63,10 @@ def ray(shape: Shape, table: Table, site: Site, start: F32x4, heading: F32x4, ma
 
 
 @inline
-def distance_of(site: Site, hit: int) -> float:
-    return reinterpret(view(site.pairs.data, Pair)[hit].key, float)
+def _distance(key: int) -> float:
+    return reinterpret(key, float)
+
+
+_INPUTS = Point("origin"), Point("direction"), Number("max_distance", float)
+_DISTANCE = Detail("distance", float, _distance)
+QUERIES = (Description("ray", ray, _INPUTS, lanes="count", is_ordered=True, details=(_DISTANCE,)),)

@@ -1,10 +1,11 @@
-"""Each place in a system where a query is asked has a `Site` of its own, so nested queries share no scratch."""
+"""A query's scratch memory. Each call site in a system has its own `Site`, so nested queries share nothing."""
 
+import math
 from typing import Annotated
 
-from tickfence.kernel import F32x4, Ptr, Struct, i32, inline, kernel, struct, u32
-from tickfence.kernel.ops import view
-from tickfence.shm_layout.basics import Buffer, free_buffer, room_for
+from tickfence.kernel import F32x4, F64x4, Ptr, Struct, i32, inline, kernel, struct, u32
+from tickfence.kernel.ops import iota, pack, select, view
+from tickfence.shm_layout.basics import Buffer, every, free_buffer, room_for
 from tickfence.shm_layout.structs import Pair
 
 
@@ -19,7 +20,7 @@ class Window(Struct):
 
 @struct
 class Batch(Struct):
-    """The cluster whose entities are asking. With no population, nothing is batched."""
+    """The cluster that a system is running over, whose queries may share a tile. With no population, none do."""
 
     lo: F32x4
     hi: F32x4
@@ -42,20 +43,20 @@ class Tile(Struct):
 @struct
 class Site(Struct):
     hits: Buffer  # the answer: rows
-    pairs: Buffer  # for sorting; a ray leaves its distances in the keys
+    pairs: Buffer  # for sorting; afterwards the keys hold each hit's details
     clusters: Buffer
     spare: Buffer  # a frustum's planes, or a sample's ranks
     window: Window
     tile: Tile
     # The same address as the hits'. Not knowing that, LLVM broadcasts a row straight from memory, which is free.
     hits_again: Ptr[i32]
-    group: Tile  # the part of the tile that the lanes now asking can see
+    group: Tile  # the part of the tile that the current group of lanes can reach
     listed: Annotated[Ptr[i32], 16]  # the hits of each lane, if they are listed
-    stamp: int  # the asker that the tile was made for
+    stamp: int  # of the batch that the tile was made for
     attempts: int
-    frontier: int  # the tile's last cluster; the next askers will need those after it
+    frontier: int  # the tile's last cluster; the next batches will need those after it
     guess: float  # the radius that `nearest` tries first
-    lately: float
+    lately: float  # a running mean of the radii that it needed
 
 
 @inline
@@ -72,6 +73,19 @@ def room_for_hits(site: Site, count: int) -> Ptr[u32]:
 def room_for_pairs(site: Site, count: int) -> Ptr[Pair]:
     """Twice the room, as a sort needs."""
     return room_for(site.pairs, 32 * count + 16, Pair)
+
+
+@inline
+def key_of(site: Site, hit: int) -> int:
+    return view(site.pairs.data, Pair)[hit].key
+
+
+@kernel
+def set_plane(site: Site, index: int, x: float, y: float, z: float, offset: float) -> None:
+    """Store a plane in `spare`. One whose normal is not finite becomes NaN, so that nothing is inside it."""
+    plane = pack((x, y, z, offset), float)
+    sensible = every((plane - plane == 0) | (iota(4) == 3))
+    room_for(site.spare, 32 * (index + 1), F64x4)[index] = select(sensible, plane, math.nan)
 
 
 @kernel

@@ -143,7 +143,7 @@ def test_the_oracle_itself_is_right_about_a_case_worked_by_hand():
     assert [part.tolist() for part in flat.ray((1, 1), (3, 4))] == [[1, 3], [0, 5]]
 
 
-class RunStats(Archetype):
+class Ledger(Archetype):
     amount: int
 
 
@@ -160,8 +160,8 @@ class RunStats(Archetype):
         (lambda world: world.nearest("Body", (1, 2), 1.5), "k=1.5 must be a whole number"),
         (lambda world: world.in_frustum("Body", [(1, 0, 0, 0)]), "rows of 3 numbers"),
         (lambda world: world.in_frustum("Body", [(1, 0, 0), (1, 0)]), "`planes`"),
-        (lambda world: world.within(RunStats, (1, 2), 1), "Ledger has no field `pos`"),
-        (lambda world: world.in_frustum(RunStats, []), "Ledger has no field `pos`"),
+        (lambda world: world.within(Ledger, (1, 2), 1), "Ledger has no field `pos`"),
+        (lambda world: world.in_frustum(Ledger, []), "Ledger has no field `pos`"),
         (lambda world: world.nearest("Bodi", (1, 2), 1), "no archetype 'Bodi'"),
     ],
 )
@@ -180,11 +180,11 @@ def too_many_axes(me: Dot, ctx: Context):
 
 @system
 def nowhere_to_look(me: Dot, ctx: Context):
-    me.near = ctx.nearest(RunStats, me.pos, 1).count()
+    me.near = ctx.nearest(Ledger, me.pos, 1).count()
 
 
 @system
-def nowhere_to_stand(me: RunStats, ctx: Context):
+def nowhere_to_stand(me: Ledger, ctx: Context):
     me.amount = ctx.neighbors(Dot, 1).count()
 
 

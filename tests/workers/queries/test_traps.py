@@ -14,6 +14,7 @@ from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import PAIR
 from tickfence.shm_layout.structs import Link, Node
+from tickfence.workers.queries.catalog import QUERIES
 
 Box = SOLID_BOXES.model.Body
 
@@ -106,10 +107,10 @@ def test_entities_that_tie_are_laid_out_the_same_way_every_time():
 
 
 def scratch_for_a_small_query(world):
-    """A fresh asker's list of candidate clusters grows to fit the most that it ever walked."""
-    asker = QueryRunner()
-    asker.within(store_of(world), (10, 10, 10), 0.5)
-    return asker.site.clusters.size
+    """A fresh runner's list of candidate clusters grows to fit the most that it ever walked."""
+    runner = QueryRunner()
+    runner.run(QUERIES["within"], store_of(world), ((10, 10, 10), 0.5))
+    return runner.site.clusters.size
 
 
 def test_one_huge_entity_widens_no_query_and_leaves_nothing_behind():

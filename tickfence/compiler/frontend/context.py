@@ -1,4 +1,4 @@
-"""`ctx` in compiled code: geometry, random draws and commands. Its queries are in `questions`."""
+"""`ctx` in compiled code: geometry, random draws and commands. Its queries are in `queries`."""
 
 from typing import Any
 
@@ -8,12 +8,15 @@ from tickfence.errors import suggest
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import F64, I64
 from tickfence.workers import draws
+from tickfence.workers.queries.catalog import QUERIES
+from tickfence.workers.queries.description import check_spawn
 from .. import accessors
-from . import contacts, questions
 from .base import ModelType, Operation, as_number, method, require_number
 from .build import Arg, Emit, current, refusal
 from .entities import PLACE_FIELDS, Entity, Me, Newborn, Other
 from .fields import numba_type, scalars_for
+from .queries import query_method
+from .query_inputs import given, refuse_if, schema_of
 from .vectors import VecType, components, dims_of, length
 
 
@@ -67,12 +70,8 @@ def randint(ctx: Any, lo: Any, hi: Any) -> Operation:
 
 
 def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Operation:
-    schema = questions.schema_of(archetype, "spawn")
-    placed = pos not in (None, types.none)
-    if schema.dims and not placed:
-        raise refusal(f"A new {schema.name} needs a position: `ctx.spawn({schema.name}, pos=...)`.")
-    if placed:
-        questions.spatial(archetype, "spawn(..., pos)", pos=pos)
+    schema = schema_of(archetype, "spawn")
+    refuse_if(check_spawn(schema, None if pos in (None, types.none) else given(pos)))
     kind = Newborn(schema)
 
     def emit(g: Emit, _: Arg, archetype: Arg, pos: Arg) -> Any:
@@ -148,15 +147,8 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
     return types.none, emit
 
 
-_METHODS: dict[str, Any] = {
-    plan.__name__: plan
-    for plan in (
-        *(questions.neighbors, questions.within, questions.in_box, questions.centers_in_box, questions.nearest),
-        *(questions.nearest_neighbors, questions.ray, questions.in_frustum, questions.get, questions.sample),
-        *(contacts.contacts, questions.won, questions.claimed_by),
-        *(offset, distance, random, normal, randint, spawn, destroy, claim, add),
-    )
-}
+_PLANS: tuple[Any, ...] = (offset, distance, random, normal, randint, spawn, destroy, claim, add)
+_METHODS = {plan.__name__: plan for plan in _PLANS}
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 
 
@@ -168,6 +160,6 @@ class ContextType(ModelType):
         if name in _WORDS:
             returns, kind = _WORDS[name]
             return returns, lambda g, _: g.call(accessors.get_word, (g.build.bind("shared", name, 0), kind), kind)
-        if name not in _METHODS:
-            raise refusal(f"ctx has no '{name}'. {suggest(name, [*_METHODS, *_WORDS])}")
-        return method(self, f"ctx.{name}", _METHODS[name])
+        if name not in _METHODS and name not in QUERIES:
+            raise refusal(f"ctx has no '{name}'. {suggest(name, [*QUERIES, *_METHODS, *_WORDS])}")
+        return method(self, f"ctx.{name}", _METHODS.get(name) or query_method(QUERIES[name]))

@@ -1,6 +1,10 @@
-"""Queries in compiled code. A query is a plain value, and looping over it or counting it asks the question."""
+"""Queries in compiled code, made from their descriptions.
 
-from collections.abc import Callable
+`ctx.within(...)` only gathers its inputs into a value. The kernel runs where that value is looped over or counted.
+"""
+
+import dataclasses
+import functools
 from typing import Any
 
 from numba.core import cgutils, types
@@ -10,46 +14,74 @@ from tickfence.errors import suggest
 from tickfence.kernel.kinds import I64
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.queries.description import Description
+from tickfence.workers.queries.inputs import Bound, Planes
+from tickfence.workers.queries.sample import SAMPLE_SIZE
 from .. import accessors
 from ..accessors import QueryCall
-from .base import ModelType, Operation, as_number, method, require_number
-from .build import Arg, Emit, refusal
+from .base import ModelType, Operation, as_number, method
+from .build import Arg, Emit, current, refusal
 from .entities import Other
+from .query_inputs import NUMBA_TYPES, evaluate, given, refuse_if, schema_of, store_planes
+from .vectors import VecType
+
+
+class Hit(ModelType):
+    """A result with details, such as a contact: the entity's row, and the key that its details are read from."""
+
+    members = (types.int64, types.int64)
+
+    def __init__(self, description: Description, schema: Schema) -> None:
+        self.schema, self.details = schema, {detail.name: detail for detail in description.details}
+        self.title = description.record.__name__ if description.record else "Hit"
+        super().__init__(f"{self.title}[{schema.name}]", repr(schema.identity), description)
+
+    def attribute(self, name: str) -> Operation:
+        if name == "other":
+            return Other(self.schema), lambda g, own: g.make(Other(self.schema), g.parts(own)[0].value)
+        if not (detail := self.details.get(name)):
+            hint = f"Use `.other.{name}`." if name in self.schema.by_name else suggest(name, ["other", *self.details])
+            raise refusal(f"A {self.title.lower()} has no '{name}'. {hint}")
+        kind = VecType(self.schema.dims) if detail.is_vector else NUMBA_TYPES[detail.kind]
+
+        def emit(g: Emit, own: Arg) -> Any:
+            parts = [
+                g.call(detail.read, at, detail.kind, g.parts(own)[1].value) for at in detail.axes(self.schema.dims)
+            ]
+            return g.make(kind, *parts) if detail.is_vector else parts[0]
+
+        return kind, emit
 
 
 class Results(ModelType, types.IteratorType):
-    """A loop's place in a site's hits."""
+    """The state of a loop over a query: the site's address, the count, and the index of the next hit."""
 
     members = (types.int64, types.int64, types.EphemeralPointer(types.int64))
 
     def __init__(self, query: "Query") -> None:
-        self.query = query
+        self.description, self.hit = query.description, Hit(query.description, query.schema)
         super().__init__(f"loop over {query}", query)
 
     @property
     def yield_type(self) -> Any:
-        return self.query.item
+        parts = [self.hit.attribute(name)[0] for name in ("other", *self.hit.details)]
+        return self.hit if self.description.record else types.Tuple(parts) if self.hit.details else parts[0]
 
-
-def other_at(g: Emit, kind: Any, site: Any, index: Any) -> Any:
-    return g.make(kind, g.call(accessors.hit_row, (), int, site, index))
+    def fetch(self, g: Emit, site: Any, index: Any) -> Any:
+        row = g.call(accessors.hit_row, (), int, site, index)
+        if not self.hit.details:
+            return g.make(self.yield_type, row)
+        hit = Arg(self.hit, g.make(self.hit, row, g.call(accessors.hit_key, (), int, site, index)))
+        parts = (self.hit.attribute(name)[1](g, hit) for name in ("other", *self.hit.details))
+        return hit.value if self.description.record else g.make(self.yield_type, *parts)
 
 
 class Query(ModelType, types.IterableType):
-    """`ask(g, question, *members)` emits the question and returns the count; `fetch` emits one result."""
+    """Its members are the values of its inputs. Those bound to shared memory are read only when it runs."""
 
-    def __init__(
-        self,
-        method_name: str,
-        schema: Schema,
-        ask: Callable[..., Any],
-        members: tuple[Any, ...],
-        item: Any = None,
-        fetch: Callable[..., Any] = other_at,
-    ) -> None:
-        self.method_name, self.schema, self.ask, self.members = method_name, schema, ask, members
-        self.item, self.fetch = item or Other(schema), fetch
-        super().__init__(f"{method_name}({schema.name})", repr(schema.identity), ask, members)
+    def __init__(self, description: Description, schema: Schema, members: tuple[Any, ...], label: str) -> None:
+        self.description, self.schema, self.members = description, schema, members
+        super().__init__(label, repr(schema.identity), description, members)
 
     @property
     def iterator_type(self) -> Results:
@@ -62,34 +94,76 @@ class Query(ModelType, types.IterableType):
         return method(self, name, methods[name])
 
     def open(self, g: Emit, own: Arg, counting: bool) -> tuple[QueryCall, Any]:
+        """Give this place in the system a site, and run the query there."""
         shape = Shape(g.build.target.wrap if self.schema.dims else (), self.schema.boxes)
-        question = QueryCall(shape, g.build.table(self.schema), len(g.build.sites), counting)
+        call = QueryCall(self.description, shape, g.build.table(self.schema), len(g.build.sites), counting)
         g.build.sites.append((g.build.place, f"{self}.count()" if counting else str(self)))
-        return question, self.ask(g, question, *g.parts(own))
+        return call, self.run(g, call, g.parts(own))
+
+    def run(self, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
+        scalars, rest = [], iter(members)
+        for item in self.description.inputs:
+            if isinstance(item, Bound):
+                binding = item.binding(g.build.me.name, self.schema.name)
+                g.build.access.bound_at.setdefault(binding, g.build.place)
+                scalars.append(g.call(accessors.get_word, (g.build.bind(*binding), int), int))
+            elif isinstance(item, Planes):
+                scalars.append(store_planes(g, call, next(rest)))
+            else:
+                scalars += [next(rest).value for _ in item.scalars]
+        return g.call(accessors.run_query, (call,), int, *scalars)
+
+
+class Sample(Query):
+    """`query.sample(k)`. Its members are the query, `k` and a random draw."""
+
+    def run(self, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
+        listing, (query, k, state) = dataclasses.replace(call, counting=False), members
+        count = query.type.run(g, listing, g.parts(query))
+        return g.call(accessors.keep_sample, (listing,), int, count, k.value, state.value)
 
 
 def _count(own: Query) -> Operation:
     return types.int64, lambda g, query: own.open(g, query, counting=True)[1]
 
 
-def _ask_sample(g: Emit, question: QueryCall, query: Arg, k: Arg, state: Arg) -> Any:
-    listing = QueryCall(question.shape, question.table, question.site, counting=False)
-    count = query.type.ask(g, listing, *g.parts(query))
-    return g.call(accessors.keep_sample, (listing,), int, count, k.value, state.value)
-
-
 def _sample(own: Query, k: Any) -> Operation:
-    require_number(k, "The size of a sample", whole=True)
-    members = (own, types.int64, types.int64)
-    kind = Query(f"sample of {own.method_name}", own.schema, _ask_sample, members, own.item, own.fetch)
+    refuse_if(SAMPLE_SIZE.check(given(k)))
+    kind = Sample(own.description, own.schema, (own, types.int64, types.int64), f"sample of {own}")
     return kind, lambda g, query, k: g.make(kind, query.value, as_number(g, k, types.int64), g.draw())
+
+
+@functools.cache
+def query_method(description: Description) -> Any:
+    """The method of `ctx`: it checks the arguments' types, and notes which index the world must keep."""
+    names = list(description.signature.parameters)[2:]
+    held = [item for item in description.inputs if not isinstance(item, Bound)]
+
+    def plan(ctx: Any, archetype: Any, *argument_types: Any) -> Operation:
+        schema, kinds = schema_of(archetype, description.name), dict(zip(names, argument_types, strict=True))
+        refuse_if(description.check(schema, current.get().me, {n: given(k) for n, k in kinds.items() if k is not None}))
+        members = [kinds[i.name] if isinstance(i, Planes) else NUMBA_TYPES[k] for i in held for k in i.scalars]
+        kind = Query(description, schema, tuple(members), f"{description.name}({schema.name})")
+
+        def emit(g: Emit, ctx: Arg, archetype: Arg, *arguments: Arg) -> Any:
+            access, args = g.build.access, dict(zip(names, arguments, strict=True))
+            if description.index == "grid":
+                access.queried.setdefault(schema.name, g.build.place)
+            elif description.index:
+                (access.indexed if description.index == "ids" else access.sampled).add(schema.name)
+            return g.make(kind, *(value for item in held for value in evaluate(g, item, args.get(item.name), schema)))
+
+        return kind, emit
+
+    vars(plan)["__signature__"] = description.signature
+    return plan
 
 
 @lower_builtin("getiter", Query)
 def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     g, query = Emit(context, builder), sig.args[0]
-    question, count = query.open(g, Arg(query, values[0]), counting=False)
-    site = g.call(accessors.site_address, (question.site,), int)
+    call, count = query.open(g, Arg(query, values[0]), counting=False)
+    site = g.call(accessors.site_address, (call.site,), int)
     return g.make(sig.return_type, site, count, cgutils.alloca_once_value(builder, I64(0)))
 
 
@@ -97,9 +171,9 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 @iternext_impl(RefType.UNTRACKED)
 def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> None:
     """A site's buffers are longer than its hits, so the one after the last may be fetched too."""
-    g, query = Emit(context, builder), sig.args[0].query
+    g = Emit(context, builder)
     site, count, cursor = (part.value for part in g.parts(Arg(sig.args[0], values[0])))
     index = builder.load(cursor)
     result.set_valid(g.call(accessors.has_hit, (), bool, site, index, count))
-    result.yield_(query.fetch(g, query.item, site, index))
+    result.yield_(sig.args[0].fetch(g, site, index))
     builder.store(builder.add(index, I64(1)), cursor)

@@ -7,7 +7,7 @@ from .. import accessors
 from ..accessors import QueryCall
 from ..frontend.build import Marker
 from .flow import Flow, Region
-from .prepare import READ, WRITE, Prepared, is_count, retires
+from .prepare import READ, WRITE, Prepared, is_search, retires
 from .syntax import DIVISIONS, Block, Instruction, Operand
 
 ELEMENTWISE = re.compile(
@@ -24,7 +24,7 @@ _HEAVY = {2: 60, 3: 40}
 class Search:
     """A radius query whose results lanes go through: in a loop, or only to take the first."""
 
-    question: QueryCall
+    query: QueryCall
     call: Instruction
     loop: Region | None
     listed: bool = False
@@ -36,16 +36,16 @@ class Analysis:
         self.instructions = [instruction for block in flow.order for instruction in block.instructions]
         self.defined = {i.name: i for i in self.instructions if i.name}
         self.block_of = {id(i): block for block in flow.order for i in block.instructions}
-        self.searches: dict[str, Search] = {}  # by the name of the call that asks, and of each `has_hit` and `hit_row`
+        self.searches: dict[str, Search] = {}  # by the name of the query's call, and of each `has_hit` and `hit_row`
         self.obstacles: dict[Block, Instruction] = {}  # the blocks where lanes retire, and why
         for instruction in self.instructions:
-            if self.kernel(instruction) is accessors.ask_within and not is_count(self.marker(instruction)):
+            if self.kernel(instruction) and is_search(self.marker(instruction)):
                 self._find_search(instruction)
         self._find_obstacles()
         self.loops = {s.loop: s for s in self.searches.values() if s.loop}
         self.varying = self._find_varying()
         for loop, search in self.loops.items():
-            search.listed = self._weight(loop) > _HEAVY[len(search.question.shape.axes)]
+            search.listed = self._weight(loop) > _HEAVY[len(search.query.shape.axes)]
         self.varying = self._find_varying()
         self.counters: dict[str, str] = {}  # the values kept as 32-bit differences, and the phi that each counts from
         for loop in self.loops:
@@ -69,12 +69,12 @@ class Analysis:
         if len(tests) != 1:
             return
         test, block = tests[0], self.block_of[id(tests[0])]
-        region, asked_in = self.flow.region_of[block], self.flow.region_of[self.block_of[id(call)]]
-        if test.operands[1].value == "0" and region is asked_in:
+        region, opened_in = self.flow.region_of[block], self.flow.region_of[self.block_of[id(call)]]
+        if test.operands[1].value == "0" and region is opened_in:
             loop = None
         elif (
             self.flow.is_header(block)
-            and region.parent is asked_in
+            and region.parent is opened_in
             and block.last.operands == [Operand("i1", test.name)]
         ):
             loop = region
@@ -92,9 +92,7 @@ class Analysis:
         if instruction.op != "call":
             return instruction.op != "unknown" or instruction.detail.startswith(IGNORED)
         if kernel := self.kernel(instruction):
-            if kernel in (accessors.ask_within, accessors.has_hit, accessors.hit_row) and not is_count(
-                self.marker(instruction)
-            ):
+            if kernel in (accessors.has_hit, accessors.hit_row) or is_search(self.marker(instruction)):
                 return instruction.name in self.searches and not self._is_nested(self.searches[instruction.name])
             return not retires(self.marker(instruction))
         if instruction.detail.startswith((READ, WRITE, *IGNORED)):

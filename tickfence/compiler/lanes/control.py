@@ -162,7 +162,7 @@ class Linearizer:
         search, kernel = self.a.searches.get(instruction.name), self.a.kernel(instruction)
         if search is None:
             self.widener.emit(instruction, mask)
-        elif kernel is accessors.ask_within:
+        elif kernel is accessors.run_query:
             self.searcher.open(search, mask)
         else:
             self.w.put(instruction.name, self.w.take((search, "row" if kernel is accessors.hit_row else "hit")))
@@ -171,8 +171,8 @@ class Linearizer:
         """On a torus the loop is written twice, since most groups are nowhere near the seam."""
         w, search = self.w, self.a.loops[loop]
         entering, entered = w.take(loop.header), set(self._entered)
-        if search.question.shape.wraps and not search.question.shape.boxes:
-            at_seam = w.kernel(kernels.is_at_seam, (search.question.site,), "i1")
+        if search.query.shape.wraps and not search.query.shape.boxes:
+            at_seam = w.kernel(kernels.is_at_seam, (search.query.site,), "i1")
             seam, joined = w.label(), w.label()
             w.leave_unless(w.binary("xor", at_seam, "true"), seam)
             self.widener.interior = search

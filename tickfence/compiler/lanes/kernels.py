@@ -168,11 +168,11 @@ def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
 
 @inline
 def open_search(
-    question: QueryCall, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec
+    query: QueryCall, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec
 ) -> int:
     """The number of turns that the loop takes, or NONE."""
-    shape, table, site = question.shape, bound(question.table, Table), site_at(question.site)
-    local("asking")[0] += popcount(bits(reach >= 0))
+    shape, table, site = query.shape, bound(query.table, Table), site_at(query.site)
+    local("searching")[0] += popcount(bits(reach >= 0))
     count = gather_for_group(shape, listed, table, site, batch(), (x, y, z), radius, reach >= 0)
     if not listed or count == NONE:
         return count
@@ -237,9 +237,9 @@ def is_hit(shape: Shape, columns: Any, torus: Any, seam: bool, row: int, x: Vec,
 
 @inline
 def _deal(layout: Layout, table: Table, cluster: int, live: int) -> None:
-    """Compact groups pay only if several lanes of each ask, as they did in the cluster before."""
-    local("dealt")[0] = local("asking")[0] >= 2 * local("groups")[0] or popcount(live) <= layout.width
-    local("asking")[0], local("groups")[0] = 0, (popcount(live) + layout.width - 1) // layout.width
+    """Compact groups pay only if several lanes of each search, as they did in the cluster before."""
+    local("dealt")[0] = local("searching")[0] >= 2 * local("groups")[0] or popcount(live) <= layout.width
+    local("searching")[0], local("groups")[0] = 0, (popcount(live) + layout.width - 1) // layout.width
     if popcount(live) <= layout.width:
         order_by_slot(live, _order())
     elif local("dealt")[0]:

@@ -19,18 +19,22 @@ ARITHMETIC = (draws.uniform, draws.normal, draws.randint)  # inlined, and widene
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
 _PURE: tuple[Any, ...] = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
 _PURE += (accessors.has_hit, accessors.hit_row)
-_COUNTING = (accessors.ask_in_box, accessors.ask_nearest, accessors.ask_ray, accessors.ask_get)
 
 Variable = tuple[Any, Any]  # a binding's index or a local's name, and its kind
 
 
-def is_count(marker: Marker) -> bool:
-    return marker.kernel in (accessors.ask_within, *_COUNTING) and marker.constants[0].counting
+def _lane_policy(marker: Marker) -> str | None:
+    return marker.constants[0].description.lanes if marker.kernel is accessors.run_query else None
+
+
+def is_search(marker: Marker) -> bool:
+    """Whether it opens a loop over a radius query."""
+    return _lane_policy(marker) == "radius" and not marker.constants[0].counting
 
 
 def retires(marker: Marker) -> bool:
-    kept = (*ARITHMETIC, *_VARIABLES, *_PURE, accessors.ask_within, accessors.should_stop)
-    return marker.kernel not in kept and not is_count(marker)
+    kept = marker.kernel in (*ARITHMETIC, *_VARIABLES, *_PURE, accessors.should_stop)
+    return not (kept or is_search(marker) or (_lane_policy(marker) and marker.constants[0].counting))
 
 
 def _run(module: Any, *passes: str) -> None:

@@ -18,12 +18,12 @@ class Searcher:
         self.widener, self.w, self._abandon = widener, widener.w, abandon
 
     def open(self, search: Search, mask: Operand) -> None:
-        """Gather for all lanes; or, if that would not pay, leave the group to the mask walk."""
+        """Gather the candidates of all lanes. If they are too scattered for that to pay, fall back to the mask walk."""
         w, (*centre, radius, skip) = self.w, map(self.widener.wide, search.call.operands)
         reach = w.kernel(kernels.squared_reach, (), radius.type, *centre, radius, mask)
-        constants = (search.question, self.widener.layout, search.listed)
+        constants = (search.query, self.widener.layout, search.listed)
         count = w.kernel(kernels.open_search, constants, "i64", *centre, radius, reach, skip)
-        w.kernel(kernels.fetch_ahead, (self.widener.layout, search.question.site, self._columns(search)), "void")
+        w.kernel(kernels.fetch_ahead, (self.widener.layout, search.query.site, self._columns(search)), "void")
         w.leave_unless(w.binary("icmp sge", count, "0"), self._abandon)
         w.put((search, "reach"), reach)
         w.put((search, "count"), count)
@@ -35,13 +35,13 @@ class Searcher:
     def _columns(self, search: Search) -> tuple[tuple[int, Any], ...]:
         """The binding and the kind of each column that the system reads in the searched archetype."""
         access = self.widener.build.access
-        name = access.bindings[search.question.table][1]
+        name = access.bindings[search.query.table][1]
         read = [(at, b[2]) for at, b in enumerate(access.bindings) if b[:2] in (("other", name), ("fence", name))]
         return tuple((at, access.schemas[name].columns[column].scalar) for at, column in read)
 
     def advance(self, search: Search, seam: bool, done: str) -> tuple[Operand, Operand]:
         """Leave for `done`, or give the lanes that have a hit on this turn, and its row."""
-        w, site = self.w, search.question.site
+        w, site = self.w, search.query.site
         index = w.take((search, "index"))
         w.leave_unless(w.binary("icmp slt", index, w.take((search, "count"))), done)
         w.put((search, "turn"), index)
@@ -55,8 +55,8 @@ class Searcher:
         return self._test(search, index, row, seam), row
 
     def _test(self, search: Search, turn: Operand, row: Operand, seam: bool) -> Operand:
-        w, build, shape = self.w, self.widener.build, search.question.shape
-        schema = build.access.schemas[build.access.bindings[search.question.table][1]]
+        w, build, shape = self.w, self.widener.build, search.query.shape
+        schema = build.access.schemas[build.access.bindings[search.query.table][1]]
         numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
         columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
         torus = tuple(
@@ -67,11 +67,11 @@ class Searcher:
         hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
         if skip.value == "-1":
             return hit
-        is_other = w.kernel(kernels.is_other, (search.question.site,), w.mask_type, turn, self.widener.wide(skip))
+        is_other = w.kernel(kernels.is_other, (search.query.site,), w.mask_type, turn, self.widener.wide(skip))
         return w.binary("and", hit, is_other)
 
     def stop_looking(self, search: Search, mask: Operand) -> None:
-        """No distance is below zero, so a lane that has left the loop needs no mask."""
+        """Give lanes that left the loop a negative reach, so that they find no more hits and need no mask."""
         w = self.w
         w.put((search, "reach"), w.select(mask, w.splat(Operand("float", "-1.0")), w.take((search, "reach"))))
         w.put((search, "left"), w.binary("or", w.take((search, "left")), w.cast("sext", mask, w.wide("i32"))))

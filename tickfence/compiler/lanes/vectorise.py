@@ -39,12 +39,10 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
     constants = analysis.marker(obstacle).constants if kernel else ()
     place: Place | None = build.calls.get(obstacle.detail)
     if constants and isinstance(constants[0], accessors.QueryCall):
-        place, question = build.sites[constants[0].site]
+        place, query = build.sites[constants[0].site]
         nested = obstacle.name in analysis.searches
         cause = (
-            f"{question} is inside another query's loop"
-            if nested
-            else f"only radius queries run in lanes, not {question}"
+            f"{query} is inside another query's loop" if nested else f"only radius queries run in lanes, not {query}"
         )
     elif kernel is accessors.blame:
         place, cause = build.access.lines[constants[0] - 1][0], "it raises"
@@ -60,7 +58,7 @@ def _describe(analysis: Analysis, build: Build) -> None:
     access, entry = build.access, analysis.flow.order[0]
     access.vectorised = entry in analysis.reached
     access.obstacle = "" if access.vectorised else _reason(analysis, build, analysis.obstacles[entry])
-    asking = {
+    blocks = {
         analysis.marker(i).constants[0].site: analysis.block_of[id(i)]
         for i in analysis.instructions
         if analysis.kernel(i) and isinstance(next(iter(analysis.marker(i).constants), None), accessors.QueryCall)
@@ -68,15 +66,13 @@ def _describe(analysis: Analysis, build: Build) -> None:
     for site, loop in enumerate(access.loops):
         if loop.form == MASK_COUNT:
             continue
-        if asking.get(site) in analysis.reached:
-            access.loops[site] = Loop(loop.place, loop.question, LANES)
+        if blocks.get(site) in analysis.reached:
+            access.loops[site] = Loop(loop.place, loop.query, LANES)
             continue
-        ways = analysis.flow.dominators[asking[site]] if site in asking else analysis.flow.order
+        ways = analysis.flow.dominators[blocks[site]] if site in blocks else analysis.flow.order
         blocked = [analysis.obstacles[block] for block in ways if block in analysis.obstacles]
         first = min(blocked, key=lambda obstacle: analysis.kernel(obstacle) is accessors.blame, default=None)
-        access.loops[site] = Loop(
-            loop.place, loop.question, MASK_WALK, _reason(analysis, build, first) if first else ""
-        )
+        access.loops[site] = Loop(loop.place, loop.query, MASK_WALK, _reason(analysis, build, first) if first else "")
 
 
 def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:

@@ -165,7 +165,7 @@ class Widener:
             return w.kernel(accessors.short_way, self.a.marker(instruction).constants, result, difference)
         if self.a.kernel(instruction) is accessors.get_other and self._is_candidate(instruction.operands[0]):
             search = self.a.searches[instruction.operands[0].value]
-            constants = (self.layout, search.question.site, *self.a.marker(instruction).constants)
+            constants = (self.layout, search.query.site, *self.a.marker(instruction).constants)
             return w.kernel(kernels.read_listed, constants, result, w.take((search, "turn")))
         if ELEMENTWISE.match(name):
             operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
@@ -190,7 +190,7 @@ class Widener:
         difference, search, bindings = self.a.source(wrap.operands[0]), self.interior, self.build.access.bindings
         if not (search and difference and difference.op == "fsub"):
             return False
-        axis, name = bindings[self.a.marker(wrap).constants[0]][2], bindings[search.question.table][1]
+        axis, name = bindings[self.a.marker(wrap).constants[0]][2], bindings[search.query.table][1]
         column = ("fence", name, self.build.access.schemas[name].columns_of("pos")[axis])
         for theirs, centre in (difference.operands, difference.operands[::-1]):
             read = self.a.source(theirs)

@@ -1,0 +1,120 @@
+"""One description per query, from which the compiler, debug mode and `World` all check and call its kernel."""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from tickfence.kernel import F32x4, f32, inline
+from tickfence.kernel.kinds import is_struct
+from tickfence.kernel.ops import pack, view
+from tickfence.shm_layout.storage.schema import Schema
+from .inputs import Given, Input, Point
+
+_STANDARD = ("shape", "counting", "table", "site", "batch")
+
+
+@dataclass(frozen=True)
+class Detail:
+    """A value of each hit, which the inline kernel `read(key)` or `read(axis, key)` gets from the hit's key."""
+
+    name: str
+    kind: Any
+    read: Any
+    is_vector: bool = False
+
+    def axes(self, dims: int) -> list[tuple[int, ...]]:
+        """What precedes the key in each call of `read`."""
+        return [(axis,) for axis in range(dims)] if self.is_vector else [()]
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """`ctx.<name>(archetype, ...)`. The kernel leaves rows in its site's hits, and returns how many.
+
+    The kernel's parameters named `shape`, `counting`, `table`, `site` and `batch` are filled by name, and the others
+    by `inputs`, in order. If `counting`, it need not leave any rows.
+    """
+
+    name: str
+    kernel: Any
+    inputs: tuple[Input, ...]
+    # What the world must keep for the archetype: its grid, its index of ids, or its roster of ids to draw from.
+    index: Literal["grid", "ids", "roster", None] = "grid"
+    # With "count", lanes may call it for `.count()`. "radius" also vectorises its loop, and is for `within` alone.
+    lanes: Literal["radius", "count", None] = None
+    is_ordered: bool = False  # if not, `World` sorts the ids
+    details: tuple[Detail, ...] = ()  # a result is the entity, or with details the tuple `(entity, *details)`
+    record: type | None = None  # or an instance of this, with the entity as `other`
+
+    def __repr__(self) -> str:
+        """Cache keys hold this, so an edit to the kernel's file is noticed even outside the package."""
+        return f"{self.name}@{self._source_hash}"
+
+    @functools.cached_property
+    def _source_hash(self) -> str:
+        return hashlib.sha256(Path(self.kernel.function.__code__.co_filename).read_bytes()).hexdigest()
+
+    @functools.cached_property
+    def scalars(self) -> tuple[Any, ...]:
+        return tuple(kind for item in self.inputs for kind in item.scalars)
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        """Of the method of `ctx`. An argument that may be left out defaults to None here."""
+        required = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        named = [
+            required(i.name) if i.default is None else required(i.name, default=None) for i in self.inputs if i.name
+        ]
+        return inspect.Signature([required("ctx"), required("archetype"), *named])
+
+    def check(self, schema: Schema, me: Schema, given: dict[str, Given]) -> str:
+        """Why a system over `me` may not make this query, or "" if it may."""
+        if not schema.dims and (self.index == "grid" or any(detail.is_vector for detail in self.details)):
+            return _needs_positions(self.name, schema)
+        checked = [item for item in self.inputs if item.name in given or not item.name]
+        nothing = Given("", False, False, 0)
+        return next(filter(None, (i.check(given.get(i.name, nothing), self.name, schema, me) for i in checked)), "")
+
+    def by_input(self, scalars: Any) -> Iterator[tuple[Input, tuple[Any, ...]]]:
+        rest = iter(scalars)
+        return ((item, tuple(next(rest) for _ in item.scalars)) for item in self.inputs)
+
+    def in_kernel_order(self, standard: Any, values: Any) -> list[Any]:
+        names = list(inspect.signature(self.kernel.function).parameters)
+        found = dict(zip([name for name in names if name not in _STANDARD], values, strict=True))
+        return [found[name] if name in found else standard[_STANDARD.index(name)] for name in names]
+
+
+def _needs_positions(method: str, schema: Schema) -> str:
+    return f"ctx.{method} needs positions, and {schema.name} has no field `pos`. Add one, or use ctx.get."
+
+
+def needs_archetype(method: str, given: Given) -> str:
+    return f"The first argument of ctx.{method} is an archetype, such as Boid, and not {given.text}."
+
+
+def check_spawn(schema: Schema, pos: Given | None) -> str:
+    """`ctx.spawn` takes an archetype and a point by the rules of a query."""
+    if pos is None:
+        return f"A new {schema.name} needs a position: `ctx.spawn({schema.name}, pos=...)`." if schema.dims else ""
+    method = "spawn(..., pos)"
+    return Point("pos").check(pos, method, schema, schema) if schema.dims else _needs_positions(method, schema)
+
+
+@inline
+def _value(item: Any, scalars: Any) -> Any:
+    if item.kind is None:
+        return item.value
+    if item.kind is F32x4:
+        return pack(scalars, f32)
+    return view(scalars[0], item.kind)[0] if is_struct(item.kind) else scalars[0]
+
+
+@inline
+def call_kernel(query: Description, standard: Any, scalars: Any) -> int:
+    """`standard` is the shape, `counting`, the table, the site and the batch; `scalars` carry the inputs."""
+    return query.kernel(*query.in_kernel_order(standard, [_value(item, own) for item, own in query.by_input(scalars)]))
