@@ -1,4 +1,4 @@
-"""Systems that ask every query and store a checksum of each answer. They are shared, so that each compiles once."""
+"""Systems that run every query and store a checksum of each answer. They are shared, so that each compiles once."""
 
 import functools
 from types import SimpleNamespace
@@ -120,7 +120,7 @@ def model(dims, boxes):
             return (d.x, d.y, d.z, -d.dot(a)), (-d.x, -d.y, -d.z, d.dot(b))
 
     @system
-    def ask(me: Probe, ctx: Context):
+    def probe(me: Probe, ctx: Context):
         me.within = me.in_box = me.centers = me.nearest = me.ray = me.frustum = 0
         me.ray_length = 0.0
         for other in ctx.within(Body, me.center, me.radius):
@@ -139,4 +139,4 @@ def model(dims, boxes):
         for other in ctx.in_frustum(Body, slab(me.direction, me.lo, me.hi)):
             me.frustum += other.id * other.id + ONE_HIT
 
-    return SimpleNamespace(Body=Body, Probe=Probe, move=move, churn=churn, look=look, rank=rank, ask=ask)
+    return SimpleNamespace(Body=Body, Probe=Probe, move=move, churn=churn, look=look, rank=rank, probe=probe)

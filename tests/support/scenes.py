@@ -1,4 +1,4 @@
-"""Seeded worlds and questions that favour the hard places, and the comparisons with brute force."""
+"""Seeded worlds and queries that favour the hard places, and the comparisons with brute force."""
 
 import math
 from dataclasses import dataclass
@@ -127,8 +127,8 @@ class Scene:
             self.world.step()
         self.world.remove(self.model.move)
 
-    def questions(self, count, *, alike=False):
-        """Half start on a body. With `alike` they have one size, as the questions of a batched cluster do."""
+    def queries(self, count, *, alike=False):
+        """Half start on a body. With `alike` they have one size, as the queries of a batched cluster do."""
         rng, dims, pos = self.rng, self.space.dims, self.bodies()["pos"]
         center = self.places(count)
         if len(pos):
@@ -153,16 +153,16 @@ def rows_of(columns):
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def slab(question):
-    """The two planes that the system `ask` makes of a question."""
-    direction = question["direction"]
-    return [(*direction, -sum(direction * question["lo"])), (*-direction, sum(direction * question["hi"]))]
+def slab(query):
+    """The two planes that the system `probe` makes of a query."""
+    direction = query["direction"]
+    return [(*direction, -sum(direction * query["lo"])), (*-direction, sum(direction * query["hi"]))]
 
 
 def check_from_python(scene, count):
     """Returns the number of hits, so that a caller can tell that the answers were not all empty."""
     oracle, hits = scene.oracle(), 0
-    for q in rows_of(scene.questions(count)):
+    for q in rows_of(scene.queries(count)):
         for method, *args in (
             ("within", q["center"], q["radius"]),
             ("in_box", q["lo"], q["hi"]),
@@ -181,7 +181,7 @@ def check_from_python(scene, count):
 
 
 def check_probes(world, kinds, oracle):
-    """Compare what the system `ask` stored with brute force."""
+    """Compare what the system `probe` stored with brute force."""
     for q in rows_of(world.read(kinds.Probe)):
         near, boxed = oracle.within(q["center"], q["radius"]), oracle.in_box(q["lo"], q["hi"])
         struck, distances = oracle.ray(q["center"], q["direction"], q["reach"])

@@ -1,1 +1,1 @@
-"""Spatial queries, as kernels that fill a `Site` with rows."""
+"""Queries: kernels that fill a `Site` with rows, each with the `Description` that its callers are driven from."""

@@ -1,4 +1,4 @@
-"""`in_box` and `centers_in_box`."""
+"""`in_box` and `centers_in_box`: the entities whose extent touches a box, or whose centre is in it."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ _NEARLY_AN_ULP = 0.6 * 2.0**-23
 
 @inline
 def corner_towards(shape: Shape, values: Any, sign: Any) -> Any:
-    """The corner of each extent that lies this way, where `sign` is 1 or -1 for each axis."""
+    """One corner of each extent: on each axis the upper where `sign` is 1, and the lower where it is -1."""
     dims = len(shape.axes)
     return [values[axis] + sign[axis] * values[dims + axis] if shape.boxes else values[axis] for axis in shape.axes]
 
@@ -49,7 +49,7 @@ def _rounded_towards(sign: float, image: F32x4, given: F32x4, period: F32x4) -> 
 
 @inline
 def _open_exact_window(shape: Shape, table: Table, window: Window, lo: F32x4, hi: F32x4, centres: bool) -> None:
-    """Each image accepts the very float32 values that the unrounded one would."""
+    """Round the box's periodic images so that each accepts the same float32 values as in exact arithmetic."""
     open_window(shape, table.geometry, window, lo, hi)
     if shape.wraps and window.seam:
         for image in range(3):

@@ -11,13 +11,13 @@ from .site import Site, room_for_hits
 
 @inline
 def is_live(table: Table, row: int) -> bool:
-    """False from the end of the system that destroyed it, though the index knows it until the fence."""
+    """Whether a row is alive. The id index keeps a destroyed entity until the fence, so a lookup must check."""
     return table.clusters[row >> 6].live >> (row & 63) & 1 != 0
 
 
 @inline
 def row_of(table: Table, entity_id: int) -> int:
-    """Entities without a position stay in the order of their spawning, so the index is often not needed."""
+    """The row of a living id, or NONE. Unplaced entities stay in spawn order, so the id often gives the row."""
     row = entity_id - id_at(table, 0)
     in_place = not table.dims and 0 <= row < SLOTS * table.cluster_pool.top and id_at(table, row) == entity_id
     if not (in_place and is_live(table, row)):

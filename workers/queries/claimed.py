@@ -15,7 +15,7 @@ LAST_STAMP = 1 << 22
 
 @struct
 class ClaimResult(Struct):
-    """Each winner's prize and each prize's winner, by row. An entry counts only under the stamp, so none is cleared."""
+    """Each winner's prize and each prize's winner, by row. Entries carry their round's stamp, so none is cleared."""
 
     stamp: int
     tables: int  # how many archetypes `partners` covers

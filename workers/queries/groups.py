@@ -38,7 +38,7 @@ from .tile import (
     close_tile,
     fill_tile,
     holds,
-    is_new_asker,
+    is_new_batch,
     seam_cases,
     size_tile,
     tile_columns,
@@ -105,7 +105,7 @@ def _cover(
     if not cells_in(shape, table, hi - lo) <= (lanes + 1) * alone:
         return False
     wide_lo, wide_hi = min(batch.lo - reach, lo), max(batch.hi + reach, hi)
-    whole = is_new_asker(site, batch) and cells_in(shape, table, wide_hi - wide_lo) <= batch.population * alone / 2
+    whole = is_new_batch(site, batch) and cells_in(shape, table, wide_hi - wide_lo) <= batch.population * alone / 2
     start, end = select(whole, wide_lo, lo), select(whole, wide_hi, hi)
     fill_tile(shape, table, site, walk_box(shape, table, site, start, end), start, end)
     site.stamp, site.attempts = batch.stamp, 1

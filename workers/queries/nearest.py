@@ -1,4 +1,4 @@
-"""`nearest`: grow a sphere until it holds `k`, then rank what it holds. The radii tried never show in the answer."""
+"""`nearest`: grow a sphere until it holds `k`, then rank what it holds. The radii tried do not affect the result."""
 
 from tickfence.kernel import F32x4, f32, inline, kernel
 from tickfence.kernel.ops import popcount, sqrt, total, view
@@ -11,7 +11,7 @@ from .ranking import keep_nearest
 from .scan import scan_clusters, scan_tile
 from .site import Batch, Site, hits_of, room_for_pairs
 from .sphere import distance_squared, in_sphere, sphere_box, torus_of
-from .tile import coordinate_columns, has_tile, is_new_asker
+from .tile import coordinate_columns, has_tile, is_new_batch
 from .walk import GENEROUS, found_clusters, walk_box
 
 _MANY_CLUSTERS = 32
@@ -33,15 +33,15 @@ def _enough(table: Table, site: Site, clusters: int, centre: F32x4, k: int) -> f
 
 @inline
 def _first_radius(table: Table, site: Site, batch: Batch) -> f32:
-    """A little more than recent answers needed. It holds still for a cluster, so that one tile serves them all."""
-    if batch.population == 0 or is_new_asker(site, batch):
+    """A little more than recent queries needed. It is fixed for a whole batch, so that one tile can serve it."""
+    if batch.population == 0 or is_new_batch(site, batch):
         site.guess = 1.25 * site.lately if site.lately > 0 else table.geometry.cell_size / 2
     return f32(max(site.guess, table.geometry.slack[0]))
 
 
 @inline
 def _remember(site: Site, needed: float) -> None:
-    """A running mean, which one far answer cannot hold up for long."""
+    """Update the running mean of the radius needed. The cap lets it recover quickly from one distant result."""
     site.lately = min(site.lately + (needed - site.lately) / 8, 8 * needed) if site.lately > 0 else needed
 
 
@@ -49,7 +49,7 @@ def _remember(site: Site, needed: float) -> None:
 def _gather(
     shape: Shape, table: Table, site: Site, batch: Batch, centre: F32x4, k: int, limit: f32, skip_row: int
 ) -> int:
-    """Make the site's hits a sphere's worth: at least `k`, or all that lie within the limit."""
+    """Fill the site's hits from a sphere that holds at least `k` entities, or all that lie within the limit."""
     radius = limit if k >= table.population else min(_first_radius(table, site, batch), limit)
     growth, spare, may_shrink, count = f32(_GROWTH), f32(_GROWTH), True, 0
     while True:

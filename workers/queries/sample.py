@@ -16,7 +16,7 @@ from .site import Site, hits_of, room_for_hits, room_for_pairs
 
 @kernel
 def sample_hits(table: Table, site: Site, count: int, k: int, state: int) -> int:
-    """Keep `k` of a site's hits, in a random order. What lies in the keys of its pairs stays with each."""
+    """Keep `k` of a site's hits, in a random order. Each keeps its key, which holds its details."""
     kept, hits = max(min(count, k), 0), hits_of(site)
     before = room_for_pairs(site, count)
     ranked = room_for(site.spare, 32 * count + 16, Pair)

@@ -1,4 +1,4 @@
-"""`within` and `neighbors`: all that is no farther than a radius."""
+"""`within` and `neighbors`: the entities no farther from a point than a radius."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def _gap(shape: Shape, axis: int, torus: Any, centre: Any, values: Any, seam: bo
 
 @inline
 def distance_squared(shape: Shape, torus: Any, centre: Any, values: Any, seam: bool) -> Vec:
-    """The one formula for it: float32, axis by axis, nothing fused. `torus` is the periods and their inverses."""
+    """Every path uses this unfused float32 formula, so all agree. `torus` is the periods and their inverses."""
     return sum([gap * gap for gap in [_gap(shape, axis, torus, centre, values, seam) for axis in shape.axes]])
 
 
@@ -49,7 +49,7 @@ def _covers(shape: Shape, probe: Any, lo: F32x4, hi: F32x4) -> bool:
 
 @inline
 def culling_radius(radius: Vec) -> Vec:
-    """A radius whose square overflows takes everything."""
+    """The radius widened against rounding; infinite if its square overflows, as every distance then passes."""
     return select(radius * radius < INF, radius * GENEROUS, INF)
 
 

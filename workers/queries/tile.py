@@ -1,4 +1,4 @@
-"""Batching: entities that stand together ask nearly the same question, so their cluster walks the grid once."""
+"""Batching: the entities of a cluster make nearly the same query, so the cluster walks the grid once for all."""
 
 from typing import Any
 
@@ -14,9 +14,9 @@ from .site import Batch, Site, Tile, Window, room_for_pairs
 from .walk import GENEROUS, found_clusters, on_axis, walk_box
 
 NAN = float("nan")
-_FEWEST_ASKERS = 3
+_SMALLEST_BATCH = 3
 _MOST_ATTEMPTS = 3
-_CELLS_PER_ASKER = 27
+_CELLS_PER_ENTITY = 27
 # Costs, in candidates of a tile: one entity's own walk, by the number of axes; each further cluster that it must scan
 # in a cell; and packing one candidate.
 _OWN_WALK, _BOX_TEST, _PACKING = {2: 500, 3: 1200}, 15, 3
@@ -149,14 +149,14 @@ def _is_cheap(shape: Shape, table: Table, site: Site, batch: Batch, clusters: in
 
 @kernel
 def _try_tile(shape: Shape, table: Table, site: Site, batch: Batch, lo: F32x4, hi: F32x4, spare: f32) -> bool:
-    """Make a tile for this question as any of the cluster might ask it, unless most of it would be wasted."""
+    """Make a tile that serves this query from anywhere in the cluster, unless most of it would be wasted."""
     centre, own = lo * 0.5 + hi * 0.5, batch.hi - batch.lo
     astray = max(max(batch.lo - centre, centre - batch.hi), 0.0)
     if not greatest(astray) <= greatest(hi - lo):
         return False
     site.attempts += 1
     reach = ((hi - lo) * (0.5 * spare) + astray) * (1.0001 if site.attempts == 1 else 1.25) + f32(table.geometry.slack)
-    if cells_in(shape, table, own + 2 * reach) <= _CELLS_PER_ASKER * batch.population:
+    if cells_in(shape, table, own + 2 * reach) <= _CELLS_PER_ENTITY * batch.population:
         clusters = walk_box(shape, table, site, batch.lo - reach, batch.hi + reach)
         waste = volume(shape, own + 2 * reach) > 4 * volume(shape, hi - lo)
         if not waste or _is_cheap(shape, table, site, batch, clusters, own + 2 * reach):
@@ -173,17 +173,17 @@ def holds(tile: Tile, lo: F32x4, hi: F32x4) -> bool:
 
 
 @inline
-def is_new_asker(site: Site, batch: Batch) -> bool:
+def is_new_batch(site: Site, batch: Batch) -> bool:
     return abs(site.stamp) != batch.stamp
 
 
 @inline
 def has_tile(shape: Shape, table: Table, site: Site, batch: Batch, lo: F32x4, hi: F32x4, spare: Any) -> bool:
     """Whether the site's tile holds all that touches a box. With `spare`, make one that many times as wide."""
-    if batch.population < _FEWEST_ASKERS:
+    if batch.population < _SMALLEST_BATCH:
         return False
     if site.stamp == batch.stamp and holds(site.tile, lo, hi):
         return True
-    if is_new_asker(site, batch):
+    if is_new_batch(site, batch):
         site.stamp, site.attempts = -batch.stamp, 0
     return spare > 0 and site.attempts < _MOST_ATTEMPTS and _try_tile(shape, table, site, batch, lo, hi, spare)

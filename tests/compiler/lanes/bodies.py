@@ -147,7 +147,7 @@ class Generator:
             plain += [self.term] * 3
             plain.append(lambda: ["if to.length() < best:", "    best, best_id = to.length(), other.id"])
             plain.append(lambda: [f"if {self.test()}:", f"    {self.pick('continue', 'continue', 'break')}"])
-        nested = [self.branch, self.branch, self.counted] + [self.search, self.other_question] * (not self.inside)
+        nested = [self.branch, self.branch, self.counted] + [self.search, self.other_query] * (not self.inside)
         choice = self.rng.choice(plain + nested * (depth > 0))
         return choice(depth - 1) if choice in nested else choice()
 
@@ -170,7 +170,7 @@ class Generator:
     def counted(self, depth):
         return [f"for _ in range({self.pick('2', 'p.turns', 'me.small % 4')}):", *self.block(min(depth, 1))]
 
-    def other_question(self, depth):
+    def other_query(self, depth):
         return self.pick(
             ["n += ctx.within(Post, me.pos, me.radius).count()"],
             ["m += first_flagged(ctx, p.reach)"],

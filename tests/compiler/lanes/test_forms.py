@@ -24,13 +24,13 @@ class Dot(Archetype):
     gifts: int
 
 
-class Asker(Archetype):
+class Seeker(Archetype):
     pos: Vec2
     total: float
 
 
 @system
-def sum_up(me: Asker, ctx: Context):
+def sum_up(me: Seeker, ctx: Context):
     for other in ctx.neighbors(Dot, 4.0):
         me.total += ctx.distance(me.pos, other.pos)
 
@@ -200,17 +200,17 @@ def test_lanes_that_leave_an_outer_loop_through_a_search_s_else_keep_their_own_v
     assert lane_runs(world) == 1_000
 
 
-def test_scattered_askers_go_to_the_mask_walk_and_the_result_does_not_show_it(new_world):
+def test_scattered_seekers_go_to_the_mask_walk_and_the_result_does_not_show_it(new_world):
     rng, totals, runs = np.random.default_rng(1), [], []
-    dots, askers = rng.uniform(0, 300, (60_000, 2)), rng.uniform(0, 300, (3_000, 2))
+    dots, seekers = rng.uniform(0, 300, (60_000, 2)), rng.uniform(0, 300, (3_000, 2))
     for settings in ({"cell_size": 20}, {"cell_size": 300, "spawn_sort_threshold": 0, "budget_ms": 0}):
         world = new_world(Grid((0, 0), (300, 300)))
-        world.retune(archetype=Asker, **settings)
+        world.retune(archetype=Seeker, **settings)
         world.spawn(Dot, pos=dots)
-        world.spawn(Asker, pos=askers)
+        world.spawn(Seeker, pos=seekers)
         world.submit(sum_up)
         world.step()
-        totals.append(world.read(Asker)["total"].tolist())
+        totals.append(world.read(Seeker)["total"].tolist())
         runs.append(lane_runs(world))
     assert totals[0] == totals[1]
     assert runs[0] > 2 * runs[1]

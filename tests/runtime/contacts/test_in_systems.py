@@ -76,12 +76,12 @@ class Rock(Archetype):
 
 
 @system
-def ask_about_rocks(me: Dot, ctx: Context) -> None:
+def query_rocks(me: Dot, ctx: Context) -> None:
     me.vel *= ctx.contacts(Rock).count()
 
 
 @system
-def ask_as_a_rock(me: Rock, ctx: Context) -> None:
+def query_as_a_rock(me: Rock, ctx: Context) -> None:
     me.pos *= ctx.contacts(Dot).count()
 
 
@@ -94,12 +94,12 @@ def skip_other(me: Dot, ctx: Context) -> None:
 @pytest.mark.parametrize(
     ("wrong", "line", "words"),
     [
-        (ask_about_rocks, 2, "class Rock(Archetype, swept=True)"),
-        (ask_as_a_rock, 2, "class Rock(Archetype, swept=True)"),
+        (query_rocks, 2, "class Rock(Archetype, swept=True)"),
+        (query_as_a_rock, 2, "class Rock(Archetype, swept=True)"),
         (skip_other, 3, "Use `.other.vel`"),
     ],
 )
-def test_a_wrong_question_names_the_line_and_the_remedy(new_world, wrong, line, words):
+def test_a_wrong_query_names_the_line_and_the_remedy(new_world, wrong, line, words):
     world = new_world()
     with pytest.raises(ModelError) as caught:
         world.submit(wrong)

@@ -74,7 +74,7 @@ def test_an_endless_reach_finds_everything_once_without_walking_the_empty_cells(
 @in_each(*SPACES)
 def test_odd_inputs_in_a_system_follow_the_table_too(space):
     with Scene(space, 0, count=150) as scene:
-        odd, count = scene.questions(240, alike=True), 240
+        odd, count = scene.queries(240, alike=True), 240
         for name in ("radius", "reach"):
             odd[name][scene.rng.integers(count, size=80)] = scene.rng.choice([-1, nan, 0, inf, 1e30], 80)
         odd["k"][::5], odd["direction"][::7] = scene.rng.choice([0, -1, 2**63 - 1], count // 5), 0
@@ -83,7 +83,7 @@ def test_odd_inputs_in_a_system_follow_the_table_too(space):
         odd["lo"][::11, 0], odd["hi"][1::11, 1], odd["hi"][2::11] = nan, nan, odd["lo"][2::11] - 1
         odd["lo"][3::11] = odd["hi"][3::11] = places[3::11]
         scene.world.spawn(scene.model.Probe, pos=places, **odd)
-        scene.world.submit(scene.model.ask)
+        scene.world.submit(scene.model.probe)
         scene.world.step()
         check_probes(scene.world, scene.model, scene.oracle())
 
@@ -165,7 +165,7 @@ class Ledger(Archetype):
         (lambda world: world.nearest("Bodi", (1, 2), 1), "no archetype 'Bodi'"),
     ],
 )
-def test_a_wrong_question_from_python_is_a_config_error(call, message):
+def test_a_wrong_query_from_python_is_a_config_error(call, message):
     with small_world(FLAT, (1, 1)) as world, pytest.raises(ConfigError, match=message):
         call(world)
 
@@ -192,7 +192,7 @@ def nowhere_to_stand(me: Ledger, ctx: Context):
     ("wrong", "message"),
     [(too_many_axes, "must be a Vec2"), (nowhere_to_look, "no field `pos`"), (nowhere_to_stand, "no field `pos`")],
 )
-def test_a_wrong_question_in_a_system_is_a_model_error_at_its_line(wrong, message):
+def test_a_wrong_query_in_a_system_is_a_model_error_at_its_line(wrong, message):
     with small_world(FLAT, (1, 1)) as world, pytest.raises(ModelError, match=message) as caught:
         world.submit(wrong)
     assert "test_contract.py" in str(caught.value)

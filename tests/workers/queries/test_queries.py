@@ -1,4 +1,4 @@
-"""Every query equals brute force, whatever the grid's settings and however it is asked."""
+"""Every query equals brute force, whatever the grid's settings and wherever it is called from."""
 
 import math
 
@@ -35,13 +35,13 @@ def test_queries_from_python_equal_brute_force(space):
     assert hits > 5_000
 
 
-def ask_in_a_system(scene, *, batched):
-    """Probes that stand where they ask share a tile. Those that stand elsewhere walk the grid one by one."""
+def run_in_a_system(scene, *, batched):
+    """Probes that stand where they query share a tile. Those that stand elsewhere walk the grid one by one."""
     scene.stir()
     count = 100 if batched else 30
-    questions = scene.questions(count, alike=batched)
-    scene.world.spawn(scene.model.Probe, pos=questions["center"] if batched else scene.places(count), **questions)
-    scene.world.submit(scene.model.ask)
+    queries = scene.queries(count, alike=batched)
+    scene.world.spawn(scene.model.Probe, pos=queries["center"] if batched else scene.places(count), **queries)
+    scene.world.submit(scene.model.probe)
     scene.world.step(2)
     check_probes(scene.world, scene.model, scene.oracle())
 
@@ -51,7 +51,7 @@ def ask_in_a_system(scene, *, batched):
 def test_queries_in_a_system_equal_brute_force(space, batched):
     for seed in range(100, 108):
         with Scene(space, seed) as scene:
-            ask_in_a_system(scene, batched=batched)
+            run_in_a_system(scene, batched=batched)
 
 
 def look_around(scene, radii):
@@ -88,4 +88,4 @@ def test_nearest_neighbors_equal_brute_force_with_ties_to_the_lower_id(space):
 def test_queries_on_real_workers_equal_brute_force(space):
     with Scene(space, 6, workers=2, count=1_200) as scene:
         look_around(scene, (1.0,))
-        ask_in_a_system(scene, batched=True)
+        run_in_a_system(scene, batched=True)
