@@ -79,6 +79,7 @@ def claim_entries(log: Log, count: int) -> int:
 def take_from(pool: IndexPool, records: Any, link: str) -> int:
     """The index of a free record, whose field `link` is its free list's. The pool has room."""
     index = pool.free
+    assert (index == NONE) == (pool.used == pool.top)
     if index == NONE:
         index = pool.top
         pool.top += 1
@@ -86,6 +87,14 @@ def take_from(pool: IndexPool, records: Any, link: str) -> int:
         pool.free = field(records[index], link)[0]
     pool.used += 1
     return index
+
+
+@inline
+def return_to(pool: IndexPool, records: Any, link: str, index: int) -> None:
+    """Put a record on the free list: the inverse of `take_from`."""
+    assert pool.used > 0 and 0 <= index < pool.top
+    field(records[index], link)[0], pool.free = pool.free, index
+    pool.used -= 1
 
 
 @struct

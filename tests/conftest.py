@@ -15,6 +15,9 @@ from tickfence import Grid, World
 
 pytest.register_assert_rewrite("tests.support.oracles")
 
+# Every kernel's `assert` is on, also in workers and other children. Set it to 0 to test the code that users get.
+os.environ.setdefault("TICKFENCE_KERNEL_ASSERTS", "1")
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -5,7 +5,7 @@ which no result or counter shows.
 """
 
 from tickfence.kernel import inline, kernel
-from tickfence.shm_layout.basics import entry_of, take_from
+from tickfence.shm_layout.basics import entry_of, return_to, take_from
 from tickfence.shm_layout.contacts.tiling import Body, Change, Tiling
 from tickfence.shm_layout.hashmap import erase, lookup, put
 from tickfence.shm_layout.storage.clusters import id_at
@@ -37,8 +37,8 @@ def _enter(tiling: Tiling, number: int, body: Body) -> None:
 
 @inline
 def _new_body(tiling: Tiling, entity_id: int) -> int:
-    pool = tiling.body_pool
-    number = take_from(pool, tiling.bodies, "next")
+    assert tiling.body_pool.used < tiling.body_pool.capacity
+    number = take_from(tiling.body_pool, tiling.bodies, "next")
     tiling.bodies[number].entity_id, tiling.bodies[number].key = entity_id, NONE
     put(tiling.index, entity_id, number)
     return number
@@ -51,20 +51,16 @@ def _make(tiling: Tiling, change: Change) -> None:
         change.body = _new_body(tiling, change.entity_id)
     else:
         _leave(tiling, tiling.bodies[change.body])
-    body, pool = tiling.bodies[change.body], tiling.body_pool
-    body.key, body.level, body.row, change.key, change.level = (
-        change.key,
-        change.level,
-        change.row,
-        body.key,
-        body.level,
-    )
+    body = tiling.bodies[change.body]
+    assert body.entity_id == change.entity_id
+    body.key, change.key = change.key, body.key
+    body.level, change.level, body.row = change.level, body.level, change.row
     if body.key != NONE:
         _enter(tiling, change.body, body)
         return
     erase(tiling.index, body.entity_id)
-    body.next, pool.free, change.body = pool.free, change.body, NONE
-    pool.used -= 1
+    return_to(tiling.body_pool, tiling.bodies, "next", change.body)
+    change.body = NONE
 
 
 @inline

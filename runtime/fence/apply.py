@@ -59,6 +59,7 @@ def remove_dead(table: Table) -> None:
         return
     for cluster in marked(table, HAS_DEATHS):
         gone = table.links[cluster].gone
+        assert not gone & table.clusters[cluster].live
         for slot in set_bits(gone if table.index.capacity else 0):
             erase(table.index, id_at(table, SLOTS * cluster + slot))
         vacate(table, table.clusters[cluster], gone, popcount(gone))

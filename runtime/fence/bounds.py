@@ -18,6 +18,7 @@ def adopt_surveys(table: Table) -> None:
     """Each surveyed cluster loses those who cross, and takes the box of those who stay."""
     for cluster in marked(table, SURVEYED):
         header, result = table.clusters[cluster], table.surveys[cluster]
+        assert not result.crossing & ~header.live
         header.lo, header.hi, header.pad = result.lo, result.hi, result.pad
         vacate(table, header, result.crossing, popcount(result.crossing))
         table.marks[cluster] |= SHRUNK * (result.crossing != 0)

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from tickfence.kernel import Ptr, inline, kernel
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import view, zero_bytes
+from tickfence.kernel.ops import popcount, view, zero_bytes
 from tickfence.shm_layout.linux import now_ns
 from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.spatial.cells import clusters_of
 from tickfence.shm_layout.storage.clusters import marked
-from tickfence.shm_layout.structs import RESHAPED, STALE, Counters, Table
+from tickfence.shm_layout.structs import NONE, RESHAPED, STALE, Counters, Table
 from .apply import admit_births, expect_births, prune_roster, remove_dead, undo_destroys
 from .bounds import adopt_surveys, tidy
 from .budget import measure_price, open_budget
@@ -36,6 +37,30 @@ def clear_marks(table: Table) -> None:
     table.has_marks = 0
 
 
+@inline
+def _count_entities(table: Table) -> int:
+    """Count the live slots by way of each cell's list of clusters, and check the cell's own counts."""
+    total = 0
+    for index in range(table.spatial.cell_pool.top):
+        cell, clusters, entities = table.spatial.cells[index], 0, 0
+        if cell.key != NONE:
+            for _, header in clusters_of(table, cell):
+                assert header.cell == index and header.live
+                clusters, entities = clusters + 1, entities + popcount(header.live)
+            assert cell.clusters == clusters and cell.entities == entities
+        total += entities
+    return total
+
+
+@inline
+def finish(table: Table) -> None:
+    """The last step of any structural change. No entity may have been lost or doubled."""
+    assert _count_entities(table) == table.population
+    refit(table)
+    clear_marks(table)
+    table.changes += 1
+
+
 @kernel
 def begin_tick(shared: SharedWorld, phase_ns: Ptr[int]) -> None:
     if phase_ns:
@@ -61,12 +86,10 @@ def undo_tick(shared: SharedWorld) -> None:
 @inline
 def _swap_banks(table: Table) -> None:
     """What the systems wrote becomes the world. Until here, bank 0 was the undo copy."""
-    for number in range(table.columns.count):
-        final = table.columns.final_bank[number] * table.columns.count + number
-        table.columns.banks[number], table.columns.banks[final] = (
-            table.columns.banks[final],
-            table.columns.banks[number],
-        )
+    columns = table.columns
+    for number in range(columns.count):
+        final = columns.final_bank[number] * columns.count + number
+        columns.banks[number], columns.banks[final] = columns.banks[final], columns.banks[number]
 
 
 @inline
@@ -90,9 +113,7 @@ def _reshape(table: Table, phase_ns: Ptr[int]) -> None:
     measure_price(table)
     tidy(table)
     _lap(phase_ns, BOUNDS)
-    refit(table)
-    clear_marks(table)
-    table.changes += 1
+    finish(table)
     for index in range(size_of(Counters) // 8):
         view(table.lifetime.counters, int)[index] += view(table.counters, int)[index]
     _lap(phase_ns, REFIT)
@@ -104,6 +125,7 @@ def fence(shared: SharedWorld, phase_ns: Ptr[int]) -> bool:
     phase_ns[len(PHASES)] = now_ns()
     ready = True
     for table in tables_of(shared):
+        assert table.movers.count <= table.movers.capacity
         begin_reservation(table)
         expect_all(table, table.movers)
     _lap(phase_ns, MIGRATE)

@@ -9,9 +9,8 @@ from tickfence.shm_layout.structs import LOOSE, SHRUNK, STALE, Log, Pair, Record
 from tickfence.workers.survey import locate
 from .apply import prune_roster
 from .bounds import tidy
-from .commit import clear_marks
+from .commit import finish
 from .placement import FIRST_FIT, admit
-from .refit import refit
 from .repair import nominate
 from .reserve import begin_reservation, expect_all, has_room
 from .resort import resort
@@ -70,6 +69,4 @@ def settle(table: Table) -> None:
     prune_roster(table)
     tidy(table)
     nominate(table)
-    refit(table)
-    clear_marks(table)
-    table.changes += 1
+    finish(table)

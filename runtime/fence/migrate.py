@@ -46,6 +46,7 @@ def migrate(table: Table) -> None:
     for cluster in marked(table, SURVEYED):
         result = table.surveys[cluster]
         leavers = popcount(result.crossing)
+        assert not leavers or result.first_record + leavers <= table.movers.count
         for done in range(0, max(leavers, 1), 8):
             store(batch + count + done, convert(iota(8), int) + (result.first_record + done))
         count += leavers

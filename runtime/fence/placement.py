@@ -45,6 +45,7 @@ def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
 def place_arrival(table: Table, record: Record, placement: int) -> int:
     """Take a slot for a planned record in its cell, and return the row."""
     cell, place = table.spatial.cells[record.cell], pos_of(table, record)
+    assert record.cell != NONE and cell.key != NONE and cell.entities <= SLOTS * cell.clusters
     if cell.entities == SLOTS * cell.clusters:
         cluster = open_cluster(table, record.cell)
     elif placement == FIRST_FIT:

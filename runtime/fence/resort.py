@@ -27,6 +27,7 @@ def _deal(table: Table, unit: Ptr[Pair], groups: int, items: Ptr[F32x4], count: 
 
 @inline
 def _refill(table: Table, cluster: int, size: int) -> None:
+    assert size <= SLOTS
     if table.marks[cluster] & DRIFTING:
         table.counters.relocations_superseded += popcount(table.surveys[cluster].drifters)
     table.marks[cluster] = table.marks[cluster] & ~DRIFTING | (RESHAPED if size else SHRUNK)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tickfence.kernel import F32x4, F64x4, I32x4, Vec, f32, i32, inline, kernel
 from tickfence.kernel.ops import bits, call_c, convert, floor, greatest, iota, pack, rint, select
-from ..basics import F32_MAX, every, is_finite, take_from
+from ..basics import F32_MAX, every, is_finite, return_to, take_from
 from ..hashmap import erase, lookup, put
 from ..structs import MAX_LEVELS, NONE, Cell, Cluster, Geometry, Table
 from .settings import Grid, sides, spacing, wrapped_axes
@@ -167,6 +167,7 @@ def open_cell(table: Table, key: int) -> int:
     if index != NONE:
         return index
     pool, geometry = table.spatial.cell_pool, table.geometry
+    assert pool.used < pool.capacity
     index = take_from(pool, table.spatial.cells, "first")
     put(table.spatial.cell_map, key, index)
     level = geometry.levels - 1
@@ -184,7 +185,8 @@ def open_cell(table: Table, key: int) -> int:
 
 @kernel
 def release_cell(table: Table, index: int) -> None:
-    cell, pool = table.spatial.cells[index], table.spatial.cell_pool
+    cell = table.spatial.cells[index]
+    assert not cell.clusters and not cell.entities and cell.root == NONE
     if cell.waiting != NONE:
         place = 0
         while table.spatial.queue[place].value != index:
@@ -193,5 +195,5 @@ def release_cell(table: Table, index: int) -> None:
         table.spatial.queue[place] = table.spatial.queue[table.spatial.queued]
     erase(table.spatial.cell_map, cell.key)
     table.geometry.cells_on[cell.coords[3]] -= 1
-    cell.key, cell.first, cell.waiting, pool.free = NONE, pool.free, NONE, index
-    pool.used -= 1
+    cell.key, cell.waiting = NONE, NONE
+    return_to(table.spatial.cell_pool, table.spatial.cells, "first", index)

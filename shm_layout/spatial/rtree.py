@@ -9,7 +9,7 @@ from typing import Any
 
 from tickfence.kernel import F32x4, i32, inline, kernel
 from tickfence.kernel.ops import bits, greatest, lowest_bit, stack, view
-from ..basics import INF, point, take_from
+from ..basics import INF, point, return_to, take_from
 from ..sorting import group_start, set_item, split_into_groups, tag_of
 from ..structs import FANOUT, NONE, Cell, Cluster, Node, Table
 from .cells import clusters_of
@@ -43,8 +43,7 @@ def _new_node(table: Table, cell: Cell, height: int) -> int:
 
 @inline
 def _free_node(table: Table, cell: Cell, index: int) -> None:
-    table.spatial.nodes[index].parent, table.spatial.node_pool.free = table.spatial.node_pool.free, index
-    table.spatial.node_pool.used -= 1
+    return_to(table.spatial.node_pool, table.spatial.nodes, "parent", index)
     cell.nodes -= 1
 
 
@@ -67,6 +66,7 @@ def _cover(node: Node) -> tuple[F32x4, F32x4]:
 @kernel
 def _adopt(table: Table, index: int, child: int, lo: F32x4, hi: F32x4) -> None:
     node = table.spatial.nodes[index]
+    assert node.count < FANOUT
     node.lo[node.count], node.hi[node.count], node.children[node.count] = lo, hi, child
     node.count += 1
     if node.height:

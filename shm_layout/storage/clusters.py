@@ -5,7 +5,7 @@ from typing import Any
 
 from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel, u8
 from tickfence.kernel.ops import bits, greatest, lanes_of, least, load, lowest_bit, pack, select, view
-from ..basics import INF, point, set_bits, take_from
+from ..basics import INF, point, return_to, set_bits, take_from
 from ..hashmap import put
 from ..spatial import rtree
 from ..spatial.cells import release_cell
@@ -121,6 +121,7 @@ def tighten(table: Table, cluster: int) -> None:
 def open_cluster(table: Table, cell_index: int) -> int:
     """An empty cluster at the head of a cell's list, with nothing left of an earlier life."""
     pool, cell = table.cluster_pool, table.spatial.cells[cell_index]
+    assert pool.used < pool.wanted <= pool.capacity  # the fence's reservation counted it
     cluster = take_from(pool, table.clusters, "next")
     header, link = table.clusters[cluster], table.links[cluster]
     header.lo, header.hi, header.pad = point(INF), point(-INF), point(0)
@@ -137,8 +138,9 @@ def open_cluster(table: Table, cell_index: int) -> int:
 @kernel
 def release_cluster(table: Table, cluster: int) -> None:
     """Free an empty cluster, and its cell if it was the last."""
-    header, link, pool = table.clusters[cluster], table.links[cluster], table.cluster_pool
+    header, link = table.clusters[cluster], table.links[cluster]
     cell = table.spatial.cells[header.cell]
+    assert not header.live
     if link.node != NONE:
         rtree.remove(table, cell, cluster)
     if link.previous == NONE:
@@ -153,9 +155,8 @@ def release_cluster(table: Table, cluster: int) -> None:
         table.marks[cell.first] |= RESHAPED
     else:
         release_cell(table, header.cell)
-    header.cell, header.next, pool.free = NONE, pool.free, cluster
-    pool.used -= 1
-    table.marks[cluster] = 0
+    header.cell, table.marks[cluster] = NONE, 0
+    return_to(table.cluster_pool, table.clusters, "next", cluster)
 
 
 @inline
@@ -163,6 +164,7 @@ def take_slot(table: Table, cluster: int, place: F32x4, half: F32x4) -> int:
     """Occupy the lowest free slot for an entity here, and return its row."""
     header = table.clusters[cluster]
     slot = lowest_bit(~header.live)
+    assert slot < SLOTS and header.cell != NONE
     header.live |= 1 << slot
     header.lo, header.hi, header.pad = min(header.lo, place), max(header.hi, place), max(header.pad, half)
     return SLOTS * cluster + slot
@@ -183,6 +185,7 @@ def unpack(table: Table, record: Record, row: int) -> None:
 
 @kernel
 def move_within_cell(table: Table, row: int, cluster: int) -> None:
+    assert row >> 6 != cluster and table.clusters[row >> 6].cell == table.clusters[cluster].cell
     to = take_slot(table, cluster, pos_at(table, row), half_at(table, row))
     for number, kind, _ in each_column(table):
         column(table, number, kind)[to] = column(table, number, kind)[row]

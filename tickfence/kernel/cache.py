@@ -16,7 +16,7 @@ from pathlib import Path
 import llvmlite
 import numpy
 
-from .machine import host
+from .machine import has_assertions, host
 
 _MAX_ENTRIES = 4096
 
@@ -33,8 +33,9 @@ def folder() -> Path:
 
 @functools.cache
 def _build() -> bytes:
-    """A hash of our own source, the versions beneath it and the processor."""
-    digest = hashlib.sha256(repr((sys.version, llvmlite.__version__, numpy.__version__, host())).encode())
+    """A hash of our own source, the versions beneath it, the processor, and whether assertions are on."""
+    settings = sys.version, llvmlite.__version__, numpy.__version__, host(), has_assertions()
+    digest = hashlib.sha256(repr(settings).encode())
     for part in sorted(Path(__file__).parents[1].iterdir()):  # in a checkout some are links, which `rglob` skips
         for path in sorted(part.rglob("*.py")):
             digest.update(path.read_bytes())

@@ -91,6 +91,14 @@ class Emitter:
         slot.type, slot.align = ADDRESS, align
         return slot
 
+    def constant(self, name: str, data: bytes) -> Any:
+        """The address of read-only bytes, which the module holds once under `name`."""
+        if name not in self.module.globals:
+            variable = ir.GlobalVariable(self.module, ir.ArrayType(I8, len(data)), name)
+            variable.initializer, variable.global_constant = variable.value_type(bytearray(data)), True
+            variable.type, variable.align, variable.linkage = ADDRESS, 64, "internal"
+        return self.module.globals[name]
+
     def call(self, name: str, returns: Any, *args: Any) -> Any:
         function = self.module.globals.get(name)
         if function is None:

@@ -23,6 +23,12 @@ def host() -> tuple[str, str]:
     return name or llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", default)
 
 
+@functools.cache
+def has_assertions() -> bool:
+    """Whether a kernel's `assert` is compiled in. The tests ask for that, and child processes inherit the variable."""
+    return os.environ.get("TICKFENCE_KERNEL_ASSERTS") == "1"
+
+
 def has_feature(name: str) -> bool:
     return f"+{name}" in host()[1].split(",")
 

@@ -5,11 +5,13 @@ from typing import Any
 from llvmlite import ir
 
 from .emitter import Emitter
-from .kinds import ADDRESS, F32, I1, I8, I32, SCALARS, Packed, i32, register_type, u8
+from .kinds import F32, I1, I32, SCALARS, Packed, i32, register_type, u8
 from .machine import has_feature
 from .ops import op
 
 _SIXTEEN = ir.VectorType(I32, 16)
+_SET_BITS = [[lane for lane in range(8) if mask >> lane & 1] for mask in range(256)]
+_FRONT_ORDERS = b"".join(lane.to_bytes(4, "little") for row in _SET_BITS for lane in row + [0] * (8 - len(row)))
 
 
 def packing_width() -> int:
@@ -29,13 +31,7 @@ def _permute(e: Emitter, vector: Any, order: Any) -> Any:
 
 
 def _front_order(e: Emitter, byte: Any) -> Any:
-    table = e.module.globals.get("front_order")
-    if table is None:
-        rows = [[lane for lane in range(8) if mask >> lane & 1] for mask in range(256)]
-        data = bytearray(b"".join(lane.to_bytes(4, "little") for row in rows for lane in row + [0] * (8 - len(row))))
-        table = ir.GlobalVariable(e.module, ir.ArrayType(I8, len(data)), "front_order")
-        table.initializer, table.global_constant, table.linkage = table.value_type(data), True, "internal"
-        table.type, table.align = ADDRESS, 64
+    table = e.constant("front_order", _FRONT_ORDERS)
     return e.builder.load(e.offset(table, byte, 32), typ=ir.VectorType(I32, 8), align=32)
 
 

@@ -12,6 +12,7 @@ from llvmlite import ir
 
 from .emitter import Emitter, is_constant, is_float, type_of
 from .kinds import ADDRESS, I1, I32, I64, Inline, Ref, kind_of, register_type
+from .machine import has_assertions
 from .ops import BUILTINS, Op
 from .source import OPERATORS, parse
 
@@ -233,6 +234,9 @@ class _Body:
                 self.reachable = False
             case ast.If():
                 self.conditional(node)
+            case ast.Assert(msg=None):
+                if has_assertions():
+                    self.assertion(node)
             case ast.While():
                 self.while_loop(node)
             case ast.For():
@@ -241,6 +245,15 @@ class _Body:
                 self.jump(self.loops[-1][isinstance(node, ast.Break)])
             case _:
                 raise SyntaxError(f"kernels have no {type(node).__name__}")
+
+    def assertion(self, node: ast.Assert) -> None:
+        """As in C, a failure prints its file, line and condition, and aborts: shared memory may be half changed."""
+        passed = self.branch(self.unary(ast.Not(), self.value(node.test)))
+        texts = ast.unparse(node.test), self.function.__module__.replace(".", "/") + ".py", self.function.__name__
+        condition, file, name = (self.e.constant(f"text.{text}", text.encode() + b"\0") for text in texts)
+        self.e.call("__assert_fail", ir.VoidType(), condition, file, I32(node.lineno), name)
+        self.b.unreachable()
+        self.b.position_at_end(passed)
 
     def conditional(self, node: ast.If) -> None:
         condition = self.e.truth(self.value(node.test))

@@ -134,6 +134,7 @@ def _look(shape: Shape, search: Search, cluster: int, finer: int, alike: int, lo
     for number in first_bodies(shape, other, layer, first, spans):
         cursors[lists] = number
         lists += number != NONE
+    assert lists <= _MOST_BINS
     centre = lo * 0.5 + hi * 0.5
     reach = (hi * 0.5 - lo * 0.5) + max(abs(lo), abs(hi)) * ROUNDING
     while lists:

@@ -126,6 +126,7 @@ def _post(tiling: Tiling, changes: Ptr[Change], count: int) -> None:
     """The log has room for a change of every body."""
     if count:
         first = claim_entries(tiling.changes, count)
+        assert first >= 0
         copy_bytes(view(tiling.changes.data, Change) + first, changes, count * size_of(Change))
 
 

@@ -168,6 +168,7 @@ def _gather(
         return NONE
     if not _cover(shape, table, site, batch, lo - reach, hi + reach, reach, lanes):
         return NONE
+    assert holds(site.tile, lo - reach, hi + reach)
     margin = reach + f32(geometry.slack)
     site.group.seam = shape.boxes or not every((lo - margin >= geometry.least) & (hi + margin <= geometry.most))
     count = _cull(shape, listed, table, site, lo, hi, radius)
@@ -209,6 +210,7 @@ def list_hits(shape: Shape, width: Const[int], table: Table, site: Site, lanes: 
             scan_packed(shape, site.group, hits + lane * stride, in_sphere, probe, skip_row, False) if reach >= 0 else 0
         )
         longest = max(longest, site.listed[lane])
+    assert longest <= site.group.count
     for lane in range(width):
         for at in range(site.listed[lane], max(longest, 1), 8):
             store(hits + (lane * stride + at), splat(0, u32, 8))

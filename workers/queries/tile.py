@@ -53,6 +53,7 @@ def size_tile(shape: Shape, tile: Tile, most: int) -> None:
 @inline
 def close_tile(shape: Shape, tile: Tile, count: int) -> None:
     """No test accepts NaN, so the last vector needs no mask."""
+    assert count + 16 <= tile.stride and 4 * tile.stride * (1 + len(_parts(shape))) <= tile.memory.size
     tile.count = count
     store(tile_columns(shape, tile)[0] + count, splat(NAN, f32, 16))
 
@@ -108,6 +109,7 @@ def fill_tile(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, 
             for target, value in zip(targets, values):  # noqa: B905
                 append_chosen(target + count, value, chosen)
             count += append_rows(rows + count, firsts[index], chosen, width)
+    assert count <= population_of(table, site, clusters)
     close_tile(shape, tile, count)
 
 
