@@ -7,7 +7,6 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Callable
 
 from tickfence.kernel import machine
 from tickfence.kernel.calling import ENTRY
@@ -18,33 +17,22 @@ from .program import Program, start_numba_runtime
 _POLL_S = 0.1
 
 
-def exit_with(parent: int, chore: Callable[[], object] = bool) -> None:
-    """End this process when its parent ends. Compiled code holds no lock of Python's, so a thread can do that."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            chore()
-            time.sleep(_POLL_S)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def _import_ahead(shared: SharedWorld, state: WorkerState) -> None:
-    """Importing numba takes many ticks, so it is done beside them."""
-    if shared.wants_numba and not state.has_numba:
-        try:
-            start_numba_runtime()
-        finally:
-            state.has_numba = 1
+def _import_numba_when_wanted(shared: SharedWorld, state: WorkerState) -> None:
+    """Importing numba takes as long as many ticks, so a thread does it while the worker goes on serving them."""
+    while not shared.wants_numba:
+        time.sleep(_POLL_S)
+    try:
+        start_numba_runtime()
+    finally:
+        state.has_numba = 1
 
 
 def main() -> None:
-    parent, channel, segment, base, size, shared_at, state_at = map(int, sys.argv[1:])
+    channel, segment, base, size, shared_at, state_at = map(int, sys.argv[1:])
     if not linux.map_at(base, size, segment):
         sys.exit("A Tickfence worker could not map the world at the coordinator's address.")
     shared, state, program = SharedWorld.from_address(shared_at), WorkerState.from_address(state_at), Program()
-    exit_with(parent, lambda: _import_ahead(shared, state))
+    threading.Thread(target=_import_numba_when_wanted, args=(shared, state), daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError, pickle.UnpicklingError), open(channel, "rb") as messages:
         loop = machine.Image(pickle.load(messages))
         serve = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(loop.address(ENTRY))

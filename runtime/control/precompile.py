@@ -9,7 +9,6 @@ import dataclasses
 import json
 import marshal
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,11 +16,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-import psutil
-
 from tickfence.errors import ModelError
 from ..engine import Engine
-from ..processes.worker import ending, python_running
+from ..processes.child import Child
 from .command_queue import CommandQueue, NotNow
 
 _POLL_S = 0.05
@@ -35,7 +32,6 @@ def brief_for(engine: Engine, path: Path) -> dict[str, Any]:
     systems = {id(system) for module in earlier for system in module.systems}
     steps = [step for stage in engine.plan.stages for step in stage.steps if id(step.built.system) in systems]
     return {
-        "parent": os.getpid(),
         "path": str(path),
         "sys_path": [str(entry) for entry in sys.path],
         "grid": dataclasses.asdict(engine.registry.grid),
@@ -44,42 +40,41 @@ def brief_for(engine: Engine, path: Path) -> dict[str, Any]:
     }
 
 
-def _run_child(brief: dict[str, Any], verdict: IO[bytes], give_up: Callable[[], bool]) -> int | None:
-    """Its exit status; or None if it gave way so much that it would hardly ever finish."""
-    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    command = [*python_running(f"{__name__}_child"), json.dumps(brief), str(verdict.fileno())]
-    environment, began = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}, time.monotonic()
-    with subprocess.Popen(command, pass_fds=[verdict.fileno()], env=environment, process_group=0, **quiet) as child:
+def _run_child(brief: dict[str, Any], verdict: IO[bytes], give_up: Callable[[], bool]) -> str | None:
+    """How it ended; or None if, at idle priority, it got too little of a core to finish."""
+    began = time.monotonic()
+    child = Child(f"{__name__}_child", [json.dumps(brief), verdict.fileno()], [verdict.fileno()], quiet=True)
+    try:
         with contextlib.suppress(OSError):
             if brief["gives_way"]:  # a nice process still keeps a core for whole slices while a worker waits
-                os.sched_setscheduler(child.pid, os.SCHED_IDLE, os.sched_param(0))
-        while child.poll() is None:
+                os.sched_setscheduler(child.process.pid, os.SCHED_IDLE, os.sched_param(0))
+        while not child.is_dead():
             if give_up():
-                child.kill()
                 raise NotNow("The world ended while the module compiled.")
-            if brief["gives_way"] and _is_starved(child.pid, time.monotonic() - began):
-                child.kill()
+            if brief["gives_way"] and _is_starved(child, time.monotonic() - began):
                 return None
             time.sleep(_POLL_S)
-        return child.returncode
+        return child.wait()
+    finally:
+        child.end()
 
 
-def _is_starved(pid: int, seconds: float) -> bool:
-    return seconds > _PATIENCE_S and sum(psutil.Process(pid).cpu_times()[:2]) < _LEAST_SHARE * seconds
+def _is_starved(child: Child, seconds: float) -> bool:
+    return seconds > _PATIENCE_S and sum(child.process.cpu_times()[:2]) < _LEAST_SHARE * seconds
 
 
 def precompile(brief: dict[str, Any], give_up: Callable[[], bool]) -> dict[str, Any]:
     """The libraries that the module imports, whether it needs numba, and its code; or why it does not compile."""
     found: dict[str, Any] = {}
     with tempfile.TemporaryFile() as verdict:
-        if (status := _run_child(brief, verdict, give_up)) is None:
+        if (ending := _run_child(brief, verdict, give_up)) is None:
             return precompile({**brief, "gives_way": False}, give_up)
         verdict.seek(0)
         with contextlib.suppress(EOFError, ValueError):
             while True:
                 found |= marshal.load(verdict)
     if not found:
-        raise ModelError(f"The process that loaded {brief['path']} {ending(status)}. Try `tickfence check`.")
+        raise ModelError(f"The process that loaded {brief['path']} {ending}. Try `tickfence check`.")
     if "error" in found:
         raise ModelError(found["error"])
     return found

@@ -16,7 +16,6 @@ from tickfence.kernel import cache
 from tickfence.model import loader
 from tickfence.model.signature import System
 from tickfence.shm_layout.spatial.settings import Grid
-from tickfence.workers.process import exit_with
 from ..modules.admission import Compiler
 from ..world import World, engine_of
 
@@ -58,7 +57,6 @@ def _deliver(verdict: IO[bytes], found: dict[str, Any]) -> None:
 
 def main() -> None:
     brief = json.loads(sys.argv[1])
-    exit_with(brief["parent"])
     sys.path[:] = brief["sys_path"]
     grid, cache.used = Grid(**brief["grid"]), {}
     with open(int(sys.argv[2]), "wb") as verdict, World(grid, workers=0, tick_timeout=_TICK_LIMIT_S) as world:

@@ -21,11 +21,11 @@ _GRACE_S = 1.0
 _START_LIMIT_S = 120.0
 
 
-class _Watch:
-    """Lets a long loop in this process ask Python whether to go on, which is also when signal handlers run."""
+class _StopCallback:
+    """A C callback by which a long kernel in this process asks whether to stop. Signal handlers run during it."""
 
     def __init__(self) -> None:
-        self.should_stop: Callable[[], bool] = bool
+        self.should_stop: Callable[[], bool] | None = None  # set for each stage
         self._caught: list[BaseException] = []
         answers = self._answers()
         next(answers)
@@ -37,7 +37,7 @@ class _Watch:
         while True:
             try:
                 while True:
-                    yield bool(self._caught) or self.should_stop()
+                    yield bool(self._caught) or (self.should_stop is not None and self.should_stop())
             except GeneratorExit:
                 return
             except BaseException as error:
@@ -64,11 +64,11 @@ class WorkerPool:
         self._codes: list[Code] = []
         self._shipped = False
         self._local = Program()
-        self._watch = _Watch()
+        self._stop_callback = _StopCallback()
         self._workers: list[Worker | None] = [None] * count
         self._run_stage: Any = None
         if not count:
-            shared.should_stop = self._watch.address
+            shared.should_stop = self._stop_callback.address
 
     @property
     def _running(self) -> list[Worker]:
@@ -83,17 +83,17 @@ class WorkerPool:
         return self._shipped
 
     def start(self) -> None:
-        """Launch a worker for each empty seat. They boot while the coordinator compiles."""
+        """Launch each worker that is missing. They boot while the coordinator compiles."""
         for index, worker in enumerate(self._workers):
             if worker is None:
                 self._workers[index] = Worker(self._arena, self._shared, self.worker_states[index])
 
     def close(self) -> None:
         if os.getpid() == self._owner:
-            self._dismiss(self._running)
+            self._end_workers(self._running)
             self._local.load([])
 
-    def _dismiss(self, leaving: Iterable[Worker]) -> None:
+    def _end_workers(self, leaving: Iterable[Worker]) -> None:
         """All are killed before any is waited for, so that a Ctrl-C in between leaves none writing."""
         workers = list(leaving)
         for worker in workers:
@@ -108,7 +108,7 @@ class WorkerPool:
             self._codes, self._shipped = codes, False
 
     def prepare(self, should_stop: Callable[[], bool]) -> None:
-        """Have every seat filled by a worker that holds the program. `should_stop` is asked while waiting."""
+        """See that every worker is running and has loaded the program. `should_stop` is asked while waiting."""
         if self._workers:
             self.start()
             self._run_stage = direct(run_stage)
@@ -136,7 +136,7 @@ class WorkerPool:
                 else:
                     unsettled.remove(worker)
         finally:
-            self._dismiss(unsettled)  # they may be half way through the exchange
+            self._end_workers(unsettled)  # they may be half way through the exchange
         if losses:
             raise losses[0]
 
@@ -159,11 +159,11 @@ class WorkerPool:
             self.after_stage(first_job, last_job)
 
     def _run_here(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
-        self._watch.should_stop = should_stop
+        self._stop_callback.should_stop = should_stop
         open_stage(self._shared, first_job, last_job)
         run_chunks(self._shared, self.worker_states[0], self._local.entries)  # type: ignore[arg-type]
         time_stage(self._shared)
-        self._watch.raise_caught()
+        self._stop_callback.raise_caught()
 
     def _late(self) -> list[Worker]:
         return [worker for worker in self._running if worker.state.finished != self._shared.generation]
@@ -175,7 +175,7 @@ class WorkerPool:
         # With none late, one may still have been stopped between its last chunk and the barrier.
         if should_stop() and (late := self._late() or [worker for worker in self._running if worker.is_stopped()]):
             task = max(worker.state.task for worker in late)
-            self._dismiss(late)
+            self._end_workers(late)
             raise Interruption(task)
 
     def _abort(self) -> None:
@@ -187,5 +187,5 @@ class WorkerPool:
                 time.sleep(0.001)
         finally:
             late = self._late()
-            self._dismiss(worker for worker in self._running if worker in late or worker.is_dead())
+            self._end_workers(worker for worker in self._running if worker in late or worker.is_dead())
         time_stage(self._shared)

@@ -50,7 +50,7 @@ class Recovery:
         self._deaths = []
 
     def recover(self, plan: TickPlan, tick: int, interruption: Interruption) -> bool:
-        """Fill the empty seats, and say whether to run the tick again: not after a timeout. The third death raises."""
+        """Replace lost workers, and say whether to run the tick again: not after a timeout. The third death raises."""
         left = len(self._pool.pids)
         self._pool.start()
         self.restarts += len(self._pool.pids) - left
