@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tickfence.kernel import F32x4, Ptr, Struct, Vec, f32, inline, kernel, struct, u8
-from tickfence.kernel.ops import atomic_add, bits, call_c, field, iota, lowest_bit, popcount, splat, store, view
+from tickfence.kernel import F32x4, Ptr, Struct, Vec, f32, inline, kernel, ops, struct, u8
 from tickfence.kernel.shuffles import compress, front_order
 from .structs import NONE, IndexPool, Log
 
@@ -16,7 +15,7 @@ GOLDEN = 0x9E3779B97F4A7C15
 @inline
 def set_bits(mask: int) -> Iterator[int]:
     while mask:
-        yield lowest_bit(mask)
+        yield ops.lowest_bit(mask)
         mask &= mask - 1
 
 
@@ -36,12 +35,18 @@ def mix(value: Vec) -> Vec:
 
 @inline
 def point(value: float) -> F32x4:
-    return splat(value, f32, 4)
+    return ops.splat(value, f32, 4)
+
+
+@inline
+def box_of_lanes(lows: Any, highs: Any) -> tuple[F32x4, F32x4]:
+    """The box around vectors of lower and upper bounds, one of each per axis."""
+    return ops.pack([ops.least(low) for low in lows], f32), ops.pack([ops.greatest(high) for high in highs], f32)
 
 
 @inline
 def every(lanes: Vec) -> bool:
-    return bits(~lanes) == 0
+    return ops.bits(~lanes) == 0
 
 
 @inline
@@ -52,26 +57,26 @@ def is_finite(value: Vec) -> Vec:
 @inline
 def append_chosen(to: Any, lanes: Vec, mask: int) -> int:
     """Store the lanes whose bits are set, and return how many. It may write a place for every lane."""
-    store(to, compress(lanes, mask))
-    return popcount(mask)
+    ops.store(to, compress(lanes, mask))
+    return ops.popcount(mask)
 
 
 @inline
 def append_rows(to: Any, first: int, mask: int, width: int) -> int:
     """As `append_chosen`, for the `width` numbers from `first`."""
-    store(to, front_order(mask) + first if width == 8 else compress(iota(width) + first, mask))
-    return popcount(mask)
+    ops.store(to, front_order(mask) + first if width == 8 else compress(ops.iota(width) + first, mask))
+    return ops.popcount(mask)
 
 
 @inline
 def entry_of(log: Log, index: int, kind: Any) -> Any:
-    return view(log.data + index * log.stride, kind)[0]
+    return ops.view(log.data + index * log.stride, kind)[0]
 
 
 @inline
 def claim_entries(log: Log, count: int) -> int:
     """The index of the first of `count` new entries, or -1 if the log is too small."""
-    first = atomic_add(field(log, "count"), count)
+    first = ops.atomic_add(ops.field(log, "count"), count)
     return first if first + count <= log.capacity else -1
 
 
@@ -84,7 +89,7 @@ def take_from(pool: IndexPool, records: Any, link: str) -> int:
         index = pool.top
         pool.top += 1
     else:
-        pool.free = field(records[index], link)[0]
+        pool.free = ops.field(records[index], link)[0]
     pool.used += 1
     return index
 
@@ -93,7 +98,7 @@ def take_from(pool: IndexPool, records: Any, link: str) -> int:
 def return_to(pool: IndexPool, records: Any, link: str, index: int) -> None:
     """Put a record on the free list: the inverse of `take_from`."""
     assert pool.used > 0 and 0 <= index < pool.top
-    field(records[index], link)[0], pool.free = pool.free, index
+    ops.field(records[index], link)[0], pool.free = pool.free, index
     pool.used -= 1
 
 
@@ -108,9 +113,9 @@ class Buffer(Struct):
 @kernel
 def _enlarge(buffer: Buffer, size: int) -> None:
     buffer.size = 2 * size
-    buffer.data = view(call_c("realloc", int, buffer.data, buffer.size), u8)
+    buffer.data = ops.view(ops.call_c("realloc", int, buffer.data, buffer.size), u8)
     if not buffer.data:
-        call_c("abort", None)
+        ops.call_c("abort", None)
 
 
 @inline
@@ -118,10 +123,10 @@ def room_for(buffer: Buffer, size: int, kind: Any) -> Any:
     """The buffer as an array of `kind`, with at least `size` bytes and its contents kept."""
     if size > buffer.size:
         _enlarge(buffer, size)
-    return view(buffer.data, kind)
+    return ops.view(buffer.data, kind)
 
 
 @inline
 def free_buffer(buffer: Buffer) -> None:
-    call_c("free", None, buffer.data)
-    buffer.data, buffer.size = view(0, u8), 0
+    ops.call_c("free", None, buffer.data)
+    buffer.data, buffer.size = ops.view(0, u8), 0

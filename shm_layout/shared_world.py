@@ -39,7 +39,7 @@ class Job(Struct):
 
 @struct
 class Births(Struct):
-    """One system's spawns, and the order in which they get their ids."""
+    """The log of one system's spawns, and the order in which they get their ids."""
 
     log: Ptr[Log]
     order: Ptr[Pair]
@@ -71,7 +71,7 @@ class Share(Struct):
 
 @struct
 class WorkerState(Struct):
-    """But for its share, written by one worker alone while a stage runs."""
+    """While a stage runs, only its own worker writes this, except for `share`."""
 
     finished: int  # the last generation that it has done
     task: int  # the one that it is in, or NONE

@@ -1,19 +1,6 @@
-"""The two orders that the engine needs: pairs by key, and points by place."""
+"""Two sorts: pairs by key, and points into spatially compact groups."""
 
-from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel
-from tickfence.kernel.ops import (
-    bit_length,
-    bits,
-    call_c,
-    copy_bytes,
-    greatest,
-    lowest_bit,
-    pack,
-    reinterpret,
-    stack,
-    view,
-    zero_bytes,
-)
+from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel, ops
 from .basics import INF, point
 from .structs import Pair
 
@@ -42,10 +29,10 @@ def sort_pairs(pairs: Ptr[Pair], spare: Ptr[Pair], count: int) -> None:
         lowest, highest = min(lowest, pairs[index].key), max(highest, pairs[index].key)
     if lowest == highest:
         return
-    shift = max(bit_length(highest - lowest) - min(bit_length(count) - 1, 11), 0)
+    shift = max(ops.bit_length(highest - lowest) - min(ops.bit_length(count) - 1, 11), 0)
     buckets = ((highest - lowest) >> shift) + 1
-    ends = stack(int, 2049)
-    zero_bytes(ends, 8 * (buckets + 1))
+    ends = ops.stack(int, 2049)
+    ops.zero_bytes(ends, 8 * (buckets + 1))
     for index in range(count):
         ends[((pairs[index].key - lowest) >> shift) + 1] += 1
     for bucket in range(buckets):
@@ -54,7 +41,7 @@ def sort_pairs(pairs: Ptr[Pair], spare: Ptr[Pair], count: int) -> None:
         own = (pairs[index].key - lowest) >> shift
         spare[ends[own]] = pairs[index]
         ends[own] += 1
-    copy_bytes(pairs, spare, 16 * count)
+    ops.copy_bytes(pairs, spare, 16 * count)
     start = 0
     for bucket in range(buckets):
         if ends[bucket] - start > _FEW:
@@ -70,19 +57,19 @@ def sort_pairs(pairs: Ptr[Pair], spare: Ptr[Pair], count: int) -> None:
 @inline
 def set_item(items: Ptr[F32x4], index: int, place: F32x4, tag: int) -> None:
     items[index] = place
-    view(items + index, i32)[3] = tag
+    ops.view(items + index, i32)[3] = tag
 
 
 @inline
 def tag_of(items: Ptr[F32x4], index: int) -> int:
-    return view(items + index, i32)[3]
+    return ops.view(items + index, i32)[3]
 
 
 @inline
 def box_of_items(items: Ptr[F32x4], count: int) -> tuple[F32x4, F32x4]:
     lo, hi = point(INF), point(-INF)
     for index in range(count):
-        place = reinterpret(reinterpret(items[index], i32) & pack((-1, -1, -1), i32), f32)
+        place = ops.reinterpret(ops.reinterpret(items[index], i32) & ops.pack((-1, -1, -1), i32), f32)
         lo, hi = min(lo, place), max(hi, place)
     return lo, hi
 
@@ -92,7 +79,7 @@ def _partition(items: Ptr[F32x4], first: int, last: int, axis: int, pivot: f32, 
     """Bring the items below the pivot to the front, without a branch, and return where the rest begin."""
     edge = first
     for index in range(first, last):
-        own = view(items + index, f32)[axis]
+        own = ops.view(items + index, f32)[axis]
         items[index], items[edge] = items[edge], items[index]
         edge += own <= pivot if or_equal else own < pivot
     return edge
@@ -102,7 +89,7 @@ def _partition(items: Ptr[F32x4], first: int, last: int, axis: int, pivot: f32, 
 def _select(items: Ptr[F32x4], count: int, axis: int, rank: int) -> None:
     """Quickselect: no item before `rank` lies beyond one after it."""
     first, last, salt = 0, count, count
-    values = view(items, f32) + axis
+    values = ops.view(items, f32) + axis
     while first < rank < last:
         salt = salt * 6364136223846793005 + 1442695040888963407
         a, b, c = [values[4 * (first + ((salt >> shift & 0xFFFF) * (last - first) >> 16))] for shift in (16, 32, 48)]
@@ -131,7 +118,7 @@ def _split(items: Ptr[F32x4], count: int, groups: int, first: int, last: int) ->
     size = group_start(count, groups, last) - start
     lo, hi = box_of_items(items + start, size)
     sides = hi * 0.5 - lo * 0.5
-    longest = greatest(sides)
+    longest = ops.greatest(sides)
     if longest == 0:
         return
     # Cut as if into slabs as thick as a cube that holds one group, which beats halving when groups are not 2^n.
@@ -139,9 +126,9 @@ def _split(items: Ptr[F32x4], count: int, groups: int, first: int, last: int) ->
     for axis in (0, 1, 2):
         if sides[axis] > 0.05 * longest:
             share, axes = share * (sides[axis] / longest), axes + 1
-    slabs = min(max(int(call_c("pow", float, share, -1 / axes) + 0.5), 2), last - first)
+    slabs = min(max(int(ops.call_c("pow", float, share, -1 / axes) + 0.5), 2), last - first)
     middle = first + max((last - first) * (slabs // 2) // slabs, 1)
-    _select(items + start, size, lowest_bit(bits(sides == longest)), group_start(count, groups, middle) - start)
+    _select(items + start, size, ops.lowest_bit(ops.bits(sides == longest)), group_start(count, groups, middle) - start)
     _split(items, count, groups, first, middle)
     _split(items, count, groups, middle, last)
 

@@ -16,7 +16,7 @@ FANOUT = 8
 
 # What happened to a cluster since the last fence: the bits of `Table.marks`.
 SURVEYED = 1  # its survey result is valid
-LOOSE = 2  # it may be wide enough to nominate its cell
+LOOSE = 2  # it may be wide enough to need repair
 DRIFTING = 4  # its survey result has drifters
 SHRUNK = 8  # it lost entities
 STALE = 16  # its box is larger than its entities need
@@ -49,12 +49,12 @@ class ClusterLinks(Struct):
 class SurveyResult(Struct):
     """What the survey saw in one cluster."""
 
-    lo: F32x4  # the box of those who stay
+    lo: F32x4  # the box of the entities that stay in the cell
     hi: F32x4
     pad: F32x4
-    crossing: int
-    drifters: int
-    first_record: int
+    crossing: int  # the slots of the entities that leave the cell
+    drifters: int  # the slots of those that stay, but far from the cluster's centre
+    first_record: int  # where the leavers' records start in `Table.movers`
 
 
 @struct
@@ -65,12 +65,12 @@ class Cell(Struct):
     open: i32  # where the search for a free slot starts
     clusters: i32
     entities: i32
-    incoming: i32  # planned arrivals, valid while `stamp` is the table's
+    incoming: i32  # reserved arrivals, valid while `stamp` is the table's
     stamp: i32
     root: i32  # its R-Tree
     nodes: i32
     waiting: i32  # ticks in the repair queue; NONE outside it
-    worst: f32  # the widest extent that nominated it, over the cell edge
+    worst: f32  # the widest cluster that queued it, over the cell edge
 
 
 @struct
@@ -265,7 +265,7 @@ class Table(Struct):
     dims: int
     boxes: int
     population: int
-    dying: int  # of whom systems have destroyed this many in this tick
+    dying: int  # how many of those systems have destroyed in this tick
     changes: int  # rises whenever the structure or a box changes
     columns: Columns
     clusters: Ptr[Cluster]
@@ -279,7 +279,7 @@ class Table(Struct):
     scratch: Ptr[u8]
     index: Map  # from id to row, kept only while something uses it
     roster: Log  # for `sample`: every living id and at most as many dead ones, ascending; else no capacity
-    movers: Log  # the records of those who cross
+    movers: Log  # a record of each entity that leaves its cell in this tick
     geometry: Geometry
     tuning: Tuning
     spatial: SpatialIndex

@@ -1,4 +1,4 @@
-"""What a system asks to be done when it ends: spawns, destroys, adds and claims.
+"""Deferred commands, applied when a system ends: spawns, destroys, adds and claims.
 
 A worker gathers them privately and appends them to the system's log after each chunk. One entity's
 commands stay together and in order, so a stable sort by caller undoes the workers' interleaving.

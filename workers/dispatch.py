@@ -1,4 +1,4 @@
-"""A stage's life: the coordinator opens it, workers take chunks until none is left, and all meet at a barrier.
+"""Running a stage: the coordinator opens it, workers take chunks until none is left, and all meet at a barrier.
 
 Either side first polls, yielding its core, and then sleeps on a futex. A sleeper announces itself
 before it rechecks, and a waker changes the word before it looks for sleepers, so no wake-up is lost.
@@ -33,7 +33,7 @@ def _run_chunk(shared: SharedWorld, worker: WorkerState, entries: Ptr[int], job:
 
 
 @inline
-def _is_moot(shared: SharedWorld, chunk: int) -> bool:
+def _can_skip(shared: SharedWorld, chunk: int) -> bool:
     """After a fault, only earlier chunks still run, so that the error can name the first entity that fails."""
     if not atomic_load(field(shared, "failed")):
         return False
@@ -48,28 +48,27 @@ def _is_moot(shared: SharedWorld, chunk: int) -> bool:
 
 @kernel
 def run_chunks(shared: SharedWorld, worker: WorkerState, entries: Ptr[int]) -> None:
-    """Take one's own share, which is the same each tick and so still in this core's cache; then help the others."""
+    """Run this worker's share, which is the same each tick and so still in its cache; then steal from the others."""
     worker.began_ns, own = now_ns(), (int(worker) - int(shared.worker_states[0])) // size_of(WorkerState)
     for turn in range(shared.worker_count):
         share, number, passed = shared.worker_states[(own + turn) % shared.worker_count].share, shared.first_job, 0
         while atomic_load(field(share, "next")) < share.end:
             chunk = atomic_add(field(share, "next"), 1)
-            if chunk >= share.end or _is_moot(shared, chunk):
+            if chunk >= share.end or _can_skip(shared, chunk):
                 break
             while chunk >= passed + shared.jobs[number].chunks:
                 passed += shared.jobs[number].chunks
                 number += 1
             worker.fault.chunk = chunk
-            _run_chunk(
-                shared, worker, entries, shared.jobs[number], (chunk - passed) * shared.jobs[number].chunk_clusters
-            )
+            job = shared.jobs[number]
+            _run_chunk(shared, worker, entries, job, (chunk - passed) * job.chunk_clusters)
             if worker.fault.kind:
                 return
 
 
 @kernel
 def serve(shared: SharedWorld, worker: WorkerState, entries: Ptr[int]) -> None:
-    """A worker's loop, until it is recalled."""
+    """A worker's loop over stages, until the coordinator recalls it to Python to load new code."""
     generation = field(shared, "generation")
     while True:
         deadline = now_ns() + shared.spin_ns

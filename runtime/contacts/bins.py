@@ -1,4 +1,4 @@
-"""The coordinator's hold on one swept archetype's tiling. No result depends on it, so it is never saved."""
+"""The coordinator's owner of one swept archetype's tiling. No result depends on it, so it is never saved."""
 
 import ctypes
 

@@ -22,8 +22,8 @@ class Heaps:
     """Each method takes the tick that reads the heap."""
 
     def __init__(self, arena: Arena) -> None:
-        self.scene = arena.new(ContactStore)
-        self._heaps = [self.scene.heaps[0], self.scene.heaps[1]]
+        self.contacts = arena.new(ContactStore)
+        self._heaps = [self.contacts.heaps[0], self.contacts.heaps[1]]
         self._logs = [SharedLog(arena, heap.touches, ctypes.sizeof(Touch)) for heap in self._heaps]
         self._heads = [arena.block(), arena.block()]
         for tick in (0, 1):

@@ -60,14 +60,14 @@ class Contacts(StateKind):
     @functools.cached_property
     def heaps(self) -> Heaps:
         heaps = Heaps(self.registry.arena)
-        heaps.scene.tilings = self.registry.arena.block(8 * MAX_ARCHETYPES).address
+        heaps.contacts.tilings = self.registry.arena.block(8 * MAX_ARCHETYPES).address
         return heaps
 
     def bind(self, own: Store, step: Step, binding: Binding) -> int:
         other = self.registry[binding[1]].store
         if reason := why_not_swept(own.schema, other.schema):
             raise ModelError(reason)
-        return ctypes.addressof(self.heaps.scene)
+        return ctypes.addressof(self.heaps.contacts)
 
     def attach(self, plan: TickPlan) -> None:
         stores = [population.store for population in self.registry if population.store.schema.swept]
@@ -79,10 +79,10 @@ class Contacts(StateKind):
         if not stores:
             return
         preload(edit_bins, undo_bins, chain_touches)
-        shape, scene = Shape(wrapped_axes(self.registry.grid)), self.heaps.scene
-        words = {bins.store: [ctypes.addressof(bins.tiling), ctypes.addressof(scene)] for bins in self.swept}
-        array_at(scene.tilings, np.int64, len(words))[:] = [tiling for tiling, _ in words.values()]
-        scene.tiling_count = len(words)
+        shape, contacts = Shape(wrapped_axes(self.registry.grid)), self.heaps.contacts
+        words = {bins.store: [ctypes.addressof(bins.tiling), ctypes.addressof(contacts)] for bins in self.swept}
+        array_at(contacts.tilings, np.int64, len(words))[:] = [tiling for tiling, _ in words.values()]
+        contacts.tiling_count = len(words)
         self._stages = [plan.add_stage(_PHASE, Code(code_of(kernel, shape)), words) for kernel in (sweep, find_pairs)]
         self._last_task = len(plan.work) - 1
 
@@ -90,22 +90,22 @@ class Contacts(StateKind):
         if not self.swept:
             return
         began, heaps, tick = time.perf_counter_ns(), self.heaps, self.shared.tick
-        scene, stale = heaps.scene, [bins for bins in self.swept if bins.begin()]
+        contacts, stale = heaps.contacts, [bins for bins in self.swept if bins.begin()]
         if stale:
             run_jobs(self._stages[0])
         for bins in stale:
             bins.edit()
         while True:
             heaps.clear(tick + 1)
-            scene.pairs_tested = scene.runaways = scene.stopped = 0
+            contacts.pairs_tested = contacts.runaways = contacts.stopped = 0
             run_jobs(self._stages[1])
-            if scene.stopped:
+            if contacts.stopped:
                 raise Interruption(self._last_task)
             if not heaps.is_overfull(tick + 1):
                 break
             with uninterrupted():
                 heaps.make_room(tick + 1)
-        if scene.runaways:
+        if contacts.runaways:
             raise self._runaway(tick)
         heaps.seal(tick + 1)
         self._elapsed_ns = time.perf_counter_ns() - began
@@ -139,7 +139,7 @@ class Contacts(StateKind):
             return {}
         return {
             "bin_changes": sum(bins.tiling.changes.count for bins in self.swept),
-            "pairs_tested": self.heaps.scene.pairs_tested,
+            "pairs_tested": self.heaps.contacts.pairs_tested,
             "contacts": self.heaps.count(self.shared.tick),
         }
 

@@ -13,7 +13,7 @@ LISTED = np.dtype([("a", np.int64), ("b", np.int64), ("time", np.float64), ("beg
 
 
 def why_not_swept(*schemas: Schema) -> str:
-    """The sentence that refuses a query of these archetypes' contacts, if there is one."""
+    """The error message for a query of these archetypes' contacts, or an empty string if all are swept."""
     for schema in schemas:
         if not schema.swept:
             return (

@@ -70,7 +70,7 @@ def _is_at(table: Table, row: int, entity_id: int) -> bool:
 
 @kernel
 def edit_bins(tiling: Tiling) -> None:
-    """What Python destroyed left no trace for the sweep. Only then are there bodies too many, and all are checked."""
+    """Apply the sweep's changes. If bodies then outnumber entities, Python destroyed some: find and remove them."""
     log, table = tiling.changes, tiling.table[0]
     for index in range(log.count):
         _make(tiling, entry_of(log, index, Change))

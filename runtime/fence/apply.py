@@ -1,4 +1,4 @@
-"""Apply: the destroyed leave for good, and the spawned get their ids and slots."""
+"""The fence's apply phase: free the slots of destroyed entities, and give spawned ones their ids and slots."""
 
 from collections.abc import Iterator
 
@@ -13,12 +13,12 @@ from tickfence.shm_layout.structs import HAS_DEATHS, NONE, SHRUNK, SLOTS, STALE,
 from .placement import admit
 from .reserve import expect
 
-_ID_WORD = 2  # of a record
+_ID_WORD = 2  # where a record has its id: the parent's, until the entity gets its own
 
 
 @kernel
 def order_births(births: Births) -> None:
-    """By the parent's id, and then as it called."""
+    """Sort one system's spawns by the parent's id, then in call order, so that ids do not depend on the workers."""
     log = births.log[0]
     for index in range(log.count):
         births.order[index].key, births.order[index].value = view(entry_of(log, index, Record), int)[_ID_WORD], index
@@ -26,7 +26,7 @@ def order_births(births: Births) -> None:
 
 
 @inline
-def _newborn(shared: SharedWorld) -> Iterator[tuple[Table, Record]]:
+def _spawn_records(shared: SharedWorld) -> Iterator[tuple[Table, Record]]:
     for number in range(shared.birth_logs):
         births = shared.births[number]
         for index in range(births.log[0].count):
@@ -36,13 +36,13 @@ def _newborn(shared: SharedWorld) -> Iterator[tuple[Table, Record]]:
 
 @kernel
 def expect_births(shared: SharedWorld) -> None:
-    for table, record in _newborn(shared):
+    for table, record in _spawn_records(shared):
         expect(table, record)
 
 
 @kernel
 def admit_births(shared: SharedWorld) -> None:
-    for table, record in _newborn(shared):
+    for table, record in _spawn_records(shared):
         view(record, int)[_ID_WORD] = shared.next_id
         if table.roster.capacity:
             view(table.roster.data, int)[table.roster.count] = shared.next_id
@@ -79,7 +79,7 @@ def undo_destroys(table: Table) -> None:
 
 @kernel
 def prune_roster(table: Table) -> None:
-    """Strike the dead off once they outnumber the living."""
+    """Drop destroyed ids from the list that `sample` draws from, once they outnumber the live ones."""
     roster, ids, kept = table.roster, view(table.roster.data, int), 0
     if roster.count > 2 * table.population:
         for index in range(roster.count):

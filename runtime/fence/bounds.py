@@ -1,4 +1,4 @@
-"""Bounds: take over the survey's boxes, and afterwards tidy the clusters that the fence itself changed."""
+"""The fence's bounds phase: copy the survey's boxes into the clusters, and later tidy those that the fence changed."""
 
 from tickfence.kernel import inline, kernel
 from tickfence.kernel.ops import popcount
@@ -15,7 +15,7 @@ _PARTNERS_TRIED = 64
 
 @kernel
 def adopt_surveys(table: Table) -> None:
-    """Each surveyed cluster loses those who cross, and takes the box of those who stay."""
+    """Free the slots of the entities that leave each surveyed cluster's cell, and set its box around the rest."""
     for cluster in marked(table, SURVEYED):
         header, result = table.clusters[cluster], table.surveys[cluster]
         assert not result.crossing & ~header.live
@@ -26,7 +26,7 @@ def adopt_surveys(table: Table) -> None:
 
 @inline
 def _partner_for(table: Table, cell: Cell, cluster: int) -> int:
-    """The cluster that holds this one's entities too in the smallest box, among the next few of its cell."""
+    """Among the cell's next few clusters, the one that gives the smallest box when merged with this one; or NONE."""
     own, other, best, least = table.clusters[cluster], cluster, NONE, INF
     cap = table.tuning.growth_cap_slack * drift_target(table, cell) if table.tuning.placement == GROWTH_CAP else INF
     for _ in range(min(cell.clusters - 1, _PARTNERS_TRIED)):

@@ -26,7 +26,7 @@ def spend(table: Table, moves: int) -> None:
 
 @inline
 def charge_search(table: Table, moves: int) -> None:
-    """Looking for a host moves nobody, but takes time that the budget must bound."""
+    """Searching for a cluster to move to moves no entity, but takes time that the budget must bound."""
     table.budget.moves_left = max(table.budget.moves_left - moves, 0)
 
 

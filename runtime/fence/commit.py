@@ -1,4 +1,7 @@
-"""The fence as a whole: plan, then commit by steps that cannot fail."""
+"""The fence: the serial end of a tick, and the only time that systems' changes to structure are made.
+
+It first reserves the cells and clusters that it needs, and then commits by phases that cannot fail. No worker runs.
+"""
 
 from collections.abc import Iterator
 
@@ -85,7 +88,7 @@ def undo_tick(shared: SharedWorld) -> None:
 
 @inline
 def _swap_banks(table: Table) -> None:
-    """What the systems wrote becomes the world. Until here, bank 0 was the undo copy."""
+    """Make each column's last written bank its bank 0. Until here, bank 0 was the undo copy."""
     columns = table.columns
     for number in range(columns.count):
         final = columns.final_bank[number] * columns.count + number
@@ -94,7 +97,7 @@ def _swap_banks(table: Table) -> None:
 
 @inline
 def _lap(phase_ns: Ptr[int], phase: int) -> int:
-    """Charge the time since the last lap, which is kept after the phases."""
+    """Add the time since the last call to a phase. The entry after the phases holds the time of that call."""
     now = now_ns()
     elapsed = now - phase_ns[len(PHASES)]
     phase_ns[phase] += elapsed
@@ -121,7 +124,7 @@ def _reshape(table: Table, phase_ns: Ptr[int]) -> None:
 
 @kernel
 def fence(shared: SharedWorld, phase_ns: Ptr[int]) -> bool:
-    """End the tick; or, with no entity touched, return False and leave what is wanted in the tables' pools."""
+    """Commit the tick. If a pool is too small, change no entity and return False, with its `wanted` size set."""
     phase_ns[len(PHASES)] = now_ns()
     ready = True
     for table in tables_of(shared):

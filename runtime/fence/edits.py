@@ -41,7 +41,7 @@ def vacate_rows(table: Table, rows: Ptr[int], count: int) -> None:
 
 
 @inline
-def _sort_flooded_cells(table: Table, unit: Ptr[Pair]) -> None:
+def _sort_refilled_cells(table: Table, unit: Ptr[Pair]) -> None:
     """Sort each cell of several clusters whole, if a quarter of it has just arrived."""
     for cluster in marked(table, LOOSE):
         cell = table.spatial.cells[table.clusters[cluster].cell]
@@ -55,12 +55,12 @@ def _sort_flooded_cells(table: Table, unit: Ptr[Pair]) -> None:
 
 @kernel
 def admit_all(table: Table, records: Log, scratch: Ptr[Pair]) -> None:
-    """Place planned records; in spatial order if there is scratch space for the largest cell."""
+    """Insert records that have a reservation. Given scratch space for the largest cell, sort them spatially too."""
     for index in range(records.count):
         admit(table, entry_of(records, index, Record), FIRST_FIT if scratch else table.tuning.placement)
     table.population += records.count
     if scratch:
-        _sort_flooded_cells(table, scratch)
+        _sort_refilled_cells(table, scratch)
 
 
 @kernel

@@ -1,8 +1,7 @@
-"""Migration: those who crossed a face enter their new cells.
+"""The fence's migrate phase: entities that left their cells are inserted into clusters of their new ones.
 
-Their values are in the survey's records and `bounds.adopt_surveys` has freed their slots, so an
-arrival may take a slot that another has just left. Clusters are served in order, whichever worker
-surveyed them.
+Their values are in the survey's records and `bounds.adopt_surveys` has freed their slots, so an arrival may take a
+slot that another has just left. Source clusters are taken in order, whichever worker surveyed them.
 """
 
 from tickfence.kernel import Ptr, inline, kernel, u8

@@ -1,9 +1,9 @@
-"""Which of a cell's clusters takes an arrival."""
+"""Choose the cluster of a cell that takes an arriving entity, by the grid's `placement` policy, and take a slot."""
 
 from tickfence.kernel import F32x4, inline, kernel
 from tickfence.shm_layout.basics import INF
 from tickfence.shm_layout.spatial.cells import clusters_of, extent_of
-from tickfence.shm_layout.spatial.packing import drift_target, half_perimeter
+from tickfence.shm_layout.spatial.packing import drift_target, growth_of
 from tickfence.shm_layout.spatial.settings import PLACEMENTS
 from tickfence.shm_layout.storage.clusters import half_of, open_cluster, pos_of, take_slot, unpack
 from tickfence.shm_layout.structs import LOOSE, NONE, RESHAPED, SLOTS, Cell, Record, Table
@@ -27,7 +27,7 @@ def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
     for cluster, header in clusters_of(table, cell):
         if header.live != FULL:
             unfilled += 1
-            growth = half_perimeter(min(header.lo, place), max(header.hi, place)) - half_perimeter(header.lo, header.hi)
+            growth = growth_of(header, place)
             if best == NONE or growth < least:
                 best, least = cluster, growth
     tuning = table.tuning
@@ -35,7 +35,7 @@ def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
         chosen = table.clusters[best]
         extent = extent_of(table.geometry, min(chosen.lo, place), max(chosen.hi, place))
         if extent > tuning.growth_cap_slack * drift_target(table, cell):
-            # The plan allowed for this many openings in the cell, and no more.
+            # The reservation allowed for this many openings in the cell, and no more.
             cell.incoming = min(cell.incoming, tuning.max_open_clusters) - 1
             return open_cluster(table, cell_index)
     return best
@@ -43,7 +43,7 @@ def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
 
 @inline
 def place_arrival(table: Table, record: Record, placement: int) -> int:
-    """Take a slot for a planned record in its cell, and return the row."""
+    """Take a slot in the cell of a record that has a reservation, and return the row."""
     cell, place = table.spatial.cells[record.cell], pos_of(table, record)
     assert record.cell != NONE and cell.key != NONE and cell.entities <= SLOTS * cell.clusters
     if cell.entities == SLOTS * cell.clusters:

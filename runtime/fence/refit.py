@@ -1,4 +1,4 @@
-"""Refit: keep the R-Trees of promoted cells true, and decide which cells have one."""
+"""The fence's refit phase: update the R-Tree leaves of changed clusters, and build or drop a cell's tree."""
 
 from tickfence.kernel import inline, kernel
 from tickfence.kernel.ops import popcount
@@ -32,7 +32,7 @@ def _refit_leaf(table: Table, cell: Cell, cluster: int) -> None:
     if table.links[cluster].node != NONE:
         if table.marks[cluster] & SURVEYED:
             _count_move(table, cluster)
-        shrunk = table.marks[cluster] & (RESHAPED | STALE) != 0 and rtree.is_baggy(table, cluster)
+        shrunk = table.marks[cluster] & (RESHAPED | STALE) != 0 and rtree.is_oversized(table, cluster)
         if not shrunk and rtree.overshoot(table, cluster, table.clusters[cluster]) == 0:
             return
         rtree.remove(table, cell, cluster)

@@ -1,10 +1,10 @@
-"""Relocation: an entity that has drifted from the rest of its cluster joins a nearer one in the same cell."""
+"""The fence's relocate phase: an entity far from the rest of its cluster moves to a nearer one in the same cell."""
 
 from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel
 from tickfence.kernel.ops import greatest, popcount, stack
 from tickfence.shm_layout.basics import INF, set_bits
 from tickfence.shm_layout.spatial.cells import clusters_of, edge_of
-from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, half_perimeter
+from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, growth_of
 from tickfence.shm_layout.storage.clusters import marked, move_within_cell, open_cluster, pos_at
 from tickfence.shm_layout.structs import DRIFTING, NONE, SLOTS, Cell, Table
 from .budget import charge_search, spend
@@ -18,7 +18,7 @@ _WIDEST = 4.0
 
 @inline
 def _find_hosts(table: Table, cell: Cell, cluster: int, reach: f32, hosts: Ptr[i32]) -> int:
-    """The clusters with room whose centres are within `reach` of this one's box."""
+    """List and count the hosts: the clusters with a free slot whose centres are within `reach` of this one's box."""
     own, count, looks = table.clusters[cluster], 0, 0
     for other, header in clusters_of(table, cell):
         looks += 1
@@ -40,7 +40,7 @@ def _best_host(table: Table, place: F32x4, reach: f32, hosts: Ptr[i32], count: i
     for index in range(count):
         header = table.clusters[hosts[index]]
         if header.live != FULL and greatest(abs(header.lo * 0.5 + header.hi * 0.5 - place)) <= reach:
-            growth = half_perimeter(min(header.lo, place), max(header.hi, place)) - half_perimeter(header.lo, header.hi)
+            growth = growth_of(header, place)
             if growth < least:
                 best, least = hosts[index], growth
     return best

@@ -1,4 +1,7 @@
-"""Repair: cells with a very wide cluster wait in a ranked queue, and each in turn has its widest clusters sorted."""
+"""The fence's repair phase: cells with a very wide cluster are queued by rank, and re-sorted as the budget allows.
+
+A *unit* is the few widest clusters of a cell. The *valve* lets one critical unit a tick exceed the budget.
+"""
 
 from tickfence.kernel import Ptr, inline, kernel
 from tickfence.kernel.ops import bit_length, popcount, reinterpret, view
@@ -18,6 +21,7 @@ def _extent(table: Table, header: Cluster) -> float:
 
 @kernel
 def nominate(table: Table) -> None:
+    """Queue the cell of each LOOSE cluster that is wider than the repair limit."""
     if table.tuning.budget_ms == 0:
         return
     for cluster in marked(table, LOOSE):
@@ -34,7 +38,7 @@ def nominate(table: Table) -> None:
 
 @inline
 def _rank_queue(table: Table) -> None:
-    """Best first, with ties in the order of nomination; what does not fit is evicted."""
+    """Sort the queue, most urgent first and ties in order of arrival; what does not fit is evicted."""
     for place in range(table.spatial.queued):
         cell = table.spatial.cells[table.spatial.queue[place].value]
         degradation = max(cell.worst - packing_bound(table, cell), 0.0)
@@ -49,7 +53,7 @@ def _rank_queue(table: Table) -> None:
 
 @inline
 def _choose_unit(table: Table, cell: Cell, unit: Ptr[Pair]) -> tuple[int, int]:
-    """Put a cell's widest clusters in `unit`, and return their number and their entities'."""
+    """Put a cell's widest clusters in `unit`, and return how many clusters and entities that is."""
     wanted = table.tuning.repair_unit_clusters
     room, size = min(wanted, cell.clusters) if wanted else cell.clusters, 0
     for cluster, header in clusters_of(table, cell):
@@ -75,8 +79,8 @@ def _is_wide(table: Table, cell: Cell) -> bool:
 
 
 @inline
-def _serve(table: Table, cell: Cell, valve_is_open: bool) -> bool:
-    """Repair one unit if it can be paid for, and say whether the cell goes on waiting."""
+def _repair_cell(table: Table, cell: Cell, valve_is_open: bool) -> bool:
+    """Repair one unit if the budget allows, and say whether the cell stays in the queue."""
     counters, critical_ratio = table.counters, table.tuning.critical_extent_ratio
     if not _is_wide(table, cell):
         return False
@@ -100,12 +104,12 @@ def _serve(table: Table, cell: Cell, valve_is_open: bool) -> bool:
 
 
 @inline
-def _serve_queue(table: Table, valve_is_open: bool) -> None:
-    """One unit for each cell, best first. Those that are done, or that repair cannot improve, leave."""
+def _repair_round(table: Table, valve_is_open: bool) -> None:
+    """One unit for each queued cell, in order. Those that are done, or that repair cannot improve, leave."""
     kept = 0
     for place in range(table.spatial.queued):
         index = table.spatial.queue[place].value
-        if table.tuning.budget_ms > 0 and _serve(table, table.spatial.cells[index], valve_is_open):
+        if table.tuning.budget_ms > 0 and _repair_cell(table, table.spatial.cells[index], valve_is_open):
             table.spatial.queue[kept].value = index
             kept += 1
         else:
@@ -120,5 +124,5 @@ def repair(table: Table) -> None:
     _rank_queue(table)
     rounds = 0
     while table.spatial.queued and not table.counters.repair_units_refused:
-        _serve_queue(table, rounds == 0)
+        _repair_round(table, rounds == 0)
         rounds += 1

@@ -49,7 +49,7 @@ def has_room(table: Table) -> bool:
 
 @kernel
 def cancel_reservation(table: Table) -> None:
-    """Release the cells that a plan opened."""
+    """Release the cells that a reservation opened, and that are still empty."""
     for index in range(table.spatial.cell_pool.top):
         if table.spatial.cells[index].key != NONE and not table.spatial.cells[index].clusters:
             release_cell(table, index)

@@ -1,4 +1,4 @@
-"""Deal the entities of some clusters of one cell out again, in compact groups."""
+"""Redistribute the entities of some clusters of one cell among those clusters, in spatially compact groups."""
 
 from tickfence.kernel import F32x4, Ptr, inline, kernel
 from tickfence.kernel.ops import popcount, view
@@ -14,7 +14,7 @@ _THIN = 40
 
 
 @inline
-def _deal(table: Table, unit: Ptr[Pair], groups: int, items: Ptr[F32x4], count: int) -> None:
+def _write_groups(table: Table, unit: Ptr[Pair], groups: int, items: Ptr[F32x4], count: int) -> None:
     for number, kind, _ in each_column(table):
         values, held = column(table, number, kind), view(items + count, kind)
         for item in range(count):
@@ -57,7 +57,7 @@ def resort(table: Table, unit: Ptr[Pair], clusters: int) -> bool:
         after += half_perimeter(*box_of_items(items + start, size)) * float(size)
     if not after < _WORTHWHILE * before:
         return False
-    _deal(table, unit, groups, items, count)
+    _write_groups(table, unit, groups, items, count)
     for member in range(clusters):
         share = group_start(count, groups, member + 1) - group_start(count, groups, member)
         _refill(table, unit[member].value, share if member < groups else 0)

@@ -1,7 +1,7 @@
-"""The collision heap: one tick's contacts, found by either entity or by the pair.
+"""The collision heap: one tick's contacts, in hash chains by either entity and by the pair.
 
-Workers append contacts in any order, and the coordinator only chains them. Whoever reads an entity's
-contacts puts those few in time order, so nothing serial sorts and nothing depends on the workers.
+Workers append contacts in any order, and the coordinator only chains them. A reader of an entity's contacts sorts
+those few by time, so nothing serial sorts and nothing depends on the workers.
 """
 
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ class Heap(Struct):
 
 @struct
 class ContactStore(Struct):
-    """All that is swept in a world. A tick reads one heap and fills the other, so a failed one changes neither."""
+    """A world's contacts and tilings. A tick reads one heap and fills the other, so a failed one changes neither."""
 
     heaps: Annotated[Ptr[Heap], 2]
     tilings: Ptr[Ptr[Tiling]]
@@ -66,7 +66,7 @@ def _linked(heap: Heap, link: int) -> Touch:
 
 @kernel
 def chain_touches(heap: Heap) -> None:
-    """The coordinator's, once the workers have appended them all."""
+    """Link the touches into their hash chains. The coordinator calls it once the workers have appended them all."""
     zero_bytes(heap.heads, 8 << heap.bits)
     for index in range(heap.touches.count):
         touch = view(heap.touches.data, Touch)[index]
@@ -77,9 +77,9 @@ def chain_touches(heap: Heap) -> None:
 
 
 @inline
-def touches_of(scene: ContactStore, tick: int, entity_id: int) -> Iterator[tuple[Touch, int]]:
+def touches_of(contacts: ContactStore, tick: int, entity_id: int) -> Iterator[tuple[Touch, int]]:
     """What an entity touched in the tick before, in no order, and which side of each it is."""
-    heap = scene.heaps[tick & 1]
+    heap = contacts.heaps[tick & 1]
     link = _entity_head(heap, entity_id)[0] if heap.tick == tick else 0
     while link:
         touch, side = _linked(heap, link), ~link & 1
@@ -89,8 +89,8 @@ def touches_of(scene: ContactStore, tick: int, entity_id: int) -> Iterator[tuple
 
 
 @inline
-def touched_before(scene: ContactStore, tick: int, low_id: int, high_id: int) -> bool:
-    heap = scene.heaps[tick & 1]
+def touched_before(contacts: ContactStore, tick: int, low_id: int, high_id: int) -> bool:
+    heap = contacts.heaps[tick & 1]
     link = _pair_head(heap, low_id, high_id)[0] if heap.tick == tick else 0
     while link:
         touch = _linked(heap, link)

@@ -65,7 +65,7 @@ class Sweeps(Struct):
     reach: Annotated[Ptr[f32], 3 * SLOTS]  # half the size, rounded well up
     home: Annotated[Ptr[f32], 3 * SLOTS]  # the middle of its bin
     room: Annotated[Ptr[f32], SLOTS]
-    ids: Annotated[Ptr[int], SLOTS]  # whom `home` and `room` describe
+    ids: Annotated[Ptr[int], SLOTS]  # the entity that `home` and `room` describe
     lo: F32x4  # around all of the swept boxes
     hi: F32x4
     live: int  # the slots that have an id

@@ -3,7 +3,7 @@
 from tickfence.kernel import F32x4, f32, inline
 from tickfence.kernel.ops import call_c, sqrt, total
 from ..basics import INF
-from ..structs import Cell, Table
+from ..structs import Cell, Cluster, Table
 from .cells import edge_of
 
 # A cell with fewer entities per cluster than this gives a cluster up, and one with more may open one.
@@ -27,7 +27,7 @@ def drift_target(table: Table, cell: Cell) -> float:
 
 @inline
 def repair_limit(table: Table, cell: Cell) -> float:
-    """A cluster wider than this, in world units, nominates its cell."""
+    """A cluster wider than this, in world units, puts its cell in the repair queue."""
     floor = table.tuning.packing_slack * packing_bound(table, cell)
     if cell.clusters < 2 or floor >= 1:
         return INF
@@ -38,3 +38,9 @@ def repair_limit(table: Table, cell: Cell) -> float:
 def half_perimeter(lo: F32x4, hi: F32x4) -> f32:
     """The sum of a box's sides, which unlike its volume does not vanish when it is flat; 0 for an empty box."""
     return total(max(hi - lo, 0.0))
+
+
+@inline
+def growth_of(header: Cluster, place: F32x4) -> f32:
+    """How much a cluster's box would grow to hold a point."""
+    return half_perimeter(min(header.lo, place), max(header.hi, place)) - half_perimeter(header.lo, header.hi)

@@ -17,7 +17,7 @@ from .packing import half_perimeter
 
 _BULK_FILL = 6
 _DEEPEST = 32
-_BAGGY = 1.5
+_OVERSIZED = 1.5
 
 
 def nodes_for(clusters: int) -> int:
@@ -105,17 +105,16 @@ def _stored_box(table: Table, cluster: int) -> tuple[F32x4, F32x4]:
 
 @inline
 def overshoot(table: Table, cluster: int, bounds: Any) -> float:
-    """How far `bounds`, a cluster or its finding, reaches out of the cluster's fat box; 0 while it is inside."""
+    """How far `bounds`, a cluster or its survey result, reaches out of the cluster's fat box; 0 while it is inside."""
     lo, hi = _stored_box(table, cluster)
     return greatest(max(lo - (bounds.lo - bounds.pad), bounds.hi + bounds.pad - hi, 0.0))
 
 
 @inline
-def is_baggy(table: Table, cluster: int) -> bool:
+def is_oversized(table: Table, cluster: int) -> bool:
     """Whether a cluster's fat box is much larger than a new one would be."""
-    return half_perimeter(*_stored_box(table, cluster)) > _BAGGY * half_perimeter(
-        *_fat_box(table, table.clusters[cluster])
-    )
+    fresh = half_perimeter(*_fat_box(table, table.clusters[cluster]))
+    return half_perimeter(*_stored_box(table, cluster)) > _OVERSIZED * fresh
 
 
 @kernel
@@ -163,7 +162,7 @@ def build(table: Table, cell: Cell) -> None:
 
 @kernel
 def remove(table: Table, cell: Cell, cluster: int) -> None:
-    """Take a cluster out of its leaf. The last one takes the tree with it."""
+    """Take a cluster out of its leaf. Removing the last one frees the tree."""
     index, child = table.links[cluster].node, cluster
     table.links[cluster].node = NONE
     while table.spatial.nodes[index].count == 1:
@@ -230,7 +229,7 @@ def _with_room(table: Table, cell: Cell, index: int, lo: F32x4, hi: F32x4) -> in
 
 @kernel
 def insert(table: Table, cell: Cell, cluster: int) -> None:
-    """Put a cluster in a leaf, splitting full nodes on the way down. A tree worn thin is built again."""
+    """Put a cluster in a leaf, splitting full nodes on the way down. A tree with too many nodes is rebuilt."""
     if cell.nodes > cell.clusters // 2 + 2 or not _has_room(table, _DEEPEST):
         demote(table, cell)
         build(table, cell)

@@ -119,7 +119,7 @@ def tighten(table: Table, cluster: int) -> None:
 
 @kernel
 def open_cluster(table: Table, cell_index: int) -> int:
-    """An empty cluster at the head of a cell's list, with nothing left of an earlier life."""
+    """Allocate an empty cluster, reset all its fields, and put it at the head of a cell's list."""
     pool, cell = table.cluster_pool, table.spatial.cells[cell_index]
     assert pool.used < pool.wanted <= pool.capacity  # the fence's reservation counted it
     cluster = take_from(pool, table.clusters, "next")

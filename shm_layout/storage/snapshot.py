@@ -1,4 +1,4 @@
-"""All that the future of one archetype depends on, layout included, and the way back to it."""
+"""Copy and restore one archetype's columns and its layout of clusters and cells, for rollback and checkpoints."""
 
 import dataclasses
 import os
@@ -136,7 +136,7 @@ def _copy_live(
 
 
 def _pieces(store: Store, column: int) -> Iterator[tuple[Any, Any, Any]]:
-    """Some clusters, their slots, and a buffer with room for just their living. The buffer is used again."""
+    """Some clusters, their slots, and a buffer with room for just their live values. The buffer is reused."""
     clusters, slots = store.clusters, store.column(column)
     buffer = np.empty(min(len(slots), _PIECE_CLUSTERS * SLOTS), slots.dtype)
     for first in range(0, len(clusters), _PIECE_CLUSTERS):
@@ -145,7 +145,7 @@ def _pieces(store: Store, column: int) -> Iterator[tuple[Any, Any, Any]]:
 
 
 def packed_column(store: Store, column: int) -> Iterator[NDArray[Any]]:
-    """The values of the living in row order, a piece at a time. Each piece overwrites the last."""
+    """The live slots' values in row order, a piece at a time. Each piece overwrites the last."""
     for clusters, slots, piece in _pieces(store, column):
         _copy_live(_WORDS[piece.itemsize], False, clusters, len(clusters), slots, piece)
         yield piece

@@ -1,4 +1,4 @@
-"""The coordinator's hold on one archetype's memory: it grows the blocks that a `Table` points to."""
+"""The coordinator's owner of one archetype's memory: it allocates and grows the blocks that a `Table` points to."""
 
 import ctypes
 import math
@@ -106,10 +106,8 @@ class Store:
             table.columns.pos, table.columns.pos_offset = schema.columns_of("pos")[0], schema.offset_of("pos")
         if schema.boxes:
             table.columns.half, table.columns.half_offset = schema.columns_of("half")[0], schema.offset_of("half")
-        table.columns.banks, table.columns.final_bank = (
-            arena.block(8 * BANKS * len(widths)).address,
-            arena.block(len(widths)).address,
-        )
+        table.columns.banks = arena.block(8 * BANKS * len(widths)).address
+        table.columns.final_bank = arena.block(len(widths)).address
         self.banks = array_at(table.columns.banks, np.int64, BANKS * len(widths)).reshape(BANKS, -1)
         self.final_bank = array_at(table.columns.final_bank, np.uint8, len(widths))
         self._columns: list[list[Block]] = [[] for _ in widths]
@@ -128,7 +126,7 @@ class Store:
     # Settings
 
     def tune(self, grid: Grid, margin: float | None) -> None:
-        """Take on settings that need no entity to move."""
+        """Apply the settings that need no entity to move."""
         self._reserve_extras(grid, self.table.cluster_pool.capacity)
         self.grid, self.margin = grid, margin
         tuning = self.table.tuning
@@ -218,10 +216,8 @@ class Store:
         # More crossings than this make the log grow and the tick run again, once.
         if table.dims and not self.schema.static and entities // 8 + min(entities, 1024) > table.movers.capacity:
             self.movers.reserve(_grown(entities // 8 + min(entities, 1024)))
-        if (
-            table.roster.capacity
-            and (listed := table.roster.count + entities - table.population) > table.roster.capacity
-        ):
+        listed = table.roster.count + entities - table.population
+        if 0 < table.roster.capacity < listed:
             self.roster.reserve(_grown(listed))
 
     # Views

@@ -20,7 +20,7 @@ from .machine import has_assertions, host
 
 _MAX_ENTRIES = 4096
 
-# Entries that need no disk. A process that compiles for another notes what it `used`, and the other has it `lent`.
+# Entries passed in memory: a precompiling child records each in `used`, and its parent puts them in `lent`.
 used: dict[str, bytes] | None = None
 lent: dict[str, bytes] = {}
 

@@ -7,22 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from .kinds import (
-    ADDRESS,
-    F64,
-    I1,
-    I8,
-    I32,
-    I64,
-    SCALARS,
-    Embedded,
-    Packed,
-    Pointer,
-    Ref,
-    is_struct,
-    register_type,
-    size_of,
-)
+from . import kinds
+from .kinds import ADDRESS, F64, I1, I8, I32, I64, SCALARS, Packed, Pointer, Ref, is_struct, register_type, size_of
 
 _ON_INTS = {
     "+": "add",
@@ -192,7 +178,7 @@ class Emitter:
     def load(self, address: Any, kind: Any) -> Any:
         if is_struct(kind):
             return Ref(address, kind)
-        if isinstance(kind, Embedded):
+        if isinstance(kind, kinds.Embedded):
             return Ref(address, Pointer(kind.target))
         if isinstance(kind, Pointer):
             return Ref(self.builder.load(address, typ=ADDRESS), kind)

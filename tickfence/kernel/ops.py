@@ -11,25 +11,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from llvmlite import ir
 
+from . import kinds
 from .emitter import Emitter, element_of, is_float, shaped_like, type_of
-from .kinds import (
-    ADDRESS,
-    F32,
-    F64,
-    I1,
-    I8,
-    I32,
-    I64,
-    SCALARS,
-    Packed,
-    Pointer,
-    Ref,
-    f32,
-    is_struct,
-    kind_of,
-    register_type,
-    size_of,
-)
+from .kinds import ADDRESS, F32, F64, I1, I8, I32, I64, SCALARS, Packed, Pointer, Ref, kind_of, register_type, size_of
 from .machine import has_fused_multiply_add
 
 P = ParamSpec("P")
@@ -72,7 +56,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     any: lambda e, items: functools.reduce(functools.partial(e.binary, "|"), items),
     int: _caster(I64),
     float: _caster(F64),
-    f32: _caster(F32),
+    kinds.f32: _caster(F32),
     bool: _caster(I1),
 }
 
@@ -211,7 +195,7 @@ def view(e: Emitter, address: Any, kind: Any) -> Any:
 
 
 def _referring(address: Any, kind: Any, count: int | None) -> Ref:
-    return Ref(address, kind if count is None and is_struct(kind) else Pointer(kind_of(kind)))
+    return Ref(address, kind if count is None and kinds.is_struct(kind) else Pointer(kind_of(kind)))
 
 
 @op

@@ -1,4 +1,4 @@
-"""The sweep: each body's box over this tick's move, and a change for each that its bin no longer suits.
+"""The sweep: each body's box over this tick's move, and a change for each that no longer fits its bin.
 
 It runs after the survey, so every position is finite. It writes a cluster's `Sweeps`, the rows of
 its bodies and the log of changes; the first two are copies, which a failed tick makes anew.
@@ -6,25 +6,9 @@ its bodies and the log of changes; the first two are copies, which a failed tick
 
 from typing import Any
 
-from tickfence.kernel import Ptr, Vec, f32, inline, kernel
+from tickfence.kernel import Ptr, Vec, f32, inline, kernel, ops
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import (
-    bit_length,
-    bits,
-    copy_bytes,
-    greatest,
-    lanes_of,
-    least,
-    load,
-    pack,
-    select,
-    splat,
-    stack,
-    store,
-    view,
-    zero_bytes,
-)
-from tickfence.shm_layout.basics import INF, claim_entries, set_bits
+from tickfence.shm_layout.basics import INF, box_of_lanes, claim_entries, set_bits
 from tickfence.shm_layout.contacts.tiling import (
     ROOM_PER_BODY,
     ROUNDING,
@@ -47,16 +31,16 @@ _SHRUNK = 4 * ROOM_PER_BODY  # a body this much smaller than its room belongs tw
 
 
 @inline
-def _suits(shape: Shape, tiling: Tiling, centre: Any, reach: Any, home: Any, room: Vec) -> Vec:
+def _fits_bin(shape: Shape, tiling: Tiling, centre: Any, reach: Any, home: Any, room: Vec) -> Vec:
     """Whether a swept box may stay in a bin: for one body or a vector of them, given per axis."""
     geometry, margin = tiling.table[0].geometry, f32(tiling.table[0].tuning.margin)
-    fits = all([_away(shape, geometry, axis, centre[axis], home[axis]) + reach[axis] <= room for axis in shape.axes])
+    fits = all([_gap(shape, geometry, axis, centre[axis], home[axis]) + reach[axis] <= room for axis in shape.axes])
     fat_half = max([reach[axis] for axis in shape.axes]) + margin
     return fits & ((_SHRUNK * fat_half > min(room, tiling.widest_room)) | (room == tiling.layers[0].room))
 
 
 @inline
-def _away(shape: Shape, geometry: Geometry, axis: int, centre: Vec, home: Vec) -> Vec:
+def _gap(shape: Shape, geometry: Geometry, axis: int, centre: Vec, home: Vec) -> Vec:
     if shape.wrap[axis]:
         return abs(wrap_offset(centre - home, geometry.period[axis], geometry.per_period[axis]))
     return abs(min(max(centre, geometry.lo[axis]), geometry.hi[axis]) - home)
@@ -65,9 +49,10 @@ def _away(shape: Shape, geometry: Geometry, axis: int, centre: Vec, home: Vec) -
 @inline
 def _swept(table: Table, axis: int, row: int) -> tuple[Vec, Vec]:
     """The centre and reach on one axis, of the bodies from `row` on."""
-    start = load(column(table, table.columns.pos + axis, f32) + row, _STEP) * 0.5
-    end = load(final_column(table, table.columns.pos + axis, f32) + row, _STEP) * 0.5
-    half = load(column(table, table.columns.half + axis, f32) + row, _STEP) if table.boxes else splat(0, f32, _STEP)
+    start = ops.load(column(table, table.columns.pos + axis, f32) + row, _STEP) * 0.5
+    end = ops.load(final_column(table, table.columns.pos + axis, f32) + row, _STEP) * 0.5
+    no_size = ops.splat(0, f32, _STEP)
+    half = ops.load(column(table, table.columns.half + axis, f32) + row, _STEP) if table.boxes else no_size
     centre, reach = start + end, half + abs(end - start)
     scale = max(abs(table.geometry.lo[axis]), abs(table.geometry.hi[axis]))
     return centre, reach + (reach + abs(centre) + scale) * ROUNDING
@@ -77,20 +62,21 @@ def _swept(table: Table, axis: int, row: int) -> tuple[Vec, Vec]:
 def _sweep_cluster(shape: Shape, tiling: Tiling, cluster: int, live: int) -> int:
     """Fill in the swept boxes, and return the slots that are not known to suit their bins."""
     table, sweeps, settled = tiling.table[0], tiling.sweeps[cluster], 0
-    lows, highs = [splat(INF, f32, _STEP) for _ in shape.axes], [splat(-INF, f32, _STEP) for _ in shape.axes]
-    for slot in range(0, bit_length(live), _STEP):
-        row, alive = SLOTS * cluster + slot, lanes_of(live >> slot, _STEP)
+    lows, highs = [ops.splat(INF, f32, _STEP) for _ in shape.axes], [ops.splat(-INF, f32, _STEP) for _ in shape.axes]
+    for slot in range(0, ops.bit_length(live), _STEP):
+        row, alive = SLOTS * cluster + slot, ops.lanes_of(live >> slot, _STEP)
         boxes = [_swept(table, axis, row) for axis in shape.axes]
         centre, reach = [box[0] for box in boxes], [box[1] for box in boxes]
         for axis in shape.axes:
-            store(sweeps.centre + (SLOTS * axis + slot), centre[axis])
-            store(sweeps.reach + (SLOTS * axis + slot), reach[axis])
-        lows = [min(select(alive, centre[axis] - reach[axis], INF), lows[axis]) for axis in shape.axes]
-        highs = [max(select(alive, centre[axis] + reach[axis], -INF), highs[axis]) for axis in shape.axes]
-        home = [load(sweeps.home + (SLOTS * axis + slot), _STEP) for axis in shape.axes]
-        known = load(sweeps.ids + slot, _STEP) == load(column(table, 0, int) + row, _STEP)
-        settled |= bits(known & _suits(shape, tiling, centre, reach, home, load(sweeps.room + slot, _STEP))) << slot
-    sweeps.lo, sweeps.hi = pack([least(low) for low in lows], f32), pack([greatest(high) for high in highs], f32)
+            ops.store(sweeps.centre + (SLOTS * axis + slot), centre[axis])
+            ops.store(sweeps.reach + (SLOTS * axis + slot), reach[axis])
+        lows = [min(ops.select(alive, centre[axis] - reach[axis], INF), lows[axis]) for axis in shape.axes]
+        highs = [max(ops.select(alive, centre[axis] + reach[axis], -INF), highs[axis]) for axis in shape.axes]
+        home = [ops.load(sweeps.home + (SLOTS * axis + slot), _STEP) for axis in shape.axes]
+        known = ops.load(sweeps.ids + slot, _STEP) == ops.load(column(table, 0, int) + row, _STEP)
+        fits = _fits_bin(shape, tiling, centre, reach, home, ops.load(sweeps.room + slot, _STEP))
+        settled |= ops.bits(known & fits) << slot
+    sweeps.lo, sweeps.hi = box_of_lanes(lows, highs)
     return live & ~settled
 
 
@@ -113,33 +99,33 @@ def _find_bin(shape: Shape, tiling: Tiling, row: int, change: Change) -> bool:
         body = tiling.bodies[change.body]
         body.row, sweeps.ids[slot] = row, change.entity_id
         _note_home(shape, tiling, sweeps, slot, body.level, body.key)
-        if _suits(shape, tiling, centre, reach, vector_at(shape, sweeps.home, slot), sweeps.room[slot]):
+        if _fits_bin(shape, tiling, centre, reach, vector_at(shape, sweeps.home, slot), sweeps.room[slot]):
             return False
-    change.level = level_for(tiling, greatest(reach) + f32(table.tuning.margin))
+    change.level = level_for(tiling, ops.greatest(reach) + f32(table.tuning.margin))
     change.key, sweeps.ids[slot] = bin_of(table.geometry, tiling.layers[change.level], centre), change.entity_id
     _note_home(shape, tiling, sweeps, slot, change.level, change.key)
     return change.body == NONE or tiling.bodies[change.body].key != change.key
 
 
 @inline
-def _post(tiling: Tiling, changes: Ptr[Change], count: int) -> None:
+def _flush(tiling: Tiling, changes: Ptr[Change], count: int) -> None:
     """The log has room for a change of every body."""
     if count:
         first = claim_entries(tiling.changes, count)
         assert first >= 0
-        copy_bytes(view(tiling.changes.data, Change) + first, changes, count * size_of(Change))
+        ops.copy_bytes(ops.view(tiling.changes.data, Change) + first, changes, count * size_of(Change))
 
 
 @kernel
 def sweep(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
-    tiling, table = view(task.bindings[0], Tiling)[0], task.table[0]
-    changes, count = stack(Change, 2 * SLOTS), 0
+    tiling, table = ops.view(task.bindings[0], Tiling)[0], task.table[0]
+    changes, count = ops.stack(Change, 2 * SLOTS), 0
     for cluster in range(first, first if tiling.is_current else last):
         sweeps, live = tiling.sweeps[cluster], table.clusters[cluster].live
         if cluster >= tiling.swept_clusters:
-            zero_bytes(sweeps.ids, 8 * SLOTS)
+            ops.zero_bytes(sweeps.ids, 8 * SLOTS)
             sweeps.live = 0
-        # Who leaves a slot is forgotten there, as it may come back from another bin.
+        # Clear a vacated slot's cached id: the same entity may return to it from another bin.
         for slot in set_bits(sweeps.live & ~live):
             sweeps.ids[slot] = 0
         sweeps.live = live
@@ -151,7 +137,7 @@ def sweep(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, fi
             change.body = lookup(tiling.index, change.entity_id)
             count += change.body != NONE
         if count >= SLOTS:
-            _post(tiling, changes, count)
+            _flush(tiling, changes, count)
             count = 0
-    _post(tiling, changes, count)
+    _flush(tiling, changes, count)
     return 0

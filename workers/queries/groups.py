@@ -1,50 +1,18 @@
-"""For lanes: deal a cluster's entities into compact groups, and gather the candidates that a group shares."""
+"""For systems run in SIMD lanes: split a cluster into compact groups, and gather each group's shared candidates."""
 
 from typing import Any
 
-from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, u8, u32
+from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, ops, u8, u32
 from tickfence.kernel.kinds import i16
-from tickfence.kernel.ops import (
-    bit_length,
-    bits,
-    convert,
-    greatest,
-    iota,
-    lanes_of,
-    least,
-    load,
-    lowest_bit,
-    multiply_add,
-    pack,
-    popcount,
-    select,
-    splat,
-    sqrt,
-    stack,
-    store,
-    view,
-    zero_bytes,
-)
 from tickfence.kernel.shuffles import front_order, packing_width
 from tickfence.shm_layout.basics import INF, append_chosen, every, set_bits
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
+from . import tile
 from .scan import scan_packed
 from .site import Batch, Site, room_for_hits
 from .sphere import culling_radius, in_sphere, torus_of
-from .tile import (
-    cells_in,
-    close_tile,
-    fill_tile,
-    holds,
-    is_new_batch,
-    seam_cases,
-    size_tile,
-    tile_columns,
-    tile_rows,
-    volume,
-)
 from .walk import GENEROUS, walk_box
 
 # Costs, in turns of a lane loop: the mask walk's for one entity and for each of its hits.
@@ -56,37 +24,37 @@ _MOST_CANDIDATES = 1 << 21  # so that a count in a loop fits 32 bits
 def _scaled(table: Table, cluster: int, axis: int, steps: f32) -> Vec:
     """Each slot's place along one side of the cluster's box, from 0 to below `steps`."""
     box = table.clusters[cluster]
-    values = load(column(table, table.columns.pos + axis, f32) + SLOTS * cluster, SLOTS)
+    values = ops.load(column(table, table.columns.pos + axis, f32) + SLOTS * cluster, SLOTS)
     share = (values - box.lo[axis]) * (steps / (box.hi[axis] - box.lo[axis]))
-    return convert(convert(min(max(share, 0.0), steps - 1), i32), i16)
+    return ops.convert(ops.convert(min(max(share, 0.0), steps - 1), i32), i16)
 
 
 @inline
 def order_by_slot(live: int, order: Ptr[u8]) -> None:
     count = 0
     for first in range(0, SLOTS, 8):
-        store(order + count, convert(front_order(live >> first & 255) + first, u8))
-        count += popcount(live >> first & 255)
+        ops.store(order + count, ops.convert(front_order(live >> first & 255) + first, u8))
+        count += ops.popcount(live >> first & 255)
 
 
 @kernel
 def order_for_lanes(dims: Const[int], width: Const[int], table: Table, cluster: int, order: Ptr[u8]) -> None:
     """List the live slots along a path that snakes through the box in strips. No result depends on this order."""
     header = table.clusters[cluster]
-    count, sides = popcount(header.live), header.hi - header.lo
-    zero_bytes(order + count, width)
-    along = lowest_bit(bits(sides == greatest(sides)) | 1 << (dims - 1))
-    others = select((iota(4) == along) | (iota(4) >= dims), -1.0, sides)
-    across = lowest_bit(bits(others == greatest(others)) | 1 << (dims - 1))
-    strips = min(max(sqrt(f32(count / width) * sides[across] / sides[along]) + 0.5, 1.0), 3.0)
+    count, sides = ops.popcount(header.live), header.hi - header.lo
+    ops.zero_bytes(order + count, width)
+    along = ops.lowest_bit(ops.bits(sides == ops.greatest(sides)) | 1 << (dims - 1))
+    others = ops.select((ops.iota(4) == along) | (ops.iota(4) >= dims), -1.0, sides)
+    across = ops.lowest_bit(ops.bits(others == ops.greatest(others)) | 1 << (dims - 1))
+    strips = min(max(ops.sqrt(f32(count / width) * sides[across] / sides[along]) + 0.5, 1.0), 3.0)
     strip, step = _scaled(table, cluster, across, f32(int(strips))), _scaled(table, cluster, along, f32(128))
-    path = strip << 7 | select(strip == 1, 127 - step, step)
-    keys = select(lanes_of(header.live, SLOTS), path << 6 | convert(iota(SLOTS), i16), 32767)
-    held, ranks = stack(i16, SLOTS), splat(0, i16, SLOTS)
-    store(held, keys)
-    for slot in range(bit_length(header.live)):
-        ranks += convert(keys > held[slot], i16)
-    store(held, ranks)
+    path = strip << 7 | ops.select(strip == 1, 127 - step, step)
+    keys = ops.select(ops.lanes_of(header.live, SLOTS), path << 6 | ops.convert(ops.iota(SLOTS), i16), 32767)
+    held, ranks = ops.stack(i16, SLOTS), ops.splat(0, i16, SLOTS)
+    ops.store(held, keys)
+    for slot in range(ops.bit_length(header.live)):
+        ranks += ops.convert(keys > held[slot], i16)
+    ops.store(held, ranks)
     for slot in set_bits(header.live):
         order[held[slot]] = slot
 
@@ -97,17 +65,20 @@ def _cover(
 ) -> bool:
     """See that the site's tile holds a group's region, unless that has more cells than its lanes' own walks.
 
-    The first group to ask makes a tile for the whole cluster, if that too is compact.
+    The first group to query makes a tile for the whole cluster, if that too is compact.
     """
-    if site.stamp == batch.stamp and holds(site.tile, lo, hi):
+    if site.stamp == batch.stamp and tile.holds(site.tile, lo, hi):
         return True
-    alone = cells_in(shape, table, 2 * reach)
-    if not cells_in(shape, table, hi - lo) <= (lanes + 1) * alone:
+    alone = tile.cells_in(shape, table, 2 * reach)
+    if not tile.cells_in(shape, table, hi - lo) <= (lanes + 1) * alone:
         return False
     wide_lo, wide_hi = min(batch.lo - reach, lo), max(batch.hi + reach, hi)
-    whole = is_new_batch(site, batch) and cells_in(shape, table, wide_hi - wide_lo) <= batch.population * alone / 2
-    start, end = select(whole, wide_lo, lo), select(whole, wide_hi, hi)
-    fill_tile(shape, table, site, walk_box(shape, table, site, start, end), start, end)
+    whole = (
+        tile.is_new_batch(site, batch)
+        and tile.cells_in(shape, table, wide_hi - wide_lo) <= batch.population * alone / 2
+    )
+    start, end = ops.select(whole, wide_lo, lo), ops.select(whole, wide_hi, hi)
+    tile.fill_tile(shape, table, site, walk_box(shape, table, site, start, end), start, end)
     site.stamp, site.attempts = batch.stamp, 1
     return True
 
@@ -127,26 +98,25 @@ def _gap(shape: Shape, torus: Any, axis: int, values: Any, lo: F32x4, hi: F32x4,
 @inline
 def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F32x4, radius: f32) -> int:
     """Keep what is within `radius` of the box around a group's centres: as the site's hits, or as its group's tile."""
-    tile, group, count, torus = site.tile, site.group, 0, torus_of(table)
+    group, count, torus = site.group, 0, torus_of(table)
     low, high = lo - f32(table.geometry.slack), hi + f32(table.geometry.slack)
     if listed:
-        size_tile(shape, group, tile.count)
-    sources, rows = tile_columns(shape, tile), tile_rows(tile)
-    targets, kept = (
-        (tile_columns(shape, group), tile_rows(group)) if listed else ((), view(room_for_hits(site, tile.count), i32))
-    )
-    for seam in seam_cases(shape, group.seam):
-        for at in range(0, tile.count, packing_width()):
-            values = [load(source + at, packing_width()) for source in sources]
+        tile.size_tile(shape, group, site.tile.count)
+    sources, rows = tile.tile_columns(shape, site.tile), tile.tile_rows(site.tile)
+    targets = tile.tile_columns(shape, group) if listed else ()
+    kept = tile.tile_rows(group) if listed else ops.view(room_for_hits(site, site.tile.count), i32)
+    for seam in tile.seam_cases(shape, group.seam):
+        for at in range(0, site.tile.count, packing_width()):
+            values = [ops.load(source + at, packing_width()) for source in sources]
             gaps = [_gap(shape, torus, axis, values, low, high, seam) for axis in shape.axes]
-            flat = multiply_add(gaps[0], gaps[0], gaps[1] * gaps[1])
-            square = multiply_add(gaps[2], gaps[2], flat) if len(shape.axes) == 3 else flat
-            chosen = bits(square <= radius * radius)
+            flat = ops.multiply_add(gaps[0], gaps[0], gaps[1] * gaps[1])
+            square = ops.multiply_add(gaps[2], gaps[2], flat) if len(shape.axes) == 3 else flat
+            chosen = ops.bits(square <= radius * radius)
             for axis, target in enumerate(targets):
                 append_chosen(target + count, values[axis], chosen)
-            count += append_chosen(kept + count, load(rows + at, packing_width()), chosen)
+            count += append_chosen(kept + count, ops.load(rows + at, packing_width()), chosen)
     if listed:
-        close_tile(shape, group, count)
+        tile.close_tile(shape, group, count)
     site.hits_again = kept
     return count
 
@@ -163,19 +133,19 @@ def _gather(
     radius: f32,
     lanes: int,
 ) -> int:
-    geometry, reach = table.geometry, select(iota(4) < len(shape.axes), radius, 0.0)
+    geometry, reach = table.geometry, ops.select(ops.iota(4) < len(shape.axes), radius, 0.0)
     if not (radius < INF and every((lo >= geometry.least) & (hi <= geometry.most))):
         return NONE
     if not _cover(shape, table, site, batch, lo - reach, hi + reach, reach, lanes):
         return NONE
-    assert holds(site.tile, lo - reach, hi + reach)
+    assert tile.holds(site.tile, lo - reach, hi + reach)
     margin = reach + f32(geometry.slack)
     site.group.seam = shape.boxes or not every((lo - margin >= geometry.least) & (hi + margin <= geometry.most))
     count = _cull(shape, listed, table, site, lo, hi, radius)
     if count <= _WALK_COST * lanes:
         return count
     # A listed lane scans eight candidates at a time, and takes turns only for its hits.
-    hits = count * volume(shape, 1.7 * reach) / volume(shape, hi - lo + 2 * reach)
+    hits = count * tile.volume(shape, 1.7 * reach) / tile.volume(shape, hi - lo + 2 * reach)
     in_lanes = lanes * count / 8 + 3 * hits if listed else float(count)
     on_the_walk = lanes * (_WALK_COST + site.tile.count / 16 + _HIT_COST * hits)
     return count if count <= _MOST_CANDIDATES and in_lanes <= on_the_walk else NONE
@@ -186,13 +156,13 @@ def gather_for_group(
     shape: Shape, listed: bool, table: Table, site: Site, batch: Batch, centres: Any, radii: Vec, active: Vec
 ) -> int:
     """The number of candidates, or NONE if the mask walk would serve these lanes better."""
-    if not bits(active):
+    if not ops.bits(active):
         site.group.count, site.group.stride = 0, 0
         return 0
-    lo = pack([least(select(active, centres[axis], INF)) for axis in shape.axes], f32)
-    hi = pack([greatest(select(active, centres[axis], -INF)) for axis in shape.axes], f32)
-    radius = culling_radius(greatest(select(active, radii, 0.0)))
-    return _gather(shape, listed, table, site, batch, lo, hi, radius, popcount(bits(active)))
+    lo = ops.pack([ops.least(ops.select(active, centres[axis], INF)) for axis in shape.axes], f32)
+    hi = ops.pack([ops.greatest(ops.select(active, centres[axis], -INF)) for axis in shape.axes], f32)
+    radius = culling_radius(ops.greatest(ops.select(active, radii, 0.0)))
+    return _gather(shape, listed, table, site, batch, lo, hi, radius, ops.popcount(ops.bits(active)))
 
 
 @kernel
@@ -205,7 +175,7 @@ def list_hits(shape: Shape, width: Const[int], table: Table, site: Site, lanes: 
     hits = room_for_hits(site, width * stride + width)
     for lane in range(width):
         centre, reach = [lanes[axis * width + lane] for axis in shape.axes], lanes[3 * width + lane]
-        skip_row, probe = view(lanes, i32)[4 * width + lane], (torus_of(table), centre, reach)
+        skip_row, probe = ops.view(lanes, i32)[4 * width + lane], (torus_of(table), centre, reach)
         site.listed[lane] = (
             scan_packed(shape, site.group, hits + lane * stride, in_sphere, probe, skip_row, False) if reach >= 0 else 0
         )
@@ -213,5 +183,5 @@ def list_hits(shape: Shape, width: Const[int], table: Table, site: Site, lanes: 
     assert longest <= site.group.count
     for lane in range(width):
         for at in range(site.listed[lane], max(longest, 1), 8):
-            store(hits + (lane * stride + at), splat(0, u32, 8))
+            ops.store(hits + (lane * stride + at), ops.splat(0, u32, 8))
     return longest

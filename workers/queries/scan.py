@@ -1,4 +1,4 @@
-"""Turn a vector test into rows, or into a count.
+"""Apply a query's exact test to its candidates, a vector at a time, and list the rows that pass or count them.
 
 A test is an inline kernel `test(shape, probe, values, seam)`, where `values` holds a vector for each
 coordinate and then each half. The same test serves the 64 slots of a cluster and a tile.

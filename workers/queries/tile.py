@@ -1,4 +1,7 @@
-"""Batching: the entities of a cluster make nearly the same query, so the cluster walks the grid once for all."""
+"""Batching: the entities of a cluster make nearly the same query, so the grid is walked once for all of them.
+
+The candidates are packed into the call site's `Tile`, in the worker's private memory. The table is only read.
+"""
 
 from typing import Any
 

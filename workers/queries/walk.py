@@ -1,7 +1,7 @@
-"""Find the clusters that a query may touch.
+"""Find the clusters that a query may touch, by reading the grid and its R-Trees. It writes only the query's `Site`.
 
-There is one order, whoever asks and however the cells were found: by cell key, then as the cell
-lists its clusters. That is why batching and lanes cannot change a float sum.
+There is one order, for any caller and however the cells were found: by cell key, then as the cell lists its
+clusters. That is why batching and lanes cannot change a float sum.
 """
 
 from collections.abc import Iterator
