@@ -81,6 +81,14 @@ def claim_entries(log: Log, count: int) -> int:
 
 
 @inline
+def append_entries(log: Log, entries: Any, count: int) -> None:
+    """Copy entries to the end of a log. If it is too small they are only counted, and the coordinator sees that."""
+    first = claim_entries(log, count) if count else -1
+    if first >= 0:
+        ops.copy_bytes(log.data + first * log.stride, entries, count * log.stride)
+
+
+@inline
 def take_from(pool: IndexPool, records: Any, link: str) -> int:
     """The index of a free record, whose field `link` is its free list's. The pool has room."""
     index = pool.free

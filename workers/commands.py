@@ -7,8 +7,8 @@ commands stay together and in order, so a stable sort by caller undoes the worke
 from typing import Any
 
 from tickfence.kernel import Struct, inline, struct, u8
-from tickfence.kernel.ops import copy_bytes, view
-from tickfence.shm_layout.basics import Buffer, claim_entries, room_for
+from tickfence.kernel.ops import view
+from tickfence.shm_layout.basics import Buffer, append_entries, room_for
 from tickfence.shm_layout.structs import Log, Table
 
 
@@ -50,7 +50,4 @@ def new_entry(commands: CommandBuffer, log: Log, kind: Any) -> Any:
 
 @inline
 def post(commands: CommandBuffer, log: Log) -> None:
-    if commands.count:
-        first = claim_entries(log, commands.count)
-        if first >= 0:
-            copy_bytes(log.data + first * log.stride, commands.buffer.data, commands.count * log.stride)
+    append_entries(log, commands.buffer.data, commands.count)

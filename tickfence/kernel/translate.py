@@ -171,23 +171,18 @@ class _Body:
         assert isinstance(node, ast.Subscript)
         return self.e.element_address(owner, self.value(node.slice)), owner.kind.target
 
-    def assign(self, target: ast.expr, value: Any) -> None:
-        if isinstance(target, ast.Name):
+    def assign(self, target: ast.expr, value: Any, in_loop: bool = False) -> None:
+        """A loop's target is named anew for each item and gets no variable, so that a constant stays one."""
+        if isinstance(target, ast.Name) and in_loop:
+            self.names[target.id] = value
+        elif isinstance(target, ast.Name):
             self.bind(target.id, value)
         elif isinstance(target, ast.Tuple):
             for part, item in zip(target.elts, value, strict=True):
-                self.assign(part, item)
+                self.assign(part, item, in_loop)
         else:
             assert isinstance(target, ast.Attribute | ast.Subscript)
             self.e.store(*self.place(target, self.value(target.value)), value)
-
-    def name_loop_target(self, target: ast.expr, value: Any) -> None:
-        if isinstance(target, ast.Tuple):
-            for part, item in zip(target.elts, value, strict=True):
-                self.name_loop_target(part, item)
-        else:
-            assert isinstance(target, ast.Name)
-            self.names[target.id] = value
 
     # Statements
 
@@ -291,7 +286,7 @@ class _Body:
         source, done = self.value(node.iter), self.e.block()
 
         def once(item: Any) -> None:
-            self.name_loop_target(node.target, item)
+            self.assign(node.target, item, in_loop=True)
             self.iteration(node.body, done)
 
         if isinstance(source, _Generator):
@@ -328,7 +323,7 @@ class _Body:
             case ast.ListComp(generators=[clause]):
                 items = []
                 for item in self.value(clause.iter):
-                    self.name_loop_target(clause.target, item)
+                    self.assign(clause.target, item, in_loop=True)
                     items.append(self.value(node.elt))
                 return tuple(items)
             case ast.Attribute() | ast.Subscript():

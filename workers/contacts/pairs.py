@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from tickfence.kernel import F32x4, Ptr, Struct, Vec, i32, inline, kernel, ops, struct
-from tickfence.kernel.kinds import size_of
-from tickfence.shm_layout.basics import INF, claim_entries, low_bits, set_bits
+from tickfence.shm_layout.basics import INF, append_entries, low_bits, set_bits
 from tickfence.shm_layout.contacts.heap import ContactStore, Touch, touched_before
 from tickfence.shm_layout.contacts.tiling import ROUNDING, Layer, Sweeps, Tiling, bins_near, first_bodies, vector_at
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
@@ -44,10 +43,7 @@ class Search(Struct):
 
 @inline
 def _flush(search: Search) -> None:
-    log = search.contacts[0].heaps[~search.tick & 1].touches
-    first = claim_entries(log, search.count) if search.count else -1
-    if first >= 0:
-        ops.copy_bytes(ops.view(log.data, Touch) + first, search.found, search.count * size_of(Touch))
+    append_entries(search.contacts[0].heaps[~search.tick & 1].touches, search.found, search.count)
     search.count = 0
 
 

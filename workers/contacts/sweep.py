@@ -6,20 +6,10 @@ its bodies and the log of changes; the first two are copies, which a failed tick
 
 from typing import Any
 
-from tickfence.kernel import Ptr, Vec, f32, inline, kernel, ops
-from tickfence.kernel.kinds import size_of
-from tickfence.shm_layout.basics import INF, box_of_lanes, claim_entries, set_bits
-from tickfence.shm_layout.contacts.tiling import (
-    ROOM_PER_BODY,
-    ROUNDING,
-    Change,
-    Sweeps,
-    Tiling,
-    bin_of,
-    level_for,
-    middle_of,
-    vector_at,
-)
+from tickfence.kernel import Vec, f32, inline, kernel, ops
+from tickfence.shm_layout.basics import INF, append_entries, box_of_lanes, set_bits
+from tickfence.shm_layout.contacts import tiling as bins
+from tickfence.shm_layout.contacts.tiling import Change, Sweeps, Tiling, vector_at
 from tickfence.shm_layout.hashmap import lookup
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
@@ -27,7 +17,7 @@ from tickfence.shm_layout.storage.clusters import column, final_column, id_at
 from tickfence.shm_layout.structs import NONE, SLOTS, Geometry, Table
 
 _STEP = 8
-_SHRUNK = 4 * ROOM_PER_BODY  # a body this much smaller than its room belongs two layers down
+_SHRUNK = 4 * bins.ROOM_PER_BODY  # a body this much smaller than its room belongs two layers down
 
 
 @inline
@@ -55,7 +45,7 @@ def _swept(table: Table, axis: int, row: int) -> tuple[Vec, Vec]:
     half = ops.load(column(table, table.columns.half + axis, f32) + row, _STEP) if table.boxes else no_size
     centre, reach = start + end, half + abs(end - start)
     scale = max(abs(table.geometry.lo[axis]), abs(table.geometry.hi[axis]))
-    return centre, reach + (reach + abs(centre) + scale) * ROUNDING
+    return centre, reach + (reach + abs(centre) + scale) * bins.ROUNDING
 
 
 @inline
@@ -82,7 +72,7 @@ def _sweep_cluster(shape: Shape, tiling: Tiling, cluster: int, live: int) -> int
 
 @inline
 def _note_home(shape: Shape, tiling: Tiling, sweeps: Sweeps, slot: int, level: int, key: int) -> None:
-    home = middle_of(tiling.table[0].geometry, tiling.layers[level], key)
+    home = bins.middle_of(tiling.table[0].geometry, tiling.layers[level], key)
     for axis in shape.axes:
         sweeps.home[SLOTS * axis + slot] = home[axis]
     sweeps.room[slot] = tiling.layers[level].room
@@ -101,19 +91,10 @@ def _find_bin(shape: Shape, tiling: Tiling, row: int, change: Change) -> bool:
         _note_home(shape, tiling, sweeps, slot, body.level, body.key)
         if _fits_bin(shape, tiling, centre, reach, vector_at(shape, sweeps.home, slot), sweeps.room[slot]):
             return False
-    change.level = level_for(tiling, ops.greatest(reach) + f32(table.tuning.margin))
-    change.key, sweeps.ids[slot] = bin_of(table.geometry, tiling.layers[change.level], centre), change.entity_id
+    change.level = bins.level_for(tiling, ops.greatest(reach) + f32(table.tuning.margin))
+    change.key, sweeps.ids[slot] = bins.bin_of(table.geometry, tiling.layers[change.level], centre), change.entity_id
     _note_home(shape, tiling, sweeps, slot, change.level, change.key)
     return change.body == NONE or tiling.bodies[change.body].key != change.key
-
-
-@inline
-def _flush(tiling: Tiling, changes: Ptr[Change], count: int) -> None:
-    """The log has room for a change of every body."""
-    if count:
-        first = claim_entries(tiling.changes, count)
-        assert first >= 0
-        ops.copy_bytes(ops.view(tiling.changes.data, Change) + first, changes, count * size_of(Change))
 
 
 @kernel
@@ -137,7 +118,8 @@ def sweep(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, fi
             change.body = lookup(tiling.index, change.entity_id)
             count += change.body != NONE
         if count >= SLOTS:
-            _flush(tiling, changes, count)
+            append_entries(tiling.changes, changes, count)
             count = 0
-    _flush(tiling, changes, count)
+    append_entries(tiling.changes, changes, count)
+    assert tiling.changes.count <= tiling.changes.capacity  # the log has room for a change of every body
     return 0

@@ -73,10 +73,8 @@ def _cover(
     if not tile.cells_in(shape, table, hi - lo) <= (lanes + 1) * alone:
         return False
     wide_lo, wide_hi = min(batch.lo - reach, lo), max(batch.hi + reach, hi)
-    whole = (
-        tile.is_new_batch(site, batch)
-        and tile.cells_in(shape, table, wide_hi - wide_lo) <= batch.population * alone / 2
-    )
+    most_cells = batch.population * alone / 2
+    whole = tile.is_new_batch(site, batch) and tile.cells_in(shape, table, wide_hi - wide_lo) <= most_cells
     start, end = ops.select(whole, wide_lo, lo), ops.select(whole, wide_hi, hi)
     tile.fill_tile(shape, table, site, walk_box(shape, table, site, start, end), start, end)
     site.stamp, site.attempts = batch.stamp, 1
