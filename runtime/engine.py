@@ -243,7 +243,7 @@ class Engine:
         self.ticker.run(self.plan)
         if totals.types:
             totals.values = self.plan.totals()
-            self.model.history.record(self.shared.tick, totals.values)
+            self.model.history.record(self.shared.tick, totals)
         self.entities.review()
         self.ended_ns = time.monotonic_ns()
         return self.ended_ns - self.ticker.preparing_ns - began

@@ -309,7 +309,7 @@ class World:
     def history(self) -> dict[str, NDArray[Any]]:
         """Every total for the last 100,000 ticks. `"tick"` is the value that `world.tick` had after each."""
         engine = self._open
-        return engine.model.history.read(engine.shared.tick, engine.model.totals.values)
+        return engine.model.history.read(engine.shared.tick, engine.model.totals)
 
     def digest(self) -> str:
         """A hash of every entity's id and fields, which layout and the number of workers do not change."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tickfence.errors import CapacityError, CheckpointError, ConfigError, suggest
+from tickfence.model.field_types import PARAMETER_TYPES, TOTAL_TYPES
 from ..engine import Engine
 from ..modules.history import KEPT_TICKS
 from ..modules.pending import Listed
@@ -65,11 +66,10 @@ def _listed(entry: dict[str, Any]) -> Listed:
 def _restore_history(reader: Reader, engine: Engine) -> None:
     tick = engine.shared.tick
     for name, kind in engine.model.totals.types.items():
-        require(kind.scalar in (int, float), f"the total {name} is a {kind}")
         kept = reader.array(f"history/{name}")
-        require(kept.ndim == 1 and len(kept) <= min(tick, KEPT_TICKS), f"the history of {name} is too long")
-        ring = engine.model.history.rings[name] = np.zeros(KEPT_TICKS, kind.dtype)
-        ring[np.arange(tick - len(kept) + 1, tick + 1) % KEPT_TICKS] = kept
+        fits = kept.ndim > 0 and kept.shape[1:] == kind.shape and len(kept) <= min(tick, KEPT_TICKS)
+        require(fits, f"the history of {name} is too long")
+        engine.model.history.ring(name, kind)[np.arange(tick - len(kept) + 1, tick + 1) % KEPT_TICKS] = kept
 
 
 def _fill(engine: Engine, reader: Reader) -> None:
@@ -82,7 +82,8 @@ def _fill(engine: Engine, reader: Reader) -> None:
     seeds = np.random.SeedSequence(entries["seed"], n_children_spawned=children)
     engine.rng = np.random.Generator(np.random.PCG64(seeds))
     engine.rng.bit_generator.state = entries["rng"]["state"]
-    model.params, model.totals = manifest.values_from(entries["parameters"]), manifest.values_from(entries["totals"])
+    model.params = manifest.values_from(entries["parameters"], PARAMETER_TYPES)
+    model.totals = manifest.values_from(entries["totals"], TOTAL_TYPES)
     _restore_history(reader, engine)
     model.pending.waiting = {listed.name: listed for listed in map(_listed, entries["modules"])}
     model.set_up = {manifest.text(name) for name in entries["set_up"]} | model.pending.waiting.keys()

@@ -48,7 +48,7 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
 
 def save(engine: Engine, destination: Any) -> None:
     path, archive = checkpoint_path(destination), Archive()
-    history = engine.model.history.read(engine.shared.tick, engine.model.totals.values)
+    history = engine.model.history.read(engine.shared.tick, engine.model.totals)
     archive.manifest |= _world_entry(engine)
     archive.arrays |= {f"history/{name}": array for name, array in history.items() if name != "tick"}
     for kind in engine.kinds.values():

@@ -48,7 +48,7 @@ def _typed(name: str, kind: FieldType, text: str) -> Any:
         return _FLAGS[text.strip().lower()]
     value = _literal(text)
     if not all(type(part) in (int, float) for part in (value if isinstance(value, tuple) else [value])):
-        example = ",".join("123"[: kind.dims]) or ("3" if kind.dtype.kind in "iu" else "0.5")
+        example = ",".join("123"[: kind.width]) if kind.shape else "3" if kind.dtype.kind in "iu" else "0.5"
         raise ConfigError(f"The parameter {name} is of type {kind}, and was given '{text}'. Write it like {example}.")
     return value
 
@@ -71,6 +71,6 @@ def as_text(value: Any, kind: FieldType | None = None) -> str:
     """What `parsed` reads back as the same value."""
     if isinstance(value, bool) or value is None:
         return str(value).lower()
-    if kind and (kind.dims or kind.name == "f32"):
-        return ",".join(str(np.float32(part)) for part in (value if kind.dims else [value]))
+    if kind and kind.dtype == np.float32:
+        return ",".join(str(np.float32(part)) for part in np.ravel(value))
     return str(value)

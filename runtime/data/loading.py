@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError, suggest
-from tickfence.model.values import fit
+from tickfence.model.values import first_misplaced, fit
 from tickfence.shm_layout.storage.schema import AXES, Schema
 from .arrow import pa, pc
 from .names import Destination, Headings, plain, scalars_of
@@ -58,9 +58,9 @@ def _plain_column(column: Any) -> Any:
 
 def _axis_of(column: Any, target: Destination, place: Place) -> Any:
     """One part of a column that holds whole vectors."""
-    dims = target.field.type.dims
+    width = target.field.type.width
     try:
-        index = pc.index(pc.not_equal(pc.list_value_length(column), dims), True).as_py()
+        index = pc.index(pc.not_equal(pc.list_value_length(column), width), True).as_py()
     except pa.ArrowNotImplementedError:
         index = 0 if len(column) else None
     if index == -1:
@@ -69,7 +69,7 @@ def _axis_of(column: Any, target: Destination, place: Place) -> Any:
         return pa.array([], pa.float32())
     names = ", ".join(scalar.name for scalar in Destination(target.field).scalars)
     raise ConfigError(
-        f"{place(index)} is {column[index].as_py()!r}, not a list of {dims} numbers. Use columns {names}."
+        f"{place(index)} is {column[index].as_py()!r}, not a list of {width} numbers. Use columns {names}."
     )
 
 
@@ -92,13 +92,9 @@ def _values(column: Any, target: Destination, numbers: Numbers, place: Place) ->
     values = fit(values, field.type, place)
     if empty is not None:
         values = np.where(empty, np.asarray(field.default, values.dtype).flat[target.axis or 0], values)
-    if field.name in ("pos", "half"):
-        wrong = ~np.isfinite(values) | (values < 0) if field.name == "half" else ~np.isfinite(values)
-        if wrong.any():
-            index = int(wrong.argmax())
-            need = "A position must be finite" if field.name == "pos" else "Half a size must be finite and not negative"
-            shown = "empty or NaN" if np.isnan(values[index]) else values[index]
-            raise ConfigError(f"{place(index)} is {shown}. {need}: correct or remove the row.")
+    if wrong := first_misplaced(field.name, values):
+        shown = "empty or NaN" if np.isnan(values[wrong[0]]) else values[wrong[0]]
+        raise ConfigError(f"{place(wrong[0])} is {shown}. {wrong[1]}: correct or remove the row.")
     return values
 
 

@@ -13,19 +13,19 @@ TICK = "tick"
 
 @dataclass(frozen=True)
 class Destination:
-    """A field, or one axis of a vector."""
+    """A whole field, or one column of a field that has several."""
 
     field: Field
     axis: int | None = None
 
     @property
     def name(self) -> str:
-        return self.field.name if self.axis is None else f"{self.field.name}_{AXES[self.axis]}"
+        return self.field.name if self.axis is None else self.field.type.column_names(self.field.name)[self.axis]
 
     @property
     def scalars(self) -> list["Destination"]:
-        whole_vector = self.axis is None and self.field.type.dims
-        return [Destination(self.field, axis) for axis in range(self.field.type.dims)] if whole_vector else [self]
+        has_columns = self.axis is None and self.field.type.shape
+        return [Destination(self.field, axis) for axis in range(self.field.type.width)] if has_columns else [self]
 
 
 def scalars_of(schema: Schema) -> dict[str, Destination]:

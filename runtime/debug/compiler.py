@@ -7,11 +7,11 @@ from tickfence.compiler.schedule import CompiledSystem
 from tickfence.model.declare import Totals
 from tickfence.model.places import Place
 from tickfence.model.signature import System, is_kind
-from tickfence.shm_layout.storage.schema import Schema
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Schema
 from tickfence.workers.program import Code
 from tickfence.workers.queries.catalog import QUERIES
 from ..modules.admission import Compiler
-from .entities import PLACE_FIELDS, is_addable
+from .entities import is_addable
 from .reach import Reach, WideAccess
 
 
@@ -38,7 +38,7 @@ def _totals(access: Access, system: System) -> None:
         for field in kind._fields if is_kind(kind, Totals) else ():
             name = f"{kind.__name__}.{field.name}"
             access.counts[name] = access.sums[name] = Place.of(system.function)
-            access.bindings += [("total", name), ("partials", name)]
+            access.bindings += [("partials", name, column) for column in range(field.type.width)]
 
 
 class DebugCompiler(Compiler):

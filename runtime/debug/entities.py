@@ -7,15 +7,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tickfence.errors import ModelError, suggest
+from tickfence.errors import ModelError
+from tickfence.model import field_rules
 from tickfence.model.declare import Archetype
+from tickfence.model.field_types import VectorType
 from tickfence.model.signature import is_kind
-from tickfence.model.values import holds
 from tickfence.model.vectors import Vector
-from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
 from .numbers import VECTORS, Double, Single
 
-PLACE_FIELDS = ("pos", "half")
 Columns = dict[str, list[Any]]  # by field, an array for each of its scalars
 
 
@@ -41,8 +41,9 @@ def wrapped(value: Any) -> int:
 
 
 def value_of(kind: FieldType, scalars: Sequence[Any]) -> Any:
-    if kind.dims:
-        return VECTORS[kind.dims](*scalars)
+    """The value whose columns are `scalars`, with the arithmetic of compiled code."""
+    if isinstance(kind, VectorType):
+        return VECTORS[kind.width](*scalars)
     if kind.dtype.kind == "f":
         return (Double if kind.scalar is float else Single)(scalars[0])
     return bool(scalars[0]) if kind.scalar is bool else int(scalars[0])
@@ -50,19 +51,19 @@ def value_of(kind: FieldType, scalars: Sequence[Any]) -> Any:
 
 def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
     """A value as one number per column of a field."""
-    parts = list(value) if kind.dims and isinstance(value, Vector | tuple) else [value]
-    if len(parts) != (kind.dims or 1) or not all(map(is_number, parts)):
+    parts = list(value) if kind.shape and isinstance(value, Vector | tuple) else [value]
+    if len(parts) != kind.width or not all(map(is_number, parts)):
         raise ModelError(f"{what} is a {kind}, and cannot take {value!r}.")
     if kind.dtype.kind == "f":
         return [(float if kind.scalar is float else Single)(part) if part == part else math.nan for part in parts]
     if not is_whole(value):
-        remedy = f"Wrap it in {'bool' if kind.scalar is bool else 'int'}()."
-        raise ModelError(f"{what} holds {holds(kind)}, and this is a float. {remedy}")
+        cast = "bool" if kind.scalar is bool else "int"
+        raise ModelError(field_rules.SETS_FLOAT.format(what=what, kind=kind, cast=cast))
     if kind.scalar is bool:
         return [bool(value)]
     limits = np.iinfo(kind.dtype)
     if checked and not limits.min <= wrapped(value) <= limits.max:
-        raise ModelError(f"{what} holds {holds(kind)}, and {value} is outside that. Clamp it, or use a wider type.")
+        raise ModelError(f"{what} holds {kind.holds}, and {value} is outside that. Clamp it, or use a wider type.")
     return [wrapped(value)]
 
 
@@ -79,10 +80,7 @@ class Entity:
         vars(self).update(_archetype=archetype, _schema=archetype._schema, _columns=columns, _row=row)
 
     def _field(self, name: str) -> Field:
-        schema = self._schema
-        if name not in schema.by_name:
-            raise NoSuchName(f"{schema.name} has no field '{name}'. {suggest(name, schema.by_name)}")
-        return schema.by_name[name]
+        return field_rules.lookup(self._schema.name, self._schema.by_name, name, NoSuchName)
 
     def _store(self, name: str, value: Any) -> None:
         scalars = scalars_for(value, self._field(name).type, f"{self._schema.name}.{name}")
@@ -95,10 +93,7 @@ class Entity:
         return value_of(self._field(name).type, [column[self._row] for column in self._columns[name]])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise ModelError(
-            f"A system assigns only to `me`, and this is '{name}' of another {self._schema.name}. "
-            f'Use `ctx.add(other, "{name}", amount)`, or let that entity change itself in a system of its own.'
-        )
+        raise ModelError(field_rules.SETS_OTHER.format(name=name, owner=self._schema.name))
 
     def __eq__(self, other: object) -> bool:
         if isinstance(self, Newborn) or isinstance(other, Newborn) or not isinstance(other, Entity):
@@ -119,7 +114,7 @@ class Me(Entity):
     def __setattr__(self, name: str, value: Any) -> None:
         self._field(name)
         if name == "id":
-            raise ModelError("An entity's id is read-only. Add a field of your own to hold a number.")
+            raise ModelError(field_rules.SETS_ID)
         if name in PLACE_FIELDS and self._schema.static:
             raise ModelError(f"It moves or resizes {self._schema.name}, which is static. Remove static=True.")
         if not self._columns[name][0].flags.writeable:
@@ -132,8 +127,7 @@ class Newborn(Entity):
 
     def _field(self, name: str) -> Field:
         if name == "id":
-            remedy = "Give it its parent's id instead, in a field of its own."
-            raise NoSuchName(f"A newborn has no id until the fence. {remedy}")
+            raise NoSuchName(field_rules.READS_NEWBORN_ID)
         return super()._field(name)
 
     def __setattr__(self, name: str, value: Any) -> None:

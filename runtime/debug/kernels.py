@@ -3,7 +3,7 @@
 from typing import Any
 
 from tickfence.kernel import Const, Ptr, f32, kernel
-from tickfence.kernel.ops import load, total, view
+from tickfence.kernel.ops import load, view
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import wrap_offset
 from tickfence.shm_layout.structs import SLOTS, Record, Table
@@ -41,14 +41,7 @@ def randint(state: int, lo: int, hi: int) -> int:
 
 @kernel
 def elementary(name: Const[str], kind: Const[Any], given: float) -> float:
-    x = kind(given)
-    if name == "sin":
-        return float(maths.sin(x))
-    if name == "cos":
-        return float(maths.cos(x))
-    if name == "exp":
-        return float(maths.exp(x))
-    return float(maths.log(x))
+    return float(getattr(maths, name)(kind(given)))
 
 
 @kernel
@@ -70,6 +63,7 @@ def locate_newborn(table: Table, record: Record) -> bool:
 
 
 @kernel
-def sum_clusters(kind: Const[Any], amounts: Ptr[int], clusters: int, partials: Ptr[int]) -> None:
+def fold_clusters(kind: Const[Any], amounts: Ptr[int], clusters: int, partials: Ptr[int]) -> None:
     for cluster in range(clusters):
-        view(partials, kind)[cluster] = total(load(view(amounts, kind) + SLOTS * cluster, SLOTS))
+        slots = load(view(amounts, kind.scalar) + SLOTS * cluster, SLOTS)
+        view(partials, kind.scalar)[cluster] = kind.reduction.fold(slots)

@@ -10,12 +10,13 @@ from tickfence.compiler.access import Binding
 from tickfence.compiler.schedule import Step
 from tickfence.errors import ModelError
 from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import SLOTS
 from tickfence.workers.queries.claimed import ClaimResult
 from ..engine import Engine
 from . import kernels
-from .entities import PLACE_FIELDS, Columns, Entity
+from .entities import Columns, Entity
 from .reach import reach_of
 
 _NO_CLAIMS = ClaimResult()

@@ -3,8 +3,11 @@
 import sys
 from typing import Any
 
-from tickfence.errors import ModelError, suggest
-from tickfence.model.declare import TEXT
+import numpy as np
+
+from tickfence.errors import ModelError
+from tickfence.model import field_rules
+from tickfence.model.field_types import TEXT
 from tickfence.shm_layout.storage.schema import FieldType
 from .entities import NoSuchName, is_number, scalars_for, value_of, wrapped
 from .numbers import Double
@@ -24,9 +27,7 @@ class _Named:
     def _kind(self, name: str) -> FieldType:
         if name.startswith("__"):
             raise AttributeError(name)
-        if name not in self._kinds:
-            raise NoSuchName(f"{self._name} has no field '{name}'. {suggest(name, self._kinds)}")
-        return self._kinds[name]
+        return field_rules.lookup(self._name, self._kinds, name, NoSuchName)
 
     def __dir__(self) -> list[str]:
         return list(self._kinds)
@@ -37,13 +38,12 @@ class _Named:
 
 class Parameters(_Named):
     def __getattr__(self, name: str) -> Any:
-        if (kind := self._kind(name)) == TEXT:
-            remedy = "Use an int or a bool."
-            raise NoSuchName(f"{self._name}.{name} is text, which only `grid`, `setup` and hooks can read. {remedy}")
-        return value_of(kind, list(self._values[name]) if kind.dims else [self._values[name]])
+        if (kind := self._kind(name)) is TEXT:
+            raise NoSuchName(field_rules.READS_TEXT.format(owner=self._name, name=name))
+        return value_of(kind, np.ravel(self._values[name]).tolist())
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise ModelError(f"Parameters are read-only in a system. Change '{name}' with `world.set`, in a hook.")
+        raise ModelError(field_rules.SETS_PARAMETER.format(name=name))
 
 
 class _Sum:
@@ -93,17 +93,17 @@ class Counts(_Named):
     def __setattr__(self, name: str, value: Any) -> None:
         kind = self._kind(name)
         if getattr(value, "change", None) is None:
-            raise ModelError(f"A total is a sum over entities, and cannot be set. Change '{name}' with `+=` or `-=`.")
+            raise ModelError(field_rules.SETS_TOTAL.format(name=name))
         self._count_read(name, -1)
-        subtotal = self._subtotals.get(name, 0) + scalars_for(value.change, kind, f"{self._name}.{name}")[0]
+        subtotal = self._subtotals.get(name, kind.identity) + scalars_for(value.change, kind, f"{self._name}.{name}")[0]
         self._subtotals[name] = subtotal if kind.scalar is float else wrapped(subtotal)
 
     def _take(self, amounts: dict[str, Any], row: int, counted: set[str]) -> None:
-        """Move the entity's subtotals to its row of `amounts`, by full name."""
+        """Move the entity's subtotals to its row of `amounts`, which has the columns of each total by full name."""
         for name, subtotal in self._subtotals.items():
-            amounts[f"{self._name}.{name}"][row] = subtotal
+            amounts[f"{self._name}.{name}"][:, row] = subtotal
             counted.add(f"{self._name}.{name}")
         self._subtotals.clear()
         for name in (f"{self._name}.{name}" for name, reads in self._reads.items() if reads > 0):
             if name in counted:
-                raise ModelError(f"It adds to {name}, so the sum is not known yet. Read it in a later system.")
+                raise ModelError(field_rules.READS_OWN_TOTAL.format(name=name))

@@ -45,8 +45,8 @@ class SystemTask:
         addresses = array_at(bindings, np.int64, len(self._access.bindings)).tolist()
         self._words = dict(zip(self._access.bindings, addresses, strict=True))
 
-    def _word(self, *binding: Any, kind: Any = int) -> Any:
-        return (ctypes.c_double if kind is float else ctypes.c_int64).from_address(self._words[binding]).value
+    def _word(self, *binding: Any) -> int:
+        return ctypes.c_int64.from_address(self._words[binding]).value
 
     def _own_columns(self) -> Columns:
         """Those that it may write start as copies, and the others are locked."""
@@ -64,8 +64,7 @@ class SystemTask:
             return context
         if is_kind(kind, Params):
             return Parameters(kind, self._engine.model.params.values)
-        types = self._engine.model.totals.types
-        return Counts(kind, {name: self._word("total", name, kind=types[name].scalar) for name in self._access.sums})
+        return Counts(kind, self._engine.plan.totals())
 
     def _failure(self, error: Exception, row: int) -> TickError:
         cause = str(error) if isinstance(error, TickfenceError) else describe(error)
@@ -76,12 +75,13 @@ class SystemTask:
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Entities take their turns in id order, which changes no result and makes prints easy to follow."""
-        store, types, clusters = self._store, self._engine.model.totals.types, self._store.table.cluster_pool.top
+        store, clusters = self._store, self._store.table.cluster_pool.top
+        types = {name: self._engine.model.totals.types[name] for name in self._access.counts}
         scene, columns = SystemView(self._engine, self._step), self._own_columns()
         archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
         context, salt = DebugContext(scene, scene.store(archetype)), self._word("salt")
         arguments = [self._argument(kind, context) for kind in self._system.arguments]
-        amounts = {name: np.zeros(clusters * SLOTS, types[name].dtype) for name in self._access.counts}
+        amounts = {name: np.full((t.width, clusters * SLOTS), t.identity, t.dtype) for name, t in types.items()}
         born, counted = 0, set[str]()
         with standing_in(reach_of(self._step)):
             for row in store.rows_by_id().tolist():
@@ -100,5 +100,5 @@ class SystemTask:
                 except Exception as error:
                     raise self._failure(error, row) from _without_our_frames(error)
         scene.post()
-        for name, values in amounts.items():
-            kernels.sum_clusters(types[name].scalar, values, clusters, self._word("partials", name))  # type: ignore[arg-type]
+        for name, column in self._access.bound("partials"):
+            kernels.fold_clusters(types[name], amounts[name][column], clusters, self._word("partials", name, column))  # type: ignore[arg-type]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tickfence.model.field_types import VectorType
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import SLOTS
 from ..state.viewport import Layer, Viewport
@@ -38,9 +39,9 @@ def _rows(store: Store, live: NDArray[np.uint64], share: float) -> NDArray[np.in
 
 def _colourings(store: Store) -> list[str]:
     names = []
-    for field in store.schema.by_name.values():
-        if field.name != "pos":
-            names += [f"{field.name}.direction", f"{field.name}.length"] if field.type.dims else [field.name]
+    for name, field in store.schema.by_name.items():
+        if name != "pos":
+            names += [f"{name}.direction", f"{name}.length"] if isinstance(field.type, VectorType) else [name]
     return names
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError, suggest
-from tickfence.model.values import as_numbers, fit
+from tickfence.model.values import as_numbers, first_misplaced, fit
 from tickfence.shm_layout.storage.arena import require_memory
-from tickfence.shm_layout.storage.schema import FIELD_TYPES, Field, Schema
+from tickfence.shm_layout.storage.schema import ID, Field, Schema
 from tickfence.shm_layout.storage.store import MAX_CLUSTERS
 from tickfence.shm_layout.structs import SLOTS
 
@@ -25,7 +25,7 @@ def id_array(ids: Any, next_id: int) -> NDArray[np.int64]:
     array = as_numbers(list(ids) if isinstance(ids, set | frozenset) else ids, "`ids`")
     if array.ndim > 1 or (array.dtype == bool and array.size):
         raise ConfigError("`ids` must be an id or a flat list of ids, such as `world.read(A)['id'][mask]`.")
-    checked = np.atleast_1d(fit(array, FIELD_TYPES["int"], lambda row: f"The id in row {row}"))
+    checked = np.atleast_1d(fit(array, ID.type, lambda row: f"The id in row {row}"))
     if (unknown := (checked < 1) | (checked >= next_id)).any():
         row = int(np.argmax(unknown))
         issued = f"ids so far run from 1 to {next_id - 1}" if next_id > 1 else "nothing has been spawned"
@@ -50,7 +50,7 @@ def _rows_in(schema: Schema, name: str, array: NDArray[Any]) -> int | None:
         return None
     if array.shape[1:] == kind.shape or array.shape == (0,):
         return len(array)
-    wanted = f"({kind.dims},) for all rows or (n, {kind.dims})" if kind.dims else "one value for all rows, or (n,)"
+    wanted = f"{kind.shape} for all rows or (n, {kind.width})" if kind.shape else "one value for all rows, or (n,)"
     raise ConfigError(f"{schema.name}.{name} is of type {kind}, and was given shape {array.shape}. Give {wanted}.")
 
 
@@ -59,16 +59,12 @@ def _converted(schema: Schema, name: str, array: NDArray[Any], count: int) -> ND
     array = array.reshape(0, *kind.shape) if array.size == 0 else array
 
     def place(index: int) -> str:
-        return f"{schema.name}.{name} in row {index // (kind.dims or 1) if array.ndim > len(kind.shape) else 0}"
+        return f"{schema.name}.{name} in row {index // kind.width if array.ndim > len(kind.shape) else 0}"
 
     converted = fit(array, kind, place)
-    if name in ("pos", "half") and count:
-        wrong = ~np.isfinite(converted) | (converted < 0) if name == "half" else ~np.isfinite(converted)
-        if wrong.any():
-            index = int(np.argmax(wrong.ravel()))
-            need = "A position must be finite" if name == "pos" else "Half a size must be finite and not negative"
-            shown = str(converted.ravel()[index]).replace("nan", "NaN")
-            raise ConfigError(f"{place(index)} has {shown}. {need}: correct or drop the row.")
+    if count and (wrong := first_misplaced(name, converted)):
+        shown = str(converted.ravel()[wrong[0]]).replace("nan", "NaN")
+        raise ConfigError(f"{place(wrong[0])} has {shown}. {wrong[1]}: correct or drop the row.")
     return np.broadcast_to(converted, (count, *kind.shape))
 
 

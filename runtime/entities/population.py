@@ -139,9 +139,9 @@ class Population:
         return array_at(self.table.marks, np.uint8, self.table.cluster_pool.top)
 
     def _scatter(self, name: str, rows: NDArray[np.int64], value: NDArray[Any]) -> None:
-        columns = self.store.schema.columns_of(name)
-        for axis, column in enumerate(columns):
-            self.store.column(column)[rows] = value[..., axis] if len(columns) > 1 else value
+        schema = self.store.schema
+        for column, values in zip(schema.columns_of(name), schema.by_name[name].type.to_columns(value), strict=True):
+            self.store.column(column)[rows] = values
 
     def _sorts(self, count: int) -> bool:
         return bool(self.table.dims) and 0 < self.store.grid.spawn_sort_threshold <= count

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, Grid
 from tickfence.shm_layout.storage import snapshot
 from tickfence.shm_layout.storage.arena import require_memory
-from tickfence.shm_layout.storage.schema import AXES, Schema
+from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.store import Store
 from ..state import manifest
 from ..state.archive import Archive, Pieces, require
@@ -25,11 +25,7 @@ from .registry import Registry
 
 
 def _column_names(schema: Schema) -> list[str]:
-    return [
-        f"entities/{schema.name}/{field.name}" + (f".{AXES[axis]}" if field.type.dims else "")
-        for field in schema.stored
-        for axis in range(field.type.dims or 1)
-    ]
+    return [name for f in schema.stored for name in f.type.column_names(f"entities/{schema.name}/{f.name}", ".")]
 
 
 def _fields(layout: snapshot.Layout) -> dict[str, NDArray[Any]]:
@@ -128,9 +124,9 @@ class _Columns:
         schema = self._store.schema
         require_memory(4 * self.count * schema.record.itemsize, f"{self.count:,} {schema.name} entities")
         records = np.zeros(self.count, schema.record)
-        for name in schema.by_name:
+        for name, field in schema.by_name.items():
             parts = [self._checked(c, self._archive.array(self._names[c])) for c in schema.columns_of(name)]
-            records[name] = np.stack(parts, axis=1) if len(parts) > 1 else parts[0]
+            records[name] = field.type.from_columns(parts)
         return records[np.argsort(records["id"])]
 
 

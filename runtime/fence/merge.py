@@ -120,8 +120,8 @@ def merge_claims(shared: SharedWorld, log: Log, salt: int, outcome: ClaimResult)
 
 @kernel
 def merge_counts(kind: Const[Any], partials: Ptr[int], clusters: int, total: Ptr[int]) -> None:
-    """In cluster order, whichever worker summed each."""
-    running = view(total, kind)[0]
+    """Combine each cluster's partial into one column of a total, in cluster order. `kind` is the total's type."""
+    running = view(total, kind.scalar)[0]
     for cluster in range(clusters):
-        running += view(partials[0], kind)[cluster]
-    view(total, kind)[0] = running
+        running = kind.reduction.combine(running, view(partials[0], kind.scalar)[cluster])
+    view(total, kind.scalar)[0] = running

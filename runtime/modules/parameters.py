@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tickfence.errors import ConfigError, suggest
-from tickfence.model.declare import Params, checked_value
+from tickfence.model.declare import Params
+from tickfence.model.values import checked_value
 from tickfence.shm_layout.storage.schema import FieldType
 
 

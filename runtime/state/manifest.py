@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tickfence.model.declare import MAX_FIELDS, TEXT, checked_value
+from tickfence.model.declare import MAX_FIELDS, check_spatial_fields
+from tickfence.model.field_types import FIELD_TYPES
+from tickfence.model.values import checked_value
 from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
-from tickfence.shm_layout.storage.schema import FIELD_TYPES, Field, Schema
+from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
 from ..modules.parameters import Values
 from .archive import require
 
@@ -31,8 +33,8 @@ def _field_entry(field: Field) -> dict[str, Any]:
     return {"name": field.name, "type": field.type.name, "value": plain(field.default)}
 
 
-def _field_from(entry: dict[str, Any], types: dict[str, Any]) -> Field:
-    name, kind = text(entry["name"]), types[entry["type"]]
+def _field_from(entry: dict[str, Any], types: dict[Any, FieldType]) -> Field:
+    name, kind = text(entry["name"]), {known.name: known for known in types.values()}[entry["type"]]
     return Field(name, kind, checked_value(entry["value"], kind, name))
 
 
@@ -40,10 +42,10 @@ def values_entry(values: Values) -> list[dict[str, Any]]:
     return [_field_entry(Field(name, kind, values.values[name])) for name, kind in values.types.items()]
 
 
-def values_from(entries: list[dict[str, Any]]) -> Values:
+def values_from(entries: list[dict[str, Any]], types: dict[Any, FieldType]) -> Values:
     values = Values()
     for entry in entries:
-        field = _field_from(entry, {**FIELD_TYPES, TEXT.name: TEXT})
+        field = _field_from(entry, types)
         values.types[field.name], values.values[field.name] = field.type, field.default
     return values
 
@@ -58,8 +60,7 @@ def schema_from(entry: dict[str, Any]) -> Schema:
     sizes = [checked_setting(name, entry[name]) for name in ("cell_size", "margin")]
     schema = Schema(text(entry["name"]), fields, bool(entry["static"]), bool(entry["swept"]), *sizes)
     require(len(schema.by_name) - 1 == len(fields) <= MAX_FIELDS, f"{schema.name} has a field twice, or too many")
-    spatial = {schema.by_name[name].type.dims for name in ("pos", "half") if name in schema.by_name}
-    require(spatial == {schema.dims} - {0} and (spatial or not schema.swept), f"{schema.name} has no fit `pos`")
+    check_spatial_fields(schema)
     return schema
 
 

@@ -77,11 +77,11 @@ def _parameter_axis(key: str, texts: list[str], params: Values) -> _Axis:
     for text in texts:
         ((name, value),) = parsed({key: text}, params).items()
         trial.set({name: value})
-        if params.types[name].dims and not isinstance(value, tuple):
+        if params.types[name].shape and not isinstance(value, tuple):
             raise ConfigError(f"The parameter {name} is a vector. Put each value in brackets: '{key}=(1,0),(0,1)'.")
         if value != value:
             raise ConfigError(f"The parameter {name} was given NaN, by which no row could be found. Give a number.")
-        cell = str(tuple(map(float, value))) if params.types[name].dims else type(trial.values[name])(value)
+        cell = str(tuple(map(float, value))) if params.types[name].shape else type(trial.values[name])(value)
         values[cell] = value
     short = short_names(params.types)[name]
     return _Axis(name, name if short in (*LEADING, *TRAILING) else short, type(cell), values)

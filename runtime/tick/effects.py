@@ -11,9 +11,9 @@ from tickfence.compiler.schedule import Step
 from tickfence.errors import TickError
 from tickfence.kernel.calling import preload
 from tickfence.model.places import Place, located
-from tickfence.model.values import holds
 from tickfence.shm_layout.shared_world import Births, SharedWorld
 from tickfence.shm_layout.storage.arena import Arena, Block
+from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.storage.store import SharedLog, Store
 from tickfence.shm_layout.structs import NONE, SLOTS, Log
 from tickfence.workers.commands import Command
@@ -49,7 +49,7 @@ class Effects:
         self.births: Births | None = None
         self._partners: list[tuple[Store, int, Block]] = []
         self._partner_addresses: Any = None
-        self._partials: list[tuple[Store, Block, Any, Any, int]] = []
+        self._partials: list[tuple[Store, Block, Any, FieldType, int]] = []
         self._order: Any = np.zeros((0, 2), np.int64)
         self._added_to: dict[tuple[Any, ...], int] = {}  # by archetype and column, its `bank_word`
         self._added: list[tuple[Any, Log, Any]] = []
@@ -67,8 +67,8 @@ class Effects:
                 preload({"spawn": order_births, "destroy": merge_destroys, "claim": merge_claims}[key[0]])
         return self.logs[key].log
 
-    def partials(self, store: Store, kind: Any, total_address: int) -> int:
-        """The address of a word that holds the address of one partial sum per cluster."""
+    def partials(self, store: Store, kind: FieldType, total_address: int) -> int:
+        """The address of a word that holds the address of one partial total per cluster."""
         word = self._new(ctypes.c_int64)
         self._partials.append((store, self._arena.block(), word, kind, total_address))
         merge_counts.loaded(kind)  # type: ignore[attr-defined]
@@ -144,7 +144,7 @@ class Effects:
         message = (
             f"System '{built.system.name}' failed on entity {command.caller_id} in tick {self._shared.tick}: it added "
             f"{command.amount} to {what} of entity {store.column(0)[command.target & 0xFFFFFFFF]}, but {kind} holds "
-            f"{holds(kind)}. Use a wider type, or claims for what is scarce. The world is as it was before the tick."
+            f"{kind.holds}. Use a wider type, or claims for what is scarce. The world is as it was before the tick."
         )
         return TickError(located(places[0] if len(set(places)) == 1 else Place.of(built.system.function), message))
 

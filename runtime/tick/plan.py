@@ -65,10 +65,6 @@ class StageJobs:
         return [store.movers for store in self.surveyed] + [log for own in self.effects for log in own.logs.values()]
 
 
-def _word(value: Any) -> int:
-    return int(np.float64(value).view(np.int64)) if isinstance(value, float | np.floating) else int(value)
-
-
 class TickPlan:
     """Building one changes nothing that a tick can see; `activate` does."""
 
@@ -80,10 +76,9 @@ class TickPlan:
         self._slabs: list[Block] = []
         self._free = self._end = 0
         self._params: dict[tuple[str, int], Any] = {}
-        self._sums = self._new(ctypes.c_int64 * len(totals.types))
         self._totals = {
-            name: (ctypes.c_double if kind.scalar is float else ctypes.c_int64).from_buffer(self._sums, 8 * index)
-            for index, (name, kind) in enumerate(totals.types.items())
+            name: (kind, np.frombuffer(self._new(ctypes.c_int64 * kind.width), kind.dtype))
+            for name, kind in totals.types.items()
         }
         steps = [step for stage in stages for step in stage.steps]
         names = [step.built.system.name for step in steps]
@@ -174,13 +169,12 @@ class TickPlan:
                 return bank_word(self._registry[name].store, {}, column)
             case ("table", name):
                 return self._holding(self._registry[name].table)
-            case ("param", name, part):
-                return ctypes.addressof(self._params.setdefault((name, part), self._new(ctypes.c_int64)))
-            case ("total", name):
-                return ctypes.addressof(self._totals[name])
-            case ("partials", name):
-                total = self._totals[name]
-                return effects.partials(own, type(total.value), ctypes.addressof(total))
+            case ("param", name, column):
+                return ctypes.addressof(self._params.setdefault((name, column), self._new(ctypes.c_int64)))
+            case ("total", name, column):
+                return self._totals[name][1][column:].ctypes.data
+            case ("partials", name, column):
+                return effects.partials(own, self._totals[name][0], self._totals[name][1][column:].ctypes.data)
             case ("log", *key):
                 return self._holding(effects.log(*key))
             case ("round", name):
@@ -222,12 +216,14 @@ class TickPlan:
         self.publish(params)
 
     def publish(self, params: Values) -> None:
-        for (name, part), word in self._params.items():
-            value = params.values[name]
-            word.value = _word(list(value)[part] if params.types[name].dims else value)
+        """Write each parameter that a system reads to its words: floats as float64, and all else as int64."""
+        for (name, column), word in self._params.items():
+            value = np.ravel(params.values[name])[column]
+            word.value = int(np.float64(value).view(np.int64) if value.dtype.kind == "f" else value)
 
     def begin(self) -> None:
-        ctypes.memset(self._sums, 0, ctypes.sizeof(self._sums))
+        for kind, columns in self._totals.values():
+            columns.fill(kind.identity)
         for effects in self.effects:
             effects.begin()
 
@@ -240,7 +236,7 @@ class TickPlan:
             self._registry[name].store.reserve(entities=self._registry[name].table.population + count)
 
     def totals(self) -> dict[str, Any]:
-        return {name: total.value for name, total in self._totals.items()}
+        return {name: kind.from_numpy(columns) for name, (kind, columns) in self._totals.items()}
 
     def release(self) -> None:
         for effects in self._effects.values():

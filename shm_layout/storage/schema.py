@@ -1,48 +1,71 @@
 """An archetype's fields, and the scalar columns that they are stored as."""
 
 import functools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tickfence.kernel import f32, i32, u8
+from .reduction import SUM, Reduction
 
 AXES = "xyz"
+PLACE_FIELDS = ("pos", "half")
 RECORD_HEADER = [("$key", np.int64), ("$cell", np.int32), ("$table", np.int32)]
 
 
 @dataclass(frozen=True)
 class FieldType:
-    name: str
+    """The type of a field, a parameter or a total: `shape` numbers of one `scalar` kind, each in a column of its own.
+
+    This class serves single numbers. `model/field_types.py` lists the types, and has the subclasses for other shapes.
+    """
+
+    name: str  # as messages and checkpoints spell it
     scalar: Any
-    dims: int = 0
+    shape: tuple[int, ...] = ()
+    reduction: Reduction = SUM  # as a total
 
     def __repr__(self) -> str:
         return self.name
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.scalar)
 
+    @functools.cached_property
+    def identity(self) -> Any:
+        """What each column of a total starts the tick at."""
+        return self.reduction.identity(self.scalar)
+
     @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.dims,) if self.dims else ()
+    def width(self) -> int:
+        """The number of columns."""
+        return math.prod(self.shape)
 
+    @property
+    def holds(self) -> str:
+        """The range of one column, in words."""
+        if self.dtype.kind in "iu":
+            limits = np.iinfo(self.dtype)
+            return "whole numbers " + ("of 64 bits" if limits.bits == 64 else f"from {limits.min} to {limits.max}")
+        return {"bool": "True or False", "float32": "numbers within ±3.4e38", "float64": "numbers"}[self.dtype.name]
 
-FIELD_TYPES = {
-    kind.name: kind
-    for kind in (
-        FieldType("float", float),
-        FieldType("int", int),
-        FieldType("bool", bool),
-        FieldType("f32", f32),
-        FieldType("i32", i32),
-        FieldType("u8", u8),
-        FieldType("Vec2", f32, 2),
-        FieldType("Vec3", f32, 3),
-    )
-}
+    def column_names(self, name: str, separator: str = "_") -> list[str]:
+        return [name]
+
+    def to_columns(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """From shape `(n, *shape)` to `(width, n)`."""
+        return rows.reshape(len(rows), self.width).T
+
+    def from_columns(self, columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        return np.stack(columns, axis=1).reshape(-1, *self.shape) if self.shape else columns[0]
+
+    def from_numpy(self, array: NDArray[Any]) -> Any:
+        """One value, as Python code is given it. `np.ravel` turns that back into a number per column."""
+        return array.item()
 
 
 @dataclass(frozen=True)
@@ -52,7 +75,7 @@ class Field:
     default: Any = 0
 
 
-ID = Field("id", FIELD_TYPES["int"])
+ID = Field("id", FieldType("int", int))
 
 
 @dataclass(frozen=True)
@@ -73,7 +96,7 @@ class Schema:
     @property
     def dims(self) -> int:
         """0 for an archetype without a position."""
-        return self.by_name["pos"].type.dims if "pos" in self.by_name else 0
+        return self.by_name["pos"].type.width if "pos" in self.by_name else 0
 
     @property
     def boxes(self) -> bool:
@@ -91,12 +114,12 @@ class Schema:
 
     @functools.cached_property
     def columns(self) -> tuple[FieldType, ...]:
-        return tuple(field.type for field in self.stored for _ in range(field.type.dims or 1))
+        return tuple(field.type for field in self.stored for _ in range(field.type.width))
 
     def columns_of(self, name: str) -> range:
         field = self.by_name[name]
-        first = sum(before.type.dims or 1 for before in self.stored[: self.stored.index(field)])
-        return range(first, first + (field.type.dims or 1))
+        first = sum(before.type.width for before in self.stored[: self.stored.index(field)])
+        return range(first, first + field.type.width)
 
     @functools.cached_property
     def record(self) -> np.dtype[Any]:

@@ -247,8 +247,7 @@ class Store:
         return rows[np.argsort(self.column(0)[rows])]
 
     def gather(self, name: str, rows: NDArray[np.int64]) -> NDArray[Any]:
-        parts = [self.column(column)[rows] for column in self.schema.columns_of(name)]
-        return np.stack(parts, axis=1) if len(parts) > 1 else parts[0]
+        return self.schema.by_name[name].type.from_columns([self.column(c)[rows] for c in self.schema.columns_of(name)])
 
     def records(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         records = np.zeros(len(rows), self.schema.record)

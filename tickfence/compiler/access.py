@@ -13,9 +13,9 @@ from tickfence.workers.program import Code
 #   ("other", archetype, column)     a column as it was when the system began
 #   ("fence", archetype, column)     a column as the last fence left it
 #   ("table", archetype)             the archetype's `Table`
-#   ("param", name, part)            a parameter, or one axis of it
-#   ("total", name)                  the sum of a total so far
-#   ("partials", name)               per cluster, what this system adds to a total
+#   ("param", name, column)          one column of a parameter
+#   ("total", name, column)          one column of a total, as earlier stages left it
+#   ("partials", name, column)       per cluster, what this system adds to a total
 #   ("log", kind, ...)               the system's log of spawns, destroys, claims, or adds to one column
 #   ("round", archetype)             the outcome of the latest claims on an archetype
 #   ("contacts", archetype)          the `ContactStore` of swept bodies

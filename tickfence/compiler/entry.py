@@ -8,21 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tickfence.kernel import Ptr, f32, i32, inline, kernel, u8
-from tickfence.kernel.ops import (
-    call_c,
-    copy_bytes,
-    load,
-    popcount,
-    prefetch,
-    splat,
-    static,
-    store,
-    total,
-    view,
-)
+from tickfence.kernel.ops import call_c, copy_bytes, load, popcount, prefetch, splat, static, store, view
 from tickfence.shm_layout.basics import free_buffer, set_bits
 from tickfence.shm_layout.shared_world import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, SharedWorld, Task, WorkerState
 from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import SLOTS, Cluster, Log, Record, Table
 from tickfence.workers.commands import post
 from tickfence.workers.draws import first_state, stream_of
@@ -42,7 +32,7 @@ class Outline:
     spatial: bool
     sites: int
     writes: tuple[tuple[int, int, Any], ...]  # the column before, the column to write, and its kind
-    counts: tuple[tuple[int, Any], ...]  # a total's partial sums, and their kind
+    counts: tuple[tuple[int, FieldType], ...]  # the partials of one column of a total, and the total's type
     logs: tuple[int, ...]
     spawn_log: int | None
     salt: int | None  # if it draws
@@ -87,7 +77,7 @@ def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int
         for before, own, kind in outline.writes:
             store(view(word(own), kind) + SLOTS * cluster, load(view(word(before), kind) + SLOTS * cluster, SLOTS))
     for partials, kind in outline.counts:
-        store(amounts_of(partials, kind), splat(0, kind, SLOTS))
+        store(amounts_of(partials, kind.scalar), splat(kind.identity, kind.scalar, SLOTS))
 
 
 @inline
@@ -129,10 +119,10 @@ def _run_entity(outline: Outline, table: Table, row: int) -> int:
     if outline.salt is not None:
         local("draws")[0] = first_state(local("stream")[0], id_at(table, row))
     for partials, kind in outline.counts:
-        local(("subtotal", partials), kind)[0] = 0
+        local(("subtotal", partials), kind.scalar)[0] = kind.identity
     exception = call_c(BODY, int)
     for partials, kind in outline.counts:
-        amounts_of(partials, kind)[row & 63] = local(("subtotal", partials), kind)[0]
+        amounts_of(partials, kind.scalar)[row & 63] = local(("subtotal", partials), kind.scalar)[0]
     return exception
 
 
@@ -174,7 +164,8 @@ def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task:
                     _report(worker, table, SLOTS * cluster + slot, exception)
                     return RAISED
         for partials, kind in outline.counts:
-            view(word(partials), kind)[cluster] = total(load(amounts_of(partials, kind), SLOTS)) if header.live else 0
+            amounts, results = amounts_of(partials, kind.scalar), view(word(partials), kind.scalar)
+            results[cluster] = kind.reduction.fold(load(amounts, SLOTS)) if header.live else kind.identity
     if outline.spawn_log is not None and not _locate_newborn(shared, worker, outline.spawn_log):
         worker.fault.cluster = first
         return BORN_MISPLACED

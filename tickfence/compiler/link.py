@@ -16,6 +16,7 @@ from tickfence.kernel.kinds import F32, F64
 from tickfence.kernel.translate import Unit
 from tickfence.model.context import Context
 from tickfence.model.declare import Archetype, Params
+from tickfence.model.field_rules import READS_OWN_TOTAL
 from tickfence.model.places import Place
 from tickfence.model.signature import System
 from tickfence.workers import maths
@@ -67,7 +68,7 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
             module.link_in(machine.parse(re.sub(r"\bnoinline\b", "nounwind", str(linked._get_module_for_linking()))))
     for total, place in build.access.sums.items():
         if total in build.access.counts:
-            raise build.error(f"It adds to {total}, so the sum is not known yet. Read it in a later system.", place)
+            raise build.error(READS_OWN_TOTAL.format(name=total), place)
     if any(variable.name.startswith("numba.dynamic.globals") for variable in module.global_variables):
         raise build.error(
             "It uses an address in this process, such as a ctypes function. Use a plain helper.",

@@ -12,17 +12,15 @@ from typing import Any, ClassVar, TypeVar, get_origin
 
 from tickfence.errors import ConfigError, ModelError, suggest
 from tickfence.shm_layout.spatial.settings import checked_setting
-from tickfence.shm_layout.storage.schema import FIELD_TYPES, Field, FieldType, Schema
+from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
+from .field_types import FIELD_TYPES, PARAMETER_TYPES, TOTAL_TYPES, VectorType
 from .places import Place, located
-from .values import one_value
+from .values import checked_value
 from .vectors import Vec2, Vec3
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_FIELDS = 256
-TEXT = FieldType("str", str)
-_TYPES: dict[Any, FieldType] = {kind.scalar: kind for kind in FIELD_TYPES.values() if not kind.dims}
-_TYPES |= {Vec2: FIELD_TYPES["Vec2"], Vec3: FIELD_TYPES["Vec3"]}
 _RESERVED = ("id", "ids", "count")
 
 
@@ -92,14 +90,6 @@ class _Declaration:
             raise self.refuse(str(error)) from None
 
 
-def checked_value(value: Any, kind: FieldType, what: str) -> Any:
-    if kind is not TEXT:
-        return one_value(value, kind, what)
-    if not isinstance(value, str):
-        raise ConfigError(f"{what} is {value!r}, but it takes text.")
-    return value
-
-
 class Archetype:
     """A kind of entity. Subclass it, and annotate its fields.
 
@@ -122,7 +112,7 @@ class Archetype:
             if mark_of(value):
                 remedy = f"Move it out of the class, as `def {name}(me: {cls.__name__})`."
                 raise declaration.refuse(f"A system or a hook cannot be a method of {cls.__name__}. {remedy}")
-        cls._fields, cls._place = declaration.fields(_TYPES), declaration.place
+        cls._fields, cls._place = declaration.fields(FIELD_TYPES), declaration.place
         known = ("static", "swept", "cell_size", "margin")
         inherited = {name: getattr(cls._schema, name) for name in known} if hasattr(cls, "_schema") else {}
         try:
@@ -133,7 +123,7 @@ class Archetype:
                     raise ConfigError(f"{name}={value!r} must be True or False.")
                 inherited[name] = value if name in known[:2] else checked_setting(name, value)
             cls._schema = Schema(cls.__name__, cls._fields, **inherited)
-            _check_spatial_fields(cls._schema)
+            check_spatial_fields(cls._schema)
         except ConfigError as error:
             raise declaration.refuse(str(error)) from None
 
@@ -146,9 +136,9 @@ class Archetype:
         raise NotImplementedError
 
 
-def _check_spatial_fields(schema: Schema) -> None:
+def check_spatial_fields(schema: Schema) -> None:
     pos, half = schema.by_name.get("pos"), schema.by_name.get("half")
-    if pos and not pos.type.dims:
+    if pos and not isinstance(pos.type, VectorType):
         raise ConfigError(f"{schema.name}.pos is its position, so it must be a Vec2 or a Vec3.")
     if half and not (pos and half.type == pos.type):
         raise ConfigError(f"{schema.name}.half is half its size on each axis, so it needs a `pos` of the same type.")
@@ -177,7 +167,7 @@ class Params(_Values):
 
     def __init_subclass__(cls) -> None:
         declaration = _Declaration(cls, sys._getframe(1))
-        cls._fields, cls._place = declaration.fields({**_TYPES, str: TEXT}), declaration.place
+        cls._fields, cls._place = declaration.fields(PARAMETER_TYPES), declaration.place
         cls.__setattr__ = _refuse_assignment  # type: ignore[method-assign, assignment]
 
 
@@ -190,7 +180,7 @@ class Totals(_Values):
 
     def __init_subclass__(cls) -> None:
         declaration = _Declaration(cls, sys._getframe(1))
-        cls._fields, cls._place = declaration.fields({int: _TYPES[int], float: _TYPES[float]}), declaration.place
+        cls._fields, cls._place = declaration.fields(TOTAL_TYPES), declaration.place
         for field in cls._fields:
             if field.default:
                 raise declaration.refuse(f"{cls.__name__}.{field.name} starts each tick at zero. Remove its default.")

@@ -9,18 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError
-from tickfence.shm_layout.storage.schema import FieldType
-from .vectors import VECTORS
-
-
-def holds(kind: FieldType) -> str:
-    """What a field type can hold, in words."""
-    if kind.dtype.kind in "iu":
-        limits = np.iinfo(kind.dtype)
-        return "whole numbers of 64 bits" if limits.bits == 64 else f"whole numbers from {limits.min} to {limits.max}"
-    return {"b": "True or False", "f": "numbers within ±3.4e38" if kind.dtype.itemsize == 4 else "numbers"}[
-        kind.dtype.kind
-    ]
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, FieldType
+from .field_types import TEXT
 
 
 def as_numbers(value: Any, what: str) -> NDArray[Any]:
@@ -57,17 +47,29 @@ def fit(array: NDArray[Any], kind: FieldType, place: Callable[[int], str]) -> ND
     if wrong.any():
         index = int(np.argmax(wrong.ravel()))
         raise ConfigError(
-            f"{place(index)} is {array.ravel()[index]}, but {kind} holds {holds(kind)}. "
+            f"{place(index)} is {array.ravel()[index]}, but {kind} holds {kind.holds}. "
             "Correct the value, or give the field another type."
         )
     return converted
 
 
-def one_value(value: Any, kind: FieldType, what: str) -> Any:
-    """A single checked value, as a plain number or a vector."""
+def checked_value(value: Any, kind: FieldType, what: str) -> Any:
+    """One value of a type, as Python code is given it."""
+    if kind is TEXT:
+        if not isinstance(value, str):
+            raise ConfigError(f"{what} is {value!r}, but it takes text.")
+        return value
     array = as_numbers(value, what)
     if array.shape not in ((), kind.shape):
-        wanted = f"{kind.dims} numbers" if kind.dims else "one value"
+        wanted = f"{kind.width} numbers" if kind.shape else "one value"
         raise ConfigError(f"{what} is {value!r}, but {kind} takes {wanted}.")
-    checked = fit(array, kind, lambda _: what)
-    return VECTORS[kind.dims](*np.broadcast_to(checked, kind.shape)) if kind.dims else checked.item()
+    return kind.from_numpy(fit(array, kind, lambda _: what))
+
+
+def first_misplaced(name: str, values: NDArray[Any]) -> tuple[int, str] | None:
+    """If the field is `pos` or `half`, the flat index of its first impossible value, and the rule that this breaks."""
+    if name not in PLACE_FIELDS:
+        return None
+    wrong = ~np.isfinite(values) | (values < 0) if name == "half" else ~np.isfinite(values)
+    rule = "A position must be finite" if name == "pos" else "Half a size must be finite and not negative"
+    return (int(np.argmax(wrong.ravel())), rule) if wrong.any() else None

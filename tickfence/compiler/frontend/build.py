@@ -11,7 +11,7 @@ from numba.core.errors import TypingError
 from tickfence.errors import ModelError
 from tickfence.kernel.kinds import I64, register_type
 from tickfence.model.places import Place, located
-from tickfence.shm_layout.storage.schema import Schema
+from tickfence.shm_layout.storage.schema import FieldType, Schema
 from .. import accessors
 from ..access import Access, Binding, CompileOptions
 
@@ -44,7 +44,7 @@ class Build:
     functions: dict[tuple[Any, ...], Any] = field(default_factory=dict)  # typed, or None while being typed
     called: list[tuple[Any, Place]] = field(default_factory=list)  # those that are lowered, and from where
     calls: dict[str, Place] = field(default_factory=dict)  # each symbol, and the first line that calls it
-    counted: dict[int, Any] = field(default_factory=dict)  # the binding of a total's partial sums, and their kind
+    counted: dict[int, FieldType] = field(default_factory=dict)  # by the binding of its partials, a total's type
 
     def bind(self, *binding: Any) -> int:
         bindings: list[Binding] = self.access.bindings

@@ -7,13 +7,14 @@ from numba.core import types
 from tickfence.errors import suggest
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import F64, I64
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS
 from tickfence.workers import draws
 from tickfence.workers.queries.catalog import QUERIES
 from tickfence.workers.queries.description import check_spawn
 from .. import accessors
 from .base import ModelType, Operation, as_number, method, require_number
 from .build import Arg, Emit, current, refusal
-from .entities import PLACE_FIELDS, Entity, Me, Newborn, Other
+from .entities import Entity, Me, Newborn, Other
 from .fields import numba_type, scalars_for
 from .queries import query_method
 from .query_inputs import given, refuse_if, schema_of

@@ -8,15 +8,13 @@ from numba.core.imputils import lower_builtin, lower_cast
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 
-from tickfence.errors import suggest
 from tickfence.kernel.kinds import I1
-from tickfence.shm_layout.storage.schema import Field, Schema
+from tickfence.model import field_rules
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, Schema
 from .. import accessors
 from .base import Function, ModelType, Operation, plain
 from .build import Arg, Emit, current, refusal
 from .fields import assemble, numba_type, scalars_for
-
-PLACE_FIELDS = ("pos", "half")
 
 
 def declare(schema: Schema) -> Schema:
@@ -46,9 +44,7 @@ class Entity(ModelType):
         super().__init__(schema.name + label, repr(schema.identity))
 
     def field(self, name: str) -> Field:
-        if name not in self.schema.by_name:
-            raise refusal(f"{self.schema.name} has no field '{name}'. {suggest(name, self.schema.by_name)}")
-        return self.schema.by_name[name]
+        return field_rules.lookup(self.schema.name, self.schema.by_name, name, refusal)
 
     def attribute(self, name: str) -> Operation:
         kind = self.field(name).type
@@ -74,10 +70,7 @@ class Other(Entity):
         return [g.call(accessors.get_other, (binding, kind), kind, self.row(g, own)) for binding in bindings]
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
-        raise g.build.error(
-            f"A system assigns only to `me`, and this is '{name}' of another {self.schema.name}. "
-            f'Use `ctx.add(other, "{name}", amount)`, or let that entity change itself in a system of its own.'
-        )
+        raise g.build.error(field_rules.SETS_OTHER.format(name=name, owner=self.schema.name))
 
 
 class Me(Entity):
@@ -91,7 +84,7 @@ class Me(Entity):
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
         if name == "id":
-            raise g.build.error("An entity's id is read-only. Add a field of your own to hold a number.")
+            raise g.build.error(field_rules.SETS_ID)
         kind = self.field(name).type
         g.build.access.writes.setdefault(name, g.build.place)
         scalars = scalars_for(g, value, kind, f"{self.schema.name}.{name}")
@@ -124,14 +117,12 @@ class Newborn(Entity):
 
     def field(self, name: str) -> Field:
         if name == "id":
-            raise refusal(
-                "A newborn has no id until the fence. Give it its parent's id instead, in a field of its own."
-            )
+            raise refusal(field_rules.READS_NEWBORN_ID)
         return super().field(name)
 
     def _places(self, g: Emit, name: str) -> list[tuple[Any, ...]]:
         kind, log = self.field(name).type, g.build.bind("log", "spawn")
-        return [(log, self.schema.offset_of(name) + 4 * axis, kind.scalar) for axis in range(kind.dims or 1)]
+        return [(log, self.schema.offset_of(name) + c * kind.dtype.itemsize, kind.scalar) for c in range(kind.width)]
 
     def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
         return [g.call(accessors.get_newborn, place, place[2], self.row(g, own)) for place in self._places(g, name)]

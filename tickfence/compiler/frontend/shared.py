@@ -4,9 +4,9 @@ from typing import Any
 
 from numba.core import types
 
-from tickfence.errors import suggest
-from tickfence.model.declare import TEXT
-from tickfence.shm_layout.storage.schema import Field
+from tickfence.model import field_rules
+from tickfence.model.field_types import TEXT
+from tickfence.shm_layout.storage.schema import Field, FieldType
 from .. import accessors
 from .base import ModelType, Operation
 from .build import Arg, Emit, refusal
@@ -18,55 +18,52 @@ class _Named(ModelType):
         self.fields = {field.name: field.type for field in fields}
         super().__init__(name, repr(self.fields))
 
-    def kind(self, name: str) -> Any:
-        if name not in self.fields:
-            raise refusal(f"{self} has no field '{name}'. {suggest(name, self.fields)}")
-        return self.fields[name]
+    def kind(self, name: str) -> FieldType:
+        return field_rules.lookup(self.name, self.fields, name, refusal)
+
+    def _bindings(self, g: Emit, source: str, name: str) -> list[int]:
+        return [g.build.bind(source, f"{self}.{name}", column) for column in range(self.kind(name).width)]
+
+    def _read(self, g: Emit, source: str, name: str) -> Any:
+        kind, bindings = self.kind(name), self._bindings(g, source, name)
+        return assemble(g, kind, [g.call(accessors.get_word, (at, kind.scalar), kind.scalar) for at in bindings])
 
 
 class ParamsType(_Named):
     def attribute(self, name: str) -> Operation:
-        kind = self.kind(name)
-        if kind == TEXT:
-            raise refusal(
-                f"{self}.{name} is text, which only `grid`, `setup` and hooks can read. Use an int or a bool."
-            )
-
-        def emit(g: Emit, own: Arg) -> Any:
-            bindings = [g.build.bind("param", f"{self}.{name}", part) for part in range(kind.dims or 1)]
-            return assemble(g, kind, [g.call(accessors.get_word, (at, kind.scalar), kind.scalar) for at in bindings])
-
-        return numba_type(kind), emit
+        if self.kind(name) is TEXT:
+            raise refusal(field_rules.READS_TEXT.format(owner=self, name=name))
+        return numba_type(self.kind(name)), lambda g, _: self._read(g, "param", name)
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
-        raise g.build.error(f"Parameters are read-only in a system. Change '{name}' with `world.set`, in a hook.")
+        raise g.build.error(field_rules.SETS_PARAMETER.format(name=name))
 
 
 class TotalsType(_Named):
-    """`totals.x += y` reads and writes the entity's own subtotal; any other read is of the sum so far."""
+    """`totals.x += y` reads and writes the entity's own subtotal; any other read is of the total so far."""
 
     def attribute(self, name: str) -> Operation:
-        kind = self.kind(name)
-
         def emit(g: Emit, own: Arg) -> Any:
             g.build.access.sums.setdefault(f"{self}.{name}", g.build.place)
-            return g.call(accessors.get_word, (g.build.bind("total", f"{self}.{name}"), kind.scalar), kind.scalar)
+            return self._read(g, "total", name)
 
-        return numba_type(kind), emit
+        return numba_type(self.kind(name)), emit
 
-    def _subtotal(self, g: Emit, name: str) -> tuple[Any, Any]:
+    def _subtotals(self, g: Emit, name: str) -> list[tuple[Any, Any]]:
+        """The name and the kind of the local that holds each column."""
         g.build.access.counts.setdefault(f"{self}.{name}", g.build.place)
-        binding, kind = g.build.bind("partials", f"{self}.{name}"), self.kind(name).scalar
-        g.build.counted[binding] = kind
-        return ("subtotal", binding), kind
+        kind, bindings = self.kind(name), self._bindings(g, "partials", name)
+        g.build.counted |= dict.fromkeys(bindings, kind)
+        return [(("subtotal", binding), kind.scalar) for binding in bindings]
 
     def read_subtotal(self, g: Emit, name: str) -> Any:
-        return g.call(accessors.get_local, self._subtotal(g, name), self.kind(name).scalar)
+        return assemble(g, self.kind(name), [g.call(accessors.get_local, at, at[1]) for at in self._subtotals(g, name)])
 
     def write_subtotal(self, g: Emit, name: str, value: Arg) -> None:
-        scalar = value.value if value.type == types.float64 == numba_type(self.kind(name)) else None
-        scalar = scalar or scalars_for(g, value, self.kind(name), f"{self}.{name}")[0]
-        g.call(accessors.set_local, self._subtotal(g, name), None, scalar)
+        is_exact = value.type == types.float64 == numba_type(self.kind(name))
+        scalars = [value.value] if is_exact else scalars_for(g, value, self.kind(name), f"{self}.{name}")
+        for local, scalar in zip(self._subtotals(g, name), scalars, strict=True):
+            g.call(accessors.set_local, local, None, scalar)
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
-        raise g.build.error(f"A total is a sum over entities, and cannot be set. Change '{name}' with `+=` or `-=`.")
+        raise g.build.error(field_rules.SETS_TOTAL.format(name=name))

@@ -3,6 +3,7 @@
 import re
 
 from tickfence.kernel import f32, machine
+from tickfence.kernel.kinds import register_type
 from .. import accessors
 from ..frontend.build import Build
 from . import kernels
@@ -173,17 +174,19 @@ class Widener:
         return self._lane_by_lane(instruction, mask)
 
     def _read(self, key: object, kind: object, result: str) -> Operand:
-        if isinstance(key, int):
-            return self.w.kernel(kernels.read_column, (self.layout, key, kind), result)
-        if key == "draws":
-            return self.w.kernel(
-                kernels.first_states, (self.layout, self.build.bind("fence", self.build.me.name, 0)), result
-            )
-        return (
-            self.w.kernel(kernels.own_rows, (self.layout,), result)
-            if key == "row"
-            else Operand(result, "zeroinitializer")
-        )
+        """The value that a variable of `Prepared` has when the system starts."""
+        w, layout, build = self.w, self.layout, self.build
+        match key:
+            case int():
+                return w.kernel(kernels.read_column, (layout, key, kind), result)
+            case "draws":
+                return w.kernel(kernels.first_states, (layout, build.bind("fence", build.me.name, 0)), result)
+            case "row":
+                return w.kernel(kernels.own_rows, (layout,), result)
+            case ("subtotal", int(partials)):
+                identity = register_type(kind)(build.counted[partials].identity)
+                return w.splat(Operand(str(identity.type), identity.get_reference()))
+        return Operand(result, "zeroinitializer")
 
     def _is_offset_to_candidate(self, wrap: Instruction) -> bool:
         """Away from the seam, a hit is less than half a period from the query's centre: wrapping changes no bit."""
