@@ -2,16 +2,13 @@
 
 import dis
 import inspect
-import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from tickfence.compiler.access import Access
-from tickfence.compiler.fingerprint import codes_in, helper_of, is_library
+from tickfence.compiler.fingerprint import USES_GENERATOR, codes_in, helper_of, is_generator, is_library
 from tickfence.compiler.schedule import Step
 from tickfence.errors import ModelError
 from tickfence.model.declare import Archetype
@@ -19,8 +16,6 @@ from tickfence.model.places import Place, located
 from tickfence.model.signature import closure_of, is_kind
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.queries.catalog import QUERIES
-
-_GENERATORS = random.Random | np.random.RandomState | np.random.Generator
 
 
 class Reach:
@@ -48,9 +43,8 @@ class Reach:
         elif isinstance(value, tuple | frozenset):
             for item in value:
                 self._visit(item, place)
-        elif value is np.random or isinstance(getattr(value, "__self__", value), _GENERATORS):
-            remedy = "Use ctx.random(), ctx.normal() or ctx.randint(lo, hi)."
-            raise ModelError(located(place, f"This generator would differ from worker to worker. {remedy}"))
+        elif is_generator(value):
+            raise ModelError(located(place, USES_GENERATOR))
 
     def _named(self, function: Any, step: dis.Instruction, previous: Any) -> Any:
         """The value that an instruction loads, if it is a constant, a global, or an attribute of a module."""

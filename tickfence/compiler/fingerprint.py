@@ -4,6 +4,7 @@ import dis
 import enum
 import hashlib
 import inspect
+import random
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
@@ -17,6 +18,10 @@ from tickfence.model.vectors import Vector
 from tickfence.workers.queries.catalog import QUERIES
 
 _LIBRARIES = {"numpy", "numba", "tickfence"}
+USES_GENERATOR = (
+    "This generator would differ from worker to worker. Use ctx.random(), ctx.normal() or ctx.randint(lo, hi)."
+)
+_GENERATORS = random.Random | np.random.RandomState | np.random.Generator
 _PLAIN = None | int | float | complex | str | bytes | range | np.generic | np.dtype | Vector
 
 
@@ -40,7 +45,13 @@ def helper_of(value: Any) -> Callable[..., Any] | None:
     return function if inspect.isfunction(function) and not is_library(function.__module__) else None
 
 
+def is_generator(value: Any) -> bool:
+    """Whether a value is a random generator with state of its own, or a method of one."""
+    return value is np.random or isinstance(getattr(value, "__self__", value), _GENERATORS)
+
+
 def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """A function's code, and that of its lambdas, comprehensions and inner functions."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -1,7 +1,6 @@
 """Build one system: numba types and lowers its body, which is then linked to our kernels and optimised as a whole."""
 
 import ctypes
-import re
 import warnings
 from typing import Any
 
@@ -21,6 +20,7 @@ from tickfence.model.places import Place
 from tickfence.model.signature import System
 from tickfence.workers import maths
 from tickfence.workers.program import RELEASE, Code
+from . import llvm_text, numba_internals
 from .access import Compiled, CompileOptions, Loop
 from .entry import BODY, Outline, release, run_system
 from .frontend import functions, lowering
@@ -31,9 +31,6 @@ from .frontend.shared import ParamsType, TotalsType
 from .lanes.prepare import ARITHMETIC, position_bindings
 from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
 
-_FLOAT_TO_INT = re.compile(r"fptosi (float|double) (\S+) to i64")
-_MATHS = re.compile(r'@"?(?:llvm\.(sin|cos|exp|log)\.f(32|64)|(sin|cos|exp|log)(f?))"?\(')
-
 
 def _argument_type(kind: Any) -> Any:
     if kind is Context:
@@ -41,35 +38,27 @@ def _argument_type(kind: Any) -> Any:
     return (ParamsType if issubclass(kind, Params) else TotalsType)(kind.__name__, kind._fields)
 
 
-def _with_our_maths(text: str, used: set[tuple[str, bool]]) -> str:
-    def replace(found: re.Match[str]) -> str:
-        name, single = found[1] or found[3], found[2] == "32" or found[4] == "f"
-        used.add((name, single))
-        return f'@"tf.{name}.{single}"('
-
-    # LLVM leaves the integer for NaN or a huge float undefined, and the two forms could differ.
-    text = _FLOAT_TO_INT.sub(
-        lambda m: f"call i64 @llvm.fptosi.sat.i64.f{32 if m[1] == 'float' else 64}({m[1]} {m[2]})", text
-    )
-    return _MATHS.sub(replace, text)
-
-
 def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
-    """The system and all that it calls in numba's world, as one module; and the maths that it needs."""
+    """The system and its helpers as one module, and the maths that it calls: each a name, and whether in float32."""
     arguments = (Me(declare(build.me)), *map(_argument_type, system.arguments))
+    used: set[tuple[str, bool]] = set()
+
+    def our_maths(name: str, single: bool) -> str:
+        used.add((name, single))
+        return f"tf.{name}.{single}"
+
     with global_compiler_lock, targetconfig.ConfigStack().enter(functions.flags()), warnings.catch_warnings():
         warnings.simplefilter("ignore", NumbaWarning)
         library = lowering.lower_all(functions.typed(system.function, arguments), BODY)
-        used: set[tuple[str, bool]] = set()
-        module = machine.parse("")
-        for text in library.modules:
-            module.link_in(machine.parse(_with_our_maths(text, used)))
-        for linked in library.linked:
-            module.link_in(machine.parse(re.sub(r"\bnoinline\b", "nounwind", str(linked._get_module_for_linking()))))
+        texts = [llvm_text.with_maths_renamed(llvm_text.with_saturating_casts(t), our_maths) for t in library.modules]
+        texts += [llvm_text.without_noinline(numba_internals.library_text(linked)) for linked in library.linked]
+    module = machine.parse("")
+    for text in texts:
+        module.link_in(machine.parse(text))
     for total, place in build.access.sums.items():
         if total in build.access.counts:
             raise build.error(READS_OWN_TOTAL.format(name=total), place)
-    if any(variable.name.startswith("numba.dynamic.globals") for variable in module.global_variables):
+    if numba_internals.holds_address(module):
         raise build.error(
             "It uses an address in this process, such as a ctypes function. Use a plain helper.",
             Place.of(system.function),
@@ -137,7 +126,7 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
         module.link_in(part)
     machine.hide(module, (ENTRY, RELEASE))
     for function in module.functions:
-        if function.name.startswith(("_ZN", "tf.", "NRT_")) and not function.is_declaration:
+        if function.name.startswith(("tf.", *numba_internals.SYMBOL_PREFIXES)) and not function.is_declaration:
             function.add_function_attribute("alwaysinline")
     return module, state
 

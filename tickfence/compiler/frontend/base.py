@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.core import types
 from numba.core.imputils import lower_constant
-from numba.core.typing.templates import AttributeTemplate, signature
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global, signature
 from numba.extending import infer_getattr, lower_getattr_generic, models, register_model
 
 from .build import Arg, Emit, refusal
@@ -63,6 +63,11 @@ def _get_attribute(context: Any, builder: Any, kind: ModelType, value: Any, name
 def _constant(context: Any, builder: Any, kind: ModelType, value: Any) -> Any:
     """Classes and functions are known from their types alone."""
     return context.get_value_type(kind)(None)
+
+
+def typing_rule(function: Any, rule: Callable[[Any], Any]) -> None:
+    """Let a builtin or an operator take our types. `rule(types)` gives a signature, or None to leave it to numba."""
+    infer_global(function)(type("Template", (AbstractTemplate,), {"generic": lambda _, args, keywords: rule(args)}))
 
 
 def plain(kind: Any) -> Any:

@@ -6,13 +6,13 @@ from typing import Any
 from numba.core import types
 from numba.core.imputils import lower_builtin, lower_cast
 from numba.core.typeconv import Conversion
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.core.typing.templates import signature
 
 from tickfence.kernel.kinds import I1
 from tickfence.model import field_rules
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, Schema
 from .. import accessors
-from .base import Function, ModelType, Operation, plain
+from .base import Function, ModelType, Operation, plain, typing_rule
 from .build import Arg, Emit, current, refusal
 from .fields import assemble, numba_type, scalars_for
 
@@ -147,19 +147,16 @@ def _type_of(subject: Any) -> Operation:
 IS_INSTANCE, TYPE_OF = Function("isinstance", _is_instance), Function("type", _type_of)
 
 
-@infer_global(bool)
-class _Truth(AbstractTemplate):
-    """So that `if best:` asks whether it is an entity or None."""
+# So that `if best:` asks whether it is an entity or None.
+typing_rule(bool, lambda args: signature(types.boolean, *args) if args and isinstance(plain(args[0]), Entity) else None)
 
-    def generic(self, args: Any, keywords: Any) -> Any:
-        return signature(types.boolean, *args) if args and isinstance(plain(args[0]), Entity) else None
+
+def _comparable(args: Any) -> Any:
+    return signature(types.boolean, *args) if all(isinstance(kind, Me | Other) for kind in args) else None
 
 
 def _register_comparison(function: Any, symbol: str) -> None:
-    @infer_global(function)
-    class Template(AbstractTemplate):
-        def generic(self, args: Any, keywords: Any) -> Any:
-            return signature(types.boolean, *args) if all(isinstance(kind, Me | Other) for kind in args) else None
+    typing_rule(function, _comparable)
 
     @lower_builtin(function, Entity, Entity)
     def lower(context: Any, builder: Any, sig: Any, values: Any) -> Any:

@@ -5,17 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 from numba.core import compiler, funcdesc, typed_passes, types, untyped_passes
-from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
+from numba.core.compiler_machinery import LoweringPass, PassManager
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import signature
 
 from tickfence.errors import ModelError
 from tickfence.model.places import Place
 from tickfence.model.signature import closure_of
+from ..numba_internals import as_pass, translate_bytecode
 from .base import Function, Operation
 from .build import Arg, Emit, current, refusal
 from .messages import explain, place_of_refused
-from .passes import as_seen, guard_variables, resolve_names, translate
+from .passes import as_seen, guard_variables, resolve_names
 from .reductions import expand_reductions
 
 
@@ -28,19 +29,15 @@ def flags() -> Any:
     return options
 
 
-@register_pass(mutates_CFG=False, analysis_only=True)
-class _Finish(LoweringPass):
-    _name = "tickfence_finish"
+def _finish(state: Any) -> None:
+    """Name the function, and make the state itself the pipeline's result."""
+    state.fndesc = funcdesc.PythonFunctionDescriptor.from_specialized_function(
+        state.func_ir, state.typemap, state.return_type, state.calltypes, state.targetctx.mangler, False, False, []
+    )
+    state.cr = state
 
-    def __init__(self) -> None:
-        LoweringPass.__init__(self)
 
-    def run_pass(self, state: Any) -> bool:
-        state.fndesc = funcdesc.PythonFunctionDescriptor.from_specialized_function(
-            state.func_ir, state.typemap, state.return_type, state.calltypes, state.targetctx.mangler, False, False, []
-        )
-        state.cr = state
-        return False
+_FINISH = as_pass(_finish, LoweringPass)
 
 
 class _UpToLowering(compiler.CompilerBase):
@@ -49,13 +46,13 @@ class _UpToLowering(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager, default = PassManager("nopython"), compiler.DefaultPassBuilder
         manager.passes += default.define_untyped_pipeline(self.state).passes
-        manager.passes[0] = translate, "in place of numba's own"
+        manager.passes[0] = translate_bytecode, "in place of numba's own"
         manager.add_pass_after(expand_reductions, untyped_passes.IRProcessing)
         manager.add_pass_after(guard_variables, untyped_passes.IRProcessing)
         manager.add_pass_after(resolve_names, untyped_passes.MakeFunctionToJitFunction)
         self.state.helper_type = Helper
         manager.passes += default.define_typed_pipeline(self.state).passes
-        for step in (typed_passes.NoPythonSupportedFeatureValidation, typed_passes.IRLegalization, _Finish):
+        for step in (typed_passes.NoPythonSupportedFeatureValidation, typed_passes.IRLegalization, _FINISH):
             manager.add_pass(step)
         manager.finalize()
         return [manager]

@@ -12,6 +12,7 @@ from tickfence.kernel.kinds import F64, I1, I32, I64
 from tickfence.model.places import Place, describe, is_ours
 from .. import accessors
 from ..access import CANCELLED
+from ..numba_internals import definitions
 from .base import Function, ModelType, as_number, is_whole, plain
 from .build import Arg, Emit, current
 from .entities import Entity
@@ -72,8 +73,8 @@ class _Lower(lowering.Lower):
         if variable.name in seen:
             return []
         seen.add(variable.name)
-        definitions = self.func_ir._definitions[variable.name]
-        return [found for d in definitions for found in (self._sources(d, seen) if isinstance(d, ir.Var) else [d])]
+        assigned = definitions(self.func_ir, variable.name)
+        return [found for d in assigned for found in (self._sources(d, seen) if isinstance(d, ir.Var) else [d])]
 
     def _find_counting(self, store: Any) -> None:
         """Recognise `totals.x += y`, whose read and write are both of the entity's subtotal."""

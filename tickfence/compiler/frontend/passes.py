@@ -2,53 +2,25 @@
 
 import dis
 import enum
-import functools
-import itertools
-import random
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import analysis, interpreter, ir, ir_utils, types
-from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core import analysis, ir, ir_utils, types
 
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.places import Place
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vec2, Vec3
-from ..fingerprint import helper_of
+from ..fingerprint import USES_GENERATOR, helper_of, is_generator
+from ..numba_internals import Typed, as_pass
 from .base import Function, Operation
 from .build import Arg, Emit, current
 from .entities import IS_INSTANCE, TYPE_OF, ArchetypeType, Entity
 from .vectors import CONSTRUCTORS
 
-_GENERATORS = random.Random | np.random.RandomState | np.random.Generator
 _LONGEST_TUPLE = 1000  # numba's limit
-
-
-def as_pass(change: Callable[[Any], None]) -> Any:
-    """A numba pass from a function that changes the IR of a compiler's state."""
-
-    class Pass(FunctionPass):
-        _name = f"tickfence_{change.__name__}"
-
-        def __init__(self) -> None:
-            FunctionPass.__init__(self)
-
-        def run_pass(self, state: Any) -> bool:
-            change(state)
-            state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
-            return True
-
-    return register_pass(mutates_CFG=True, analysis_only=False)(Pass)
-
-
-class Typed:
-    """A constant that numba knows by our type."""
-
-    def __init__(self, kind: Any) -> None:
-        self._numba_type_ = kind
 
 
 class Statements(list[Any]):
@@ -93,24 +65,6 @@ def constant(function: Any, node: Any) -> Any:
     return None
 
 
-class _Interpreter(interpreter.Interpreter):
-    """numba folds `$1 = f(); x = $1` into `x = f()`, even if `$1` is read again, as it is by `if (x := f()) > 0`."""
-
-    @functools.cached_property
-    def _copied(self) -> set[str]:
-        steps = itertools.pairwise(dis.get_instructions(self.func_id.code))
-        return {store.argval for copy, store in steps if copy.opname == "COPY" and store.opname.startswith("STORE")}
-
-    def _var_used_in_binop(self, name: str, value: Any) -> bool:
-        """Its one way to say that a pair must not be folded."""
-        return name.partition(".")[0] in self._copied or super()._var_used_in_binop(name, value)
-
-
-@as_pass
-def translate(state: Any) -> None:
-    state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
-
-
 # Names
 
 
@@ -130,9 +84,8 @@ def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
     if is_kind(value, Params) or is_kind(value, Totals):
         name = value.__name__
         raise build.error(f"{name} is the class. Take its values as an argument: `p: {name}`.", place)
-    if isinstance(getattr(value, "__self__", value), _GENERATORS) or value is np.random:
-        remedy = "Use ctx.random(), ctx.normal() or ctx.randint(lo, hi)."
-        raise build.error(f"This generator would differ from worker to worker. {remedy}", place)
+    if is_generator(value):
+        raise build.error(USES_GENERATOR, place)
     if isinstance(value, np.ndarray) and not value.flags.forc:
         return value.copy()
     if type(value) in (tuple, list):

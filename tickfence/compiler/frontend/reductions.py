@@ -7,7 +7,8 @@ from typing import Any
 
 from numba.core import inline_closurecall, ir, ir_utils
 
-from .passes import Statements, Typed, as_pass, constant, definition
+from ..numba_internals import Typed, as_pass, refresh_definitions
+from .passes import Statements, constant, definition
 
 
 # numba prunes `best is None` for the first pass, when it is nothing else.
@@ -121,4 +122,4 @@ def expand_reductions(state: Any) -> None:
     ]:
         block, statement, match = found[0]
         _expand(state, block, statement, *match)
-        function._definitions = ir_utils.build_definitions(function.blocks)
+        refresh_definitions(function)

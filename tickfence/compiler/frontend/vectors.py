@@ -6,14 +6,14 @@ from typing import Any
 
 from numba.core import types
 from numba.core.imputils import lower_builtin, lower_constant
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.core.typing.templates import signature
 from numba.extending import typeof_impl
 
 from tickfence.errors import suggest
 from tickfence.kernel.kinds import F32
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import AXES
-from .base import Function, ModelType, Operation, as_number, is_number, method, plain, require_number
+from .base import Function, ModelType, Operation, as_number, is_number, method, plain, require_number, typing_rule
 from .build import Arg, Emit, refusal
 
 
@@ -111,16 +111,14 @@ def _iterate(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 
 
 def _register(function: Any, arity: int, emit: Any, comparing: bool = False) -> None:
-    @infer_global(function)
-    class Template(AbstractTemplate):
-        def generic(self, args: Any, keywords: Any) -> Any:
-            kinds = [plain(kind) for kind in args]
-            vectors = {kind for kind in kinds if isinstance(kind, VecType)}
-            if len(vectors) > 1:
-                raise refusal("A Vec2 and a Vec3 cannot be combined. Use vectors of one size.")
-            if vectors and all(kind in vectors or (is_number(kind) and not comparing) for kind in kinds):
-                return signature(types.boolean if comparing else vectors.pop(), *kinds)
-            return None
+    def rule(args: Any) -> Any:
+        kinds = [plain(kind) for kind in args]
+        vectors = {kind for kind in kinds if isinstance(kind, VecType)}
+        if len(vectors) > 1:
+            raise refusal("A Vec2 and a Vec3 cannot be combined. Use vectors of one size.")
+        if vectors and all(kind in vectors or (is_number(kind) and not comparing) for kind in kinds):
+            return signature(types.boolean if comparing else vectors.pop(), *kinds)
+        return None
 
     def lower(context: Any, builder: Any, sig: Any, values: Any) -> Any:
         g, dims = Emit(context, builder), max(map(dims_of, sig.args))
@@ -130,6 +128,7 @@ def _register(function: Any, arity: int, emit: Any, comparing: bool = False) -> 
             return g.make(sig.return_type, *results)
         return functools.reduce(builder.and_ if function is operator.eq else builder.or_, results)
 
+    typing_rule(function, rule)
     scalars = (types.Number, types.Boolean, types.IntEnumMember)
     mixed = [pair for scalar in scalars for pair in ((VecType, scalar), (scalar, VecType))]
     for operands in [(VecType,) * arity, *(mixed if arity == 2 else [])]:

@@ -1,20 +1,14 @@
 """Decide what can run in lanes, and which values are the same in all of them."""
 
-import re
 from dataclasses import dataclass
 
 from .. import accessors
 from ..accessors import QueryCall
 from ..frontend.build import Marker
+from ..llvm_text import DIVISIONS, ELEMENTWISE, IGNORED, Block, Instruction, Operand
 from .flow import Flow, Region
 from .prepare import READ, WRITE, Prepared, is_search, retires
-from .syntax import DIVISIONS, Block, Instruction, Operand
 
-ELEMENTWISE = re.compile(
-    r"llvm\.(sqrt|fma|fabs|floor|ceil|trunc|rint|nearbyint|round|roundeven|copysign|minimum|maximum|[su]min|[su]max|abs"
-    r"|ctpop|ctlz|cttz|fsh[lr]|bswap|[su](add|sub)\.sat|fpto[su]i\.sat)\."
-)
-IGNORED = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias")
 _LARGEST_STEP = 16
 # A loop heavier than this is listed. A shared candidate is a hit for about one lane in three in 2D, and in five in 3D.
 _HEAVY = {2: 60, 3: 40}
@@ -182,7 +176,7 @@ class Analysis:
         source = self.source(operand)
         if source and source.op in ("zext", "sext") and source.operands[0].type == "i1":
             return source.operands[0]
-        return operand if re.fullmatch(r"-?\d+", operand.value) and abs(int(operand.value)) <= _LARGEST_STEP else None
+        return operand if operand.value.lstrip("-").isdigit() and abs(int(operand.value)) <= _LARGEST_STEP else None
 
     def _find_counter(self, loop: Region, phi: Instruction) -> None:
         """Python's integers are 64 bits and would take two vectors; a count of candidates needs 32."""

@@ -4,12 +4,12 @@ from contextlib import nullcontext
 
 from tickfence.kernel import f32
 from .. import accessors
+from ..llvm_text import Block, Instruction, Operand
 from . import kernels
 from .analysis import Search
 from .flow import Region
 from .prepare import MOVED, NEW, position_bindings
 from .searches import Searcher
-from .syntax import Block, Instruction, Operand
 from .widen import Widener
 
 # A block with more instructions than this is worth a branch, to skip it when no lane is there.
@@ -80,9 +80,8 @@ class Linearizer:
     # Blocks and edges
 
     def _block(self, block: Block, mask: Operand) -> None:
-        w, widener = self.w, self.widener
+        w, widener, body = self.w, self.widener, block.body
         w.put(("mask", block), mask)
-        body = [instruction for instruction in block.instructions[:-1] if instruction.op != "phi"]
         cost = sum(instruction.name in self.a.varying for instruction in body)
         certain = self.flow.region_of[block].header is block or self.flow.always_reaches(
             self.flow.root.header, block, set()
@@ -93,10 +92,13 @@ class Linearizer:
         for instruction in body if skipped else ():
             if instruction.name and instruction.op != "unknown":
                 w.put(instruction.name, Operand(widener.slot_type(instruction), "undef"))
-        with w.when(w.any(mask)) if skipped else nullcontext():
-            for instruction in body:
-                self._instruction(instruction, mask)
+        self._body(block, mask, skipped)
         self._leave(block, mask)
+
+    def _body(self, block: Block, mask: Operand, skipped_if_empty: bool) -> None:
+        with self.w.when(self.w.any(mask)) if skipped_if_empty else nullcontext():
+            for instruction in block.body:
+                self._instruction(instruction, mask)
 
     def _take_phis(self, block: Block) -> None:
         for phi in block.phis:
@@ -203,10 +205,7 @@ class Linearizer:
         self.w.put((search, "hit"), hit)
         self.w.put((search, "row"), row)
         self._take_phis(loop.header)
-        body = [instruction for instruction in loop.header.instructions[:-1] if instruction.op != "phi"]
-        with self.w.when(self.w.any(mask)) if any(map(self.widener.needs_a_lane, body)) else nullcontext():
-            for instruction in body:
-                self._instruction(instruction, mask)
+        self._body(loop.header, mask, any(map(self.widener.needs_a_lane, loop.header.body)))
 
     def _search_turns(self, loop: Region, search: Search, seam: bool) -> None:
         w = self.w

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .syntax import Block
+from ..llvm_text import Block
 
 
 @dataclass(eq=False)

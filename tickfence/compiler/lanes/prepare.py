@@ -1,6 +1,5 @@
-"""Boil a system down to one function in SSA form, from an entity's values to its new values."""
+"""Inline a system into one function in SSA form, which maps an entity's values to its new values."""
 
-import re
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -8,13 +7,13 @@ import llvmlite.binding as llvm
 from tickfence.kernel import machine
 from tickfence.kernel.kinds import register_type
 from tickfence.workers import draws
-from .. import accessors
+from .. import accessors, llvm_text, numba_internals
 from ..entry import BODY
 from ..frontend.build import Build, Marker
-from .syntax import NAME
 
 READ, WRITE = "tf.read.", "tf.write."
 NEW, MOVED = "new", "moved"
+_NO_EFFECTS = "memory(none) nounwind willreturn"
 ARITHMETIC = (draws.uniform, draws.normal, draws.randint)  # inlined, and widened like the user's own code
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
 _PURE: tuple[Any, ...] = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
@@ -44,18 +43,9 @@ def _run(module: Any, *passes: str) -> None:
     manager.run(module, machine.pass_builder())
 
 
-def _allocators(module: Any) -> set[str]:
-    """numba's library functions that allocate. They stay calls, so that the line which made them is known."""
-    calls = {f.name: set(re.findall(r"call [^@\n]*@\"?([\w.$]+)", str(f))) for f in module.functions}
-    found = {name for name in calls if name.startswith("NRT_MemInfo_") and "dtor" not in name}
-    while more := {name for name in calls if name.startswith("_ZN5numba") and calls[name] & found} - found:
-        found |= more
-    return found
-
-
 def _inline_everything(module: Any) -> None:
     machine.hide(module, (BODY,))
-    apart = _allocators(module)
+    apart = numba_internals.allocators(module)  # they stay calls, so that the line which made them is known
     for function in module.functions:
         if not function.is_declaration and function.name not in apart:
             function.add_function_attribute("alwaysinline")
@@ -88,25 +78,16 @@ class Prepared:
         self.reads: dict[str, Variable] = {}
         self.writes: dict[str, Variable] = {}
         _inline_everything(module)
-        text, body = str(module), str(module.get_function(BODY))
-        body = body[body.index("define ") :].strip()
-        text = text.replace(body, self._with_stack_variables(body, build))
-        declarations = [
-            f"declare {register_type(k)} @{name}() memory(none) nounwind willreturn"
-            for name, (_, k) in self.reads.items()
-        ]
+        body = llvm_text.definition(module.get_function(BODY))
+        text = str(module).replace(body, self._with_stack_variables(body, build))
+        declarations = [f"declare {register_type(k)} @{name}() {_NO_EFFECTS}" for name, (_, k) in self.reads.items()]
         declarations += [f"declare void @{name}({register_type(kind)})" for name, (_, kind) in self.writes.items()]
-        text = re.sub(rf"(?m)^(declare .*@({NAME})\(.*\)).*$", self._with_attributes, text)
-        self.module = machine.parse("\n".join([text, *declarations]))
+        attributes = {name: "noreturn" for name, marker in self.markers.items() if retires(marker)}
+        attributes |= {name: _NO_EFFECTS for name, marker in self.markers.items() if marker.kernel in _PURE}
+        self.module = machine.parse("\n".join([llvm_text.with_attributes(text, attributes), *declarations]))
         simplify = ("sroa", "simplify_cfg", "instruction_combine")
         _run(self.module, *simplify, "sccp", *simplify, "aggressive_dce", "simplify_cfg", "lower_switch")
         _run(self.module, "loop_simplify", "lcssa", "instruction_namer")
-
-    def _with_attributes(self, declaration: re.Match[str]) -> str:
-        marker = self.markers.get(declaration[2].strip('"'))
-        if marker and marker.kernel in _PURE:
-            return f"{declaration[1]} memory(none) nounwind willreturn"
-        return f"{declaration[1]} noreturn" if marker and retires(marker) else declaration[0]
 
     def _with_stack_variables(self, body: str, build: Build) -> str:
         """Turn the entity's fields and locals into stack slots, which LLVM then turns into SSA values."""
@@ -119,25 +100,25 @@ class Prepared:
                 variable: Variable = own, build.me.columns[column].scalar
                 slots[variable], written[variable] = f"%tf.slot.{len(slots)}", None
 
-        def access(call: re.Match[str]) -> str:
-            marker = self.markers.get(call[3].strip('"'))
+        def access(callee: str, result: str, stored: str) -> str | None:
+            marker = self.markers.get(callee)
             if not marker or marker.kernel not in _VARIABLES:
-                return call[0]
+                return None
             slot = slots.setdefault(marker.constants, f"%tf.slot.{len(slots)}")
-            if not call[4]:
-                return f"  {call[1]}load {call[2]}, ptr {slot}"
             key, kind = marker.constants
+            if not stored:
+                return f"  {result} = load {register_type(kind)}, ptr {slot}"
             if key not in positions:
                 written[marker.constants] = None
-                return f"  store {call[4]}, ptr {slot}"
+                return f"  store {stored}, ptr {slot}"
             # A new position is kept apart, so that an entity that stays put never needs its old one.
-            stores = {marker.constants: call[4], ((NEW, key), kind): call[4], (MOVED, bool): "i1 true"}
+            stores = {marker.constants: stored, ((NEW, key), kind): stored, (MOVED, bool): "i1 true"}
             written.update(dict.fromkeys([*stores][1:]))
             return "\n".join(
                 f"  store {v}, ptr {slots.setdefault(k, f'%tf.slot.{len(slots)}')}" for k, v in stores.items()
             )
 
-        body = re.sub(rf"(?m)^  (%{NAME} = )?(?:tail )?call (\w+) @({NAME})\((.*)\).*$", access, body)
+        body = llvm_text.with_calls_replaced(body, access)
         start, end, sources = [], [], {}  # type: list[str], list[str], dict[Variable, str]
         for variable, slot in slots.items():
             kind, source = register_type(variable[1]), _source(build, variable)
@@ -150,10 +131,4 @@ class Prepared:
                 self.writes[name] = variable
                 end += [f"  %{name} = load {kind}, ptr {slot}", f"  call void @{name}({kind} %{name})"]
         self.reads = {name: source for source, name in sources.items()}
-        lines = body.splitlines()
-        first = next(index for index, line in enumerate(lines) if line.startswith("  "))
-        lines[first:first] = start
-        last = next((index for index, line in enumerate(lines) if line.startswith("  ret ")), None)
-        if last is not None:
-            lines[last:last] = end
-        return "\n".join(lines)
+        return llvm_text.with_lines_around(body, start, end)

@@ -7,9 +7,9 @@ its own next one, which costs a gather but wastes little of the body.
 
 from typing import Any
 
+from ..llvm_text import Operand
 from . import kernels
 from .analysis import Search
-from .syntax import Operand
 from .widen import Widener
 
 

@@ -9,10 +9,10 @@ that group to the mask walk.
 from dataclasses import dataclass, field
 
 from .. import accessors
+from ..llvm_text import Block, Instruction, Operand
 from .analysis import Analysis
 from .flow import Region
 from .prepare import READ
-from .syntax import Block, Instruction, Operand
 
 _TAME_OPS = ("fadd", "fsub", "fmul", "fneg", "fpext", "fptrunc", "freeze")
 

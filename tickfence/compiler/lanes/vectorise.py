@@ -1,7 +1,6 @@
 """Make a system's lane form, and say for each of its queries which form it got and why."""
 
 import os
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +14,12 @@ from .. import accessors
 from ..access import Loop
 from ..entry import BODY, LANES_BODY
 from ..frontend.build import Build
+from ..llvm_text import Instruction, Operand, parse
 from .analysis import Analysis
 from .control import Linearizer
 from .flow import Flow
 from .kernels import GROUP, Layout, active_lanes, run_groups
 from .prepare import Prepared
-from .syntax import Instruction, Operand, parse
 from .widen import Widener
 from .writer import Writer
 
@@ -92,8 +91,7 @@ def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
     active = writer.kernel(active_lanes, (layout,), writer.mask_type, Operand("i64", "%active"))
     Linearizer(Widener(analysis, build, writer, layout)).write(active)
     unit.define(LANES_BODY, ir.FunctionType(I64, [I64, I64]), run_groups, (layout,))
-    text = str(prepared.module)
-    known = set(re.findall(r'(?m)^(?:declare|define) [^@]*@"?([\w.$]+)', text))
+    text, known = str(prepared.module), {function.name for function in prepared.module.functions}
     missing = [declaration for name, declaration in writer.declarations.items() if name not in known]
     widened = machine.parse("\n".join([text, *missing, writer.function(GROUP, "i64 %active")]))
     machine.hide(widened, (GROUP,))

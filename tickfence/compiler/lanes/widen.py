@@ -1,20 +1,17 @@
 """Widen single instructions. One whose operands are the same in every lane stays scalar."""
 
-import re
-
 from tickfence.kernel import f32, machine
 from tickfence.kernel.kinds import register_type
 from .. import accessors
 from ..frontend.build import Build
+from ..llvm_text import BINARY, CASTS, DIVISIONS, ELEMENTWISE, IGNORED, SUFFIXES, Instruction, Operand, vector_intrinsic
 from . import kernels
-from .analysis import ELEMENTWISE, IGNORED, Analysis, Search
+from .analysis import Analysis, Search
 from .kernels import Layout
 from .prepare import READ, WRITE
 from .sums import Sum, Term, find_sums
-from .syntax import BINARY, CASTS, DIVISIONS, Instruction, Operand
 from .writer import Writer
 
-_SUFFIXES = {"float": "f32", "double": "f64", "ptr": "p0"}
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _SPECULATED = (accessors.get_word, accessors.short_way, accessors.site_address, accessors.has_hit, accessors.hit_row)
 
@@ -104,9 +101,8 @@ class Widener:
         value = w.value(value.type, f"fneg {value}") if term.is_subtracted else value
         weight = w.select(mask, w.splat(Operand(kind, "1.0")), w.splat(Operand(kind, "0.0")))
         total = self.raw(Operand(kind, found.phi.name))
-        w.put(
-            ("sum", found.phi.name), w.call(f"llvm.fma.v{w.width}{_SUFFIXES[kind]}", total.type, value, weight, total)
-        )
+        fused = w.call(f"llvm.fma.v{w.width}{SUFFIXES[kind]}", total.type, value, weight, total)
+        w.put(("sum", found.phi.name), fused)
 
     def _count(self, instruction: Instruction) -> Operand:
         w, operands = self.w, instruction.operands
@@ -140,7 +136,7 @@ class Widener:
             kind = f32 if instruction.type == "float" else float
             return w.kernel(kernels.as_real, (kind,), result, w.value(whole.type, f"freeze {whole}"))
         if op == "load":
-            name = f"llvm.masked.gather.v{w.width}{_SUFFIXES.get(instruction.type, instruction.type)}.v{w.width}p0"
+            name = f"llvm.masked.gather.v{w.width}{SUFFIXES.get(instruction.type, instruction.type)}.v{w.width}p0"
             return w.call(name, result, operands[0], mask, Operand(result, "zeroinitializer"))
         return self._plain(instruction, result, operands)
 
@@ -170,7 +166,7 @@ class Widener:
             return w.kernel(kernels.read_listed, constants, result, w.take((search, "turn")))
         if ELEMENTWISE.match(name):
             operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
-            return w.call(re.sub(r"\.([if]\d+)", rf".v{w.width}\1", name), result, *operands)
+            return w.call(vector_intrinsic(name, w.width), result, *operands)
         return self._lane_by_lane(instruction, mask)
 
     def _read(self, key: object, kind: object, result: str) -> Operand:

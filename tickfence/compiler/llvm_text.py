@@ -1,7 +1,12 @@
-"""Read one function of textual LLVM IR. What is not understood becomes an `unknown` instruction."""
+"""Every pattern that reads or rewrites LLVM's text. `tests/compiler/test_reliances.py` fails if one stops matching.
+
+An instruction that `parse` does not understand becomes `unknown`, and lanes that reach it retire to the scalar form.
+"""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _TYPE = r"(?:i\d+|float|double|ptr)"
@@ -11,6 +16,14 @@ _NOISE = re.compile(
     r"\b(?:nuw|nsw|nusw|exact|disjoint|nneg|samesign|inbounds|tail|noundef|nonnull|signext|zeroext) "
     r"|\b(?:range|nofpclass|dereferenceable)\([^)]*\) |, align \d+|, ![\w.]+ !\d+| #\d+"
 )
+_FLOAT_TO_INT = re.compile(r"fptosi (float|double) (\S+) to i64")
+_MATHS = re.compile(r'@"?(?:llvm\.(sin|cos|exp|log)\.f(32|64)|(sin|cos|exp|log)(f?))"?\(')
+ELEMENTWISE = re.compile(
+    r"llvm\.(sqrt|fma|fabs|floor|ceil|trunc|rint|nearbyint|round|roundeven|copysign|minimum|maximum|[su]min|[su]max|abs"
+    r"|ctpop|ctlz|cttz|fsh[lr]|bswap|[su](add|sub)\.sat|fpto[su]i\.sat)\."
+)
+IGNORED = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias")
+SUFFIXES = {"float": "f32", "double": "f64", "ptr": "p0"}  # of an intrinsic's name, by the type that it takes
 BINARY = ("add", "sub", "mul", "shl", "lshr", "ashr", "and", "or", "xor", "fadd", "fsub", "fmul", "fdiv", "frem")
 DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 CASTS = ("trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp", "bitcast")
@@ -47,6 +60,11 @@ class Block:
     @property
     def phis(self) -> list[Instruction]:
         return [instruction for instruction in self.instructions if instruction.op == "phi"]
+
+    @property
+    def body(self) -> list[Instruction]:
+        """All but the phis and the terminator."""
+        return [instruction for instruction in self.instructions[:-1] if instruction.op != "phi"]
 
     @property
     def last(self) -> Instruction:
@@ -102,3 +120,61 @@ def parse(function: str) -> list[Block]:
             instruction.name = named[1] if named else ""
             blocks[-1].instructions.append(instruction)
     return blocks
+
+
+def callees(function: Any) -> set[str]:
+    return set(re.findall(r"call [^@\n]*@\"?([\w.$]+)", str(function)))
+
+
+# Rewriting
+
+
+def definition(function: Any) -> str:
+    """A function's text as it stands in its module's."""
+    text = str(function)
+    return text[text.index("define ") :].strip()
+
+
+def with_calls_replaced(text: str, replace: Callable[[str, str, str], str | None]) -> str:
+    """`replace(callee, result, arguments)` gives the lines that take a call's place, or None to keep it."""
+    pattern = rf"(?m)^  (?:(%{NAME}) = )?(?:tail )?call \w+ @({NAME})\((.*)\).*$"
+    return re.sub(pattern, lambda call: replace(call[2].strip('"'), call[1], call[3]) or call[0], text)
+
+
+def with_lines_around(function: str, start: list[str], end: list[str]) -> str:
+    """Add lines before a function's first instruction, and before its one `ret` if it has any."""
+    lines = function.splitlines()
+    first = next(index for index, line in enumerate(lines) if line.startswith("  "))
+    last = next((index for index, line in enumerate(lines) if line.startswith("  ret ")), None)
+    if last is not None:
+        lines[last:last] = end
+    return "\n".join([*lines[:first], *start, *lines[first:]])
+
+
+def with_attributes(text: str, attributes: Mapping[str, str]) -> str:
+    """Replace the attributes of the declared functions that are named."""
+
+    def replace(found: re.Match[str]) -> str:
+        wanted = attributes.get(found[2].strip('"'))
+        return f"{found[1]} {wanted}" if wanted else found[0]
+
+    return re.sub(rf"(?m)^(declare .*@({NAME})\(.*\)).*$", replace, text)
+
+
+def without_noinline(text: str) -> str:
+    return re.sub(r"\bnoinline\b", "nounwind", text)
+
+
+def with_saturating_casts(text: str) -> str:
+    """`fptosi` is undefined for NaN or a huge float, so the scalar form and the lanes could differ."""
+    return _FLOAT_TO_INT.sub(lambda m: f"call i64 @llvm.fptosi.sat.i64.{SUFFIXES[m[1]]}({m[1]} {m[2]})", text)
+
+
+def with_maths_renamed(text: str, rename: Callable[[str, bool], str]) -> str:
+    """Call `rename(name, is_float32)` in place of LLVM's or the C library's sin, cos, exp and log."""
+    return _MATHS.sub(lambda m: f'@"{rename(m[1] or m[3], m[2] == "32" or m[4] == "f")}"(', text)
+
+
+def vector_intrinsic(name: str, width: int) -> str:
+    """From `llvm.sqrt.f32` to `llvm.sqrt.v8f32`."""
+    return re.sub(r"\.([if]\d+)", rf".v{width}\1", name)

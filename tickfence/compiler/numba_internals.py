@@ -1,0 +1,90 @@
+"""Every private name of numba that the compiler uses, and the spelling of the symbols that numba emits.
+
+`tests/compiler/test_reliances.py` fails if one moves. The wording of numba's errors is in `frontend/messages.py`.
+"""
+
+import dis
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import interpreter, ir_utils
+from numba.core.compiler_machinery import FunctionPass, register_pass
+
+from . import llvm_text
+
+SYMBOL_PREFIXES = ("_ZN", "NRT_")  # of the functions that numba compiles, and of its runtime
+
+
+class Typed:
+    """A constant that numba knows by our type."""
+
+    def __init__(self, kind: Any) -> None:
+        self._numba_type_ = kind
+
+
+def definitions(function: Any, name: str) -> list[Any]:
+    """The values that a function's IR assigns to a variable."""
+    return function._definitions[name]
+
+
+def refresh_definitions(function: Any) -> None:
+    function._definitions = ir_utils.build_definitions(function.blocks)
+
+
+def as_pass(change: Callable[[Any], None], base: Any = FunctionPass) -> Any:
+    """A numba pass from a function of the compiler's state. Only a `FunctionPass` may change the IR."""
+    rewrites = base is FunctionPass
+
+    class Pass(base):
+        _name = f"tickfence_{change.__name__}"
+
+        def __init__(self) -> None:
+            base.__init__(self)
+
+        def run_pass(self, state: Any) -> bool:
+            change(state)
+            if rewrites:
+                refresh_definitions(state.func_ir)
+            return rewrites
+
+    return register_pass(mutates_CFG=rewrites, analysis_only=not rewrites)(Pass)
+
+
+class _Interpreter(interpreter.Interpreter):
+    """numba folds `$1 = f(); x = $1` into `x = f()`, even if `$1` is read again, as it is by `if (x := f()) > 0`."""
+
+    @functools.cached_property
+    def _copied(self) -> set[str]:
+        steps = itertools.pairwise(dis.get_instructions(self.func_id.code))
+        return {store.argval for copy, store in steps if copy.opname == "COPY" and store.opname.startswith("STORE")}
+
+    def _var_used_in_binop(self, name: str, value: Any) -> bool:
+        """numba asks this before each such fold, and True prevents it."""
+        return name.partition(".")[0] in self._copied or super()._var_used_in_binop(name, value)
+
+
+@as_pass
+def translate_bytecode(state: Any) -> None:
+    """Replaces the first pass of numba's pipeline."""
+    state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
+
+
+def library_text(library: Any) -> str:
+    """The LLVM IR of a function that numba compiled for itself, such as `np.zeros`."""
+    return str(library._get_module_for_linking())
+
+
+def holds_address(module: Any) -> bool:
+    """Whether numba wrote an address of this process into a module, which no worker could use."""
+    return any(variable.name.startswith("numba.dynamic.globals") for variable in module.global_variables)
+
+
+def allocators(module: Any) -> set[str]:
+    """The functions of numba's runtime and library that allocate, directly or through one another."""
+    calls = {function.name: llvm_text.callees(function) for function in module.functions}
+    found = {name for name in calls if name.startswith("NRT_MemInfo_") and "dtor" not in name}
+    while more := {name for name in calls if name.startswith("_ZN5numba") and calls[name] & found} - found:
+        found |= more
+    return found
