@@ -1,4 +1,4 @@
-"""pyarrow is optional, so the rest of this package takes it from here, where its absence gets a sentence."""
+"""Import the optional pyarrow for this package, with a clear error if it is missing."""
 
 from tickfence.errors import ConfigError
 

@@ -40,12 +40,12 @@ def last_tick(file: Any) -> int | None:
 
 
 def run_of(part: Part) -> str:
-    """The words for the run that wrote a part."""
+    """The model and seed of the run that wrote a part, as text."""
     return (pq.read_metadata(part.path).metadata or {}).get(_RUN, b"").decode()
 
 
 def _write(folder: Path, table: Any, first: int, last: int, run: str) -> None:
-    """Floats hardly compress, and trying would take longer than the ticks between two recorded ones."""
+    """Write a part atomically and uncompressed: floats hardly compress, and trying would slow the run."""
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / _UNFINISHED
     rising = {name: "DELTA_BINARY_PACKED" for name in (TICK, "id") if name in table.column_names}

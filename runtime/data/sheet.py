@@ -1,4 +1,4 @@
-"""What every source of entities becomes before its values are checked."""
+"""The headings and unchecked Arrow columns that every source of `spawn_from` is read into."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Give each system an `Access` without compiling it: one so wide that any line typed at a breakpoint is safe too."""
+"""Give each system an `Access` without compiling. It overstates, so that a line typed at a breakpoint is safe too."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from .reach import Reach, WideAccess
 
 
 def _writes(system: System, me: Schema, reach: Reach) -> dict[str, Place]:
-    """Moving starts the survey, which may reorder entities, so that alone is not assumed."""
+    """Every field, but `pos` and `half` only if the code assigns them: a move may reorder entities at the fence."""
     fixed = [name for name in PLACE_FIELDS if me.static or name not in reach.stores]
     return {f.name: reach.stores.get(f.name, Place.of(system.function)) for f in me.fields if f.name not in fixed}
 

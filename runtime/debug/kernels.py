@@ -15,7 +15,7 @@ from tickfence.workers.survey import locate
 
 @kernel
 def idle(shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
-    """Stands for a system in the native program, as Python has run it by then."""
+    """Takes a system's place in the native program and does nothing, as Python has already run the system."""
     return 0
 
 

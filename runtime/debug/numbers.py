@@ -171,7 +171,7 @@ def _math() -> ModuleType:
     return module
 
 
-def stand_in(value: Any) -> Any:
+def substitute(value: Any) -> Any:
     """What a system should see in place of a constant or a global; the value itself if it needs no other."""
     if type(value) is float:
         return Double(value)
@@ -182,7 +182,7 @@ def stand_in(value: Any) -> Any:
     if type(value) in (vectors.Vec2, vectors.Vec3):
         return VECTORS[len(value)](*value)
     if type(value) is tuple:
-        items = tuple(map(stand_in, value))
+        items = tuple(map(substitute, value))
         return value if all(map(operator.is_, items, value)) else items
     if type(value) is type(math.sin) and value.__module__ == "math":
         return getattr(_math(), value.__name__)

@@ -36,7 +36,7 @@ class _Named:
         return f"{self._name}({', '.join(f'{name}={value!r}' for name, value in self._values.items())})"
 
 
-class Parameters(_Named):
+class ParamsView(_Named):
     def __getattr__(self, name: str) -> Any:
         if (kind := self._kind(name)) is TEXT:
             raise NoSuchName(field_rules.READS_TEXT.format(owner=self._name, name=name))
@@ -71,8 +71,8 @@ class _RealSum(_Sum, Double):
     pass
 
 
-class Counts(_Named):
-    """`_subtotals` is what the current entity has added."""
+class TotalsView(_Named):
+    """A Totals argument. Reads give the totals so far, and `+=` gathers in `_subtotals` for the current entity."""
 
     _subtotals: dict[str, Any]
     _reads: dict[str, int]  # less those that began a `+=`

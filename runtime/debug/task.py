@@ -20,10 +20,10 @@ from ..tick.plan import TaskInfo
 from . import kernels
 from .context import DebugContext
 from .entities import Columns, Me
+from .patching import patched
 from .reach import reach_of
 from .scene import SystemView, columns_in
-from .shared import Counts, Parameters
-from .standing_in import standing_in
+from .shared import ParamsView, TotalsView
 
 
 def _without_our_frames(error: BaseException) -> BaseException:
@@ -49,7 +49,7 @@ class SystemTask:
         return ctypes.c_int64.from_address(self._words[binding]).value
 
     def _own_columns(self) -> Columns:
-        """Those that it may write start as copies, and the others are locked."""
+        """The columns of `me`: copies in the next bank for the fields that it may write, and read-only otherwise."""
         before, after = (columns_in(self._store, banks) for banks in (self._step.before, self._step.after))
         for name, columns in after.items():
             for old, new in zip(before[name], columns, strict=True):
@@ -63,8 +63,8 @@ class SystemTask:
         if kind is Context:
             return context
         if is_kind(kind, Params):
-            return Parameters(kind, self._engine.model.params.values)
-        return Counts(kind, self._engine.plan.totals())
+            return ParamsView(kind, self._engine.model.params.values)
+        return TotalsView(kind, self._engine.plan.totals())
 
     def _failure(self, error: Exception, row: int) -> TickError:
         cause = str(error) if isinstance(error, TickfenceError) else describe(error)
@@ -83,7 +83,7 @@ class SystemTask:
         arguments = [self._argument(kind, context) for kind in self._system.arguments]
         amounts = {name: np.full((t.width, clusters * SLOTS), t.identity, t.dtype) for name, t in types.items()}
         born, counted = 0, set[str]()
-        with standing_in(reach_of(self._step)):
+        with patched(reach_of(self._step)):
             for row in store.rows_by_id().tolist():
                 me = Me(archetype, columns, row)
                 context._turn_to(me, salt)
@@ -91,7 +91,7 @@ class SystemTask:
                     self._system.function(me, *arguments)
                     born = scene.locate_newborn(born)
                     for argument in arguments:
-                        if isinstance(argument, Counts):
+                        if isinstance(argument, TotalsView):
                             argument._take(amounts, row, counted)
                     if should_stop():
                         raise TickError(

@@ -95,7 +95,7 @@ def _layer(store: Store, viewport: Viewport, live: NDArray[np.uint64], share: fl
 
 
 def _shares(counts: list[int]) -> list[float]:
-    """A rare archetype is shown whole, and the common ones share the rest. Shares fall in steps, to stay steady."""
+    """The fraction of each archetype to draw: all of a rare one. Fractions are rounded, so samples do not flicker."""
     shares, room = [1.0] * len(counts), float(MOST_ENTITIES)
     for done, index in enumerate(sorted(range(len(counts)), key=counts.__getitem__)):
         if counts[index] > (allowed := room / (len(counts) - done)):

@@ -119,7 +119,7 @@ def merge_claims(shared: SharedWorld, log: Log, salt: int, outcome: ClaimResult)
 
 
 @kernel
-def merge_counts(kind: Const[Any], partials: Ptr[int], clusters: int, total: Ptr[int]) -> None:
+def merge_totals(kind: Const[Any], partials: Ptr[int], clusters: int, total: Ptr[int]) -> None:
     """Combine each cluster's partial into one column of a total, in cluster order. `kind` is the total's type."""
     running = view(total, kind.scalar)[0]
     for cluster in range(clusters):

@@ -47,7 +47,7 @@ class Values:
                 self.types[name], self.values[name] = field.type, field.default
 
     def set(self, changes: Mapping[str, Any]) -> None:
-        """All or nothing."""
+        """Check every change, and then apply them all."""
         names = {resolve(str(name), self.types, "parameter"): value for name, value in changes.items()}
         for name, value in names.items():
             if isinstance(value, bool | np.bool_) and self.types[name].scalar not in (bool, str):

@@ -1,4 +1,4 @@
-"""The memory and the merge for what one system does beyond its own fields."""
+"""One system's command logs (spawns, destroys, adds, claims) and partial totals: their memory, merge and undo."""
 
 import ctypes
 import hashlib
@@ -20,11 +20,11 @@ from tickfence.workers.commands import Command
 from tickfence.workers.queries.claimed import LAST_STAMP, PRIZE, WINNER, ClaimResult
 from ..entities.registry import Registry
 from ..fence.apply import order_births
-from ..fence.merge import merge_adds, merge_claims, merge_counts, merge_destroys, undo_adds
+from ..fence.merge import merge_adds, merge_claims, merge_destroys, merge_totals, undo_adds
 
 
 def salt_for(name: str, namesakes: int) -> int:
-    """A system's draws depend on its function's name, and not on its file's."""
+    """The seed of a system's draws: from its function's name and how many earlier systems share it, not its file."""
     return int.from_bytes(hashlib.sha256(f"{name}/{namesakes}".encode()).digest()[:8], "little", signed=True)
 
 
@@ -71,7 +71,7 @@ class Effects:
         """The address of a word that holds the address of one partial total per cluster."""
         word = self._new(ctypes.c_int64)
         self._partials.append((store, self._arena.block(), word, kind, total_address))
-        merge_counts.loaded(kind)  # type: ignore[attr-defined]
+        merge_totals.loaded(kind)  # type: ignore[attr-defined]
         return ctypes.addressof(word)
 
     @property
@@ -99,7 +99,7 @@ class Effects:
     def merge(self) -> None:
         """Destroys come first, so that claims pass over the destroyed; births last, as they keep the sorting space."""
         for store, _, word, kind, total in self._partials:
-            merge_counts(kind, ctypes.addressof(word), store.table.cluster_pool.top, total)  # type: ignore[arg-type]
+            merge_totals(kind, ctypes.addressof(word), store.table.cluster_pool.top, total)  # type: ignore[arg-type]
         logs = {key: owner.log for key, owner in self.logs.items()}
         if (log := logs.get(("destroy",))) and log.count:
             merge_destroys(self._shared, log)

@@ -19,8 +19,8 @@ from tickfence.workers.program import Code
 #   ("log", kind, ...)               the system's log of spawns, destroys, claims, or adds to one column
 #   ("round", archetype)             the outcome of the latest claims on an archetype
 #   ("contacts", archetype)          the `ContactStore` of swept bodies
-#   ("board", field, index)          a word of the `SharedWorld`
-#   ("salt",)                        what sets this system's random draws apart
+#   ("shared", field, index)         a word of the `SharedWorld`
+#   ("salt",)                        the seed of this system's random draws, from its name
 Binding = tuple[Any, ...]
 
 CANCELLED = "it was still in this loop when the tick was stopped"
@@ -47,7 +47,7 @@ class Loop:
 
 @dataclass
 class Access:
-    """One system on one archetype."""
+    """What one system reads, writes and queries when it runs over one archetype."""
 
     bindings: list[Binding] = field(default_factory=list)
     schemas: dict[str, Schema] = field(default_factory=dict)  # every archetype that it names, as it declares them
@@ -67,7 +67,7 @@ class Access:
     bound_at: dict[Binding, Place] = field(default_factory=dict)  # the line of the query that needs a binding
     loops: list[Loop] = field(default_factory=list)
     vectorised: bool = False
-    obstacle: str = ""  # why it is not
+    obstacle: str = ""  # why it does not run in lanes
 
     def bound(self, kind: str) -> list[Binding]:
         return [binding[1:] for binding in self.bindings if binding[0] == kind]

@@ -21,12 +21,12 @@ from tickfence.workers.survey import locate
 from .accessors import batch, bound, command_buffer_of, local, site_at, word
 
 BODY, LANES_BODY = "tf.body", "tf.lanes"
-_REST_CLUSTERS = 15
+_SCALAR_CLUSTERS = 15
 
 
 @dataclass(frozen=True)
 class Outline:
-    """What the loop must do for one system. Each number is a binding."""
+    """The constants that specialise the loop for one system. Columns, logs and the salt are indices of bindings."""
 
     words: int
     spatial: bool
@@ -95,7 +95,7 @@ def _prefetch(columns: Any, cluster: int, for_writing: bool) -> None:
 
 @inline
 def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
-    """Return the slots that the scalar form must run. If those are most, rest the lanes for a few clusters."""
+    """Run a cluster in lanes; return the slots left to the scalar form. If those are most, skip lanes for a while."""
     if outline.positions and outline.lanes_copy:
         is_first = word(outline.positions[0][0]) != word(outline.positions[0][1])
         local("unsynced")[0], local("moved")[0] = live & ~table.synced[cluster] if is_first else 0, 0
@@ -109,7 +109,7 @@ def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
     local("lane_runs")[0] += popcount(live & ~retired)
     local("fallback_score")[0] = max(local("fallback_score")[0] + 2 * popcount(retired) - popcount(live), 0)
     if local("fallback_score")[0] > SLOTS:
-        local("fallback_score")[0], local("resting")[0] = SLOTS, _REST_CLUSTERS
+        local("fallback_score")[0], local("scalar_left")[0] = SLOTS, _SCALAR_CLUSTERS
     return retired
 
 
@@ -128,7 +128,7 @@ def _run_entity(outline: Outline, table: Table, row: int) -> int:
 
 @inline
 def _report(worker: WorkerState, table: Table, row: int, exception: int) -> None:
-    """numba describes an exception by the address of its pickle, then its length."""
+    """Record a failure in `worker.fault`. numba's exception is the address of a pickle, then its length."""
     fault = worker.fault
     fault.cluster, fault.entity_id, fault.line = row >> 6, id_at(table, row), local("line")[0]
     size = view(exception, i32)[2] if exception > 0 else 0
@@ -155,8 +155,8 @@ def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task:
     for cluster in range(first, last):
         header = table.clusters[cluster]
         if header.live:
-            in_lanes = outline.lanes and local("resting")[0] == 0
-            local("resting")[0] = max(local("resting")[0] - 1, 0)
+            in_lanes = outline.lanes and local("scalar_left")[0] == 0
+            local("scalar_left")[0] = max(local("scalar_left")[0] - 1, 0)
             _begin_cluster(outline, table, header, cluster, in_lanes)
             for slot in set_bits(_run_lanes(outline, table, cluster, header.live) if in_lanes else header.live):
                 exception = _run_entity(outline, table, SLOTS * cluster + slot)

@@ -78,7 +78,7 @@ class Fingerprint:
         return new
 
     def add(self, value: Any) -> None:
-        """A module may be handed to any helper, so every name in any of the code is looked up in every module."""
+        """Hash a value and all it reaches. Any helper may be passed a module, so each name is tried in each module."""
         self._add(value)
         while wanted := [(module, self._names - done) for module, done in self._modules.items() if self._names - done]:
             for module, names in wanted:
@@ -114,7 +114,7 @@ class Fingerprint:
 
     @staticmethod
     def _is_fixed(function: Any) -> bool:
-        """A library's function, and not its wrapper around one of the user's."""
+        """Whether it is a library's own function, and not a library's wrapper around one of the user's."""
         home = getattr(function, "__module__", None)
         return (
             is_library(home) and getattr(sys.modules.get(home or ""), getattr(function, "__name__", ""), 0) is function

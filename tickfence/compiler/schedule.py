@@ -38,7 +38,7 @@ class CompiledSystem:
 
 @dataclass
 class Step:
-    """A system in its stage."""
+    """A scheduled system, with the banks that it reads and writes."""
 
     built: CompiledSystem
     before: dict[Field, int]  # the bank of each field when it begins; 0 if not listed
@@ -49,7 +49,7 @@ class Step:
 @dataclass
 class Stage:
     steps: list[Step] = field(default_factory=list)
-    surveys: list[str] = field(default_factory=list)  # archetypes, after the steps
+    surveys: list[str] = field(default_factory=list)  # the archetypes to survey for movers, after the steps
     reason: str = ""  # why it could not join the stage before
 
     def union(self, name: str) -> set:  # type: ignore[type-arg]

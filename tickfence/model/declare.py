@@ -35,7 +35,7 @@ def evaluate(annotation: Any, names: dict[str, Any], scope: dict[str, Any]) -> A
 
 
 def _types_around(frame: FrameType) -> dict[str, Any]:
-    """What an annotation might name in the functions of one file that led to `frame`. It keeps nothing else alive."""
+    """The classes and modules among the locals of `frame` and its callers in that file, for string annotations."""
     callers = [caller for caller, _ in traceback.walk_stack(frame) if caller.f_globals is frame.f_globals]
     return {
         name: value
@@ -47,7 +47,7 @@ def _types_around(frame: FrameType) -> dict[str, Any]:
 
 
 class _Declaration:
-    """A class statement being read."""
+    """Reads the fields of an Archetype, Params or Totals class while it is being defined."""
 
     def __init__(self, cls: type, frame: FrameType) -> None:
         self.cls, self.names, self.scope = cls, frame.f_globals, _types_around(frame)
@@ -188,7 +188,7 @@ class Totals(_Values):
 
 @dataclass(frozen=True)
 class Mark:
-    """What a decorator leaves on a function."""
+    """What `@system` or `@every` stores on a function: its period, and the local names its annotations may use."""
 
     every: int | None  # None for a system
     scope: dict[str, Any]

@@ -50,7 +50,7 @@ def annotations(function: Callable[..., Any], example: str) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """One submission of a function: the next may find other values in its constants."""
+    """One submission of a function. It equals no other, since the function's globals may have changed between."""
 
     module: str
     name: str

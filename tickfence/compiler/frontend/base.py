@@ -36,7 +36,7 @@ class ModelType(types.Type):
         return self._key
 
     def attribute(self, name: str) -> Operation:
-        """The emitter is called as `emit(g, self)`."""
+        """The type of an attribute, and the emitter that reads it, which is called as `emit(g, self)`."""
         raise refusal(f"{self} has no attribute '{name}'.")
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
@@ -61,7 +61,7 @@ def _get_attribute(context: Any, builder: Any, kind: ModelType, value: Any, name
 
 @lower_constant(ModelType)
 def _constant(context: Any, builder: Any, kind: ModelType, value: Any) -> Any:
-    """Classes and functions are known from their types alone."""
+    """A class or a function has no value at run time: its numba type identifies it."""
     return context.get_value_type(kind)(None)
 
 

@@ -19,13 +19,13 @@ REFUSAL_MARKS = "«»"
 
 
 def refusal(message: str) -> Exception:
-    """An error that numba will place for us. The marks let our words be found again inside its own."""
+    """An error to raise during type inference. numba adds the line, and the marks delimit our message in its text."""
     return TypingError(message.join(REFUSAL_MARKS))
 
 
 @dataclass(frozen=True)
 class Marker:
-    """A function that numba's code calls: an inline kernel, and the constants that it starts with."""
+    """A function that numba's code only declares. Linking defines it as an inline kernel with these constants."""
 
     kernel: Any
     constants: tuple[Any, ...]
@@ -74,7 +74,7 @@ class Arg:
 
 
 class Emit:
-    """Where code goes now."""
+    """Emits LLVM IR at a builder's position, for the system being compiled."""
 
     def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.builder, self.build = context, builder, current.get()
@@ -93,7 +93,7 @@ class Emit:
         return self.context.cast(self.builder, arg.value, arg.type, to)
 
     def present(self, arg: Arg) -> Arg:
-        """A value that might be None, which fails the tick if it is."""
+        """Unwrap an optional value. The tick fails if it is None."""
         return Arg(arg.type.type, self.cast(arg, arg.type.type)) if isinstance(arg.type, types.Optional) else arg
 
     def parts(self, arg: Arg) -> list[Arg]:
@@ -111,7 +111,7 @@ class Emit:
         self.call(accessors.blame, (self.build.line(message),), None)
 
     def fail_if(self, condition: Any, message: str) -> None:
-        """A message that ends in a full stop gives its own remedy."""
+        """Emit a check that fails the tick. A message without a final full stop gets a general remedy added."""
         with cgutils.if_unlikely(self.builder, condition):
             self.blame(message)
             self.context.call_conv.return_user_exc(self.builder, RuntimeError)

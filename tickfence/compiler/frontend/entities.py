@@ -18,7 +18,7 @@ from .fields import assemble, numba_type, scalars_for
 
 
 def declare(schema: Schema) -> Schema:
-    """Note that the system names an archetype."""
+    """Record that the system uses an archetype, and refuse a different one of the same name."""
     known = current.get().access.schemas.setdefault(schema.name, schema)
     if known.identity != schema.identity:
         raise refusal(f"Two archetypes are named {schema.name}: {known} and {schema}. Rename one.")
@@ -26,7 +26,7 @@ def declare(schema: Schema) -> Schema:
 
 
 class ArchetypeType(ModelType):
-    """The class itself, as `ctx` takes it."""
+    """An archetype's class as a value, such as the first argument of `ctx.within`."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema

@@ -41,7 +41,7 @@ _FINISH = as_pass(_finish, LoweringPass)
 
 
 class _UpToLowering(compiler.CompilerBase):
-    """Inference tries a helper with types that it may later widen, so only the ones finally called are lowered."""
+    """numba's pipeline without lowering, since inference types a helper for arguments that it may later widen."""
 
     def define_pipelines(self) -> list[Any]:
         manager, default = PassManager("nopython"), compiler.DefaultPassBuilder

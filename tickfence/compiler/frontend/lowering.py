@@ -1,4 +1,4 @@
-"""Lower typed functions to LLVM IR, with a line for every way to fail and a way out of every loop."""
+"""Lower typed functions to LLVM IR, recording the line of each failure and polling for a stop in loops."""
 
 import math
 import operator
@@ -120,7 +120,7 @@ class _Lower(lowering.Lower):
             self._blame_exits(inst, (first, *added))
 
     def _blame_exits(self, inst: Any, blocks: tuple[Any, ...]) -> None:
-        """Any way out of a statement that is no `return` is an exception."""
+        """Record the source line before each exit that a statement raises through."""
         raised = isinstance(inst, ir.StaticRaise) and inst.exc_class
         for block in blocks:
             if isinstance(block.terminator, llvm_ir.Ret) and not getattr(block, "blamed", False):
@@ -197,7 +197,7 @@ class _Lower(lowering.Lower):
         return result
 
     def _require_roundable(self, variable: Any) -> None:
-        """LLVM leaves the integer of any other float undefined."""
+        """Fail the tick if a float is NaN or beyond int64, for which LLVM's conversion is undefined."""
         g, b, value = self.g, self.builder, self.g.present(self.arg(variable))
         if isinstance(value.type, types.Float):
             number = g.cast(value, types.float64)
@@ -235,7 +235,7 @@ class _Lower(lowering.Lower):
 
 
 def _move_to(loc: Any) -> None:
-    """Our own helpers count as the line that called them."""
+    """Set the line that errors point at. Inside a helper of ours, it stays at the user's call."""
     if not is_ours(loc.filename):
         current.get().place = Place(loc.filename, loc.line)
 

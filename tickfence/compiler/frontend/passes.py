@@ -69,7 +69,7 @@ def constant(function: Any, node: Any) -> Any:
 
 
 def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
-    """What stands for a constant in compiled code."""
+    """Convert a global or a default to what numba should see, and refuse those that a system may not use."""
     build = current.get()
     if helper := helper_of(value):
         return Typed(helper_type(helper))
@@ -97,7 +97,7 @@ def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
 
 
 def _decide_isinstance(state: Any, statement: Any) -> None:
-    """The answer for an argument is known now, so the branch for another archetype is never typed."""
+    """Fold `isinstance(argument, Archetype)` to a constant, so the branch for another archetype is never typed."""
     function, call = state.func_ir, statement.value
     if getattr(call, "op", "") != "call" or constant(function, call.func) is not isinstance or len(call.args) != 2:
         return
@@ -109,7 +109,7 @@ def _decide_isinstance(state: Any, statement: Any) -> None:
 
 
 def _drop_message(block: Any) -> None:
-    """Formatting text takes numba many seconds to compile, and the error quotes the line that raised instead."""
+    """Drop the formatted text of a `raise`, which numba takes seconds to compile. The error quotes the line."""
     last = block.terminator
     if isinstance(last, ir.DynamicRaise):
         before = [statement for statement in block.body[:-1] if statement.loc.line < last.loc.line]
@@ -167,7 +167,7 @@ def _maybe_unassigned(function: Any) -> set[str]:
 
 @as_pass
 def guard_variables(state: Any) -> None:
-    """numba would read any bits from such a variable: if it holds an entity, some other entity."""
+    """Check each read of a variable that may be unassigned. numba would read garbage, such as another entity."""
     blocks = state.func_ir.blocks
     entry = blocks[min(blocks)]
     start = Statements(entry.scope, entry.loc)

@@ -21,7 +21,7 @@ def _is_text(kind: Any) -> bool:
 
 
 class Operand(NamedTuple):
-    """Code that serves several kinds of value may ask an argument or a constant which kind it is."""
+    """A type, and where the value comes from: generic code may test an argument or a constant for its type."""
 
     kind: Any
     is_argument: bool

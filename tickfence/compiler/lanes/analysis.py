@@ -131,7 +131,7 @@ class Analysis:
         return None
 
     def _main_obstacle(self, blocks: list[Block]) -> Instruction:
-        """A possible fault is rarely the reason that a user is looking for."""
+        """The obstacle to report. Any other is preferred to a check that may raise, which is seldom the cause."""
         return min((self.obstacles[block] for block in blocks), key=lambda i: self.kernel(i) is accessors.blame)
 
     def _varies(self, instruction: Instruction, block: Block, varying: set[str]) -> bool:

@@ -68,7 +68,7 @@ class Linearizer:
                     (self._search_loop if item in self.a.loops else self._loop)(item)
 
     def _mask_of(self, block: Block) -> Operand:
-        """Where all ways join again, the mask is the one from before they parted."""
+        """The lanes active in a block. Where all branches rejoin, reuse the mask from before they split."""
         region = self.flow.region_of[block]
         for earlier in self.flow.dominators[block][:-1]:
             is_test = earlier is region.header and region in self.a.loops
@@ -185,21 +185,21 @@ class Linearizer:
             w.enter(joined)
         else:
             self._search_turns(loop, search, True)
-        self._abandon_if_spoilt(loop, entering)
+        self._abandon_if_nan(loop, entering)
         exhausted = w.without(entering, self.searcher.stopped(search))
         no_row = Operand(w.wide("i64") if search.listed else "i64", "zeroinitializer")
         w.put((search, "turn"), Operand("i64", "0"))
         self._header(loop, search, self._none, no_row, exhausted)
         self._edge(loop.header, self.flow.successors(loop.header)[1], exhausted, once=True)
 
-    def _abandon_if_spoilt(self, loop: Region, lanes: Operand) -> None:
-        """A fused sum that is NaN may be so only through a term that its lane left out."""
-        w, spoilt = self.w, self._none
+    def _abandon_if_nan(self, loop: Region, lanes: Operand) -> None:
+        """Leave the group to the scalar form if a fused sum is NaN, which a masked-off term may have caused."""
+        w, is_nan = self.w, self._none
         for found in self.widener.sums:
             if found.loop is loop:
                 total = self.widener.raw(Operand(found.phi.type, found.phi.name))
-                spoilt = w.binary("or", spoilt, w.binary("fcmp uno", total, total))
-        w.leave_unless(w.binary("xor", w.any(w.select(lanes, spoilt, self._none)), "true"), self._abandon)
+                is_nan = w.binary("or", is_nan, w.binary("fcmp uno", total, total))
+        w.leave_unless(w.binary("xor", w.any(w.select(lanes, is_nan, self._none)), "true"), self._abandon)
 
     def _header(self, loop: Region, search: Search, hit: Operand, row: Operand, mask: Operand) -> None:
         self.w.put((search, "hit"), hit)

@@ -36,7 +36,7 @@ GROUP = "tf.group"
 
 @dataclass(frozen=True)
 class Layout:
-    """How entities are dealt to lanes: slot after slot, or, for a system with a search, in spatial order."""
+    """How entities are assigned to lanes: slot after slot, or, for a system with a search, in spatial order."""
 
     width: int
     sorted_dims: int
@@ -57,21 +57,21 @@ def _slot(lane: int) -> int:
 
 
 @inline
-def _is_dealt(layout: Layout) -> bool:
-    return layout.sorted_dims != 0 and local("dealt")[0] != 0
+def _is_reordered(layout: Layout) -> bool:
+    return layout.sorted_dims != 0 and local("reorder")[0] != 0
 
 
 @inline
 def _load(layout: Layout, values: Any) -> Vec:
-    """`values` are the current cluster's."""
-    if _is_dealt(layout):
+    """Load the current group's lanes from a cluster's part of a column."""
+    if _is_reordered(layout):
         return pick(values, _order() + local("group")[0], layout.width)
     return load(values + local("group")[0], layout.width)
 
 
 @inline
 def _store(layout: Layout, values: Any, lanes: Vec, finished: Vec, otherwise: Any, kind: Any) -> None:
-    if _is_dealt(layout):
+    if _is_reordered(layout):
         held = stack(kind, layout.width)
         store(held, convert(lanes, kind) if kind is not bool else select(lanes, 1, 0))
         for lane in set_bits(bits(finished)):
@@ -129,7 +129,7 @@ def lane_numbers(layout: Layout) -> Vec:
 @inline
 def own_rows(layout: Layout) -> Vec:
     group = local("group")[0]
-    slots = convert(load(_order() + group, layout.width), i32) if _is_dealt(layout) else iota(layout.width) + group
+    slots = convert(load(_order() + group, layout.width), i32) if _is_reordered(layout) else iota(layout.width) + group
     return int(slots + local("first_row")[0])
 
 
@@ -149,7 +149,7 @@ def as_single(upwards: bool, exact: float) -> f32:
 
 @inline
 def as_real(kind: Any, whole: Vec) -> Vec:
-    """AVX2 converts 64-bit integers one at a time, and most would fit 32 bits."""
+    """Convert int64 lanes to floats, through int32 if all fit: AVX2 converts 64-bit integers one at a time."""
     if bits(int(convert(whole, i32)) != whole):
         return convert(whole, kind)
     return convert(convert(whole, i32), kind)
@@ -160,7 +160,7 @@ def as_real(kind: Any, whole: Vec) -> Vec:
 
 @inline
 def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
-    """-1 for a lane that finds nothing."""
+    """Each lane's squared radius, or -1 if it is inactive or its query can find nothing."""
     return select(
         active, select((radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z), radius * radius, -1.0), -1.0
     )
@@ -184,7 +184,7 @@ def open_search(
 
 @inline
 def fetch_ahead(layout: Layout, site: int, columns: Any) -> None:
-    """Part-filled clusters break a column into pieces too short for the processor to see a stream."""
+    """Prefetch the next candidates: part-filled clusters are too short for the hardware prefetcher."""
     cluster = site_at(site).frontier + 1 + local("group")[0] // layout.width
     for binding, kind in columns:
         prefetch_column(binding, kind, cluster, False)
@@ -236,13 +236,13 @@ def is_hit(shape: Shape, columns: Any, torus: Any, seam: bool, row: int, x: Vec,
 
 
 @inline
-def _deal(layout: Layout, table: Table, cluster: int, live: int) -> None:
-    """Compact groups pay only if several lanes of each search, as they did in the cluster before."""
-    local("dealt")[0] = local("searching")[0] >= 2 * local("groups")[0] or popcount(live) <= layout.width
+def _order_lanes(layout: Layout, table: Table, cluster: int, live: int) -> None:
+    """Order a cluster's slots by position if, in the cluster before, two or more lanes a group ran a query."""
+    local("reorder")[0] = local("searching")[0] >= 2 * local("groups")[0] or popcount(live) <= layout.width
     local("searching")[0], local("groups")[0] = 0, (popcount(live) + layout.width - 1) // layout.width
     if popcount(live) <= layout.width:
         order_by_slot(live, _order())
-    elif local("dealt")[0]:
+    elif local("reorder")[0]:
         order_for_lanes(layout.sorted_dims, layout.width, table, cluster, _order())
 
 
@@ -253,13 +253,13 @@ def run_groups(layout: Layout, address: int, cluster: int) -> int:
     live, retired = table.clusters[cluster].live, 0
     local("first_row")[0] = SLOTS * cluster
     if layout.sorted_dims:
-        _deal(layout, table, cluster, live)
-    dealt = _is_dealt(layout)
-    for group in range(0, popcount(live) if dealt else bit_length(live), layout.width):
-        active = (low_bits(popcount(live) - group) if dealt else live >> group) & low_bits(layout.width)
+        _order_lanes(layout, table, cluster, live)
+    ordered = _is_reordered(layout)
+    for group in range(0, popcount(live) if ordered else bit_length(live), layout.width):
+        active = (low_bits(popcount(live) - group) if ordered else live >> group) & low_bits(layout.width)
         local("group")[0] = group
         left = active & ~call_c(GROUP, int, active)
-        if dealt:
+        if ordered:
             for lane in set_bits(left):
                 retired |= 1 << _slot(lane)
         else:

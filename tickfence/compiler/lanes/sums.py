@@ -14,7 +14,7 @@ from .analysis import Analysis
 from .flow import Region
 from .prepare import READ
 
-_TAME_OPS = ("fadd", "fsub", "fmul", "fneg", "fpext", "fptrunc", "freeze")
+_FINITE_OPS = ("fadd", "fsub", "fmul", "fneg", "fpext", "fptrunc", "freeze")
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,22 @@ class Sum:
     terms: dict[str, Term] = field(default_factory=dict)  # by the instruction at which each is added
 
 
-def _is_tame(a: Analysis, loop: Region, operand: Operand) -> bool:
+def _stays_finite(a: Analysis, loop: Region, operand: Operand) -> bool:
     """Whether it is finite for any candidate with finite fields. A division by the distance, say, is not."""
     source = a.source(operand)
     if not source or a.block_of[id(source)] not in loop.blocks or source.op in ("sitofp", "uitofp"):
         return True
     if a.kernel(source) in (accessors.get_other, accessors.get_word) or source.detail.startswith(READ):
         return True
-    is_plain = source.op in _TAME_OPS or a.kernel(source) is accessors.short_way
-    return is_plain and all(_is_tame(a, loop, each) for each in source.operands)
+    is_plain = source.op in _FINITE_OPS or a.kernel(source) is accessors.short_way
+    return is_plain and all(_stays_finite(a, loop, each) for each in source.operands)
 
 
 def _term(a: Analysis, found: Sum, step: Instruction | None, latest: str | None) -> Term | None:
     if not step or step.op not in ("fadd", "fsub"):
         return None
     for total, value in (step.operands, step.operands[::-1])[: 1 + (step.op == "fadd")]:
-        if total.value == latest and value.value not in found.names and _is_tame(a, found.loop, value):
+        if total.value == latest and value.value not in found.names and _stays_finite(a, found.loop, value):
             return Term(value, step.op == "fsub")
     return None
 

@@ -53,7 +53,7 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
 
 
 def _describe(analysis: Analysis, build: Build) -> None:
-    """A query is on the mask walk because of the first obstacle on every way to it."""
+    """Record each query's form in `access.loops`, with the first obstacle that dominates it if it is not lanes."""
     access, entry = build.access, analysis.flow.order[0]
     access.vectorised = entry in analysis.reached
     access.obstacle = "" if access.vectorised else _reason(analysis, build, analysis.obstacles[entry])
