@@ -6,12 +6,12 @@ from tickfence.compiler.access import Access, Compiled
 from tickfence.compiler.schedule import CompiledSystem
 from tickfence.model.declare import Totals
 from tickfence.model.places import Place
+from tickfence.model.rules import is_addable
 from tickfence.model.signature import System, is_kind
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Schema
 from tickfence.workers.program import Code
 from tickfence.workers.queries.catalog import QUERIES
 from ..modules.admission import Compiler
-from .entities import is_addable
 from .reach import Reach, WideAccess
 
 

@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 
 from tickfence.errors import ModelError, suggest
+from tickfence.model import rules
 from tickfence.model.context import Context
-from tickfence.model.vectors import Vector
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands import Command
 from tickfence.workers.queries.catalog import QUERIES
-from tickfence.workers.queries.description import check_spawn
-from tickfence.workers.queries.inputs import Number
 from . import kernels
-from .entities import Entity, Newborn, NoSuchName, is_addable, scalars_for, wrapped
+from .entities import Entity, Newborn, NoSuchName, scalars_for, wrapped
 from .numbers import VECTORS, Double
-from .queries import QueryMethods, given, refuse_if
+from .queries import QueryMethods, given
 from .reach import reach_of
 from .scene import handle
 
@@ -29,7 +27,7 @@ class DebugContext(QueryMethods):
         return functools.partial(self._query, QUERIES[name])
 
     def __dir__(self) -> set[str]:
-        return {*QUERIES, *Context.__abstractmethods__}
+        return {*QUERIES, *(name for name in vars(Context) if not name.startswith("_"))}
 
     def __repr__(self) -> str:
         return f"<Context of {self._own.schema.name} {self._id} in tick {self.tick}>"
@@ -52,16 +50,15 @@ class DebugContext(QueryMethods):
     def dt(self) -> float:
         return Double(self._scene.engine.shared.dt)
 
-    def offset(self, a: Any, b: Any) -> Any:
+    def offset(self, a: Any, b: Any, *, method: str = "offset") -> Any:
         shared: Any = self._scene.engine.shared
         dims = len(self._scene.engine.registry.grid.lo)
-        if not all(isinstance(point, Vector | tuple) and len(point) == dims for point in (a, b)):
-            raise ModelError(f"An offset or a distance takes two Vec{dims}, as the world is {dims}D, not {a} and {b}.")
+        rules.require_ends(method, dims, given(a), given(b))
         straight = zip(VECTORS[dims](*b) - VECTORS[dims](*a), shared.period, shared.per_period, strict=False)
         return VECTORS[dims](*(kernels.short_way(*axis) if axis[1] else axis[0] for axis in straight))
 
     def distance(self, a: Any, b: Any) -> float:
-        return self.offset(a, b).length()
+        return self.offset(a, b, method="distance").length()
 
     def random(self) -> float:
         return Double(kernels.uniform(self._draw()))
@@ -71,7 +68,7 @@ class DebugContext(QueryMethods):
 
     def randint(self, lo: int, hi: int) -> int:
         for bound in (lo, hi):
-            refuse_if(Number("", int, "A bound of ctx.randint").check(given(bound)))
+            rules.require_number(given(bound), "A bound of ctx.randint", whole=True)
         lo, hi = wrapped(lo), wrapped(hi)
         if lo >= hi:
             raise ModelError(
@@ -81,7 +78,7 @@ class DebugContext(QueryMethods):
 
     def spawn(self, archetype: Any, pos: Any = None) -> Any:
         store, schema = self._store(archetype, "spawn"), archetype._schema
-        refuse_if(check_spawn(schema, None if pos is None else given(pos)))
+        rules.require_birthplace(schema, None if pos is None else given(pos))
         record = np.zeros(1, schema.record)
         record["$cell"], record["$table"], record["id"] = NONE, store.table.number, self._id  # its parent's, for now
         newborn = Newborn(archetype, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)
@@ -92,11 +89,7 @@ class DebugContext(QueryMethods):
 
     @staticmethod
     def _living(entity: Any, method: str) -> Entity:
-        if isinstance(entity, Newborn):
-            remedy = "Assign its fields instead."
-            raise ModelError(f"ctx.{method} cannot take a newborn, which does not exist until the fence. {remedy}")
-        if not isinstance(entity, Entity):
-            raise ModelError(f"ctx.{method} takes an entity, such as `me` or a query's result, and not {entity!r}.")
+        rules.require_living(method, given(entity), isinstance(entity, Entity), isinstance(entity, Newborn))
         return entity
 
     def _command(self, entity: Entity, amount: int, *key: Any) -> None:
@@ -114,9 +107,7 @@ class DebugContext(QueryMethods):
 
     def add(self, entity: Any, field: str, amount: Any) -> None:
         schema, declared = self._living(entity, "add")._schema, entity._field(field)
-        if not is_addable(declared):
-            remedy = "Add to a numeric field of your own, and let the entity act on it."
-            raise ModelError(f"ctx.add cannot change '{field}'. {remedy}")
+        rules.require_addable(declared)
         parts = scalars_for(amount, declared.type, f"{schema.name}.{field}", checked=False)
         for column, part in zip(schema.columns_of(field), parts, strict=True):
             bits = int(np.float64(part).view(np.int64)) if isinstance(part, float) else part

@@ -23,10 +23,6 @@ class NoSuchName(ModelError, AttributeError):
     """An `AttributeError` too, as debuggers probe for attributes."""
 
 
-def is_addable(field: Field) -> bool:
-    return field.name not in ("id", *PLACE_FIELDS) and field.type.scalar is not bool
-
-
 def is_whole(value: Any) -> bool:
     return isinstance(value, Integral | np.bool_)
 

@@ -8,8 +8,6 @@ from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import wrap_offset
 from tickfence.shm_layout.structs import SLOTS, Record, Table
 from tickfence.workers import draws, maths
-from tickfence.workers.queries.sample import sample_hits
-from tickfence.workers.queries.site import Site, room_for_hits
 from tickfence.workers.survey import locate
 
 
@@ -47,14 +45,6 @@ def elementary(name: Const[str], kind: Const[Any], given: float) -> float:
 @kernel
 def short_way(difference: f32, period: f32, per_period: f32) -> f32:
     return wrap_offset(difference, period, per_period)
-
-
-@kernel
-def keep_sample(table: Table, site: Site, rows: Ptr[int], count: int, k: int, state: int) -> int:
-    hits = room_for_hits(site, count)
-    for index in range(count):
-        hits[index] = rows[index]
-    return sample_hits(table, site, count, k, state)
 
 
 @kernel

@@ -11,29 +11,26 @@ from tickfence.errors import ModelError
 from tickfence.kernel import f32
 from tickfence.model.context import Query
 from tickfence.model.declare import Archetype
+from tickfence.model.rules import Given, require_archetype
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.basics import GOLDEN
+from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.queries import inputs
-from tickfence.workers.queries.description import Description, Detail, needs_archetype
-from tickfence.workers.queries.sample import SAMPLE_SIZE
+from tickfence.workers.queries.catalog import SAMPLE_SIZE
+from tickfence.workers.queries.description import Description, Detail
+from tickfence.workers.queries.sample import sample_hits
 from ..entities.queries import QueryRunner
-from . import kernels
 from .entities import Entity, is_number, is_whole, wrapped
 from .numbers import VECTORS, Double, Single
 from .scene import SystemView
 
 
-def given(value: Any) -> inputs.Given:
-    length = len(value) if isinstance(value, Vector | tuple) else 0
-    return inputs.Given(repr(value), is_number(value), is_whole(value), length)
-
-
-def refuse_if(reason: str) -> None:
-    if reason:
-        raise ModelError(reason)
+def given(value: Any) -> Given:
+    text = f"a {value._schema.name}" if isinstance(value, Entity) else repr(value)
+    return Given(text, is_number(value), is_whole(value), len(value) if isinstance(value, Vector | tuple) else 0)
 
 
 def _detail(detail: Detail, parts: Any) -> Any:
@@ -64,10 +61,10 @@ class Results(Query[Any]):
         return len(self._items)
 
     def sample(self, k: int) -> "Results":
-        refuse_if(SAMPLE_SIZE.check(given(k)))
-        rows: Any = np.array(list(self._items), np.int64)
-        runner = self._ctx._runner
-        count = kernels.keep_sample(self._store.table, runner.site, rows, len(rows), wrapped(k), self._ctx._draw())
+        SAMPLE_SIZE.check(given(k))
+        runner, count = self._ctx._runner, len(self._items)
+        array_at(runner.site.hits.data, np.uint32, count)[:] = list(self._items)  # it held them, and never shrinks
+        count = sample_hits(self._store.table, runner.site, count, wrapped(k), self._ctx._draw())
         return Results(self._ctx, self._store, {row: self._items[row] for row in runner.hits(count).tolist()})
 
 
@@ -82,8 +79,7 @@ class QueryMethods:
         return self._state
 
     def _store(self, archetype: Any, method: str) -> Store:
-        if not is_kind(archetype, Archetype):
-            raise ModelError(needs_archetype(method, given(archetype)))
+        require_archetype(method, given(archetype), is_kind(archetype, Archetype))
         return self._scene.store(archetype)
 
     def _other(self, store: Store, row: int) -> Entity:
@@ -108,7 +104,7 @@ class QueryMethods:
     def _query(self, query: Description, /, *args: Any, **keywords: Any) -> Results:
         (_, _), (_, archetype), *named = query.signature.bind(self, *args, **keywords).arguments.items()
         store = self._store(archetype, query.name)
-        refuse_if(query.check(store.schema, self._own.schema, {name: given(value) for name, value in named}))
+        query.check(store.schema, self._own.schema, {name: given(value) for name, value in named})
         if query.index == "ids" and not store.table.index.capacity:
             raise ModelError(f"Name {store.schema.name} in the system's own code, to look one up by id.")
         if query.index == "roster" and not store.table.roster.capacity:

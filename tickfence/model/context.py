@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from .declare import Archetype
 from .vectors import Vec2, Vec3
@@ -39,103 +39,80 @@ class Contact(Generic[T]):
     began: bool  # the pair did not touch in the tick before
 
 
-class Context(ABC):
+@runtime_checkable
+class Context(Protocol):
     """A system's view of the world. Positions are as the last fence left them."""
 
     @property
-    @abstractmethod
     def tick(self) -> int:
         """The number of this tick, from 0."""
 
     @property
-    @abstractmethod
     def dt(self) -> float:
         """The length of a step."""
 
-    @abstractmethod
     def neighbors(self, archetype: type[A], radius: float) -> Query[A]:
         """The entities within `radius` of `me`, without `me`."""
 
-    @abstractmethod
     def within(self, archetype: type[A], center: Point, radius: float) -> Query[A]:
         """The entities within `radius` of any point, `me` included."""
 
-    @abstractmethod
     def in_box(self, archetype: type[A], lo: Point, hi: Point) -> Query[A]:
         """The entities whose extent touches the box."""
 
-    @abstractmethod
     def centers_in_box(self, archetype: type[A], lo: Point, hi: Point) -> Query[A]:
         """The entities whose centre is in the box, leaving out its maximum faces."""
 
-    @abstractmethod
     def nearest(self, archetype: type[A], center: Point, k: int, max_distance: float = math.inf) -> Query[A]:
         """The `k` nearest, nearest first; ties go to the lower id."""
 
-    @abstractmethod
     def nearest_neighbors(self, archetype: type[A], k: int, max_distance: float = math.inf) -> Query[A]:
         """The `k` nearest to `me`, without `me`."""
 
-    @abstractmethod
     def ray(self, archetype: type[A], origin: Point, direction: Point, max_distance: float) -> Query[tuple[A, float]]:
         """Each entity that the ray enters, with the distance, nearest first."""
 
-    @abstractmethod
     def in_frustum(self, archetype: type[A], planes: Sequence[Sequence[float]] | Any) -> Query[A]:
         """The entities not wholly outside any plane. A plane is `(normal..., offset)`."""
 
-    @abstractmethod
     def contacts(self, archetype: type[A]) -> Query[Contact[A]]:
         """What `me` touched during the last tick's move, earliest first."""
 
-    @abstractmethod
     def get(self, archetype: type[A], id: int) -> Query[A]:
         """The entity with this id, or nothing if it is gone."""
 
-    @abstractmethod
     def sample(self, archetype: type[A], k: int) -> Query[A]:
         """Up to `k` distinct entities, drawn from the whole archetype."""
 
-    @abstractmethod
     def offset(self, a: V, b: V) -> V:
         """From point `a` to point `b`, the short way on a torus."""
 
-    @abstractmethod
     def distance(self, a: V, b: V) -> float:
         """The length of `offset(a, b)`."""
 
-    @abstractmethod
     def random(self) -> float:
         """Uniform in [0, 1). A draw depends only on the seed, tick, system, entity id and draw number."""
 
-    @abstractmethod
     def normal(self) -> float:
         """Normal, with mean 0 and deviation 1."""
 
-    @abstractmethod
     def randint(self, lo: int, hi: int) -> int:
         """A whole number from `lo` up to, but not including, `hi`."""
 
-    @abstractmethod
     def spawn(self, archetype: type[A], pos: Point | None = None) -> A:
         """A new entity whose fields may be assigned. It appears, and gets its id, at the fence."""
 
-    @abstractmethod
     def destroy(self, entity: Archetype) -> None:
         """Remove an entity when this system ends. Twice is once."""
 
-    @abstractmethod
     def add(self, entity: Archetype, field: str, amount: float | Vec2 | Vec3) -> None:
         """Add to an entity's field when this system ends."""
 
-    @abstractmethod
     def claim(self, entity: Archetype) -> None:
         """Ask for sole use of an entity. Claim several, best first; each claimant wins at most one."""
 
-    @abstractmethod
     def won(self, archetype: type[A]) -> Query[A]:
         """What `me` won in this tick's latest round of claims on `archetype`: one entity or none."""
 
-    @abstractmethod
     def claimed_by(self, archetype: type[A]) -> Query[A]:
         """Who won `me` in this tick's latest round of claims on its kind: one entity or none."""

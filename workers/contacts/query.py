@@ -53,10 +53,8 @@ def contacts(counting: Const[bool], table: Table, site: Site, scene: ContactStor
 
 
 @inline
-def _own_contacts(
-    counting: bool, table: Table, site: Site, scene: ContactStore, tick: int, own: Table, row: int
-) -> int:
-    return contacts(counting, table, site, scene, tick, id_at(own, row))
+def _of_me(counting: bool, table: Table, site: Site, store: ContactStore, tick: int, own: Table, row: int) -> int:
+    return contacts(counting, table, site, store, tick, id_at(own, row))
 
 
 @inline
@@ -85,4 +83,4 @@ _STORE, _TICK = Bound(lambda me, other: ("contacts", other), ContactStore), Boun
 _INPUTS = _STORE, _TICK, OWN_TABLE, OWN_ROW
 _VECTORS = Detail("point", f32, _point, is_vector=True), Detail("normal", f32, _normal, is_vector=True)
 _DETAILS = Detail("time", float, _time), *_VECTORS, Detail("began", bool, _began)
-QUERIES = (Description("contacts", _own_contacts, _INPUTS, index="ids", details=_DETAILS, record=Contact),)
+CONTACTS = Description("contacts", _of_me, _INPUTS, index="ids", details=_DETAILS, record=Contact)

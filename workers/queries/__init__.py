@@ -1,1 +1,1 @@
-"""Queries: kernels that fill a `Site` with rows, each with the `Description` that its callers are driven from."""
+"""Queries: kernels that fill a `Site` with rows, and in `catalog` the description of each."""

@@ -7,8 +7,6 @@ from tickfence.kernel.ops import rint, select, stack
 from tickfence.shm_layout.basics import every
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import NONE, Table
-from .description import Description
-from .inputs import Fixed, Point
 from .scan import scan_clusters, scan_tile
 from .site import Batch, Site, Window
 from .tile import has_tile
@@ -80,9 +78,3 @@ def in_box(
         return scan_tile(shape, site, _in_box, (window, centres), NONE, counting)
     clusters = walk_box(shape, table, site, lo, hi)
     return scan_clusters(shape, table, site, clusters, _in_box, (window, centres), NONE, _covers if counting else None)
-
-
-QUERIES = (
-    Description("in_box", in_box, (Fixed(False), Point("lo"), Point("hi")), lanes="count"),
-    Description("centers_in_box", in_box, (Fixed(True), Point("lo"), Point("hi")), lanes="count"),
-)

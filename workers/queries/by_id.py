@@ -4,8 +4,6 @@ from tickfence.kernel import inline, kernel
 from tickfence.shm_layout.hashmap import lookup
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
-from .description import Description
-from .inputs import Number
 from .site import Site, room_for_hits
 
 
@@ -34,6 +32,3 @@ def zero_or_one(site: Site, row: int) -> int:
 @kernel
 def get(table: Table, site: Site, entity_id: int) -> int:
     return zero_or_one(site, row_of(table, entity_id))
-
-
-QUERIES = (Description("get", get, (Number("id", int, "An id"),), index="ids", lanes="count"),)

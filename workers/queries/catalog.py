@@ -1,10 +1,40 @@
-"""Every query, by the name of its method on `ctx`. Each is described in the file of its kernel."""
+"""The description of every query, by the name of its method on `ctx`."""
 
-from ..contacts import query as contacts
-from . import box, by_id, claimed, frustum, nearest, ray, sample, sphere
+import math
 
-QUERIES = {
-    query.name: query
-    for module in (sphere, box, nearest, ray, frustum, by_id, sample, contacts, claimed)
-    for query in module.QUERIES
-}
+from tickfence.kernel import f32
+from ..contacts.query import CONTACTS
+from .box import in_box
+from .by_id import get
+from .claimed import PRIZE, WINNER, ClaimResult, partner
+from .description import Description, Detail
+from .frustum import in_frustum
+from .inputs import DRAW, OWN_ROW, OWN_TABLE, SKIP_ME, SKIP_NOBODY, Bound, Fixed, Number, OwnPosition, Planes, Point
+from .nearest import nearest
+from .ray import distance_in, ray
+from .sample import sample
+from .sphere import within
+
+SAMPLE_SIZE = Number("k", int, "The size of a sample")
+_RADIUS = Number("radius", f32, "A radius")
+_LIMITS = Number("k"), Number("max_distance", f32, default=math.inf)
+_RAY = Point("origin"), Point("direction"), Number("max_distance", float)
+_CLAIMS_ON_THEM = Bound(lambda me, other: ("round", other), ClaimResult)
+_CLAIMS_ON_ME = Bound(lambda me, other: ("round", me), ClaimResult)
+
+_ALL = (
+    Description("neighbors", within, (OwnPosition(instead="within"), _RADIUS, SKIP_ME), lanes="radius"),
+    Description("within", within, (Point("center"), _RADIUS, SKIP_NOBODY), lanes="radius"),
+    Description("in_box", in_box, (Fixed(False), Point("lo"), Point("hi")), lanes="count"),
+    Description("centers_in_box", in_box, (Fixed(True), Point("lo"), Point("hi")), lanes="count"),
+    Description("nearest", nearest, (Point("center"), *_LIMITS, SKIP_NOBODY), lanes="count", is_ordered=True),
+    Description("nearest_neighbors", nearest, (OwnPosition(instead="nearest"), *_LIMITS, SKIP_ME), lanes="count"),
+    Description("ray", ray, _RAY, lanes="count", is_ordered=True, details=(Detail("distance", float, distance_in),)),
+    Description("in_frustum", in_frustum, (Planes("planes"),)),
+    Description("get", get, (Number("id", int, "An id"),), index="ids", lanes="count"),
+    Description("sample", sample, (SAMPLE_SIZE, DRAW), index="roster"),
+    Description("won", partner, (_CLAIMS_ON_THEM, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
+    Description("claimed_by", partner, (_CLAIMS_ON_ME, OWN_TABLE, OWN_ROW, Fixed(PRIZE, int)), index=None),
+    CONTACTS,
+)
+QUERIES = {query.name: query for query in _ALL}

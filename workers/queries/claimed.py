@@ -4,8 +4,6 @@ from tickfence.kernel import Ptr, Struct, inline, struct
 from tickfence.shm_layout.structs import NONE, Table
 from ..commands import handle, row_in, table_in
 from .by_id import is_live, zero_or_one
-from .description import Description
-from .inputs import OWN_ROW, OWN_TABLE, Bound, Fixed
 from .site import Site
 
 WINNER, PRIZE = 0, 1
@@ -40,11 +38,3 @@ def partner(table: Table, site: Site, outcome: ClaimResult, own: Table, row: int
         other = unstamped(entry_for(outcome, entity, role)[0], outcome.stamp)
     found = other != NONE and table_in(other) == table.number and is_live(table, row_in(other))
     return zero_or_one(site, row_in(other) if found else NONE)
-
-
-_ON_THEM = Bound(lambda me, other: ("round", other), ClaimResult)
-_ON_ME = Bound(lambda me, other: ("round", me), ClaimResult)
-QUERIES = (
-    Description("won", partner, (_ON_THEM, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
-    Description("claimed_by", partner, (_ON_ME, OWN_TABLE, OWN_ROW, Fixed(PRIZE, int)), index=None),
-)

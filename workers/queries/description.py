@@ -11,8 +11,10 @@ from typing import Any, Literal
 from tickfence.kernel import F32x4, f32, inline
 from tickfence.kernel.kinds import is_struct
 from tickfence.kernel.ops import pack, view
+from tickfence.model.rules import Given, require_points
 from tickfence.shm_layout.storage.schema import Schema
-from .inputs import Given, Input, Point
+from .inputs import Input
+from .sphere import within
 
 _STANDARD = ("shape", "counting", "table", "site", "batch")
 
@@ -44,11 +46,15 @@ class Description:
     inputs: tuple[Input, ...]
     # What the world must keep for the archetype: its grid, its index of ids, or its roster of ids to draw from.
     index: Literal["grid", "ids", "roster", None] = "grid"
-    # With "count", lanes may call it for `.count()`. "radius" also vectorises its loop, and is for `within` alone.
+    # With "count", lanes may call it for `.count()`. "radius" also vectorises its loop.
     lanes: Literal["radius", "count", None] = None
     is_ordered: bool = False  # if not, `World` sorts the ids
     details: tuple[Detail, ...] = ()  # a result is the entity, or with details the tuple `(entity, *details)`
     record: type | None = None  # or an instance of this, with the entity as `other`
+
+    def __post_init__(self) -> None:
+        if self.lanes == "radius" and self.kernel is not within:
+            raise ValueError(f'{self.name} cannot have lanes="radius": lanes would run `within`, not its kernel.')
 
     def __repr__(self) -> str:
         """Cache keys hold this, so an edit to the kernel's file is noticed even outside the package."""
@@ -65,19 +71,18 @@ class Description:
     @functools.cached_property
     def signature(self) -> inspect.Signature:
         """Of the method of `ctx`. An argument that may be left out defaults to None here."""
-        required = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
-        named = [
-            required(i.name) if i.default is None else required(i.name, default=None) for i in self.inputs if i.name
-        ]
-        return inspect.Signature([required("ctx"), required("archetype"), *named])
+        parameter = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        required = ["ctx", "archetype", *(item.name for item in self.inputs if item.name and item.default is None)]
+        optional = [parameter(item.name, default=None) for item in self.inputs if item.default is not None]
+        return inspect.Signature([*map(parameter, required), *optional])
 
-    def check(self, schema: Schema, me: Schema, given: dict[str, Given]) -> str:
-        """Why a system over `me` may not make this query, or "" if it may."""
-        if not schema.dims and (self.index == "grid" or any(detail.is_vector for detail in self.details)):
-            return _needs_positions(self.name, schema)
-        checked = [item for item in self.inputs if item.name in given or not item.name]
-        nothing = Given("", False, False, 0)
-        return next(filter(None, (i.check(given.get(i.name, nothing), self.name, schema, me) for i in checked)), "")
+    def check(self, schema: Schema, me: Schema, given: dict[str, Given]) -> None:
+        """Raise a `Refusal` unless a system over `me` may make this query."""
+        if self.index == "grid" or any(detail.is_vector for detail in self.details):
+            require_points(self.name, schema)
+        for item in self.inputs:
+            if item.name in given or not item.name:
+                item.check(given.get(item.name, Given()), self.name, schema, me)
 
     def by_input(self, scalars: Any) -> Iterator[tuple[Input, tuple[Any, ...]]]:
         rest = iter(scalars)
@@ -87,22 +92,6 @@ class Description:
         names = list(inspect.signature(self.kernel.function).parameters)
         found = dict(zip([name for name in names if name not in _STANDARD], values, strict=True))
         return [found[name] if name in found else standard[_STANDARD.index(name)] for name in names]
-
-
-def _needs_positions(method: str, schema: Schema) -> str:
-    return f"ctx.{method} needs positions, and {schema.name} has no field `pos`. Add one, or use ctx.get."
-
-
-def needs_archetype(method: str, given: Given) -> str:
-    return f"The first argument of ctx.{method} is an archetype, such as Boid, and not {given.text}."
-
-
-def check_spawn(schema: Schema, pos: Given | None) -> str:
-    """`ctx.spawn` takes an archetype and a point by the rules of a query."""
-    if pos is None:
-        return f"A new {schema.name} needs a position: `ctx.spawn({schema.name}, pos=...)`." if schema.dims else ""
-    method = "spawn(..., pos)"
-    return Point("pos").check(pos, method, schema, schema) if schema.dims else _needs_positions(method, schema)
 
 
 @inline

@@ -12,8 +12,6 @@ from tickfence.shm_layout.basics import F32_MAX, append_chosen
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import SLOTS, Table
 from .box import corner_towards
-from .description import Description
-from .inputs import Planes
 from .site import Site, room_for_hits
 from .tile import coordinate_columns
 from .walk import found_clusters, walk_shape
@@ -62,6 +60,3 @@ def in_frustum(shape: Shape, table: Table, site: Site, plane_count: int) -> int:
         for slot in range(0, bit_length(chosen), 8):
             count += append_chosen(hits + count, iota(8) + (SLOTS * cluster + slot), chosen >> slot & 255)
     return count
-
-
-QUERIES = (Description("in_frustum", in_frustum, (Planes("planes"),)),)

@@ -1,5 +1,6 @@
 """The kinds of input that a query's kernel can take, each with its check and its conversion from Python."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,21 +9,12 @@ from typing import Any
 
 from tickfence.errors import ConfigError
 from tickfence.kernel import F32x4, f32
+from tickfence.kernel.calling import address, direct
+from tickfence.model.rules import Given, Refusal, require_number, require_points
 from tickfence.model.values import as_numbers
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE, Table
 from .site import Site, set_plane
-
-
-@dataclass(frozen=True)
-class Given:
-    """What the checks know of an argument: the compiler fills it from a type, and debug mode from a value."""
-
-    text: str
-    is_number: bool
-    is_whole: bool
-    length: int  # of a vector or a tuple of numbers, else 0
-    row_lengths: tuple[int, ...] | None = ()  # those known before running; None if it has no rows
 
 
 class Input:
@@ -32,14 +24,13 @@ class Input:
     default: Any = None  # None if the argument is required
     kind: Any = int  # as the kernel declares it
 
-    @property
+    @functools.cached_property
     def scalars(self) -> tuple[Any, ...]:
         """The kinds of the numbers that carry it to the kernel."""
         return {None: (), F32x4: (f32, f32, f32), f32: (f32,), float: (float,)}.get(self.kind, (int,))
 
-    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> str:
-        """Why a system over `me` may not pass this to `ctx.method(schema, ...)`, or "" if it may."""
-        return ""
+    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> None:
+        """Raise a `Refusal` unless a system over `me` may pass this to `ctx.method(schema, ...)`."""
 
     def convert(self, value: Any, schema: Schema, site: Site) -> list[Any]:
         """A Python value as its `scalars`, or a `ConfigError`."""
@@ -53,10 +44,8 @@ class Point(Input):
     name: str
     kind = F32x4
 
-    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> str:
-        if given.length == schema.dims:
-            return ""
-        return f"`{self.name}` of ctx.{method} must be a Vec{schema.dims}, as {schema.name}.pos is, not {given.text}."
+    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> None:
+        require_points(method, schema, **{self.name: given})
 
     def convert(self, value: Any, schema: Schema, site: Site) -> list[Any]:
         numbers, dims = as_numbers(value, f"`{self.name}`"), schema.dims
@@ -74,11 +63,8 @@ class Number(Input):
     title: str = ""
     default: Any = None
 
-    def check(self, given: Given, *_: Any) -> str:
-        if given.is_whole if self.kind is int else given.is_number:
-            return ""
-        remedy = "Wrap it in int()." if given.is_number else f"It is {given.text}."
-        return f"{self.title or f'`{self.name}`'} must be a {'whole ' * (self.kind is int)}number. {remedy}"
+    def check(self, given: Given, *_: Any) -> None:
+        require_number(given, self.title or f"`{self.name}`", whole=self.kind is int)
 
     def convert(self, value: Any, schema: Schema, site: Site) -> list[Any]:
         wanted: Any = Integral if self.kind is int else Real
@@ -96,11 +82,10 @@ class Planes(Input):
 
     name: str
 
-    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> str:
-        if given.row_lengths is not None and set(given.row_lengths) <= {schema.dims + 1}:
-            return ""
-        each = f"each {schema.dims + 1} numbers: a normal, then an offset"
-        return f"`{self.name}` must be a tuple, list or array of planes, {each}."
+    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> None:
+        if given.row_lengths is None or set(given.row_lengths) - {schema.dims + 1}:
+            each = f"each {schema.dims + 1} numbers: a normal, then an offset"
+            raise Refusal(f"`{self.name}` must be a tuple, list or array of planes, {each}.")
 
     def convert(self, value: Any, schema: Schema, site: Site) -> list[Any]:
         rows, width = as_numbers(value, f"`{self.name}`"), schema.dims + 1
@@ -108,8 +93,7 @@ class Planes(Input):
             remedy = f"Give rows of {width} numbers: a normal, then an offset."
             raise ConfigError(f"`{self.name}` has shape {rows.shape}. {remedy}")
         for index, (*normal, offset) in enumerate(rows.reshape(-1, width).astype(float).tolist()):
-            x, y, z = [*normal, 0.0][:3]
-            set_plane(site, index, x, y, z, offset)
+            direct(set_plane)(address(site), index, *[*normal, 0.0][:3], offset)
         return [rows.size // width]
 
 
@@ -119,12 +103,9 @@ class OwnPosition(Point):
     def __init__(self, instead: str) -> None:
         self.instead = instead
 
-    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> str:
-        return (
-            ""
-            if me.dims
-            else f"ctx.{method} centres on `me`, and {me.name} has no field `pos`. Use ctx.{self.instead}."
-        )
+    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> None:
+        if not me.dims:
+            raise Refusal(f"ctx.{method} centres on `me`, and {me.name} has no field `pos`. Use ctx.{self.instead}.")
 
 
 @dataclass

@@ -5,8 +5,6 @@ from tickfence.kernel.ops import popcount, sqrt, total, view
 from tickfence.shm_layout.basics import INF, every, is_finite
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
 from tickfence.shm_layout.structs import Table
-from .description import Description
-from .inputs import SKIP_ME, SKIP_NOBODY, Number, OwnPosition, Point
 from .ranking import keep_nearest
 from .scan import scan_clusters, scan_tile
 from .site import Batch, Site, hits_of, room_for_pairs
@@ -87,10 +85,3 @@ def nearest(
     if kept == k:
         _remember(site, min(float(sqrt(farthest)), 1e18))
     return kept
-
-
-_LIMITS = Number("k"), Number("max_distance", f32, default=INF)
-QUERIES = (
-    Description("nearest", nearest, (Point("center"), *_LIMITS, SKIP_NOBODY), lanes="count", is_ordered=True),
-    Description("nearest_neighbors", nearest, (OwnPosition(instead="nearest"), *_LIMITS, SKIP_ME), lanes="count"),
-)

@@ -12,8 +12,6 @@ from tickfence.shm_layout.basics import INF, every, is_finite, set_bits
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import SLOTS, Table
 from .box import corner_towards
-from .description import Description, Detail
-from .inputs import Number, Point
 from .ranking import keep_first
 from .site import Site, room_for_pairs
 from .tile import coordinate_columns
@@ -63,10 +61,5 @@ def ray(shape: Shape, table: Table, site: Site, start: F32x4, heading: F32x4, ma
 
 
 @inline
-def _distance(key: int) -> float:
+def distance_in(key: int) -> float:
     return reinterpret(key, float)
-
-
-_INPUTS = Point("origin"), Point("direction"), Number("max_distance", float)
-_DISTANCE = Detail("distance", float, _distance)
-QUERIES = (Description("ray", ray, _INPUTS, lanes="count", is_ordered=True, details=(_DISTANCE,)),)

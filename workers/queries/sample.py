@@ -9,8 +9,6 @@ from tickfence.shm_layout.storage.clusters import id_at, live_rows
 from tickfence.shm_layout.structs import NONE, Map, Pair, Table
 from ..draws import randint, rank_of
 from .by_id import row_of
-from .description import Description
-from .inputs import DRAW, Number
 from .site import Site, hits_of, room_for_hits, room_for_pairs
 
 
@@ -59,7 +57,3 @@ def sample(table: Table, site: Site, k: int, state: int) -> int:
             hits[count] = row
             count += 1
     return count
-
-
-SAMPLE_SIZE = Number("k", int, "The size of a sample")
-QUERIES = (Description("sample", sample, (SAMPLE_SIZE, DRAW), index="roster"),)

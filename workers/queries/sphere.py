@@ -7,8 +7,6 @@ from tickfence.kernel.ops import iota, select
 from tickfence.shm_layout.basics import INF, every, is_finite
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
 from tickfence.shm_layout.structs import Table
-from .description import Description
-from .inputs import SKIP_ME, SKIP_NOBODY, Number, OwnPosition, Point
 from .scan import scan_clusters, scan_tile
 from .site import Batch, Site
 from .tile import has_tile
@@ -79,10 +77,3 @@ def within(
         return scan_tile(shape, site, in_sphere, probe, skip_row, counting)
     clusters = walk_box(shape, table, site, lo, hi)
     return scan_clusters(shape, table, site, clusters, in_sphere, probe, skip_row, _covers if counting else None)
-
-
-_RADIUS = Number("radius", f32, "A radius")
-QUERIES = (
-    Description("neighbors", within, (OwnPosition(instead="within"), _RADIUS, SKIP_ME), lanes="radius"),
-    Description("within", within, (Point("center"), _RADIUS, SKIP_NOBODY), lanes="radius"),
-)

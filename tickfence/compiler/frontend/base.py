@@ -9,6 +9,7 @@ from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global, signature
 from numba.extending import infer_getattr, lower_getattr_generic, models, register_model
 
+from tickfence.model.rules import Refusal
 from .build import Arg, Emit, refusal
 
 # A type, and a function that emits a value of it. Typing uses the first and lowering both.
@@ -99,7 +100,10 @@ class Function(ModelType, types.Callable):
         return list(bound.args)
 
     def resolve(self, args: list[Any], keywords: dict[str, Any]) -> Operation:
-        return self.plan(*[kind and plain(kind) for kind in self.ordered([*self.members, *args], keywords)])
+        try:
+            return self.plan(*[kind and plain(kind) for kind in self.ordered([*self.members, *args], keywords)])
+        except Refusal as error:
+            raise refusal(str(error)) from None
 
     def invoke(self, g: Emit, callee: Arg, args: list[Arg], keywords: dict[str, Arg]) -> Arg:
         returns, emit = self.resolve([arg.type for arg in args], {name: arg.type for name, arg in keywords.items()})
@@ -130,12 +134,6 @@ def is_whole(kind: Any) -> bool:
 
 def is_number(kind: Any) -> bool:
     return is_whole(kind) or isinstance(kind, types.Float)
-
-
-def require_number(kind: Any, what: str, whole: bool = False) -> None:
-    if kind is not None and not (is_whole if whole else is_number)(kind):
-        remedy = "Wrap it in int()." if is_number(kind) else f"It is a {kind}."
-        raise refusal(f"{what} must be a {'whole ' if whole else ''}number. {remedy}")
 
 
 def as_number(g: Emit, arg: Arg, to: Any) -> Any:

@@ -1,5 +1,6 @@
 """`ctx` in compiled code: geometry, random draws and commands. Its queries are in `queries`."""
 
+import functools
 from typing import Any
 
 from numba.core import types
@@ -7,18 +8,17 @@ from numba.core import types
 from tickfence.errors import suggest
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import F64, I64
-from tickfence.shm_layout.storage.schema import PLACE_FIELDS
+from tickfence.model import rules
 from tickfence.workers import draws
 from tickfence.workers.queries.catalog import QUERIES
-from tickfence.workers.queries.description import check_spawn
 from .. import accessors
-from .base import ModelType, Operation, as_number, method, require_number
+from .base import ModelType, Operation, as_number, method
 from .build import Arg, Emit, current, refusal
-from .entities import Entity, Me, Newborn, Other
+from .entities import Entity, Newborn
 from .fields import numba_type, scalars_for
 from .queries import query_method
-from .query_inputs import given, refuse_if, schema_of
-from .vectors import VecType, components, dims_of, length
+from .query_inputs import given, schema_of
+from .vectors import VecType, components, length
 
 
 def _offset_parts(g: Emit, a: Arg, b: Arg) -> list[Any]:
@@ -32,8 +32,7 @@ def _offset_parts(g: Emit, a: Arg, b: Arg) -> list[Any]:
 
 def _between(name: str, a: Any, b: Any) -> VecType:
     dims = len(current.get().target.wrap)
-    if not dims_of(a) == dims_of(b) == dims:
-        raise refusal(f"ctx.{name} takes two Vec{dims}, as the world is {dims}D, and not a {a} and a {b}.")
+    rules.require_ends(name, dims, given(a), given(b))
     return VecType(dims)
 
 
@@ -57,7 +56,7 @@ def normal(ctx: Any) -> Operation:
 
 def randint(ctx: Any, lo: Any, hi: Any) -> Operation:
     for bound in (lo, hi):
-        require_number(bound, "A bound of ctx.randint", whole=True)
+        rules.require_number(given(bound), "A bound of ctx.randint", whole=True)
 
     def emit(g: Emit, _: Arg, *bounds: Arg) -> Any:
         low, high = (as_number(g, bound, types.int64) for bound in bounds)
@@ -72,7 +71,7 @@ def randint(ctx: Any, lo: Any, hi: Any) -> Operation:
 
 def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Operation:
     schema = schema_of(archetype, "spawn")
-    refuse_if(check_spawn(schema, None if pos in (None, types.none) else given(pos)))
+    rules.require_birthplace(schema, None if pos in (None, types.none) else given(pos))
     kind = Newborn(schema)
 
     def emit(g: Emit, _: Arg, archetype: Arg, pos: Arg) -> Any:
@@ -88,12 +87,7 @@ def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Operation:
 
 
 def _living(kind: Any, name: str) -> Entity:
-    if isinstance(kind, Newborn):
-        raise refusal(
-            f"ctx.{name} cannot take a newborn, which does not exist until the fence. Assign its fields instead."
-        )
-    if not isinstance(kind, Me | Other):
-        raise refusal(f"ctx.{name} takes an entity, such as `me` or a query's result, and not a {kind}.")
+    rules.require_living(name, given(kind), isinstance(kind, Entity), isinstance(kind, Newborn))
     return kind
 
 
@@ -102,22 +96,13 @@ def _command(g: Emit, entity: Arg, log: tuple[Any, ...], amount: Any) -> None:
     g.call(accessors.command, constants, None, entity.type.row(g, entity), amount)
 
 
-def destroy(ctx: Any, entity: Any) -> Operation:
-    name = _living(entity, "destroy").schema.name
+def _plain_command(command: str, ctx: Any, entity: Any) -> Operation:
+    """`ctx.destroy` or `ctx.claim`."""
+    name = _living(entity, command).schema.name
 
     def emit(g: Emit, _: Arg, target: Arg) -> None:
-        g.build.access.destroys.add(name)
-        _command(g, target, ("destroy",), I64(0))
-
-    return types.none, emit
-
-
-def claim(ctx: Any, entity: Any) -> Operation:
-    name = _living(entity, "claim").schema.name
-
-    def emit(g: Emit, _: Arg, target: Arg) -> None:
-        g.build.access.claims.add(name)
-        _command(g, target, ("claim",), I64(0))
+        (g.build.access.destroys if command == "destroy" else g.build.access.claims).add(name)
+        _command(g, target, (command,), I64(0))
 
     return types.none, emit
 
@@ -128,10 +113,7 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
         raise refusal('ctx.add takes the name of the field as a constant string: `ctx.add(other, "energy", 1)`.')
     name = field.literal_value
     kind = entity.field(name).type
-    if name in ("id", *PLACE_FIELDS) or kind.scalar is bool:
-        raise refusal(
-            f"ctx.add cannot change '{name}'. Add to a numeric field of your own, and let the entity act on it."
-        )
+    rules.require_addable(entity.field(name))
 
     def emit(g: Emit, _: Arg, target: Arg, __: Arg, amount: Arg) -> None:
         g.build.access.adds.add((schema.name, name))
@@ -148,8 +130,9 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
     return types.none, emit
 
 
-_PLANS: tuple[Any, ...] = (offset, distance, random, normal, randint, spawn, destroy, claim, add)
+_PLANS: tuple[Any, ...] = (offset, distance, random, normal, randint, spawn, add)
 _METHODS = {plan.__name__: plan for plan in _PLANS}
+_METHODS |= {command: functools.partial(_plain_command, command) for command in ("destroy", "claim")}
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 
 

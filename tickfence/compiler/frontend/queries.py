@@ -14,15 +14,15 @@ from tickfence.errors import suggest
 from tickfence.kernel.kinds import I64
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.queries.catalog import SAMPLE_SIZE
 from tickfence.workers.queries.description import Description
 from tickfence.workers.queries.inputs import Bound, Planes
-from tickfence.workers.queries.sample import SAMPLE_SIZE
 from .. import accessors
 from ..accessors import QueryCall
 from .base import ModelType, Operation, as_number, method
 from .build import Arg, Emit, current, refusal
 from .entities import Other
-from .query_inputs import NUMBA_TYPES, evaluate, given, refuse_if, schema_of, store_planes
+from .query_inputs import NUMBA_TYPES, evaluate, given, schema_of, store_planes
 from .vectors import VecType
 
 
@@ -128,7 +128,7 @@ def _count(own: Query) -> Operation:
 
 
 def _sample(own: Query, k: Any) -> Operation:
-    refuse_if(SAMPLE_SIZE.check(given(k)))
+    SAMPLE_SIZE.check(given(k))
     kind = Sample(own.description, own.schema, (own, types.int64, types.int64), f"sample of {own}")
     return kind, lambda g, query, k: g.make(kind, query.value, as_number(g, k, types.int64), g.draw())
 
@@ -141,7 +141,7 @@ def query_method(description: Description) -> Any:
 
     def plan(ctx: Any, archetype: Any, *argument_types: Any) -> Operation:
         schema, kinds = schema_of(archetype, description.name), dict(zip(names, argument_types, strict=True))
-        refuse_if(description.check(schema, current.get().me, {n: given(k) for n, k in kinds.items() if k is not None}))
+        description.check(schema, current.get().me, {n: given(k) for n, k in kinds.items() if k is not None})
         members = [kinds[i.name] if isinstance(i, Planes) else NUMBA_TYPES[k] for i in held for k in i.scalars]
         kind = Query(description, schema, tuple(members), f"{description.name}({schema.name})")
 

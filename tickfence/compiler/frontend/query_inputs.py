@@ -7,34 +7,28 @@ from numba.core import cgutils, types
 
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import F32, F64, I64
+from tickfence.model.rules import Given, require_archetype
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.queries import inputs
-from tickfence.workers.queries.description import needs_archetype
 from .. import accessors
 from .base import as_number, is_number, is_whole, plain
-from .build import Arg, Emit, refusal
+from .build import Arg, Emit
 from .entities import ArchetypeType, declare
 from .vectors import components, dims_of
 
 NUMBA_TYPES = {int: types.int64, float: types.float64, f32: types.float32, bool: types.boolean}
 
 
-def given(kind: Any) -> inputs.Given:
+def given(kind: Any) -> Given:
     rows = [kind.dtype] if isinstance(kind, types.List) else kind if isinstance(kind, types.BaseTuple) else None
     is_matrix = isinstance(kind, types.Array) and kind.ndim == 2 and isinstance(kind.dtype, types.Number)
     lengths = () if is_matrix else None if rows is None else tuple(map(dims_of, rows))
-    return inputs.Given(f"a {kind}", is_number(kind), is_whole(kind), dims_of(kind), lengths)
-
-
-def refuse_if(reason: str) -> None:
-    if reason:
-        raise refusal(reason)
+    return Given(f"a {kind}", is_number(kind), is_whole(kind), dims_of(kind), lengths)
 
 
 def schema_of(kind: Any, method: str) -> Schema:
-    if not isinstance(kind, ArchetypeType):
-        raise refusal(needs_archetype(method, given(kind)))
+    require_archetype(method, given(kind), isinstance(kind, ArchetypeType))
     return declare(kind.schema)
 
 

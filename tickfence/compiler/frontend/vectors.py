@@ -11,9 +11,10 @@ from numba.extending import typeof_impl
 
 from tickfence.errors import suggest
 from tickfence.kernel.kinds import F32
+from tickfence.model.rules import Given, require_number
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import AXES
-from .base import Function, ModelType, Operation, as_number, is_number, method, plain, require_number, typing_rule
+from .base import Function, ModelType, Operation, as_number, is_number, method, plain, typing_rule
 from .build import Arg, Emit, refusal
 
 
@@ -83,7 +84,7 @@ def _unit(own: VecType) -> Operation:
 def _construct(*parts: Any) -> Operation:
     kind = VecType(len(parts))
     for axis, part in zip(AXES, parts, strict=False):
-        require_number(part, f"The {axis} of a {kind}")
+        require_number(Given(f"a {part}", is_number(part)), f"The {axis} of a {kind}")
     return kind, lambda g, *args: g.make(kind, *(as_number(g, arg, types.float32) for arg in args))
 
 
