@@ -49,7 +49,7 @@ class Effects:
         self.births: Births | None = None
         self._partners: list[tuple[Store, int, Block]] = []
         self._partner_addresses: Any = None
-        self._partials: list[tuple[Store, Block, Any, FieldType, int]] = []
+        self._partials: list[tuple[Store, Block, Any, Callable[..., None], int]] = []
         self._order: Any = np.zeros((0, 2), np.int64)
         self._added_to: dict[tuple[Any, ...], int] = {}  # by archetype and column, its `bank_word`
         self._added: list[tuple[Any, Log, Any]] = []
@@ -70,8 +70,8 @@ class Effects:
     def partials(self, store: Store, kind: FieldType, total_address: int) -> int:
         """The address of a word that holds the address of one partial total per cluster."""
         word = self._new(ctypes.c_int64)
-        self._partials.append((store, self._arena.block(), word, kind, total_address))
-        merge_totals.loaded(kind)  # type: ignore[attr-defined]
+        merge = merge_totals.loaded(kind)  # type: ignore[attr-defined]
+        self._partials.append((store, self._arena.block(), word, merge, total_address))
         return ctypes.addressof(word)
 
     @property
@@ -98,8 +98,8 @@ class Effects:
 
     def merge(self) -> None:
         """Destroys come first, so that claims pass over the destroyed; births last, as they keep the sorting space."""
-        for store, _, word, kind, total in self._partials:
-            merge_totals(kind, ctypes.addressof(word), store.table.cluster_pool.top, total)  # type: ignore[arg-type]
+        for store, _, word, merge, total in self._partials:
+            merge(ctypes.addressof(word), store.table.cluster_pool.top, total)
         logs = {key: owner.log for key, owner in self.logs.items()}
         if (log := logs.get(("destroy",))) and log.count:
             merge_destroys(self._shared, log)
