@@ -1,18 +1,108 @@
-"""Give each system an `Access` without compiling. It overstates, so that a line typed at a breakpoint is safe too."""
+"""Give each system an `Access` without compiling, from its bytecode and its helpers'.
 
+It overstates, as debug mode needs no speed, and so that a line typed at a breakpoint is safe too.
+"""
+
+import dis
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CodeType, ModuleType
 from typing import Any
 
 from tickfence.compiler.access import Access, Compiled
-from tickfence.compiler.schedule import CompiledSystem
-from tickfence.model.declare import Totals
-from tickfence.model.places import Place
+from tickfence.compiler.fingerprint import USES_GENERATOR, codes_in, helper_of, is_generator, is_library
+from tickfence.compiler.schedule import CompiledSystem, Step
+from tickfence.errors import ModelError
+from tickfence.model.declare import Archetype, Totals
+from tickfence.model.places import Place, located
 from tickfence.model.rules import is_addable
-from tickfence.model.signature import System, is_kind
+from tickfence.model.signature import System, closure_of, is_kind
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Schema
 from tickfence.workers.program import Code
 from tickfence.workers.queries.catalog import QUERIES
 from ..modules.admission import Compiler
-from .reach import Reach, WideAccess
+
+
+class Reach:
+    """The functions, archetypes and names that a system's code can reach."""
+
+    def __init__(self, system: Callable[..., Any]) -> None:
+        self.functions: list[Any] = []
+        self.schemas: dict[str, Schema] = {}
+        self.words: set[str] = set()  # every attribute and string that it names
+        self.stores: dict[str, Place] = {}  # the attributes that it assigns
+        self.queried: dict[str, Place] = {}
+        self.claimed: set[str] = set()  # the archetypes that its code plainly claims, or that it was seen to
+        self.uses_is = False
+        self.globals: list[tuple[dict[str, Any], str]] = []
+        self._visit(system, Place.of(system))
+
+    def _visit(self, value: Any, place: Place) -> None:
+        if (function := helper_of(value)) and function not in self.functions:
+            self.functions.append(function)
+            for code in codes_in(function.__code__):
+                self._scan(function, code)
+            self._visit(function.__defaults__, place)
+        elif is_kind(value, Archetype):
+            self.schemas.setdefault(value._schema.name, value._schema)
+        elif isinstance(value, str):
+            self.words.add(value)
+        elif isinstance(value, tuple | frozenset):
+            for item in value:
+                self._visit(item, place)
+        elif is_generator(value):
+            raise ModelError(located(place, USES_GENERATOR))
+
+    def _named(self, function: Any, step: dis.Instruction, previous: Any) -> Any:
+        """The value that an instruction loads, if it is a constant, a global, or an attribute of a module."""
+        if step.opname == "LOAD_GLOBAL":
+            self.globals.append((function.__globals__, step.argval))
+            return function.__globals__.get(step.argval)
+        if step.opname == "LOAD_DEREF":
+            return closure_of(function).get(step.argval)
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(previous):
+            if not is_library(previous.__name__):
+                self.globals.append((vars(previous), step.argval))
+            return getattr(previous, step.argval, None)
+        return step.argval if step.opname == "LOAD_CONST" else None
+
+    def _scan(self, function: Any, code: CodeType) -> None:
+        """Also follows `for x in ctx.query(A, ...)` to `ctx.claim(x)`."""
+        self.words.update(code.co_names)
+        holders: dict[str, str | None] = {}  # by variable, the archetype of the query that it was assigned from
+        value: Any = None
+        method, source = "", None
+        for step in dis.get_instructions(code):
+            place = Place(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno)
+            value = self._named(function, step, value)
+            self._visit(value, place)
+            self.uses_is |= step.opname == "IS_OP"
+            if step.opname == "STORE_ATTR":
+                self.stores.setdefault(step.argval, place)
+            elif step.opname.startswith("STORE_FAST"):
+                holders[step.argval if isinstance(step.argval, str) else step.argval[0]], source = source, None
+            elif method in QUERIES and is_kind(value, Archetype):
+                source = source or value._schema.name
+                if QUERIES[method].index == "grid":
+                    self.queried.setdefault(value._schema.name, place)
+            elif method == "claim" and step.opname.startswith("LOAD_FAST") and (held := holders.get(step.argval)):
+                self.claimed.add(held)
+            elif step.opname == "POP_TOP" or "JUMP" in step.opname:
+                source = None
+            if step.opname != "EXTENDED_ARG" and not isinstance(value, ModuleType):
+                method = step.argval if step.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
+
+
+@dataclass(kw_only=True)
+class WideAccess(Access):
+    reach: Reach
+
+
+def reach_of(step: Step) -> Reach:
+    access = step.built.parts[0].access
+    assert isinstance(access, WideAccess)
+    return access.reach
 
 
 def _writes(system: System, me: Schema, reach: Reach) -> dict[str, Place]:

@@ -1,26 +1,130 @@
-"""`ctx` for a system that runs as Python: geometry, random draws and commands. Its queries are in `queries`."""
+"""`ctx` in debug mode: queries, run from their descriptions as in compiled code, geometry, draws and commands."""
 
 import functools
+from collections.abc import Iterator
+from dataclasses import make_dataclass
 from typing import Any
 
 import numpy as np
 
 from tickfence.errors import ModelError, suggest
+from tickfence.kernel import f32
 from tickfence.model import rules
-from tickfence.model.context import Context
+from tickfence.model.context import Context, Query
+from tickfence.model.declare import Archetype
+from tickfence.model.rules import Given, require_archetype
+from tickfence.model.signature import is_kind
+from tickfence.model.vectors import Vector
+from tickfence.shm_layout.basics import GOLDEN
+from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands import Command
-from tickfence.workers.queries.catalog import QUERIES
+from tickfence.workers.queries import inputs
+from tickfence.workers.queries.catalog import QUERIES, SAMPLE_SIZE
+from tickfence.workers.queries.description import Description, Detail
+from tickfence.workers.queries.sample import sample_hits
+from ..entities.queries import QueryRunner
 from . import kernels
-from .entities import Entity, Newborn, NoSuchName, scalars_for, wrapped
-from .numbers import VECTORS, Double
-from .queries import QueryMethods, given
-from .reach import reach_of
-from .scene import handle
+from .arguments import Entity, Newborn, NoSuchName, is_number, is_whole, scalars_for, wrapped
+from .compiler import reach_of
+from .numbers import VECTORS, Double, Single
+from .system_view import SystemView, handle
+
+
+def given(value: Any) -> Given:
+    text = f"a {value._schema.name}" if isinstance(value, Entity) else repr(value)
+    return Given(text, is_number(value), is_whole(value), len(value) if isinstance(value, Vector | tuple) else 0)
+
+
+def _detail(detail: Detail, parts: Any) -> Any:
+    scalar: Any = {float: Double, f32: Single}.get(detail.kind, detail.kind)
+    return VECTORS[len(parts)](*parts) if detail.is_vector else scalar(parts[0])
+
+
+@functools.cache
+def _result_type(query: Description) -> Any:
+    if query.record:
+        names = ["other", *(detail.name for detail in query.details)]
+        return make_dataclass(query.record.__name__, names, bases=(query.record,), frozen=True)
+    return lambda other, *details: (other, *details) if details else other
+
+
+class Results(Query[Any]):
+    def __init__(self, ctx: "DebugContext", store: Store, items: dict[int, Any]) -> None:
+        """`items` are by row, in order."""
+        self._ctx, self._store, self._items = ctx, store, items
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items.values())
+
+    def __repr__(self) -> str:
+        return f"<query of {self._store.schema.name}: {list(self)}>"
+
+    def count(self) -> int:
+        return len(self._items)
+
+    def sample(self, k: int) -> "Results":
+        SAMPLE_SIZE.check(given(k))
+        runner, count = self._ctx._runner, len(self._items)
+        array_at(runner.site.hits.data, np.uint32, count)[:] = list(self._items)  # it held them, and never shrinks
+        count = sample_hits(self._store.table, runner.site, count, wrapped(k), self._ctx._draw())
+        return Results(self._ctx, self._store, {row: self._items[row] for row in runner.hits(count).tolist()})
 
 
 @Context.register
-class DebugContext(QueryMethods):
+class DebugContext:
+    def __init__(self, view: SystemView, own: Store) -> None:
+        self._view, self._own, self._runner = view, own, QueryRunner()
+        self._row = self._state = 0  # of the current entity, and its random stream
+        self._met: dict[tuple[str, int], Entity] = {}
+
+    def _draw(self, count: int = 1) -> int:
+        self._state = wrapped(self._state + count * GOLDEN)
+        return self._state
+
+    def _store(self, archetype: Any, method: str) -> Store:
+        require_archetype(method, given(archetype), is_kind(archetype, Archetype))
+        return self._view.store(archetype)
+
+    def _other(self, store: Store, row: int) -> Entity:
+        """One object for each entity, so that `is` compares them as it does in compiled code."""
+        if (key := (store.schema.name, row)) not in self._met:
+            self._met[key] = self._view.other(store, row)
+        return self._met[key]
+
+    def _supply(self, store: Store, item: Any) -> Any:
+        """The value of an input that is no argument."""
+        match item:
+            case inputs.OwnPosition():
+                return self._view.other(self._own, self._row).pos
+            case inputs.Bound():
+                return self._view.word(self._own, item.binding(self._own.schema.name, store.schema.name))
+            case inputs.DRAW:
+                return self._draw()
+            case inputs.SKIP_ME | inputs.OWN_ROW:
+                return NONE if item is inputs.SKIP_ME and store is not self._own else self._row
+        return item.value
+
+    def _query(self, query: Description, /, *args: Any, **keywords: Any) -> Results:
+        (_, _), (_, archetype), *named = query.signature.bind(self, *args, **keywords).arguments.items()
+        store = self._store(archetype, query.name)
+        query.check(store.schema, self._own.schema, {name: given(value) for name, value in named})
+        if query.index == "ids" and not store.table.index.capacity:
+            raise ModelError(f"Name {store.schema.name} in the system's own code, to look one up by id.")
+        if query.index == "roster" and not store.table.roster.capacity:
+            raise ModelError(
+                f"This call of ctx.{query.name} must be spelt out in the system's own code, or a helper's."
+            )
+        values = {name: wrapped(value) if is_whole(value) else value for name, value in named}
+        arguments = [values.get(item.name, item.default) for item in query.inputs if item.name]
+        rows, details = self._runner.run(query, store, arguments, functools.partial(self._supply, store))
+        items = {
+            row: _result_type(query)(self._other(store, row), *map(_detail, query.details, parts))
+            for row, *parts in zip(rows.tolist(), *(values.T.tolist() for values in details), strict=True)
+        }
+        return Results(self, store, items)
+
     def __getattr__(self, name: str) -> Any:
         if name not in QUERIES:
             raise NoSuchName(f"ctx has no '{name}'. {suggest(name, dir(self))}")
@@ -35,24 +139,24 @@ class DebugContext(QueryMethods):
     def _turn_to(self, me: Entity, salt: int) -> None:
         """Make `me` the current entity. Queries return a read-only copy of it, unless the system uses `is`."""
         self._row = me._row
-        self._met = {(me._schema.name, me._row): me} if reach_of(self._scene.step).uses_is else {}
-        self._state = kernels.first_state(self._scene.engine.shared, salt, self._id)
+        self._met = {(me._schema.name, me._row): me} if reach_of(self._view.step).uses_is else {}
+        self._state = kernels.first_state(self._view.engine.shared, salt, self._id)
 
     @property
     def _id(self) -> int:
-        return self._scene.other(self._own, self._row).id
+        return self._view.other(self._own, self._row).id
 
     @property
     def tick(self) -> int:
-        return self._scene.engine.shared.tick
+        return self._view.engine.shared.tick
 
     @property
     def dt(self) -> float:
-        return Double(self._scene.engine.shared.dt)
+        return Double(self._view.engine.shared.dt)
 
     def offset(self, a: Any, b: Any, *, method: str = "offset") -> Any:
-        shared: Any = self._scene.engine.shared
-        dims = len(self._scene.engine.registry.grid.lo)
+        shared: Any = self._view.engine.shared
+        dims = len(self._view.engine.registry.grid.lo)
         rules.require_ends(method, dims, given(a), given(b))
         straight = zip(VECTORS[dims](*b) - VECTORS[dims](*a), shared.period, shared.per_period, strict=False)
         return VECTORS[dims](*(kernels.short_way(*axis) if axis[1] else axis[0] for axis in straight))
@@ -84,7 +188,7 @@ class DebugContext(QueryMethods):
         newborn = Newborn(archetype, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)
         for field in schema.fields:
             setattr(newborn, field.name, pos if field.name == "pos" else field.default)
-        self._scene.log((store, record), "spawn")
+        self._view.log((store, record), "spawn")
         return newborn
 
     @staticmethod
@@ -95,15 +199,15 @@ class DebugContext(QueryMethods):
     def _command(self, entity: Entity, amount: int, *key: Any) -> None:
         command = Command()
         command.caller_id, command.caller = self._id, handle(self._own, self._row)
-        command.target, command.amount = handle(self._scene.store(entity._archetype), entity._row), amount
-        self._scene.log(command, *key)
+        command.target, command.amount = handle(self._view.store(entity._archetype), entity._row), amount
+        self._view.log(command, *key)
 
     def destroy(self, entity: Any) -> None:
         self._command(self._living(entity, "destroy"), 0, "destroy")
 
     def claim(self, entity: Any) -> None:
         self._command(self._living(entity, "claim"), 0, "claim")
-        reach_of(self._scene.step).claimed.add(entity._schema.name)
+        reach_of(self._view.step).claimed.add(entity._schema.name)
 
     def add(self, entity: Any, field: str, amount: Any) -> None:
         schema, declared = self._living(entity, "add")._schema, entity._field(field)

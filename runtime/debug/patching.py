@@ -6,9 +6,9 @@ from types import CodeType
 from typing import Any
 
 from tickfence.compiler.fingerprint import helper_of
-from .entities import is_instance, type_of
+from .arguments import is_instance, type_of
+from .compiler import Reach
 from .numbers import substitute, widening_max, widening_min
-from .reach import Reach
 
 _BUILTINS = {"min": widening_min, "max": widening_max, "isinstance": is_instance, "type": type_of}
 

@@ -1,16 +1,113 @@
-"""A pool with no workers, which runs a stage's systems in Python and then its other tasks natively."""
+"""A pool with no workers. It runs systems in Python, and writes to shared memory all that their kernels would."""
 
+import bdb
+import ctypes
 import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from tickfence.errors import TickError, TickfenceError
 from tickfence.kernel.calling import code_of
+from tickfence.model.context import Context
+from tickfence.model.declare import Params
+from tickfence.model.places import Place, describe, is_ours, located
+from tickfence.model.signature import is_kind
 from tickfence.shm_layout.shared_world import Job, Task
+from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.structs import SLOTS
 from tickfence.workers.program import Code
 from ..engine import Engine
 from ..processes.pool import WorkerPool
+from ..tick.faults import UNDONE
+from ..tick.plan import TaskInfo
 from . import kernels
-from .task import SystemTask
+from .arguments import Columns, Me, ParamsView, TotalsView
+from .compiler import reach_of
+from .context import DebugContext
+from .patching import patched
+from .system_view import SystemView, columns_in
+
+
+def _without_our_frames(error: BaseException) -> BaseException:
+    frames, entry = [], error.__traceback__
+    while entry:
+        frames += [] if is_ours(entry.tb_frame.f_code.co_filename) else [entry]
+        entry = entry.tb_next
+    for entry, following in zip(frames, [*frames[1:], None], strict=False):
+        entry.tb_next = following
+    return error.with_traceback(frames[0] if frames else None)
+
+
+class SystemTask:
+    """One system over one archetype."""
+
+    def __init__(self, engine: Engine, work: TaskInfo, bindings: int) -> None:
+        """`bindings` is the address of the task's own: an address for each word that its `Access` names."""
+        assert work.step and work.part
+        self._engine, self._store, self._step, self._access = engine, work.store, work.step, work.part.access
+        self._system = work.step.built.system
+        addresses = array_at(bindings, np.int64, len(self._access.bindings)).tolist()
+        self._words = dict(zip(self._access.bindings, addresses, strict=True))
+
+    def _word(self, *binding: Any) -> int:
+        return ctypes.c_int64.from_address(self._words[binding]).value
+
+    def _own_columns(self) -> Columns:
+        """The columns of `me`: copies in the next bank for the fields that it may write, and read-only otherwise."""
+        before, after = (columns_in(self._store, banks) for banks in (self._step.before, self._step.after))
+        for name, columns in after.items():
+            for old, new in zip(before[name], columns, strict=True):
+                if name in self._access.writes:
+                    new[:] = old
+                else:
+                    new.flags.writeable = False
+        return after
+
+    def _argument(self, kind: Any, context: DebugContext) -> Any:
+        if kind is Context:
+            return context
+        if is_kind(kind, Params):
+            return ParamsView(kind, self._engine.model.params.values)
+        return TotalsView(kind, self._engine.plan.totals())
+
+    def _failure(self, error: Exception, row: int) -> TickError:
+        cause = str(error) if isinstance(error, TickfenceError) else describe(error)
+        cause = "you left the debugger" if isinstance(error, bdb.BdbQuit) else cause.rstrip(".")
+        entity = f"{self._store.schema.name} {self._store.column(0)[row]}"
+        message = f"System '{self._system.name}' failed on {entity} in tick {self._engine.shared.tick}: {cause}."
+        return TickError(located(Place.of_error(error) or Place.of(self._system.function), f"{message} {UNDONE}"))
+
+    def run(self, should_stop: Callable[[], bool]) -> None:
+        """Entities take their turns in id order, which changes no result and makes prints easy to follow."""
+        store, clusters = self._store, self._store.table.cluster_pool.top
+        types = {name: self._engine.model.totals.types[name] for name in self._access.counts}
+        view, columns = SystemView(self._engine, self._step), self._own_columns()
+        archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
+        context, salt = DebugContext(view, view.store(archetype)), self._word("salt")
+        arguments = [self._argument(kind, context) for kind in self._system.arguments]
+        amounts = {name: np.full((t.width, clusters * SLOTS), t.identity, t.dtype) for name, t in types.items()}
+        born, counted = 0, set[str]()
+        with patched(reach_of(self._step)):
+            for row in store.rows_by_id().tolist():
+                me = Me(archetype, columns, row)
+                context._turn_to(me, salt)
+                try:
+                    self._system.function(me, *arguments)
+                    born = view.locate_newborn(born)
+                    for argument in arguments:
+                        if isinstance(argument, TotalsView):
+                            argument._take(amounts, row, counted)
+                    if should_stop():
+                        raise TickError(
+                            f"it passed the tick_timeout of {self._engine.options.tick_timeout} s. Allow more time"
+                        )
+                except Exception as error:
+                    raise self._failure(error, row) from _without_our_frames(error)
+        view.post()
+        for name, column in self._access.bound("partials"):
+            kernels.fold_clusters(types[name], amounts[name][column], clusters, self._word("partials", name, column))  # type: ignore[arg-type]
 
 
 class DebugPool(WorkerPool):
@@ -22,6 +119,7 @@ class DebugPool(WorkerPool):
         super().set_program([code if code.object_code else Code(code_of(kernels.idle)) for code in codes])
 
     def run(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
+        """Run a stage's systems in Python, and then its other tasks natively."""
         plan = self._engine.plan
         shared: Any = self._engine.shared
         jobs: Any = (Job * last_job).from_address(shared.jobs)

@@ -171,11 +171,8 @@ def hit_key(site: int, index: int) -> int:
 
 @inline
 def command(log: int, own_table: int, their_table: int, row: int, amount: int) -> None:
-    entry, own, own_row = (
-        new_entry(command_buffer_of(log), bound(log, Log), Command),
-        bound(own_table, Table),
-        local("row")[0],
-    )
+    entry = new_entry(command_buffer_of(log), bound(log, Log), Command)
+    own, own_row = bound(own_table, Table), local("row")[0]
     entry.caller_id, entry.caller = id_at(own, own_row), handle(own, own_row)
     entry.target, entry.amount = handle(bound(their_table, Table), row), amount
 

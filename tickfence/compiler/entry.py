@@ -42,6 +42,7 @@ class Outline:
 
 
 def _up_to(count: int) -> tuple[int, ...]:
+    """A `range` that a kernel unrolls, so that each index is a constant."""
     return tuple(range(count))
 
 

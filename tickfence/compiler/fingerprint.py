@@ -33,10 +33,8 @@ def is_library(module_name: str | None) -> bool:
     """Whether a module's contents are fixed by the versions in the cache key."""
     top = (module_name or "").partition(".")[0]
     file = getattr(sys.modules.get(top), "__file__", None)
-    standard = (
-        top in sys.stdlib_module_names and top in sys.modules and (file or sys.base_prefix).startswith(sys.base_prefix)
-    )
-    return top in _LIBRARIES or standard
+    is_standard = top in sys.stdlib_module_names and top in sys.modules
+    return top in _LIBRARIES or (is_standard and (file or sys.base_prefix).startswith(sys.base_prefix))
 
 
 def helper_of(value: Any) -> Callable[..., Any] | None:
@@ -115,10 +113,8 @@ class Fingerprint:
     @staticmethod
     def _is_fixed(function: Any) -> bool:
         """Whether it is a library's own function, and not a library's wrapper around one of the user's."""
-        home = getattr(function, "__module__", None)
-        return (
-            is_library(home) and getattr(sys.modules.get(home or ""), getattr(function, "__name__", ""), 0) is function
-        )
+        home, name = getattr(function, "__module__", None), getattr(function, "__name__", "")
+        return is_library(home) and getattr(sys.modules.get(home or ""), name, 0) is function
 
     def _add_class(self, cls: type) -> None:
         self.note(cls.__qualname__, getattr(cls, "_fields", None))
@@ -136,14 +132,8 @@ class Fingerprint:
         self._names |= {name for code in codes for name in code.co_names}
         for code in codes:
             constants = [sorted(map(repr, c)) if isinstance(c, frozenset) else c for c in code.co_consts]
-            self.note(
-                code.co_code,
-                code.co_freevars,
-                code.co_names,
-                code.co_varnames,
-                code.co_argcount,
-                code.co_exceptiontable,
-            )
+            self.note(code.co_code, code.co_argcount, code.co_exceptiontable)
+            self.note(code.co_freevars, code.co_names, code.co_varnames)
             self.note([QUERIES[name] for name in code.co_names if name in QUERIES])
             self.note([c for c in constants if not isinstance(c, CodeType)])
             self.note(code.co_name, code.co_filename, code.co_firstlineno, code.co_linetable)

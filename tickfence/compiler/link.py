@@ -15,8 +15,8 @@ from tickfence.kernel.kinds import F32, F64
 from tickfence.kernel.translate import Unit
 from tickfence.model.context import Context
 from tickfence.model.declare import Archetype, Params
-from tickfence.model.field_rules import READS_OWN_TOTAL
 from tickfence.model.places import Place
+from tickfence.model.rules import READS_OWN_TOTAL
 from tickfence.model.signature import System
 from tickfence.workers import maths
 from tickfence.workers.program import RELEASE, Code
@@ -27,7 +27,7 @@ from .frontend import functions, lowering
 from .frontend.build import Build, current
 from .frontend.context import ContextType
 from .frontend.entities import Me, declare
-from .frontend.shared import ParamsType, TotalsType
+from .frontend.fields import ParamsType, TotalsType
 from .lanes.prepare import ARITHMETIC, position_bindings
 from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
 
@@ -59,10 +59,8 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
         if total in build.access.counts:
             raise build.error(READS_OWN_TOTAL.format(name=total), place)
     if numba_internals.holds_address(module):
-        raise build.error(
-            "It uses an address in this process, such as a ctypes function. Use a plain helper.",
-            Place.of(system.function),
-        )
+        cause = "It uses an address in this process, such as a ctypes function. Use a plain helper."
+        raise build.error(cause, Place.of(system.function))
     return module, used
 
 
@@ -112,9 +110,8 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
     finally:
         current.reset(token)
     _with_arithmetic(module, state, used)
-    state.access.loops = [
-        Loop(at, asked, MASK_COUNT if asked.endswith(".count()") else MASK_WALK) for at, asked in state.sites
-    ]
+    for place, query in state.sites:
+        state.access.loops.append(Loop(place, query, MASK_COUNT if query.endswith(".count()") else MASK_WALK))
     lanes = vectorise(module.clone(), state, unit) if target.lanes else None
     for marker, name in state.markers.items():
         if marker.kernel not in ARITHMETIC:

@@ -51,6 +51,11 @@ class Instruction:
     detail: str = ""  # a predicate, a callee, or the element type of an address
     labels: list[str] = field(default_factory=list)
 
+    @property
+    def incoming(self) -> list[tuple[Operand, str]]:
+        """A phi's values, each with the label of the block that it comes from."""
+        return list(zip(self.operands, self.labels, strict=True))
+
 
 @dataclass(eq=False)
 class Block:
@@ -89,9 +94,8 @@ def _instruction(text: str) -> Instruction:
         return Instruction(op, "", operands[-1].type, operands)
     elif op == "phi" and (found := re.fullmatch(rf"({_TYPE})((?: \[ {_VALUE}, %{NAME} \],?)+)", rest)):
         pairs = re.findall(rf"\[ ({_VALUE}), %({NAME}) \]", found[2])
-        return Instruction(
-            op, "", found[1], [Operand(found[1], value) for value, _ in pairs], "", [b for _, b in pairs]
-        )
+        incoming = [Operand(found[1], value) for value, _ in pairs]
+        return Instruction(op, "", found[1], incoming, labels=[label for _, label in pairs])
     elif op == "br":
         condition = re.match(rf"i1 ({_VALUE}),", rest)
         operands = [Operand("i1", condition[1])] if condition else []

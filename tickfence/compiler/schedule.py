@@ -88,10 +88,9 @@ def schedule(systems: Sequence[CompiledSystem]) -> list[Stage]:
         if reason or not stages:
             stages.append(Stage(reason=reason and f"{built.system.name} {reason}"))
         step = Step(built, dict(banks), {}, dict(rounds))
-        stages[-1].steps.append(step)
-        watched = {
-            (item, other.before.get(item, 0)) for other in stages[-1].steps for item in other.built.union("others")
-        }
+        steps = stages[-1].steps
+        steps.append(step)
+        watched = {(item, other.before.get(item, 0)) for other in steps for item in other.built.union("others")}
         for item in built.writes:
             bank = banks.get(item, 0)
             banks[item] = 1 if bank == 0 else 3 - bank if (item, bank) in watched else bank

@@ -31,14 +31,12 @@ def _permute(e: Emitter, vector: Any, order: Any) -> Any:
 
 
 def _front_order(e: Emitter, byte: Any) -> Any:
+    """The numbers of the bits that are set in `byte`, at the front of eight lanes."""
     table = e.constant("front_order", _FRONT_ORDERS)
     return e.builder.load(e.offset(table, byte, 32), typ=ir.VectorType(I32, 8), align=32)
 
 
-@op
-def front_order(e: Emitter, byte: Any) -> Any:
-    """The numbers of the bits that are set in `byte`, at the front of eight lanes."""
-    return _front_order(e, byte)
+front_order = op(_front_order)
 
 
 @op

@@ -51,11 +51,7 @@ class Vector:
     def __truediv__(self, other: Self | float) -> Self:
         return self._with(other, operator.truediv)
 
-    def __radd__(self, other: float) -> Self:
-        return self._with(other, operator.add)
-
-    def __rmul__(self, other: float) -> Self:
-        return self._with(other, operator.mul)
+    __radd__, __rmul__ = __add__, __mul__
 
     def __rsub__(self, other: float) -> Self:
         return self._with(other, lambda own, theirs: theirs - own)

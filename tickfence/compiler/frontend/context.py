@@ -7,7 +7,7 @@ from numba.core import types
 
 from tickfence.errors import suggest
 from tickfence.kernel import f32
-from tickfence.kernel.kinds import F64, I64
+from tickfence.kernel.kinds import F32, F64, I64
 from tickfence.model import rules
 from tickfence.workers import draws
 from tickfence.workers.queries.catalog import QUERIES
@@ -16,8 +16,7 @@ from .base import ModelType, Operation, as_number, method
 from .build import Arg, Emit, current, refusal
 from .entities import Entity, Newborn
 from .fields import numba_type, scalars_for
-from .queries import query_method
-from .query_inputs import given, schema_of
+from .queries import given, query_method, schema_of
 from .vectors import VecType, components, length
 
 
@@ -60,10 +59,8 @@ def randint(ctx: Any, lo: Any, hi: Any) -> Operation:
 
     def emit(g: Emit, _: Arg, *bounds: Arg) -> Any:
         low, high = (as_number(g, bound, types.int64) for bound in bounds)
-        g.fail_if(
-            g.builder.icmp_signed(">=", low, high),
-            "ctx.randint(lo, hi) has nothing to choose from: hi is excluded, so it must be above lo.",
-        )
+        cause = "ctx.randint(lo, hi) has nothing to choose from: hi is excluded, so it must be above lo."
+        g.fail_if(g.builder.icmp_signed(">=", low, high), cause)
         return g.call(draws.randint, (), int, g.draw(), low, high)
 
     return types.int64, emit
@@ -120,12 +117,8 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
         g.build.line(f"adding to {schema.name}.{name}")  # for the merge, if a sum does not fit
         parts = scalars_for(g, amount, kind, f"{schema.name}.{name}", checked=False)
         for column, part in zip(schema.columns_of(name), parts, strict=True):
-            bits = (
-                part
-                if part.type == I64
-                else g.builder.bitcast(part if part.type == F64 else g.builder.fpext(part, F64), I64)
-            )
-            _command(g, target, ("add", schema.name, column), bits)
+            wide = g.builder.fpext(part, F64) if part.type == F32 else part
+            _command(g, target, ("add", schema.name, column), g.builder.bitcast(wide, I64))
 
     return types.none, emit
 

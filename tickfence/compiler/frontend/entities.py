@@ -9,7 +9,7 @@ from numba.core.typeconv import Conversion
 from numba.core.typing.templates import signature
 
 from tickfence.kernel.kinds import I1
-from tickfence.model import field_rules
+from tickfence.model import rules
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, Schema
 from .. import accessors
 from .base import Function, ModelType, Operation, plain, typing_rule
@@ -44,7 +44,7 @@ class Entity(ModelType):
         super().__init__(schema.name + label, repr(schema.identity))
 
     def field(self, name: str) -> Field:
-        return field_rules.lookup(self.schema.name, self.schema.by_name, name, refusal)
+        return rules.lookup(self.schema.name, self.schema.by_name, name, refusal)
 
     def attribute(self, name: str) -> Operation:
         kind = self.field(name).type
@@ -70,7 +70,7 @@ class Other(Entity):
         return [g.call(accessors.get_other, (binding, kind), kind, self.row(g, own)) for binding in bindings]
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
-        raise g.build.error(field_rules.SETS_OTHER.format(name=name, owner=self.schema.name))
+        raise g.build.error(rules.SETS_OTHER.format(name=name, owner=self.schema.name))
 
 
 class Me(Entity):
@@ -84,7 +84,7 @@ class Me(Entity):
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
         if name == "id":
-            raise g.build.error(field_rules.SETS_ID)
+            raise g.build.error(rules.SETS_ID)
         kind = self.field(name).type
         g.build.access.writes.setdefault(name, g.build.place)
         scalars = scalars_for(g, value, kind, f"{self.schema.name}.{name}")
@@ -117,7 +117,7 @@ class Newborn(Entity):
 
     def field(self, name: str) -> Field:
         if name == "id":
-            raise refusal(field_rules.READS_NEWBORN_ID)
+            raise refusal(rules.READS_NEWBORN_ID)
         return super().field(name)
 
     def _places(self, g: Emit, name: str) -> list[tuple[Any, ...]]:

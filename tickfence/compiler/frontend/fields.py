@@ -1,4 +1,4 @@
-"""How a field's type looks in a system, and the check on what is assigned to it."""
+"""The fields of entities, parameters and totals in compiled code: their types, and the check on what is assigned."""
 
 from typing import Any
 
@@ -7,11 +7,13 @@ from numba.core import types
 
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import I64
-from tickfence.model.field_rules import SETS_FLOAT
-from tickfence.model.field_types import VectorType
-from tickfence.shm_layout.storage.schema import FieldType
-from .base import as_number, is_number, is_whole
-from .build import Arg, Emit
+from tickfence.model import rules
+from tickfence.model.field_types import TEXT, VectorType
+from tickfence.model.rules import SETS_FLOAT
+from tickfence.shm_layout.storage.schema import Field, FieldType
+from .. import accessors
+from .base import ModelType, Operation, as_number, is_number, is_whole
+from .build import Arg, Emit, refusal
 from .vectors import VecType, components, dims_of
 
 
@@ -20,10 +22,6 @@ def numba_type(kind: FieldType) -> Any:
     if isinstance(kind, VectorType):
         return VecType(kind.width)
     return {float: types.float64, f32: types.float32, bool: types.boolean}.get(kind.scalar, types.int64)
-
-
-def holds_one(kind: FieldType) -> str:
-    return f"a {kind}(...)" if kind.shape else "one number"
 
 
 def assemble(g: Emit, kind: FieldType, scalars: list[Any]) -> Any:
@@ -35,7 +33,8 @@ def scalars_for(g: Emit, value: Arg, kind: FieldType, what: str, checked: bool =
     """A value as one number per column of a field. One that the field cannot hold fails the tick."""
     value, b = g.present(value), g.builder
     if not ((dims_of(value.type),) == kind.shape if kind.shape else is_number(value.type)):
-        remedy = "Make it an IntEnum." if isinstance(value.type, types.EnumMember) else f"Give it {holds_one(kind)}."
+        wanted = f"a {kind}(...)" if kind.shape else "one number"
+        remedy = "Make it an IntEnum." if isinstance(value.type, types.EnumMember) else f"Give it {wanted}."
         raise g.build.error(f"{what} is of type {kind}, and this is {types.unliteral(value.type)}. {remedy}")
     if kind.dtype.kind == "f":
         parts = components(g, value) if kind.shape else [as_number(g, value, numba_type(kind))]
@@ -49,3 +48,61 @@ def scalars_for(g: Emit, value: Arg, kind: FieldType, what: str, checked: bool =
         outside = b.icmp_unsigned(">", b.sub(number, I64(limits.min)), I64(limits.max - limits.min))
         g.fail_if(outside, f"{what} holds {kind.holds}, and the value is not one. Clamp it, or use a wider type.")
     return [number]
+
+
+class _Named(ModelType):
+    """Parameters or totals. Both are words in shared memory, so changing one compiles nothing."""
+
+    def __init__(self, name: str, fields: tuple[Field, ...]) -> None:
+        self.fields = {field.name: field.type for field in fields}
+        super().__init__(name, repr(self.fields))
+
+    def kind(self, name: str) -> FieldType:
+        return rules.lookup(self.name, self.fields, name, refusal)
+
+    def _bindings(self, g: Emit, source: str, name: str) -> list[int]:
+        return [g.build.bind(source, f"{self}.{name}", column) for column in range(self.kind(name).width)]
+
+    def _read(self, g: Emit, source: str, name: str) -> Any:
+        kind, bindings = self.kind(name), self._bindings(g, source, name)
+        return assemble(g, kind, [g.call(accessors.get_word, (at, kind.scalar), kind.scalar) for at in bindings])
+
+
+class ParamsType(_Named):
+    def attribute(self, name: str) -> Operation:
+        if self.kind(name) is TEXT:
+            raise refusal(rules.READS_TEXT.format(owner=self, name=name))
+        return numba_type(self.kind(name)), lambda g, _: self._read(g, "param", name)
+
+    def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        raise g.build.error(rules.SETS_PARAMETER.format(name=name))
+
+
+class TotalsType(_Named):
+    """`totals.x += y` reads and writes the entity's own subtotal; any other read is of the total so far."""
+
+    def attribute(self, name: str) -> Operation:
+        def emit(g: Emit, own: Arg) -> Any:
+            g.build.access.sums.setdefault(f"{self}.{name}", g.build.place)
+            return self._read(g, "total", name)
+
+        return numba_type(self.kind(name)), emit
+
+    def _subtotals(self, g: Emit, name: str) -> list[tuple[Any, Any]]:
+        """The name and the kind of the local that holds each column."""
+        g.build.access.counts.setdefault(f"{self}.{name}", g.build.place)
+        kind, bindings = self.kind(name), self._bindings(g, "partials", name)
+        g.build.counted |= dict.fromkeys(bindings, kind)
+        return [(("subtotal", binding), kind.scalar) for binding in bindings]
+
+    def read_subtotal(self, g: Emit, name: str) -> Any:
+        return assemble(g, self.kind(name), [g.call(accessors.get_local, at, at[1]) for at in self._subtotals(g, name)])
+
+    def write_subtotal(self, g: Emit, name: str, value: Arg) -> None:
+        is_exact = value.type == types.float64 == numba_type(self.kind(name))
+        scalars = [value.value] if is_exact else scalars_for(g, value, self.kind(name), f"{self}.{name}")
+        for local, scalar in zip(self._subtotals(g, name), scalars, strict=True):
+            g.call(accessors.set_local, local, None, scalar)
+
+    def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        raise g.build.error(rules.SETS_TOTAL.format(name=name))

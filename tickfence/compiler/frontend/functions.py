@@ -16,8 +16,7 @@ from ..numba_internals import as_pass, translate_bytecode
 from .base import Function, Operation
 from .build import Arg, Emit, current, refusal
 from .messages import explain, place_of_refused
-from .passes import as_seen, guard_variables, resolve_names
-from .reductions import expand_reductions
+from .passes import as_seen, expand_reductions, guard_variables, resolve_names
 
 
 def flags() -> Any:
@@ -71,9 +70,8 @@ def typed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         build.functions[key] = None
         context = cpu_target.target_context.subtarget(allow_dynamic_globals=False)
         try:
-            state = _UpToLowering(cpu_target.typing_context, context, None, arguments, None, flags(), {}).compile_extra(
-                function
-            )
+            pipeline = _UpToLowering(cpu_target.typing_context, context, None, arguments, None, flags(), {})
+            state = pipeline.compile_extra(function)
         except ModelError:
             raise
         except Exception as error:  # numba refuses some code with errors that are not its own
@@ -93,13 +91,11 @@ class Helper(Function):
     def ordered(self, args: list[Any], keywords: dict[str, Any]) -> list[Any]:
         """Arguments by position, with an `Omitted` type for each default."""
         super().ordered(args, keywords)
-        parameters = inspect.signature(self.plan).parameters
-        if any(
-            parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) for parameter in parameters.values()
-        ):
+        declared = inspect.signature(self.plan)
+        if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in declared.parameters.values()):
             raise refusal(f"The helper '{self}' takes *args or **kwargs. Name its arguments.")
-        given = inspect.signature(self.plan).bind(*args, **keywords).arguments
-        return [given[name] if name in given else self._default(p.default) for name, p in parameters.items()]
+        given = declared.bind(*args, **keywords).arguments
+        return [given[name] if name in given else self._default(p.default) for name, p in declared.parameters.items()]
 
     def _default(self, value: Any) -> Any:
         return types.Omitted(as_seen(value, Place.of(self.plan), Helper))

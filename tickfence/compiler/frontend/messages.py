@@ -11,7 +11,7 @@ from tickfence.errors import ModelError
 from tickfence.model.places import Place, is_library, is_ours
 from .build import REFUSAL_MARKS, current
 
-_DEBUG = "A system is compiled by numba: numbers, vectors, tuples, arrays, most of `math`, loops and plain helpers."
+_SUBSET = "A system is compiled by numba: numbers, vectors, tuples, arrays, most of `math`, loops and plain helpers."
 _IN_DEBUG_MODE = "works only in debug mode: run with --debug, or debug=True."
 _SUM_OF_VECTORS = r"Cannot unify (?:Literal\[int\]\(0\)|int64) and (Vec\d) for '\$tickfence"
 _REWORDINGS = (
@@ -58,7 +58,7 @@ _REWORDINGS = (
     (r"OverloadSelector.*\((\w+)\(", "It uses a {} that compiled code cannot hold. Make it a tuple or a numpy array."),
     (r"Can't unify return type from the following types: (.*)", "It returns different types: {}. Return one."),
     (r"found for signature:\s+>>> (.*)", "There is no such operation as {}. Check the types of its arguments."),
-    (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", "Compiled code has no {1}.{0}. " + _DEBUG),
+    (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", "Compiled code has no {1}.{0}. " + _SUBSET),
     (r"Unknown attribute '(\w+)' of type (.*)", "A {1} has no attribute '{0}'. Check its name and the value's type."),
 )
 _TYPE_NAMES = (
@@ -78,7 +78,7 @@ def _cause(text: str) -> str:
         if found := re.search(pattern, text):
             return wording.format(*found.groups())
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
-    return f"{(lines or ['numba refuses it'])[0].partition('. Raised from')[0].rstrip('.: ')}. {_DEBUG}"
+    return f"{(lines or ['numba refuses it'])[0].partition('. Raised from')[0].rstrip('.: ')}. {_SUBSET}"
 
 
 def _in_python_terms(text: str) -> str:
@@ -108,7 +108,5 @@ def explain(error: Exception, fallback: Place) -> ModelError:
     places += [Place(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
     places = [] if isinstance(error, UnsupportedBytecodeError) or re.search(_SUM_OF_VECTORS, text) else places
     places = [place for place in places if place.line]
-    theirs = [
-        place for place in places if place.file == fallback.file or not (is_ours(place.file) or is_library(place.file))
-    ]
+    theirs = [at for at in places if at.file == fallback.file or not (is_ours(at.file) or is_library(at.file))]
     return current.get().error(_in_python_terms(_cause(text)), next(iter(theirs), fallback))

@@ -5,25 +5,95 @@
 
 import dataclasses
 import functools
+import operator
 from typing import Any
 
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
 from tickfence.errors import suggest
-from tickfence.kernel.kinds import I64
+from tickfence.kernel import f32
+from tickfence.kernel.kinds import F32, F64, I64
+from tickfence.model.rules import Given, require_archetype
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.shm_layout.structs import NONE
+from tickfence.workers.queries import inputs
 from tickfence.workers.queries.catalog import SAMPLE_SIZE
 from tickfence.workers.queries.description import Description
-from tickfence.workers.queries.inputs import Bound, Planes
 from .. import accessors
 from ..accessors import QueryCall
-from .base import ModelType, Operation, as_number, method
+from .base import ModelType, Operation, as_number, is_number, is_whole, method, plain
 from .build import Arg, Emit, current, refusal
-from .entities import Other
-from .query_inputs import NUMBA_TYPES, evaluate, given, schema_of, store_planes
-from .vectors import VecType
+from .entities import ArchetypeType, Other, declare
+from .vectors import VecType, components, dims_of
+
+NUMBA_TYPES = {int: types.int64, float: types.float64, f32: types.float32, bool: types.boolean}
+
+
+def given(kind: Any) -> Given:
+    rows = [kind.dtype] if isinstance(kind, types.List) else kind if isinstance(kind, types.BaseTuple) else None
+    is_matrix = isinstance(kind, types.Array) and kind.ndim == 2 and isinstance(kind.dtype, types.Number)
+    lengths = () if is_matrix else None if rows is None else tuple(map(dims_of, rows))
+    return Given(f"a {kind}", is_number(kind), is_whole(kind), dims_of(kind), lengths)
+
+
+def schema_of(kind: Any, method: str) -> Schema:
+    require_archetype(method, given(kind), isinstance(kind, ArchetypeType))
+    return declare(kind.schema)
+
+
+def evaluate(g: Emit, item: Any, arg: Any, schema: Schema) -> list[Any]:
+    """An input's scalars, where the method of `ctx` is called. `arg` is None unless the system gave one."""
+    me = g.build.me
+    match item:
+        case inputs.OwnPosition():
+            bindings = [g.build.bind("fence", me.name, column) for column in me.columns_of("pos")]
+            return [*(g.call(accessors.get_own, (binding, f32), f32) for binding in bindings), F32(0)][:3]
+        case inputs.Point():
+            return [*components(g, arg), F32(0)][:3]
+        case inputs.Number():
+            kind = NUMBA_TYPES[item.kind]
+            return [as_number(g, arg, kind) if arg else g.context.get_constant(kind, item.default)]
+        case inputs.Planes():
+            return [g.cast(arg, plain(arg.type))]  # kept whole until `store_planes`
+        case inputs.Fixed():
+            return [I64(item.value) for _ in item.scalars]
+        case inputs.DRAW:
+            return [g.draw()]
+        case inputs.SKIP_ME if schema.name != me.name:
+            return [I64(NONE)]
+        case inputs.SKIP_ME | inputs.OWN_ROW:
+            return [g.row()]
+    raise NotImplementedError(f"The compiler knows no input {item}.")
+
+
+def store_planes(g: Emit, call: QueryCall, planes: Arg) -> Any:
+    """Copy a tuple, a list or an array of planes into the site, and return their count."""
+    context, b, width = g.context, g.builder, len(call.shape.axes) + 1
+
+    def store(index: Any, numbers: list[Arg]) -> None:
+        *normal, offset = (as_number(g, number, types.float64) for number in numbers)
+        g.call(accessors.store_plane, (call,), None, index, *[*normal, F64(0)][:3], offset)
+
+    if isinstance(planes.type, types.BaseTuple):
+        count = I64(len(planes.type))
+        for index, plane in enumerate(g.parts(planes)):
+            store(I64(index), g.parts(plane))
+    elif isinstance(planes.type, types.List):
+        count = context.get_function(len, types.int64(planes.type))(b, [planes.value])
+        with cgutils.for_range(b, count) as loop:
+            fetch = context.get_function(operator.getitem, planes.type.dtype(planes.type, types.int64))
+            store(loop.index, g.parts(Arg(planes.type.dtype, fetch(b, [planes.value, loop.index]))))
+    else:
+        array = context.make_array(planes.type)(context, b, planes.value)
+        count, columns = cgutils.unpack_tuple(b, array.shape)
+        message = f"a plane is {width} numbers here: its normal, then its offset"
+        g.fail_if(b.icmp_signed("!=", columns, I64(width)), message)
+        with cgutils.for_range(b, count) as loop:
+            at = [cgutils.get_item_pointer(context, b, planes.type, array, [loop.index, I64(i)]) for i in range(width)]
+            store(loop.index, [Arg(planes.type.dtype, b.load(place)) for place in at])
+    return count
 
 
 class Hit(ModelType):
@@ -45,9 +115,8 @@ class Hit(ModelType):
         kind = VecType(self.schema.dims) if detail.is_vector else NUMBA_TYPES[detail.kind]
 
         def emit(g: Emit, own: Arg) -> Any:
-            parts = [
-                g.call(detail.read, at, detail.kind, g.parts(own)[1].value) for at in detail.axes(self.schema.dims)
-            ]
+            key = g.parts(own)[1].value
+            parts = [g.call(detail.read, at, detail.kind, key) for at in detail.axes(self.schema.dims)]
             return g.make(kind, *parts) if detail.is_vector else parts[0]
 
         return kind, emit
@@ -103,11 +172,11 @@ class Query(ModelType, types.IterableType):
     def run(self, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
         scalars, rest = [], iter(members)
         for item in self.description.inputs:
-            if isinstance(item, Bound):
+            if isinstance(item, inputs.Bound):
                 binding = item.binding(g.build.me.name, self.schema.name)
                 g.build.access.bound_at.setdefault(binding, g.build.place)
                 scalars.append(g.call(accessors.get_word, (g.build.bind(*binding), int), int))
-            elif isinstance(item, Planes):
+            elif isinstance(item, inputs.Planes):
                 scalars.append(store_planes(g, call, next(rest)))
             else:
                 scalars += [next(rest).value for _ in item.scalars]
@@ -137,12 +206,12 @@ def _sample(own: Query, k: Any) -> Operation:
 def query_method(description: Description) -> Any:
     """The method of `ctx`: it checks the arguments' types, and notes which index the world must keep."""
     names = list(description.signature.parameters)[2:]
-    held = [item for item in description.inputs if not isinstance(item, Bound)]
+    held = [item for item in description.inputs if not isinstance(item, inputs.Bound)]
 
     def plan(ctx: Any, archetype: Any, *argument_types: Any) -> Operation:
         schema, kinds = schema_of(archetype, description.name), dict(zip(names, argument_types, strict=True))
         description.check(schema, current.get().me, {n: given(k) for n, k in kinds.items() if k is not None})
-        members = [kinds[i.name] if isinstance(i, Planes) else NUMBA_TYPES[k] for i in held for k in i.scalars]
+        members = [kinds[i.name] if isinstance(i, inputs.Planes) else NUMBA_TYPES[k] for i in held for k in i.scalars]
         kind = Query(description, schema, tuple(members), f"{description.name}({schema.name})")
 
         def emit(g: Emit, ctx: Arg, archetype: Arg, *arguments: Arg) -> Any:

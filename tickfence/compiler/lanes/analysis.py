@@ -64,13 +64,10 @@ class Analysis:
             return
         test, block = tests[0], self.block_of[id(tests[0])]
         region, opened_in = self.flow.region_of[block], self.flow.region_of[self.block_of[id(call)]]
+        branches_on_test = block.last.operands == [Operand("i1", test.name)]
         if test.operands[1].value == "0" and region is opened_in:
             loop = None
-        elif (
-            self.flow.is_header(block)
-            and region.parent is opened_in
-            and block.last.operands == [Operand("i1", test.name)]
-        ):
+        elif self.flow.is_header(block) and region.parent is opened_in and branches_on_test:
             loop = region
         else:
             return
@@ -92,9 +89,7 @@ class Analysis:
         if instruction.detail.startswith((READ, WRITE, *IGNORED)):
             return True
         # A function of numbers, from LLVM or the C library.
-        return instruction.type not in ("void", "ptr") and all(
-            operand.type != "ptr" for operand in instruction.operands
-        )
+        return instruction.type not in ("void", "ptr") and all(o.type != "ptr" for o in instruction.operands)
 
     def _find_obstacles(self) -> None:
         """A block retires its lanes if it cannot be widened, or if all ways on from it do."""
@@ -122,11 +117,8 @@ class Analysis:
 
     def _first_test(self, search: Search) -> Block | None:
         for block in self.flow.order:
-            if (
-                block.last.op == "br"
-                and block.last.operands
-                and self.searches.get(block.last.operands[0].value) is search
-            ):
+            last = block.last
+            if last.op == "br" and last.operands and self.searches.get(last.operands[0].value) is search:
                 return block
         return None
 
@@ -164,11 +156,8 @@ class Analysis:
                 if instruction.name in self.varying and instruction.op != "phi" and not self.kernel(instruction):
                     slow = instruction.op in ("fdiv", "load", *DIVISIONS) or "sqrt" in instruction.detail
                     by_lane = instruction.op == "call" and not ELEMENTWISE.match(instruction.detail)
-                    weight += (
-                        times
-                        * (0 if by_lane else 4 if slow else 1)
-                        * (2 if instruction.type[-2:] in ("le", "64") else 1)
-                    )
+                    vectors = 2 if instruction.type in ("double", "i64") else 1
+                    weight += times * vectors * (0 if by_lane else 4 if slow else 1)
         return weight
 
     def step_of(self, operand: Operand) -> Operand | None:
@@ -183,9 +172,7 @@ class Analysis:
         if phi.type != "i64":
             return
         web = {phi.name}
-        waiting = [
-            o for o, label in zip(phi.operands, phi.labels, strict=True) if self.flow.by_label[label] in loop.blocks
-        ]
+        waiting = [operand for operand, label in phi.incoming if self.flow.by_label[label] in loop.blocks]
         while waiting:
             instruction = self.source(waiting.pop())
             if instruction and instruction.name in web:

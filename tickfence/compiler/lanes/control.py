@@ -1,6 +1,12 @@
-"""Turn control flow into masks. Blocks run one after another, each for the lanes that came to it."""
+"""Turn control flow into masks. Blocks run one after another, each for the lanes that came to it.
+
+A light loop over a radius query *shares* candidates: each is broadcast and tested against every lane, and most
+lanes miss it. A heavy one is *listed*: each lane's hits are found first, and on every turn each lane takes
+its own next one, which costs a gather but wastes little of the body.
+"""
 
 from contextlib import nullcontext
+from typing import Any
 
 from tickfence.kernel import f32
 from .. import accessors
@@ -9,8 +15,88 @@ from . import kernels
 from .analysis import Search
 from .flow import Region
 from .prepare import MOVED, NEW, position_bindings
-from .searches import Searcher
 from .widen import Widener
+
+
+class Searcher:
+    def __init__(self, widener: Widener, abandon: str) -> None:
+        self.widener, self.w, self._abandon = widener, widener.w, abandon
+
+    def open(self, search: Search, mask: Operand) -> None:
+        """Gather the candidates of all lanes. If they are too scattered for that to pay, fall back to the mask walk."""
+        w, (*centre, radius, skip) = self.w, map(self.widener.wide, search.call.operands)
+        reach = w.kernel(kernels.squared_reach, (), radius.type, *centre, radius, mask)
+        constants = (search.query, self.widener.layout, search.listed)
+        count = w.kernel(kernels.open_search, constants, "i64", *centre, radius, reach, skip)
+        w.kernel(kernels.fetch_ahead, (self.widener.layout, search.query.site, self._columns(search)), "void")
+        w.leave_unless(w.binary("icmp sge", count, "0"), self._abandon)
+        w.put((search, "reach"), reach)
+        w.put((search, "count"), count)
+        w.put((search, "index"), Operand("i64", "0"))
+        w.put((search, "left"), Operand(w.wide("i32"), "zeroinitializer"))
+        if search.loop is None:
+            self._find_first(search)
+
+    def _columns(self, search: Search) -> tuple[tuple[int, Any], ...]:
+        """The binding and the kind of each column that the system reads in the searched archetype."""
+        access = self.widener.build.access
+        name = access.bindings[search.query.table][1]
+        read = [(at, b[2]) for at, b in enumerate(access.bindings) if b[:2] in (("other", name), ("fence", name))]
+        return tuple((at, access.schemas[name].columns[column].scalar) for at, column in read)
+
+    def advance(self, search: Search, seam: bool, done: str) -> tuple[Operand, Operand]:
+        """Leave for `done`, or give the lanes that have a hit on this turn, and its row."""
+        w, site = self.w, search.query.site
+        index = w.take((search, "index"))
+        w.leave_unless(w.binary("icmp slt", index, w.take((search, "count"))), done)
+        w.put((search, "turn"), index)
+        w.put((search, "index"), w.binary("add", index, "1"))
+        if search.listed:
+            reach = w.take((search, "reach"))
+            hit = w.kernel(kernels.has_listed, (self.widener.layout, site), w.mask_type, index, reach)
+            return hit, w.kernel(kernels.listed_rows, (self.widener.layout, site), w.wide("i64"), index)
+        row = w.kernel(kernels.candidate, (site,), "i64", index)
+        return self._test(search, index, row, seam), row
+
+    def _test(self, search: Search, turn: Operand, row: Operand, seam: bool) -> Operand:
+        w, build, shape = self.w, self.widener.build, search.query.shape
+        schema = build.access.schemas[build.access.bindings[search.query.table][1]]
+        numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
+        columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
+        torus = tuple(
+            tuple(build.bind("shared", name, axis) for axis in shape.axes) for name in ("period", "per_period")
+        )
+        *centre, _, skip = search.call.operands
+        arguments = (row, *map(self.widener.wide, centre), w.take((search, "reach")))
+        hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
+        if skip.value == "-1":
+            return hit
+        is_other = w.kernel(kernels.is_other, (search.query.site,), w.mask_type, turn, self.widener.wide(skip))
+        return w.binary("and", hit, is_other)
+
+    def stop_looking(self, search: Search, mask: Operand) -> None:
+        """Give lanes that left the loop a negative reach, so that they find no more hits and need no mask."""
+        w = self.w
+        w.put((search, "reach"), w.select(mask, w.splat(Operand("float", "-1.0")), w.take((search, "reach"))))
+        w.put((search, "left"), w.binary("or", w.take((search, "left")), w.cast("sext", mask, w.wide("i32"))))
+
+    def stopped(self, search: Search) -> Operand:
+        return self.w.binary("icmp slt", self.w.take((search, "left")), "zeroinitializer")
+
+    def leave_if_all_stopped(self, search: Search, done: str) -> None:
+        w = self.w
+        w.leave_unless(w.any(w.binary("fcmp oge", w.take((search, "reach")), "zeroinitializer")), done)
+
+    def _find_first(self, search: Search) -> None:
+        w = self.w
+        w.put((search, "row"), Operand(w.wide("i64"), "zeroinitializer"))
+        with w.loop() as done:
+            hit, row = self.advance(search, True, done)
+            w.put((search, "row"), w.select(hit, w.splat(row), w.take((search, "row"))))
+            self.stop_looking(search, hit)
+            self.leave_if_all_stopped(search, done)
+        w.put((search, "hit"), self.stopped(search))
+
 
 # A block with more instructions than this is worth a branch, to skip it when no lane is there.
 # In a search that branch is unpredictable, and costs more.
@@ -83,10 +169,9 @@ class Linearizer:
         w, widener, body = self.w, self.widener, block.body
         w.put(("mask", block), mask)
         cost = sum(instruction.name in self.a.varying for instruction in body)
-        certain = self.flow.region_of[block].header is block or self.flow.always_reaches(
-            self.flow.root.header, block, set()
-        )
-        worth = _WORTH_SKIPPING_IN_SEARCH if self.flow.region_of[block] in self.a.loops else _WORTH_SKIPPING
+        region = self.flow.region_of[block]
+        certain = region.header is block or self.flow.always_reaches(self.flow.root.header, block, set())
+        worth = _WORTH_SKIPPING_IN_SEARCH if region in self.a.loops else _WORTH_SKIPPING
         skipped = any(map(widener.needs_a_lane, body)) or (cost > worth and not certain)
         self._take_phis(block)
         for instruction in body if skipped else ():
@@ -107,10 +192,8 @@ class Linearizer:
     def _leave(self, block: Block, mask: Operand) -> None:
         w, last = self.w, block.last
         if last.op == "ret":
-            w.put(
-                "finished",
-                w.select(mask, w.binary("icmp eq", self.widener.wide(last.operands[0]), "zeroinitializer"), self._none),
-            )
+            succeeded = w.binary("icmp eq", self.widener.wide(last.operands[0]), "zeroinitializer")
+            w.put("finished", w.select(mask, succeeded, self._none))
         elif not last.operands:
             self._edge(block, self.flow.successors(block)[0], mask)
         else:

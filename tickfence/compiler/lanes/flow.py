@@ -33,11 +33,8 @@ class Flow:
         for latch, header in backward:
             self._gather(loops.setdefault(header, {header}), latch)
         for block in self.order:
-            around = next(
-                (self.region_of[h] for h in reversed(self.dominators[block][:-1]) if block in loops.get(h, ())),
-                self.root,
-            )
-            self.region_of[block] = around
+            headers = [header for header in self.dominators[block][:-1] if block in loops.get(header, ())]
+            around = self.region_of[block] = self.region_of[headers[-1]] if headers else self.root
             if block in loops:
                 self.region_of[block] = Region(block, loops[block], around)
                 around.items.append(self.region_of[block])

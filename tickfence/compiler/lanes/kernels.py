@@ -3,24 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tickfence.kernel import Vec, f32, i32, inline, u8, u32
-from tickfence.kernel.ops import (
-    bit_length,
-    bits,
-    call_c,
-    convert,
-    iota,
-    lanes_of,
-    load,
-    pack,
-    popcount,
-    reinterpret,
-    select,
-    stack,
-    static,
-    store,
-    view,
-)
+from tickfence.kernel import Vec, f32, i32, inline, ops, u8, u32
+from tickfence.kernel.ops import bits, convert, load, popcount, reinterpret, select, store, view
 from tickfence.kernel.shuffles import pick
 from tickfence.shm_layout.basics import is_finite, low_bits, set_bits
 from tickfence.shm_layout.spatial.cells import Shape
@@ -48,7 +32,7 @@ class Layout:
 
 @inline
 def _order() -> Any:
-    return static("order", u8, 2 * SLOTS)
+    return ops.static("order", u8, 2 * SLOTS)
 
 
 @inline
@@ -72,7 +56,7 @@ def _load(layout: Layout, values: Any) -> Vec:
 @inline
 def _store(layout: Layout, values: Any, lanes: Vec, finished: Vec, otherwise: Any, kind: Any) -> None:
     if _is_reordered(layout):
-        held = stack(kind, layout.width)
+        held = ops.stack(kind, layout.width)
         store(held, convert(lanes, kind) if kind is not bool else select(lanes, 1, 0))
         for lane in set_bits(bits(finished)):
             values[_slot(lane)] = held[lane]
@@ -118,18 +102,18 @@ def write_amounts(layout: Layout, partials: int, kind: Any, lanes: Vec, finished
 
 @inline
 def active_lanes(layout: Layout, mask: int) -> Vec:
-    return lanes_of(mask, layout.width)
+    return ops.lanes_of(mask, layout.width)
 
 
 @inline
 def lane_numbers(layout: Layout) -> Vec:
-    return int(iota(layout.width))
+    return int(ops.iota(layout.width))
 
 
 @inline
 def own_rows(layout: Layout) -> Vec:
-    group = local("group")[0]
-    slots = convert(load(_order() + group, layout.width), i32) if _is_reordered(layout) else iota(layout.width) + group
+    group, width = local("group")[0], layout.width
+    slots = convert(load(_order() + group, width), i32) if _is_reordered(layout) else ops.iota(width) + group
     return int(slots + local("first_row")[0])
 
 
@@ -161,9 +145,8 @@ def as_real(kind: Any, whole: Vec) -> Vec:
 @inline
 def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
     """Each lane's squared radius, or -1 if it is inactive or its query can find nothing."""
-    return select(
-        active, select((radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z), radius * radius, -1.0), -1.0
-    )
+    can_find = (radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z)
+    return select(active, select(can_find, radius * radius, -1.0), -1.0)
 
 
 @inline
@@ -176,7 +159,7 @@ def open_search(
     count = gather_for_group(shape, listed, table, site, batch(), (x, y, z), radius, reach >= 0)
     if not listed or count == NONE:
         return count
-    lanes = stack(f32, 5 * layout.width)
+    lanes = ops.stack(f32, 5 * layout.width)
     for index, values in enumerate((x, y, z, reach, reinterpret(convert(skip, i32), f32))):
         store(lanes + index * layout.width, values)
     return list_hits(shape, layout.width, table, site, lanes)
@@ -202,13 +185,13 @@ def _listed(layout: Layout, site: int, turn: int) -> Any:
 
 @inline
 def listed_rows(layout: Layout, site: int, turn: int) -> Vec:
-    return pack(_listed(layout, site, turn), int, layout.width)
+    return ops.pack(_listed(layout, site, turn), int, layout.width)
 
 
 @inline
 def read_listed(layout: Layout, site: int, binding: int, kind: Any, turn: int) -> Vec:
     values = [get_other(binding, kind, row) for row in _listed(layout, site, turn)]
-    return _widened(pack(values, kind, layout.width), kind)
+    return _widened(ops.pack(values, kind, layout.width), kind)
 
 
 @inline
@@ -255,10 +238,10 @@ def run_groups(layout: Layout, address: int, cluster: int) -> int:
     if layout.sorted_dims:
         _order_lanes(layout, table, cluster, live)
     ordered = _is_reordered(layout)
-    for group in range(0, popcount(live) if ordered else bit_length(live), layout.width):
+    for group in range(0, popcount(live) if ordered else ops.bit_length(live), layout.width):
         active = (low_bits(popcount(live) - group) if ordered else live >> group) & low_bits(layout.width)
         local("group")[0] = group
-        left = active & ~call_c(GROUP, int, active)
+        left = active & ~ops.call_c(GROUP, int, active)
         if ordered:
             for lane in set_bits(left):
                 retired |= 1 << _slot(lane)

@@ -114,9 +114,8 @@ class Prepared:
             # A new position is kept apart, so that an entity that stays put never needs its old one.
             stores = {marker.constants: stored, ((NEW, key), kind): stored, (MOVED, bool): "i1 true"}
             written.update(dict.fromkeys([*stores][1:]))
-            return "\n".join(
-                f"  store {v}, ptr {slots.setdefault(k, f'%tf.slot.{len(slots)}')}" for k, v in stores.items()
-            )
+            targets = {slots.setdefault(k, f"%tf.slot.{len(slots)}"): value for k, value in stores.items()}
+            return "\n".join(f"  store {value}, ptr {target}" for target, value in targets.items())
 
         body = llvm_text.with_calls_replaced(body, access)
         start, end, sources = [], [], {}  # type: list[str], list[str], dict[Variable, str]

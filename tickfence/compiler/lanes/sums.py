@@ -57,7 +57,7 @@ def _term(a: Analysis, found: Sum, step: Instruction | None, latest: str | None)
 
 def _follow(a: Analysis, found: Sum, block: Block, latest: str | None) -> str | None:
     """The sum's value at the end of a block; "" if the block does anything with it but add."""
-    body, undecided = [i for i in block.instructions if i.op != "phi"], set[str]()
+    body, undecided = [*block.body, block.last], set[str]()
     for step in body:
         used = {operand.value for operand in step.operands}
         if not used & (found.names | undecided):
@@ -84,9 +84,7 @@ def _trace(a: Analysis, loop: Region, phi: Instruction) -> Sum | None:
     found, at_end = Sum(phi, loop, {phi.name}), dict[str, str | None]()
 
     def incoming(join: Instruction) -> list[tuple[str, str | None]]:
-        return [
-            (o.value, at_end[label]) for o, label in zip(join.operands, join.labels, strict=True) if label in at_end
-        ]
+        return [(operand.value, at_end[label]) for operand, label in join.incoming if label in at_end]
 
     for block in (block for block in a.flow.order if block in loop.blocks and block in a.reached):
         arriving = {at_end[before.label] for before in a.flow.predecessors[block] if before.label in at_end}
@@ -111,8 +109,7 @@ def find_sums(a: Analysis) -> list[Sum]:
     sums = []
     for loop, search in a.loops.items():
         for phi in () if search.listed else loop.header.phis:
-            ways = zip(phi.operands, phi.labels, strict=True)
-            starts = [operand.value for operand, label in ways if a.flow.by_label[label] not in loop.blocks]
+            starts = [operand.value for operand, label in phi.incoming if a.flow.by_label[label] not in loop.blocks]
             is_float = phi.type in ("float", "double") and all(start[0].isdigit() for start in starts)
             if is_float and (found := _trace(a, loop, phi)):
                 sums.append(found)

@@ -35,9 +35,8 @@ class Widener:
     def raw(self, operand: Operand) -> Operand:
         if found := self.sum_of.get(operand.value):
             return self.w.take(("sum", found.phi.name), self.w.wide(operand.type))
-        return (
-            self.w.take(operand.value, self.slot_type(self.a.defined[operand.value])) if operand.is_local else operand
-        )
+        source = self.a.defined[operand.value] if operand.is_local else None
+        return self.w.take(operand.value, self.slot_type(source)) if source else operand
 
     def get(self, operand: Operand) -> Operand:
         value = self.raw(operand)
@@ -78,9 +77,8 @@ class Widener:
         elif instruction.name in self.a.varying:
             self.w.put(instruction.name, self._varying(instruction, mask))
         else:
-            self.w.put(
-                instruction.name, self._plain(instruction, instruction.type, [*map(self.get, instruction.operands)])
-            )
+            operands = [*map(self.get, instruction.operands)]
+            self.w.put(instruction.name, self._plain(instruction, instruction.type, operands))
 
     def _plain(self, instruction: Instruction, result: str, operands: list[Operand]) -> Operand:
         op, listed = instruction.op, ", ".join(map(str, operands))
@@ -109,12 +107,10 @@ class Widener:
         if instruction.op == "select":
             return w.select(self.wide(operands[0]), self.raw(operands[1]), self.raw(operands[2]))
         counter, added = sorted(operands, key=lambda operand: bool(self.a.step_of(operand)))
-        source = self.a.source(added)
-        step = (
-            w.cast(source.op, self.wide(source.operands[0]), w.wide("i32"))
-            if source
-            else w.splat(Operand("i32", added.value))
-        )
+        if source := self.a.source(added):
+            step = w.cast(source.op, self.wide(source.operands[0]), w.wide("i32"))
+        else:
+            step = w.splat(Operand("i32", added.value))
         if not source and w.width == 16 and machine.has_feature("avx512f"):
             # LLVM would make a masked `+ 1` two instructions. A step that it cannot see stays one.
             step = w.value(step.type, f'call {step.type} asm "", "=v,0"({step}) nounwind willreturn memory(none)')

@@ -1,6 +1,7 @@
-"""Entities as Python objects. Each enforces, at the line that breaks it, a rule that the compiler enforces."""
+"""Entities, parameters and totals as Python objects. Each enforces the compiler's rules, at the offending line."""
 
 import math
+import sys
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, get_args
@@ -8,9 +9,9 @@ from typing import Any, get_args
 import numpy as np
 
 from tickfence.errors import ModelError
-from tickfence.model import field_rules
+from tickfence.model import rules
 from tickfence.model.declare import Archetype
-from tickfence.model.field_types import VectorType
+from tickfence.model.field_types import TEXT, VectorType
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
@@ -54,7 +55,7 @@ def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) ->
         return [(float if kind.scalar is float else Single)(part) if part == part else math.nan for part in parts]
     if not is_whole(value):
         cast = "bool" if kind.scalar is bool else "int"
-        raise ModelError(field_rules.SETS_FLOAT.format(what=what, kind=kind, cast=cast))
+        raise ModelError(rules.SETS_FLOAT.format(what=what, kind=kind, cast=cast))
     if kind.scalar is bool:
         return [bool(value)]
     limits = np.iinfo(kind.dtype)
@@ -76,7 +77,7 @@ class Entity:
         vars(self).update(_archetype=archetype, _schema=archetype._schema, _columns=columns, _row=row)
 
     def _field(self, name: str) -> Field:
-        return field_rules.lookup(self._schema.name, self._schema.by_name, name, NoSuchName)
+        return rules.lookup(self._schema.name, self._schema.by_name, name, NoSuchName)
 
     def _store(self, name: str, value: Any) -> None:
         scalars = scalars_for(value, self._field(name).type, f"{self._schema.name}.{name}")
@@ -89,7 +90,7 @@ class Entity:
         return value_of(self._field(name).type, [column[self._row] for column in self._columns[name]])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise ModelError(field_rules.SETS_OTHER.format(name=name, owner=self._schema.name))
+        raise ModelError(rules.SETS_OTHER.format(name=name, owner=self._schema.name))
 
     def __eq__(self, other: object) -> bool:
         if isinstance(self, Newborn) or isinstance(other, Newborn) or not isinstance(other, Entity):
@@ -110,7 +111,7 @@ class Me(Entity):
     def __setattr__(self, name: str, value: Any) -> None:
         self._field(name)
         if name == "id":
-            raise ModelError(field_rules.SETS_ID)
+            raise ModelError(rules.SETS_ID)
         if name in PLACE_FIELDS and self._schema.static:
             raise ModelError(f"It moves or resizes {self._schema.name}, which is static. Remove static=True.")
         if not self._columns[name][0].flags.writeable:
@@ -123,7 +124,7 @@ class Newborn(Entity):
 
     def _field(self, name: str) -> Field:
         if name == "id":
-            raise NoSuchName(field_rules.READS_NEWBORN_ID)
+            raise NoSuchName(rules.READS_NEWBORN_ID)
         return super()._field(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -141,3 +142,99 @@ def is_instance(value: Any, kinds: Any) -> bool:
 def type_of(value: Any, *rest: Any) -> Any:
     """`type`, which gives an entity's archetype."""
     return value._archetype if isinstance(value, Entity) else type(value, *rest)
+
+
+class _Named:
+    _name: str
+    _kinds: dict[str, FieldType]
+    _values: dict[str, Any]
+
+    def __init__(self, cls: Any, values: dict[str, Any]) -> None:
+        """`values` are by full name."""
+        kinds = {field.name: field.type for field in cls._fields}
+        own = {name: values[f"{cls.__name__}.{name}"] for name in kinds}
+        vars(self).update(_name=cls.__name__, _kinds=kinds, _values=own)
+
+    def _kind(self, name: str) -> FieldType:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return rules.lookup(self._name, self._kinds, name, NoSuchName)
+
+    def __dir__(self) -> list[str]:
+        return list(self._kinds)
+
+    def __repr__(self) -> str:
+        return f"{self._name}({', '.join(f'{name}={value!r}' for name, value in self._values.items())})"
+
+
+class ParamsView(_Named):
+    def __getattr__(self, name: str) -> Any:
+        if (kind := self._kind(name)) is TEXT:
+            raise NoSuchName(rules.READS_TEXT.format(owner=self._name, name=name))
+        return value_of(kind, np.ravel(self._values[name]).tolist())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise ModelError(rules.SETS_PARAMETER.format(name=name))
+
+
+class _Sum:
+    """A total as it is read. After `+=` or `-=` it remembers the amount, which is all that may be assigned to it."""
+
+    change: Any = None
+
+    def _changed(self: Any, amount: Any) -> Any:
+        changed = (_WholeSum if isinstance(self + amount, int) else _RealSum)(self + amount)
+        changed.change = amount
+        return changed
+
+    def __iadd__(self, amount: Any) -> Any:
+        return self._changed(amount) if is_number(amount) else NotImplemented
+
+    def __isub__(self, amount: Any) -> Any:
+        return self._changed(-1 * amount) if is_number(amount) else NotImplemented
+
+
+class _WholeSum(_Sum, int):
+    pass
+
+
+class _RealSum(_Sum, Double):
+    pass
+
+
+class TotalsView(_Named):
+    """A Totals argument. Reads give the totals so far, and `+=` gathers in `_subtotals` for the current entity."""
+
+    _subtotals: dict[str, Any]
+    _reads: dict[str, int]  # less those that began a `+=`
+
+    def __init__(self, cls: Any, values: dict[str, Any]) -> None:
+        super().__init__(cls, values)
+        vars(self).update(_subtotals={}, _reads={})
+
+    def _count_read(self, name: str, change: int) -> None:
+        if not sys._getframe(2).f_code.co_filename.startswith(("<stdin", "<string")):  # not typed into a debugger
+            self._reads[name] = self._reads.get(name, 0) + change
+
+    def __getattr__(self, name: str) -> Any:
+        kind = _RealSum if self._kind(name).scalar is float else _WholeSum
+        self._count_read(name, 1)
+        return kind(self._values[name])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = self._kind(name)
+        if getattr(value, "change", None) is None:
+            raise ModelError(rules.SETS_TOTAL.format(name=name))
+        self._count_read(name, -1)
+        subtotal = self._subtotals.get(name, kind.identity) + scalars_for(value.change, kind, f"{self._name}.{name}")[0]
+        self._subtotals[name] = subtotal if kind.scalar is float else wrapped(subtotal)
+
+    def _take(self, amounts: dict[str, Any], row: int, counted: set[str]) -> None:
+        """Move the entity's subtotals to its row of `amounts`, which has the columns of each total by full name."""
+        for name, subtotal in self._subtotals.items():
+            amounts[f"{self._name}.{name}"][:, row] = subtotal
+            counted.add(f"{self._name}.{name}")
+        self._subtotals.clear()
+        for name in (f"{self._name}.{name}" for name, reads in self._reads.items() if reads > 0):
+            if name in counted:
+                raise ModelError(rules.READS_OWN_TOTAL.format(name=name))

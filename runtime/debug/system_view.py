@@ -1,4 +1,4 @@
-"""The world as one system sees it, and the commands that it leaves."""
+"""What one system reads of shared memory in debug mode, and its commands, which `post` writes to the shared logs."""
 
 import ctypes
 from typing import Any
@@ -16,8 +16,8 @@ from tickfence.shm_layout.structs import SLOTS
 from tickfence.workers.queries.claimed import ClaimResult
 from ..engine import Engine
 from . import kernels
-from .entities import Columns, Entity
-from .reach import reach_of
+from .arguments import Columns, Entity
+from .compiler import reach_of
 
 _NO_CLAIMS = ClaimResult()
 
