@@ -74,10 +74,8 @@ def _restore_history(reader: Reader, engine: Engine) -> None:
 
 def _fill(engine: Engine, reader: Reader) -> None:
     entries, shared, model = reader.manifest, engine.shared, engine.model
-    shared.tick, shared.next_id = (
-        manifest.whole(entries["tick"], "tick"),
-        manifest.whole(entries["next_id"], "next_id", 1),
-    )
+    shared.tick = manifest.whole(entries["tick"], "tick")
+    shared.next_id = manifest.whole(entries["next_id"], "next_id", 1)
     children = manifest.whole(entries["rng"]["children"], "the rng's children")
     seeds = np.random.SeedSequence(entries["seed"], n_children_spawned=children)
     engine.rng = np.random.Generator(np.random.PCG64(seeds))

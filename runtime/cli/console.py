@@ -9,10 +9,15 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
+from tickfence.model.places import is_library, is_ours
+from ..control.command_queue import CommandQueue
+from ..engine import Engine
 from ..monitor.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+_REFRESHES_PER_SECOND = 4
 
 
 @functools.cache
@@ -36,11 +41,8 @@ class _Lines(logging.Handler):
 
 
 def _show_warning(message: Any, category: Any, filename: str, lineno: int, *_: Any, **__: Any) -> None:
-    from tickfence.model.places import is_library, is_ours
-
-    say(
-        message if is_ours(filename) or is_library(filename) else f"{filename}:{lineno}: {message}", "warning", "yellow"
-    )
+    place = "" if is_ours(filename) or is_library(filename) else f"{filename}:{lineno}: "
+    say(f"{place}{message}", "warning", "yellow")
 
 
 def show_events() -> None:
@@ -62,3 +64,57 @@ def reserved_stdout() -> Iterator[TextIO]:
         finally:
             sys.stdout.flush()
             os.dup2(own.fileno(), 1)
+
+
+def _live(draw: Any) -> contextlib.AbstractContextManager[Any]:
+    from rich.live import Live
+
+    return Live(
+        console=console(stderr=True),
+        get_renderable=draw,
+        refresh_per_second=_REFRESHES_PER_SECOND,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+
+
+def waiting(doing: str, shown: bool = True) -> contextlib.AbstractContextManager[None]:
+    """A spinner, on a terminal only: a pipe or a file gets none of it."""
+    if not (shown and sys.stderr.isatty()):
+        return contextlib.nullcontext()
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots", Text(printable(doing)), speed=0.3)
+    return _live(lambda: spinner)
+
+
+def progress(engine: Engine, last_tick: int | None, shown: bool) -> contextlib.AbstractContextManager[None]:
+    """A run's bar, on a terminal only. Its own thread reads the tick number, so a tick does nothing for it."""
+    if not (shown and sys.stderr.isatty()):
+        return contextlib.nullcontext()
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+    bar = Progress(
+        TextColumn("{task.description}"),
+        BarColumn(bar_width=24),
+        TimeElapsedColumn() if last_tick is None else TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}", style="dim"),
+        speed_estimate_period=3,
+    )
+    task = bar.add_task("", total=last_tick, completed=engine.shared.tick, note="")
+
+    def draw() -> Any:
+        tick, rate = engine.shared.tick, bar.tasks[0].speed
+        note = f"{rate:,.1f} ticks/s" if rate else ""
+        if engine.stopped:
+            note = "finishing; Ctrl-C abandons the tick"
+        elif isinstance(engine.driver, CommandQueue) and engine.driver.paused:
+            note = "paused"
+        elif last_tick is None:
+            note += "  Ctrl-C stops"
+        goal = "" if last_tick is None else f" of {last_tick:,}"
+        bar.update(task, completed=tick, description=f"tick {tick:,}{goal}", note=note)
+        return bar.get_renderable()
+
+    return _live(draw)

@@ -1,4 +1,4 @@
-"""The `tickfence` command."""
+"""The entry point: it registers the commands, and turns an error into a message and an exit status."""
 
 import sys
 from typing import Annotated

@@ -11,9 +11,8 @@ from typer import Argument, Option
 from ..control import client
 from ..control.settings import pairs
 from ..monitor.text import as_json, counted, duration, one_line
-from .console import console, say
+from .console import console, say, waiting
 from .options import existing
-from .progress import waiting
 
 Name = Annotated[str, Argument(metavar="NAME", help="The world's name.", show_default=False)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead.")]

@@ -1,12 +1,116 @@
-"""`tickfence run`: its flags. `running.py` does the work."""
+"""`tickfence run`: check the flags, launch or resume the world, attach what watches it, step, and report."""
 
+import contextlib
+import math
+import os
+import signal
+import time
+import traceback
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TextIO
 
 from typer import Option
 
-from .options import Model, Settings
-from .running import Launch, RunOptions, Watching, run_model
+from tickfence.errors import ConfigError, TickError, TickfenceError
+from ..control.command_queue import CommandQueue
+from ..control.settings import pairs
+from ..engine import Engine
+from ..monitor.metrics import exporting, wants_otlp
+from ..monitor.run_stats import RunStats
+from ..monitor.text import as_json
+from ..world import World, engine_of, launch
+from . import checkpoints
+from .console import progress, reserved_stdout, say, waiting
+from .options import Model, Settings, existing, model_with
+
+_FOR_EVER = 2**62
+_ECHO_S = 0.2  # a wrapper such as `timeout` passes on a signal that its whole group has had
+
+
+def _watch(engine: Engine, metrics: int | None, view: bool, trace: Path | None, stack: contextlib.ExitStack) -> None:
+    if metrics is not None or wants_otlp():
+        stack.enter_context(exporting(engine, metrics))
+    if view and engine.options.name:
+        from ..monitor.view import serving
+
+        say(f"Watch it at {stack.enter_context(serving(engine.options.name))}")
+    if trace:
+        from ..monitor.trace import Trace
+
+        stack.callback(Trace(engine, trace).close)
+
+
+@contextlib.contextmanager
+def _recording(world: World, folder: Path, every: int, model: Path, checkpoint_every: int | None) -> Iterator[None]:
+    """The recording is flushed before each checkpoint, so that a resumed one has no gap."""
+    from ..data.recording import Recorder
+
+    listeners = engine_of(world).listeners.report
+    with Recorder(engine_of(world), folder, every, model.stem) as recorder:
+        listeners.append(lambda _: recorder.after_tick())
+        if checkpoint_every:
+            listeners.append(lambda _: None if world.tick % checkpoint_every else recorder.flush())
+        yield
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(engine: Engine) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM lets the tick finish. The second undoes it, in case it never would."""
+    asked: list[float] = []
+
+    def handle(number: int, _: Any) -> None:
+        asked.append(time.monotonic())
+        if asked[-1] - asked[0] > _ECHO_S:
+            raise KeyboardInterrupt
+        engine.stopped = True
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
+    """Run to the end, and return what cut the run short, if anything did."""
+    try:
+        with progress(engine_of(world), ticks, shown=not debug), _stopping_on_signals(engine_of(world)):
+            world.step(_FOR_EVER if ticks is None else min(max(ticks - world.tick, 0), _FOR_EVER))
+    except (TickfenceError, KeyboardInterrupt) as error:
+        if debug and isinstance(error, TickError) and error.__cause__:
+            traceback.print_exception(error.__cause__)
+        return error
+    return None
+
+
+def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[str, Any]:
+    engine = engine_of(world)
+    archetypes = {population.name: population.table.population for population in engine.registry}
+    return {
+        "model": str(model),
+        "ticks": world.tick,
+        "ticks_run": stats.ticks,
+        "seconds": seconds,
+        "workers": len(world.worker_pids),
+        "seed": engine.shared.seed % 2**64,
+        "entities": sum(archetypes.values()),
+        "archetypes": archetypes,
+        "digest": world.digest(),
+        **stats.summary(),
+        **engine.driver.summary(),
+        "advice": world.advice(),
+    }
+
+
+def _show(result: dict[str, Any], json_to: TextIO | None) -> None:
+    if json_to:
+        print(as_json(result), file=json_to)
+    else:
+        from .summary import show_summary
+
+        show_summary(result)
 
 
 def run(
@@ -20,7 +124,7 @@ def run(
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The seed of every random draw. [default: 0]")] = None,
     settings: Settings = None,
     tick_timeout: Annotated[float | None, Option(metavar="S", help="Fail a tick that takes more seconds.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Let other terminals reach the world.")] = None,
     hz: Annotated[float | None, Option(metavar="N", help="Run this many ticks a second.")] = None,
     view: Annotated[bool, Option("--view", help="Serve a page that shows the world.")] = False,
@@ -39,10 +143,51 @@ def run(
     resume: Annotated[Path | None, Option(metavar="FILE", help="Go on from a checkpoint.")] = None,
 ) -> None:
     """Run a model, and print the time of each system and phase."""
+    for pair in load or ():
+        if not all(pair.partition("=")):
+            raise ConfigError(f"--load {pair} is not ARCHETYPE=FILE. Write it like --load Boid=boids.csv.")
+    if hz is not None and not 0 < hz < math.inf:
+        raise ConfigError(f"--hz {hz:g} must be a finite number above zero. Leave it out for full speed.")
+    if every and not record:
+        raise ConfigError("--every says how often to record. Add --record DIR, or leave it out.")
+    if checkpoint_every and not checkpoint:
+        raise ConfigError("--checkpoint-every needs a file to write. Add --checkpoint FILE.")
+    checkpoint = checkpoint and checkpoints.writable(checkpoint)
+    if view and name is None:
+        name = f"{model.stem}-{os.getpid()}"
     given = {"workers": workers, "seed": seed, "tick_timeout": tick_timeout, "name": name, "debug": debug}
     options = {key: value for key, value in given.items() if value is not None}
-    run_model(
-        Launch(model, settings or [], options, load or [], resume),
-        RunOptions(ticks, hz, as_json, record, every, checkpoint, checkpoint_every),
-        Watching(view, trace, metrics),
-    )
+    with contextlib.ExitStack() as stack:
+        json_to = stack.enter_context(reserved_stdout()) if json else None
+        with waiting(f"Loading {model}", shown=not debug):
+            if resume:  # the checkpoint already holds what --load spawned
+                texts = pairs(settings or ())
+                world = stack.enter_context(checkpoints.resume(resume, existing(model), texts, options))
+            else:
+                world = stack.enter_context(launch(World, *model_with(model, settings), options))
+                for pair in load or ():
+                    world.spawn_from(*pair.split("=", 1))
+        engine, stats = engine_of(world), RunStats(engine_of(world))
+        if hz:
+            CommandQueue.of(engine).pace.hz = hz
+        if isinstance(engine.driver, CommandQueue):
+            engine.driver.ends_on_stop = True
+        _watch(engine, metrics, view, trace, stack)
+        if record:
+            stack.enter_context(_recording(world, record, every or 1, model, checkpoint_every))
+        if checkpoint and checkpoint_every:
+            engine.listeners.report.append(lambda _: checkpoints.save_if_due(world, checkpoint, checkpoint_every))
+        began = time.perf_counter()
+        failure = _step(world, ticks, debug)
+        seconds = time.perf_counter() - began - engine.ticker.preparing_ns / 1e9
+        try:
+            if checkpoint:
+                world.save(checkpoint)
+        except TickfenceError:
+            if isinstance(failure, TickfenceError):
+                say(failure, "error", "bold red")
+            raise
+        if not isinstance(failure, TickfenceError):  # an interrupted run still has a result
+            _show(_result(world, model, stats, seconds), json_to)
+        if failure:
+            raise failure

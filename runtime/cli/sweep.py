@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from ..monitor.text import counted
-from .console import console, say
+from .console import console, say, waiting
 from .options import Model, existing
-from .progress import waiting
 
 if TYPE_CHECKING:
     from ..sweep.table import ResultTable
@@ -26,18 +25,16 @@ def _progress(total: int, done: int) -> Iterator[Callable[[], object]]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     columns = ("runs", BarColumn(bar_width=24), MofNCompleteColumn(), TimeRemainingColumn())
-    with contextlib.ExitStack() as stack:
-        bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
-        task = bar.add_task("", total=total, completed=done)
-        if sys.stderr.isatty():
-            stack.enter_context(bar)
+    bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
+    task = bar.add_task("", total=total, completed=done)
 
-        def advance() -> None:
-            bar.advance(task)
-            count = int(bar.tasks[0].completed)
-            if not sys.stderr.isatty() and count * _PLAIN_REPORTS % total < _PLAIN_REPORTS:
-                say(f"{count:,} of {counted(total, 'run')} done")
+    def advance() -> None:
+        bar.advance(task)
+        count = int(bar.tasks[0].completed)
+        if not sys.stderr.isatty() and count * _PLAIN_REPORTS % total < _PLAIN_REPORTS:
+            say(f"{count:,} of {counted(total, 'run')} done")
 
+    with bar if sys.stderr.isatty() else contextlib.nullcontext():
         yield advance
 
 
@@ -63,8 +60,7 @@ def sweep(
     tick_timeout: Annotated[float | None, Option(metavar="S", help="Fail a run whose tick takes more seconds.")] = None,
 ) -> None:
     """Run every combination of values and seeds into one table. Run it again to do what is missing."""
-    from ..sweep.executors import executor
-    from ..sweep.filling import fill
+    from ..sweep.executors import executor, fill
     from ..sweep.study import Study
     from ..sweep.table import ResultTable, claimed
 

@@ -1,4 +1,4 @@
-"""The other end of the control socket."""
+"""The client's end of the control socket: find a running world by name, send it a request, and read the reply."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""What a named world does for its clients. Each method runs on its client's thread."""
+"""The control socket's commands. Each runs on its client's thread, and changes the world only through the queue."""
 
 import contextlib
 import logging
@@ -12,8 +12,7 @@ from tickfence.errors import ConfigError, suggest
 from ..checkpoint.writing import save
 from ..engine import Engine
 from ..modules.launch import split
-from ..monitor.frame import frame
-from ..monitor.status import Status
+from ..monitor.status import Status, frame
 from ..state.viewport import Viewport
 from . import directory, submitting
 from .command_queue import CommandQueue, NotNow
@@ -81,9 +80,8 @@ class Commands:
         return self._status.read(since)
 
     def _frame(self, request: Request) -> Reply:
-        viewport = Viewport.of(
-            request.get("window", list, NoneType), request.get("colour", str, NoneType), request.fields
-        )
+        window, colour = request.get("window", list, NoneType), request.get("colour", str, NoneType)
+        viewport = Viewport.of(window, colour, request.fields)
         return self._queue.read(lambda: frame(self._engine, viewport), request.is_abandoned)
 
     def _submit(self, request: Request) -> Reply:

@@ -1,4 +1,4 @@
-"""The child process of `precompile`: it runs a module in a small world of its own, and reports the code it used."""
+"""The child process of `submitting`: it runs a module in a small world of its own, and reports the code it used."""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,4 @@
-"""A module that came over the socket may not end the run. If it fails a tick, the version before it returns."""
+"""If a module submitted over the socket fails a tick, withdraw it and restore the version before; the run goes on."""
 
 import logging
 from collections.abc import Callable
@@ -20,10 +20,6 @@ class _Submission:
     replaced: Module | None
 
 
-def _is_named_in(module: Module, failure: str) -> bool:
-    return failure.startswith(f"{module.path}:")
-
-
 class Rollback:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -32,7 +28,7 @@ class Rollback:
 
     def admit(self, module: Module) -> bool:
         """Submit a module, and say whether it replaced one."""
-        replaced = self._running(module.name)
+        replaced = next((old for old in self._engine.model.modules if old.name == module.name), None)
         self._engine.submit([module])
         own = [entry for entry in self._submissions if entry.module.name == module.name]
         if len(own) == _KEPT_VERSIONS:  # forget the oldest but for the one that it replaced
@@ -48,9 +44,6 @@ class Rollback:
     def clear(self, name: str) -> bool:
         was, self.suspended = self.suspended, {key: why for key, why in self.suspended.items() if key != name}
         return name in was
-
-    def _running(self, name: str) -> Module | None:
-        return next((module for module in self._engine.model.modules if module.name == name), None)
 
     def _submission_of(self, module: Module) -> _Submission | None:
         """A copy that has lost a system is still the same version."""
@@ -93,7 +86,7 @@ class Rollback:
             ]
             running.sort(key=lambda pair: -[id(entry) for entry in self._submissions].index(id(pair[0])))
             for _, module in running:
-                if _is_named_in(module, failure) and self.suspend(module, failure):
+                if failure.startswith(f"{module.path}:") and self.suspend(module, failure):
                     return self.attempt(tick)
             for entry, module in running:  # it may have failed in a helper, or have made another module fail
                 if (tick_ns := self._attempt_without(entry, module, failure, tick)) is not None:

@@ -17,8 +17,7 @@ from typing import Any
 
 from tickfence.errors import ConfigError
 from .arrow import pa, pa_csv, pc
-from .names import Destination, Headings
-from .sheet import Sheet
+from .names import Destination, Headings, Sheet
 from .text import FALSE, TRUE, tidy
 
 _DELIMITERS = ",;\t| "

@@ -11,8 +11,7 @@ from tickfence.errors import ConfigError, suggest
 from tickfence.model.values import first_misplaced, fit
 from tickfence.shm_layout.storage.schema import AXES, Schema
 from .arrow import pa, pc
-from .names import Destination, Headings, plain, scalars_of
-from .sheet import Sheet
+from .names import Destination, Headings, Sheet, plain, scalars_of
 from .sources import open_source
 from .text import Numbers, Place, is_text, read_truths, tidy
 

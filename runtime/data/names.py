@@ -1,9 +1,10 @@
-"""What an archetype's scalars are called in a table, and which of them a heading means."""
+"""A table's headings: what an archetype's scalars are called, which one a heading means, and how to cite a cell."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tickfence.errors import ConfigError
 from tickfence.shm_layout.storage.schema import AXES, Field, Schema
@@ -65,3 +66,23 @@ class Headings:
         """By position, the columns that fill a field. Ids are the world's to give."""
         meanings = enumerate(map(self.meaning, headings))
         return {index: target for index, target in meanings if target and target.name != "id"}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The headings and unchecked Arrow columns that every source of `spawn_from` is read into."""
+
+    name: str  # as a message calls it
+    headings: list[str]
+    columns: dict[int, Any]  # Arrow arrays by position: at least those that fill a field
+    rows: int
+    row_name: Callable[[int], str] = "row {} (counting from 0)".format
+    header_name: str = ""  # where the headings are, in a file that has them in a row
+    delimiter: str = ""
+
+    def cell(self, column: int, index: int) -> str:
+        return f"{self.name}, {self.row_name(index)}, column '{self.headings[column].strip()}'"
+
+    @property
+    def header(self) -> str:
+        return f"{self.name}, {self.header_name}" if self.header_name else self.name

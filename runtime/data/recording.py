@@ -19,7 +19,9 @@ from tickfence.errors import CapacityError, ConfigError
 from ..engine import Engine
 from ..entities.inputs import whole_number
 from ..signals import uninterrupted
+from . import parts
 from .names import scalars_of
+from .tables import columns_of
 
 TOTALS = "totals"
 BATCH_BYTES, BATCH_TICKS, BATCH_SECONDS = 2 << 20, 1_000, 1.0
@@ -34,9 +36,6 @@ class Recorder:
     """Records each tick whose number, as `world.tick` gives it after the fence, is a multiple of `every`."""
 
     def __init__(self, engine: Engine, directory: str | os.PathLike[str], every: int = 1, model: str = "") -> None:
-        from . import parts, tables  # only now, as they need pyarrow
-
-        self._parts, self._tables = parts, tables
         self._engine, self._folder, self._every = engine, Path(directory), whole_number(every, "every", 1)
         self._began = self._seen = engine.shared.tick
         self._run = f"{model!r} with seed {engine.shared.seed % 2**64}"
@@ -60,22 +59,22 @@ class Recorder:
         """A resumed run goes on from its checkpoint's tick, and so records anew what came after that."""
         self._folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=self._folder).close()
-        found = [part for inner in self._folder.iterdir() if inner.is_dir() for part in self._parts.parts_in(inner)]
+        found = [part for inner in self._folder.iterdir() if inner.is_dir() for part in parts.parts_in(inner)]
         if found and not self._began:
             raise ConfigError(f"{self._folder} already holds a recording. Choose another folder, or delete that one.")
-        if found and (other := self._parts.run_of(found[0])) != self._run:
+        if found and (other := parts.run_of(found[0])) != self._run:
             raise ConfigError(
                 f"{self._folder} holds a recording of {other}, not of {self._run}. Choose another folder."
             )
         if later := [part for part in found if part.last > self._began]:
             _log.warning("%s had ticks after %d, where this run resumes. They are replaced.", self._folder, self._began)
         for part in later:
-            self._parts.cut_after(part, self._began)
+            parts.cut_after(part, self._began)
 
     def after_tick(self) -> None:
         engine, tick = self._engine, self._engine.shared.tick
         if tick != self._seen and tick % self._every == 0:
-            frames = {population.name: self._tables.columns_of(population.store) for population in engine.registry}
+            frames = {population.name: columns_of(population.store) for population in engine.registry}
             if TOTALS in frames:
                 raise ConfigError(f"An archetype named '{TOTALS}' cannot be recorded beside the totals. Rename it.")
             frames[TOTALS] = {name: np.array([value]) for name, value in engine.model.totals.values.items()}
@@ -90,7 +89,7 @@ class Recorder:
 
     def _write(self, batch: Batch) -> None:
         for name, frames in batch.items():
-            self._parts.write_ticks(self._folder / name, frames, self._run)
+            parts.write_ticks(self._folder / name, frames, self._run)
 
     def _wait(self) -> None:
         if self._writing:

@@ -17,8 +17,7 @@ from tickfence.errors import ConfigError, suggest
 from . import parts
 from .arrow import pa, pc, pq
 from .delimited import read_delimited
-from .names import TICK, Headings
-from .sheet import Sheet
+from .names import TICK, Headings, Sheet
 
 _PACKED: dict[bytes, Callable[[bytes], bytes]] = {
     b"\x1f\x8b": gzip.decompress,
@@ -119,12 +118,6 @@ def _of_file(path: Path, known: Headings) -> Sheet:
     return read_delimited(data, str(path), known)
 
 
-def _missing(path: Path) -> ConfigError:
-    beside = [other.name for other in path.parent.glob("*")]
-    hint = suggest(path.name, beside)
-    return ConfigError(f"There is no file {path}. {hint if hint.startswith('Did') else 'Check the path.'}")
-
-
 def open_source(source: Any, archetype: str, known: Headings) -> Sheet:
     if not isinstance(source, str | os.PathLike):
         sheet = _of_object(source, known)
@@ -133,7 +126,9 @@ def open_source(source: Any, archetype: str, known: Headings) -> Sheet:
     try:
         return _of_folder(path, archetype) if path.is_dir() else _of_file(path, known)
     except FileNotFoundError:
-        raise _missing(path) from None
+        hint = suggest(path.name, [other.name for other in path.parent.glob("*")])
+        remedy = hint if hint.startswith("Did") else "Check the path."
+        raise ConfigError(f"There is no file {path}. {remedy}") from None
     except (OSError, ValueError, EOFError, pa.ArrowException, lzma.LZMAError, zlib.error) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(". \n")
         raise ConfigError(f"Cannot read {path}: {cause}. Check that it is whole, and that you may read it.") from None

@@ -1,4 +1,4 @@
-"""How a named world is doing: what `ps`, `top` and the page show."""
+"""What a named world reports to `ps`, `top` and the page: its status and a picture. Neither changes the world."""
 
 import collections
 import dataclasses
@@ -7,12 +7,15 @@ import time
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS
 from ..control.command_queue import CommandQueue
 from ..control.settings import as_text
 from ..engine import Engine
 from ..modules.launch import GRID_PREFIX
 from ..report import TickReport
+from ..state.viewport import Viewport
 from .run_stats import WHOLES, spread
 
 _WINDOW_TICKS = 200
@@ -109,3 +112,13 @@ class Status:
                 for key in ("systems", "phases")
             }
         return status
+
+
+def frame(engine: Engine, viewport: Viewport) -> dict[str, Any]:
+    """One picture for the page: a description of its layers, and their arrays end to end as float32."""
+    grid = engine.registry.grid
+    with np.errstate(all="ignore"):
+        layers = [layer for kind in engine.kinds.values() for layer in kind.draw(viewport)]
+        payload = b"".join(np.asarray(array, "<f4").tobytes() for _, arrays in layers for array in arrays)
+    description = {"tick": engine.shared.tick, "lo": grid.lo, "hi": grid.hi, "layers": [layer for layer, _ in layers]}
+    return {**description, "payload": payload}

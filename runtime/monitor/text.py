@@ -1,4 +1,4 @@
-"""Names and numbers as they are shown."""
+"""Format names, numbers and JSON for output, with control characters escaped."""
 
 import json
 import math

@@ -32,7 +32,7 @@ _HEADERS = {
 
 
 class _Refusal(Exception):
-    pass
+    """An HTTP status, and the sentence to send with it."""
 
 
 class _Server(ThreadingHTTPServer):
@@ -62,10 +62,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    @contextlib.contextmanager
-    def _refusing(self) -> Iterator[None]:
+    def handle_one_request(self) -> None:
         try:
-            yield
+            super().handle_one_request()
         except _Refusal as refusal:
             self._send(refusal.args[0], "text/plain; charset=utf-8", f"{refusal.args[1]}\n".encode())
 
@@ -88,24 +87,22 @@ class _Handler(BaseHTTPRequestHandler):
         raise _Refusal(HTTPStatus.BAD_REQUEST, "The request is not a JSON object.")
 
     def do_GET(self) -> None:
-        with self._refusing():
-            self._check_sender()
-            if (file := self.server.files.get(self.path.partition("?")[0])) is None:
-                raise _Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
-            kind = _TYPES.get(file.name.rpartition(".")[2], "text/plain")
-            self._send(HTTPStatus.OK, f"{kind}; charset=utf-8", file.read_bytes())
+        self._check_sender()
+        if (file := self.server.files.get(self.path.partition("?")[0])) is None:
+            raise _Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
+        kind = _TYPES.get(file.name.rpartition(".")[2], "text/plain")
+        self._send(HTTPStatus.OK, f"{kind}; charset=utf-8", file.read_bytes())
 
     def do_POST(self) -> None:
-        with self._refusing():
-            self._check_sender()
-            self._check_token()
-            if (command := self.path.partition("?")[0].removeprefix("/api/")) not in _COMMANDS:
-                raise _Refusal(HTTPStatus.NOT_FOUND, f"The page can ask only for: {', '.join(_COMMANDS)}.")
-            try:
-                reply = client.exchange(self.server.world, {**self._fields(), "command": command})
-            except TickfenceError as error:
-                reply = json.dumps({"error": str(error), "ended": isinstance(error, client.NoWorld)}).encode() + b"\n"
-            self._send(HTTPStatus.OK, "application/octet-stream", reply)
+        self._check_sender()
+        self._check_token()
+        if (command := self.path.partition("?")[0].removeprefix("/api/")) not in _COMMANDS:
+            raise _Refusal(HTTPStatus.NOT_FOUND, f"The page can ask only for: {', '.join(_COMMANDS)}.")
+        try:
+            reply = client.exchange(self.server.world, {**self._fields(), "command": command})
+        except TickfenceError as error:
+            reply = json.dumps({"error": str(error), "ended": isinstance(error, client.NoWorld)}).encode() + b"\n"
+        self._send(HTTPStatus.OK, "application/octet-stream", reply)
 
 
 @contextlib.contextmanager

@@ -1,31 +1,31 @@
-"""Where runs happen: on this machine's cores, or on the other ranks of an MPI job."""
+"""Hand the runs that a table lacks to this machine's cores or to MPI ranks, and write the table as they return."""
 
 import contextlib
+import itertools
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 
 from tickfence.errors import ConfigError
 from tickfence.kernel import cache
 from tickfence.shm_layout import linux
 from .runner import Runner
-from .study import Row, Trial
+from .study import Key, Row, Study, Trial
+from .table import ResultTable
 
 # What MPICH, Open MPI and `srun` tell the processes that they start.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_WAKE_S = 0.1
+_WORK_PER_WRITE = 20  # writing takes no more than about a twentieth of the time, however long the table
 
 _runners: dict[int, Runner] = {}  # by thread
 
 
-def run_job(job: Trial) -> Row:
-    return _runners.setdefault(threading.get_ident(), Runner()).run(job)
-
-
-def _close_runners() -> None:
-    for runner in list(_runners.values()):
-        runner.close()
+def run_trial(trial: Trial) -> Row:
+    return _runners.setdefault(threading.get_ident(), Runner()).run(trial)
 
 
 @contextlib.contextmanager
@@ -69,10 +69,39 @@ def _ranks(launched: int) -> Iterator[tuple[Executor, int] | None]:
 
 @contextlib.contextmanager
 def executor(workers: int | None) -> Iterator[tuple[Executor, int] | None]:
-    """An executor for `run_job`, and how many it runs at once. Every MPI rank but the first serves, then gets None."""
+    """An executor for `run_trial`, and how many it runs at once. MPI ranks after the first serve, then get None."""
     launched = next((int(size) for name in _SIZE_VARIABLES if (size := os.environ.get(name, "")).isdigit()), 1)
     try:
         with _some_cache(), _ranks(launched) if launched > 1 else _local(workers or linux.usable_cores()) as found:
             yield found
     finally:
-        _close_runners()
+        for runner in list(_runners.values()):
+            runner.close()
+
+
+def fill(
+    table: ResultTable, study: Study, keys: list[Key], executor: Executor, width: int, done: Callable[[], object]
+) -> None:
+    """Only `width` runs are handed out at a time, so that an error or Ctrl-C leaves no queue to drain."""
+    waiting, running = iter(keys), dict[Future[Row], Key]()
+    written, write_at = len(table.rows), 0.0
+
+    def hand_out() -> None:
+        for key in itertools.islice(waiting, width - len(running)):
+            running[executor.submit(run_trial, study.trial(key))] = key
+
+    try:
+        hand_out()
+        while running:
+            for future in wait(running, _WAKE_S, FIRST_COMPLETED).done:
+                key = running.pop(future)
+                table.rows[key] = study.row(key, future.result())
+                done()
+            hand_out()
+            if len(table.rows) > written and (began := time.monotonic()) >= write_at:
+                written = len(table.rows)
+                table.write()
+                write_at = began + _WORK_PER_WRITE * (time.monotonic() - began)
+    finally:
+        if len(table.rows) > written:
+            table.write()

@@ -31,6 +31,7 @@ TRAILING: dict[str, type] = {
 }
 
 Row = dict[str, Any]
+Key = tuple[Any, ...]  # the cells that identify a run: a value of each axis, then the seed
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ class Study:
             raise ConfigError(f"--tick-timeout {tick_timeout:g} must be a number of seconds above zero.")
         self.model, self.seeds, self.ticks, self._tick_timeout = model.absolute(), seeds, ticks, tick_timeout
         self.sha256, self._module = file_hash(self.model), loader.load(model)
+        self.label = f"{self.model.name}@{self.sha256[:16]}"
         self._params = parameters_of(self._module, World)
         self.axes = _axes(assignments, self._params)
         self.size = seeds * math.prod(len(axis.values) for axis in self.axes)
@@ -111,22 +113,18 @@ class Study:
             raise ConfigError(f"This sweep has {self.size:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
         self.key_columns = {**{axis.column: axis.kind for axis in self.axes}, "seed": int}
 
-    def runs(self) -> Iterator[tuple[Any, ...]]:
+    def runs(self) -> Iterator[Key]:
         """The cells of `key_columns` for each run, in the table's order."""
         return itertools.product(*(axis.values for axis in self.axes), range(self.seeds))
 
     def _settings(self, cells: tuple[Any, ...]) -> dict[str, Any]:
         return {axis.name: axis.values[cell] for axis, cell in zip(self.axes, cells, strict=True)}
 
-    def job(self, key: tuple[Any, ...]) -> Trial:
+    def trial(self, key: Key) -> Trial:
         return Trial(self.model, self.sha256, self._settings(key[:-1]), key[-1], self.ticks, self._tick_timeout)
 
-    def row(self, key: tuple[Any, ...], outcome: Row) -> Row:
+    def row(self, key: Key, outcome: Row) -> Row:
         return {**dict(zip(self.key_columns, key, strict=True)), "ticks": self.ticks, **outcome, "model": self.label}
-
-    @property
-    def label(self) -> str:
-        return f"{self.model.name}@{self.sha256[:16]}"
 
     def _first_with_a_grid(self) -> dict[str, Any]:
         """Values for which `grid` fails are a failed run, unless it fails for all."""

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from tickfence.errors import ConfigError, TickfenceError
 from ..checkpoint.durable import check_writable, replacing
-from .study import Row, Study
+from .study import Key, Row, Study
 
 
 def _pyarrow() -> Any:
@@ -86,7 +86,7 @@ class ResultTable:
     def __init__(self, path: Path, study: Study, columns: dict[str, type]) -> None:
         self.path, self._study, self._columns = path, study, columns
         self._read, self._write = _FORMATS[path.suffix.lower()]
-        self.rows: dict[tuple[Any, ...], Row] = {}
+        self.rows: dict[Key, Row] = {}
         self._ranks = [{cell: rank for rank, cell in enumerate(axis.values)} for axis in study.axes]
         if path.exists() and path.stat().st_size:
             self._load()
@@ -117,7 +117,7 @@ class ResultTable:
                     raise self._refusal(f"is from other settings: it has {axis.column}={cell}, and this sweep does not")
             self.rows[key] = row
 
-    def _place(self, key: tuple[Any, ...]) -> list[int]:
+    def _place(self, key: Key) -> list[int]:
         return [*(ranks[cell] for ranks, cell in zip(self._ranks, key, strict=False)), key[-1]]
 
     def write(self) -> None:

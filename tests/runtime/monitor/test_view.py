@@ -13,7 +13,7 @@ from selenium.webdriver.support.select import Select
 from tests.runtime.conftest import WALK, eventually
 from tickfence import Archetype, Grid, Vec3, World
 from tickfence.runtime.entities.drawing import MOST_ENTITIES
-from tickfence.runtime.monitor.frame import frame
+from tickfence.runtime.monitor.status import frame
 from tickfence.runtime.state.viewport import Viewport
 from tickfence.runtime.world import engine_of
 
