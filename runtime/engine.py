@@ -267,7 +267,7 @@ class Engine:
 
     def report(self, tick_ns: int) -> TickReport:
         readings = [adviser.meter.read() for adviser in self.entities.advisers]
-        others = {"worker_restarts": self.ticker.recovery.restarts, **self.ticker.counters()}
+        others = {"worker_restarts": self.ticker.restarts, **self.ticker.counters()}
         others["shared_bytes"] = self.arena.committed_bytes
         raw = RawReport(tick_ns, self.plan.task_labels, self.task_ns(), self.ticker.phase_ns(), readings, others)
         return raw.report(dict(self.model.totals.values))

@@ -5,6 +5,7 @@ import ctypes
 import mmap
 import os
 import platform
+import shutil
 from pathlib import Path
 
 import psutil
@@ -60,10 +61,9 @@ def anonymous_segment() -> int:
 def posix_room_bytes() -> int:
     """The space left for POSIX segments."""
     try:
-        usage = os.statvfs("/dev/shm")
+        return shutil.disk_usage("/dev/shm").free
     except OSError:
         return 0
-    return usage.f_bavail * usage.f_frsize
 
 
 def available_bytes() -> int:

@@ -1,1 +1,1 @@
-"""What runs in parallel: models, their compiler, queries, the survey and the processes."""
+"""What runs in a worker: its process and stage loop, queries, commands, contacts and the survey."""

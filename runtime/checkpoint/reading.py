@@ -14,7 +14,7 @@ import numpy as np
 from tickfence.errors import CapacityError, CheckpointError, ConfigError, suggest
 from tickfence.model.field_types import PARAMETER_TYPES, TOTAL_TYPES
 from ..engine import Engine
-from ..modules.history import KEPT_TICKS
+from ..modules.model import KEPT_TICKS
 from ..modules.pending import Listed
 from ..state import manifest
 from ..state.archive import Malformed, require

@@ -1,4 +1,4 @@
-"""The memory of the two collision heaps, and their contents as plain arrays."""
+"""The memory of the two collision heaps, and their contents as arrays for checkpoints and `world.contacts`."""
 
 import ctypes
 from collections.abc import Mapping
@@ -10,16 +10,19 @@ from numpy.typing import NDArray
 from tickfence.errors import CapacityError
 from tickfence.shm_layout.contacts.heap import ContactStore, Touch, chain_touches
 from tickfence.shm_layout.storage.arena import Arena, array_at
+from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.store import SharedLog
 from tickfence.shm_layout.structs import NONE
+from ..entities.population import Population
 
 TOUCH = np.dtype(Touch)
 MAX_CONTACTS = 2**30 - 1
 _CACHED_HEADS = 2**15
+LISTED = np.dtype([("a", np.int64), ("b", np.int64), ("time", np.float64), ("began", np.bool_)])
 
 
 class Heaps:
-    """Each method takes the tick that reads the heap."""
+    """A tick reads one heap and fills the other. Each method names a heap by the tick that reads it."""
 
     def __init__(self, arena: Arena) -> None:
         self.contacts = arena.new(ContactStore)
@@ -98,3 +101,29 @@ def _fields(touches: NDArray[Any], dims: int) -> dict[str, NDArray[Any]]:
         "normal": touches["normal"][:, :dims],
         "began": touches["began"],
     }
+
+
+def why_not_swept(*schemas: Schema) -> str:
+    """The error message for a query of these archetypes' contacts, or an empty string if all are swept."""
+    for schema in schemas:
+        if not schema.swept:
+            return (
+                f"Contacts need both archetypes to be swept, and {schema.name} is not. Declare it as "
+                f"`class {schema.name}(Archetype, swept=True)`{'' if schema.dims else ', with a field `pos`'}."
+            )
+    return ""
+
+
+def listing(touches: NDArray[Any], first: Population, second: Population) -> NDArray[Any]:
+    """In time order, then by `a` and by `b`. As from any query, those destroyed since are gone."""
+    if not len(touches):
+        return np.zeros(0, LISTED)
+    ids = touches["ids"]
+    is_first, is_second = (side.rows_of(ids.ravel()).reshape(-1, 2) != NONE for side in (first, second))
+    forward = is_first[:, 0] & is_second[:, 1]
+    chosen = np.flatnonzero(forward | is_first[:, 1] & is_second[:, 0])
+    side = forward[chosen].astype(np.intp)
+    listed = np.empty(len(chosen), LISTED)
+    listed["a"], listed["b"] = ids[chosen, 1 - side], ids[chosen, side]
+    listed["time"], listed["began"] = touches["time"][chosen], touches["began"][chosen]
+    return listed[np.lexsort((listed["b"], listed["a"], listed["time"]))]

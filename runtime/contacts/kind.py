@@ -36,10 +36,8 @@ from ..state.archive import Archive
 from ..state.kind import StateKind
 from ..tick.faults import UNDONE
 from ..tick.plan import Phase, TickPlan
-from .bins import Bins
-from .heaps import Heaps
-from .listing import listing, why_not_swept
-from .rebin import edit_bins, undo_bins
+from .bins import Bins, edit_bins, undo_bins
+from .heaps import Heaps, listing, why_not_swept
 from .validate import validate
 
 _PHASE = Phase("contacts", "while finding contacts", "Spread out swept bodies that overlap")

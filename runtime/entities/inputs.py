@@ -44,7 +44,7 @@ def _field(schema: Schema, name: str) -> Field:
 
 
 def _rows_in(schema: Schema, name: str, array: NDArray[Any]) -> int | None:
-    """None for one value that serves all rows."""
+    """How many rows a field was given, or None for one value that serves all rows."""
     kind = _field(schema, name).type
     if array.shape in ((), kind.shape):
         return None

@@ -66,8 +66,8 @@ class Entities(StateKind):
 
         def roll_back() -> None:
             registry.grid, registry.margin, self.shared.next_id = before
-            for population, (kept, sizing) in saved.items():
-                snapshot.restore(population.store, kept)
+            for population, (put_back, sizing) in saved.items():
+                put_back()
                 population.sizing = sizing
             registry.truncate(known)
 

@@ -64,7 +64,7 @@ class Sizing:
     """What the automatic cell size remembers, so that it follows the world without flapping."""
 
     population: int = 0  # when it was last derived
-    crowd: float = 0.0  # that this reached
+    crowd: float = 0.0  # the crowd that the derived size gave
     strikes: int = 0  # reviews in a row that found the crowd far off
 
 
@@ -89,7 +89,7 @@ class Population:
         return self._crowd[1]
 
     def rows_of(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
-        """NONE for an id that is not here."""
+        """Each id's row, or NONE if it is not here. It builds the id index if there is none."""
         with uninterrupted():
             self.store.keep_index()
         self._index_idle = 0

@@ -59,7 +59,7 @@ class _Checker:
             cursor, previous, owner = self.clusters["next"][cursor][going], cursor[going], owner[going]
         self.require(seen == len(self.active), "a cell lists each of its clusters once")
 
-    def map(self, shared: Any, keys: Any, values: Any, what: str) -> None:
+    def exact_map(self, shared: Any, keys: Any, values: Any, what: str) -> None:
         entries = array_at(shared.map.entries, PAIR, shared.map.capacity)
         self.require(
             (entries["key"] != 0).sum() == len(keys) and (shared.get(keys) == values).all(),
@@ -69,9 +69,9 @@ class _Checker:
     def ids(self, next_id: int) -> None:
         ids = self.store.column(0)[self.rows]
         self.require((ids >= 1) & (ids < next_id), "every id was issued")
-        self.map(self.store.cell_map, self.cells["key"][self.occupied], self.occupied, "cells")
+        self.exact_map(self.store.cell_map, self.cells["key"][self.occupied], self.occupied, "cells")
         if self.table.index.capacity:
-            self.map(self.store.index, ids, self.rows, "ids")
+            self.exact_map(self.store.index, ids, self.rows, "ids")
         if self.table.roster.capacity:
             roster = array_at(self.table.roster.data, np.int64, self.table.roster.count)
             self.require(

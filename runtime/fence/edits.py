@@ -11,9 +11,8 @@ from .apply import prune_roster
 from .bounds import tidy
 from .commit import finish
 from .placement import FIRST_FIT, admit
-from .repair import nominate
+from .repair import nominate, resort
 from .reserve import begin_reservation, expect_all, has_room
-from .resort import resort
 
 
 @kernel

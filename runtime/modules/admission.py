@@ -33,7 +33,7 @@ def joined(modules: list[Module], new: Module) -> list[Module]:
 
 
 def without(modules: list[Module], name: str) -> list[Module]:
-    """Less one module, system or hook."""
+    """The modules, less the module, system or hook with this name."""
     stem = os.path.basename(name).removesuffix(".py") if name.endswith(".py") else name
     parts = [f"{module.name}.{part.name}" for module in modules for part in module.parts]
     if any(module.name == stem for module in modules):
@@ -46,7 +46,7 @@ def without(modules: list[Module], name: str) -> list[Module]:
 
 
 def wanted_by(function: Callable[..., Any], world_type: type | None) -> list[Any]:
-    """What a hook, `setup` or (with no world yet) `grid` takes."""
+    """The classes of the arguments of a hook, a `setup` or (with no world yet) a `grid`."""
     example = f"def {function.__name__}({'world: World, ' if world_type else ''}p: Settings)"
     kinds = annotations(function, example)
     for name, kind in kinds.items():

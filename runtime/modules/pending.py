@@ -66,7 +66,7 @@ class PendingModules:
             module.origin.sha256, module.origin.declared = file_hash(Path(file)) if file else "", list(functions)
 
     def admit(self, modules: list[Module], new: list[Module]) -> list[Module]:
-        """`modules`, which include the `new` ones, as they must run."""
+        """Give `modules`, which include the `new` ones, the checkpoint's order and removals. Warn of edited code."""
         for module in new:
             self._take_hashes(module)
         changed = {module.name for module in new if module.name in self.waiting and self._has_changed(module)}

@@ -1,24 +1,98 @@
 """The coordinator's side of the workers: it starts them, runs stages on them, and ends them."""
 
+import contextlib
 import ctypes
 import os
+import pickle
+import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from tickfence.kernel.calling import direct, preload
+import psutil
+
+from tickfence.errors import CapacityError
+from tickfence.kernel.calling import code_of, direct, preload
 from tickfence.shm_layout import linux
 from tickfence.shm_layout.shared_world import SharedWorld, WorkerState
 from tickfence.shm_layout.storage.arena import Arena
-from tickfence.workers.dispatch import await_barrier, open_stage, run_chunks, run_stage, time_stage
+from tickfence.shm_layout.structs import NONE
+from tickfence.workers.dispatch import await_barrier, open_stage, run_chunks, run_stage, serve, time_stage
 from tickfence.workers.program import Code, Program
-from .worker import Interruption, Worker
-
-__all__ = ["Interruption", "WorkerPool"]
+from .child import Child
 
 _CHECK_EVERY_NS = 20_000_000
 _GRACE_S = 1.0
 _START_LIMIT_S = 120.0
+_PATIENCE_S = 0.02
+
+
+@dataclass
+class Interruption(Exception):
+    """A stage did not finish. `task` is where the worker was, or NONE; no `pid` means that it was told to stop."""
+
+    task: int = NONE
+    pid: int | None = None
+    cause: str = ""
+
+
+class Worker(Child):
+    """One worker: its process, and the socket that carries code. No call waits for ever."""
+
+    def __init__(self, arena: Arena, shared: SharedWorld, state: WorkerState) -> None:
+        self.state, self._is_new = state, True
+        state.task, state.has_numba = NONE, 0
+        try:
+            self._channel, theirs = socket.socketpair()
+            numbers = [theirs.fileno(), arena.descriptor, arena.base, arena.size]
+            numbers += [ctypes.addressof(shared), ctypes.addressof(state)]
+            with theirs:
+                theirs.setblocking(True)  # whatever the user's default timeout
+                super().__init__("tickfence.workers.process", numbers, [theirs.fileno(), arena.descriptor])
+        except OSError as error:
+            raise CapacityError(
+                f"A worker cannot start: {error.strerror}. Use fewer workers, or raise `ulimit -n` and `ulimit -u`."
+            ) from None
+        self._channel.settimeout(_PATIENCE_S)
+
+    def is_stopped(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return self.process.status() == psutil.STATUS_STOPPED
+        return False
+
+    def end(self) -> None:
+        super().end()
+        self._channel.close()
+
+    def death(self) -> Interruption:
+        return Interruption(self.state.task, self.process.pid, self.wait())
+
+    def send(self, generation: int, codes: list[Code], is_late: Callable[[], bool]) -> None:
+        """Send the program to a recalled worker. If that fails, so does `await_ready`."""
+        loop = pickle.dumps(code_of(serve)) if self._is_new else b""
+        unsent, self._is_new = memoryview(loop + pickle.dumps((generation, codes))), False
+        while unsent:
+            try:
+                unsent = unsent[self._channel.send(unsent, socket.MSG_NOSIGNAL) :]
+            except TimeoutError:
+                if is_late():
+                    return
+            except OSError:
+                return
+
+    def await_ready(self, is_late: Callable[[], bool]) -> Interruption | None:
+        """None once the worker holds the program."""
+        while True:
+            try:
+                return None if self._channel.recv(1) else self.death()
+            except TimeoutError:
+                if self.is_dead():
+                    return self.death()
+                if is_late():
+                    return Interruption(NONE, self.process.pid, "did not answer")
+            except OSError:
+                return self.death()
 
 
 class _StopCallback:
@@ -62,7 +136,7 @@ class WorkerPool:
         shared.coordinator_spin_ns = 2_000_000 if count < cores else 100_000 if count == cores else 0
         self.after_stage: Callable[[int, int], None] | None = None  # is given the stage's range of jobs
         self._codes: list[Code] = []
-        self._shipped = False
+        self.is_ready = False  # every worker is running, and has the program
         self._local = Program()
         self._stop_callback = _StopCallback()
         self._workers: list[Worker | None] = [None] * count
@@ -77,10 +151,6 @@ class WorkerPool:
     @property
     def pids(self) -> list[int]:
         return [worker.process.pid for worker in self._running]
-
-    @property
-    def is_ready(self) -> bool:
-        return self._shipped
 
     def start(self) -> None:
         """Launch each worker that is missing. They boot while the coordinator compiles."""
@@ -97,7 +167,7 @@ class WorkerPool:
         """All are killed before any is waited for, so that a Ctrl-C in between leaves none writing."""
         workers = list(leaving)
         for worker in workers:
-            self._shipped = False
+            self.is_ready = False
             worker.kill()
         for worker in workers:
             worker.end()
@@ -105,7 +175,7 @@ class WorkerPool:
 
     def set_program(self, codes: list[Code]) -> None:
         if codes != self._codes:
-            self._codes, self._shipped = codes, False
+            self._codes, self.is_ready = codes, False
 
     def prepare(self, should_stop: Callable[[], bool]) -> None:
         """See that every worker is running and has loaded the program. `should_stop` is asked while waiting."""
@@ -117,7 +187,7 @@ class WorkerPool:
         else:
             self._local.load(self._codes)
             preload(run_chunks, open_stage, time_stage)
-        self._shipped = True
+        self.is_ready = True
 
     def _ship(self, should_stop: Callable[[], bool]) -> None:
         """Recall the workers and send each the program. They load it side by side, and one's death spares the rest."""
@@ -179,7 +249,7 @@ class WorkerPool:
             raise Interruption(task)
 
     def _abort(self) -> None:
-        self._shipped = False  # the recall also proves that the rest have left the barrier
+        self.is_ready = False  # the recall also proves that the rest have left the barrier
         self._shared.failed += 1
         deadline = time.monotonic() + _GRACE_S
         try:

@@ -28,7 +28,7 @@ class Pieces:
 
 
 class Archive:
-    """This one is in memory, and a checkpoint's `Reader` is one on disk. Read arrays with the methods."""
+    """An archive in memory; a checkpoint's `Reader` is one on disk. Write to `arrays`, but read by the methods."""
 
     def __init__(self) -> None:
         self.manifest: dict[str, Any] = {}

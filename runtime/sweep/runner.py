@@ -15,7 +15,7 @@ from tickfence.errors import ConfigError, TickfenceError
 from tickfence.model.places import describe
 from tickfence.model.sources import file_hash
 from ..processes.child import Child
-from ..tick.recovery import MOST_DEATHS
+from ..tick.ticker import MOST_DEATHS
 from ..world import World, engine_of
 from .study import Row, Trial
 

@@ -12,7 +12,7 @@ from tickfence.errors import TickError
 from tickfence.kernel.calling import preload
 from tickfence.model.places import Place, located
 from tickfence.shm_layout.shared_world import Births, SharedWorld
-from tickfence.shm_layout.storage.arena import Arena, Block
+from tickfence.shm_layout.storage.arena import Block
 from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.storage.store import SharedLog, Store
 from tickfence.shm_layout.structs import NONE, SLOTS, Log
@@ -38,11 +38,9 @@ def bank_word(store: Store, step_banks: dict[tuple[str, str], int], column: int)
 
 
 class Effects:
-    def __init__(
-        self, arena: Arena, shared: SharedWorld, registry: Registry, step: Step, salt: int, new: Callable[..., Any]
-    ) -> None:
+    def __init__(self, shared: SharedWorld, registry: Registry, step: Step, salt: int, new: Callable[..., Any]) -> None:
         """`new(kind)` gives a zeroed struct that lasts as long as the plan."""
-        self._arena, self._shared, self._registry, self._new = arena, shared, registry, new
+        self._arena, self._shared, self._registry, self._new = registry.arena, shared, registry, new
         self.step, self.salt = step, salt
         self.logs: dict[tuple[Any, ...], SharedLog] = {}
         self.outcome: ClaimResult = new(ClaimResult)

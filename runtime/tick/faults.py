@@ -1,19 +1,22 @@
-"""A kernel reports a fault as data. This turns it into a sentence."""
+"""Explain a failed tick: turn a kernel's fault, a timeout or the deaths of workers into a `TickError`."""
 
+import ctypes
 import math
 import pickle
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import cast
 
 from tickfence.compiler.access import CANCELLED
 from tickfence.errors import TickError
 from tickfence.model.places import Place, describe, located
 from tickfence.model.vectors import VECTORS
-from tickfence.shm_layout.shared_world import MISPLACED, RAISED, Fault, SharedWorld
+from tickfence.shm_layout.shared_world import MISPLACED, RAISED, Fault, SharedWorld, Task
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.structs import NONE, SLOTS
+from tickfence.workers.program import Program
 from ..entities.registry import Registry
+from ..fence.commit import begin_tick, undo_tick
 from ..processes.pool import Interruption
-from . import replay
 from .plan import TaskInfo, TickPlan
 
 UNDONE = "The world is as it was before the tick."
@@ -21,6 +24,42 @@ _NEEDS = {
     "pos": "A position must be finite, not NaN or infinite: look for a division by zero.",
     "half": "Half a size must be finite, not NaN, and not negative: clamp it.",
 }
+_Entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
+
+
+def _replay(plan: TickPlan, shared: SharedWorld, last: TaskInfo, cluster: int) -> Iterator[TaskInfo]:
+    """Run a failed tick again in this process, yielding after each system's task up to `last`. The caller undoes it.
+
+    Only what the workers have already finished is run, so it cannot hang: the earlier stages, and in
+    the stage of `last` one cluster of its archetype. Uncompiled systems are not run again.
+    """
+    numbers = [number for number, work in enumerate(plan.work) if work.step]
+    if not all(plan.codes[number].object_code for number in numbers):
+        return
+    for effects in reversed(plan.effects):
+        effects.undo()
+    undo_tick(shared)
+    begin_tick(shared, 0)  # type: ignore[arg-type]
+    plan.begin()
+    program = Program()
+    program.load([plan.codes[number] for number in numbers])
+    entries = dict(zip(numbers, program.entries.tolist(), strict=True))
+    try:
+        for stage, run in zip(plan.stages, plan.runs, strict=True):
+            is_last = any(step is last.step for step in stage.steps)
+            for number in numbers:
+                work = plan.work[number]
+                if any(step is work.step for step in stage.steps) and (work.store is last.store or not is_last):
+                    span = (cluster, cluster + 1) if is_last else (0, work.store.table.cluster_pool.top)
+                    task = cast(int, shared.tasks) + number * ctypes.sizeof(Task)
+                    _Entry(entries[number])(ctypes.addressof(shared), shared.worker_states, task, *span)
+                    yield work
+                    if work is last:
+                        return
+            for effects in run.effects:
+                effects.merge()
+    finally:
+        program.load([])
 
 
 def _exception(fault: Fault) -> str:
@@ -50,7 +89,7 @@ def _guilty(plan: TickPlan, shared: SharedWorld, writers: list[TaskInfo], name: 
     """The survey saw only the end of the tick. A replay finds the system after which the value stayed wrong."""
     wrong_since: list[TaskInfo] = []
     if len(writers) > 1:
-        for work in replay.tasks(plan, shared, writers[-1], row // SLOTS):
+        for work in _replay(plan, shared, writers[-1], row // SLOTS):
             if work.step and any(work is writer for writer in writers):
                 wrong = _is_wrong(name, _value(work, name, work.step.after, row))
                 wrong_since = (wrong_since or [work]) if wrong else []
@@ -115,4 +154,30 @@ def from_interruption(plan: TickPlan, tick: int, interruption: Interruption, tim
     else:
         cause = f"Tick {tick} passed the tick_timeout of {timeout} s{where}. {remedy}, or allow more time."
     message = f"{cause} {UNDONE} The next step starts a fresh worker."
+    return TickError(located(Place.of(step.built.system.function) if step else None, message))
+
+
+def where_lost(plan: TickPlan, death: Interruption) -> str:
+    if death.task == NONE:
+        return ""
+    work = plan.work[death.task]
+    if work.step:
+        return f" in system '{work.step.built.system.name}'"
+    return f" in the {work.phase.name} of {work.store.schema.name}"
+
+
+def from_deaths(plan: TickPlan, tick: int, deaths: list[Interruption]) -> TickError:
+    """It blames the last death that was inside a system, if any was."""
+    steps = [None if death.task == NONE else plan.work[death.task].step for death in deaths]
+    death, step = next(((d, s) for d, s in zip(deaths[::-1], steps[::-1], strict=True) if s), (deaths[-1], None))
+    if "SIGKILL" in death.cause:
+        remedy = "The kernel does that when memory runs out: look in `dmesg`, and for a system that allocates much"
+    elif step:
+        remedy = "Look for endless recursion or a call into native code, or run with --debug or debug=True"
+    else:
+        remedy = "Look at what it printed, and at the limits on this machine's processes and memory"
+    message = (
+        f"Tick {tick} lost a worker {len(deaths)} times, and failed: worker {death.pid} {death.cause}"
+        f"{where_lost(plan, death)}. {remedy}. {UNDONE}"
+    )
     return TickError(located(Place.of(step.built.system.function) if step else None, message))

@@ -66,7 +66,7 @@ class StageJobs:
 
 
 class TickPlan:
-    """Building one changes nothing that a tick can see; `activate` does."""
+    """Owns the memory of one schedule's tasks. Building one changes nothing that a tick can see; `activate` does."""
 
     def __init__(
         self, shared: SharedWorld, registry: Registry, stages: list[Stage], totals: Values, binders: Binders
@@ -83,9 +83,7 @@ class TickPlan:
         steps = [step for stage in stages for step in stage.steps]
         names = [step.built.system.name for step in steps]
         self._effects = {
-            id(step): Effects(
-                registry.arena, shared, registry, step, salt_for(name, names[:index].count(name)), self._new
-            )
+            id(step): Effects(shared, registry, step, salt_for(name, names[:index].count(name)), self._new)
             for index, (step, name) in enumerate(zip(steps, names, strict=True))
         }
         self.labels = short_names([step.built.system.full_name for step in steps])

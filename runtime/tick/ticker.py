@@ -1,5 +1,6 @@
 """One tick: the stages in parallel, a merge after each, and then the fence. It happens whole or not at all."""
 
+import logging
 import math
 import time
 
@@ -11,8 +12,9 @@ from ..signals import uninterrupted
 from ..state.kind import StateKind
 from . import faults
 from .plan import TickPlan
-from .recovery import Recovery
 
+logger = logging.getLogger("tickfence")
+MOST_DEATHS = 3  # in one tick; workers that die together are one
 _BOOT_SECONDS = 10.0
 
 
@@ -25,7 +27,7 @@ class Ticker:
         self._shared, self._pool, self._registry, self._kinds, self._timeout = shared, pool, registry, kinds, timeout
         self._deadline = math.inf
         self._attached: tuple[TickPlan, int] | None = None  # the plan and the registry's revision that the kinds saw
-        self.recovery = Recovery(pool)
+        self.restarts = 0  # workers replaced since the world began
         self.preparing_ns = 0  # spent so far on starting workers and loading code, which is no part of a tick's time
 
     def _is_late(self) -> bool:
@@ -50,7 +52,7 @@ class Ticker:
         tick = self._shared.tick
         if self._attached != (plan, self._registry.revision):
             self._attach(plan)
-        self.recovery.begin_tick()
+        deaths: list[Interruption] = []
         while True:
             try:
                 if not self._pool.is_ready:
@@ -62,8 +64,20 @@ class Ticker:
                 self._undo() if self._shared.tick == tick else self._commit()
                 if not isinstance(error, Interruption):
                     raise
-                if not self.recovery.recover(plan, tick, error):
-                    raise faults.from_interruption(plan, tick, error, self._timeout) from None
+                self._recover(plan, tick, error, deaths)
+
+    def _recover(self, plan: TickPlan, tick: int, loss: Interruption, deaths: list[Interruption]) -> None:
+        """Replace lost workers, so that the undone tick can run again. A timeout or the third death raises."""
+        left = len(self._pool.pids)
+        self._pool.start()
+        self.restarts += len(self._pool.pids) - left
+        if not loss.cause:
+            raise faults.from_interruption(plan, tick, loss, self._timeout) from None
+        deaths.append(loss)
+        if len(deaths) == MOST_DEATHS:
+            raise faults.from_deaths(plan, tick, deaths) from None
+        what = f"{loss.cause}{faults.where_lost(plan, loss)}"
+        logger.warning("Worker %s %s. Tick %d is undone, and runs again with a new worker.", loss.pid, what, tick)
 
     def phase_ns(self) -> dict[str, int]:
         """The last tick's time in each phase of the fence. The first kind's come last, as the others prepare before."""

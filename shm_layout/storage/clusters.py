@@ -199,3 +199,22 @@ def move_within_cell(table: Table, row: int, cluster: int) -> None:
 def vacate(table: Table, header: Cluster, slots: int, count: int) -> None:
     header.live &= ~slots
     table.spatial.cells[header.cell].entities -= count
+
+
+@kernel
+def list_by_id(table: Table, places: Ptr[i32], room: int, rows: Ptr[int]) -> int:
+    """Fill `rows` in id order with no sort, and count them; or NONE if the ids span more than `room` `places`."""
+    lowest, highest = (1 << 63) - 1, 0
+    for row in live_rows(table):
+        lowest, highest = min(lowest, id_at(table, row)), max(highest, id_at(table, row))
+    if not 0 <= highest - lowest < room:
+        return NONE
+    for place in range(highest - lowest + 1):
+        places[place] = NONE
+    for row in live_rows(table):
+        places[id_at(table, row) - lowest] = row
+    count = 0
+    for place in range(highest - lowest + 1):
+        rows[count] = places[place]
+        count += places[place] != NONE
+    return count

@@ -43,12 +43,6 @@ class Layout:
     roster: NDArray[np.int64] | None
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    layout: Layout
-    columns: list[NDArray[Any]]
-
-
 def _part_with(table: Table, name: str) -> Any:
     """The struct, somewhere in the table, that has the field of a stored name."""
     head, dot, _ = name.partition(".")
@@ -106,17 +100,13 @@ def rebuild(store: Store, layout: Layout, fill_column: Callable[[int], object]) 
         store.enrol(store.column(0)[store.rows_by_id()] if layout.roster is None else layout.roster)
 
 
-def take(store: Store) -> Snapshot:
+def take(store: Store) -> Callable[[], None]:
+    """Copy a store, and return the function that puts it back as it is now."""
     layout = layout_of(store)
     structs = {name: array.copy() for name, array in layout.structs.items()}
-    copied = dataclasses.replace(
-        layout, structs=structs, roster=None if layout.roster is None else layout.roster.copy()
-    )
-    return Snapshot(copied, [store.column(column).copy() for column in range(store.table.columns.count)])
-
-
-def restore(store: Store, snapshot: Snapshot) -> None:
-    rebuild(store, snapshot.layout, lambda column: np.copyto(store.column(column), snapshot.columns[column]))
+    kept = dataclasses.replace(layout, structs=structs, roster=None if layout.roster is None else layout.roster.copy())
+    columns = [store.column(column).copy() for column in range(store.table.columns.count)]
+    return lambda: rebuild(store, kept, lambda column: np.copyto(store.column(column), columns[column]))
 
 
 @kernel

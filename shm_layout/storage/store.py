@@ -14,7 +14,7 @@ from ..spatial.rtree import nodes_for
 from ..spatial.settings import PLACEMENTS, Grid, sides, wrapped_axes
 from ..structs import BANKS, NONE, SLOTS, Cell, Cluster, ClusterLinks, Log, Map, Node, Pair, SurveyResult, Table, Tuning
 from .arena import Arena, Block, array_at, require_memory
-from .by_id import list_by_id
+from .clusters import list_by_id
 from .schema import Schema
 
 MAX_CLUSTERS = 2**31 // SLOTS - 1

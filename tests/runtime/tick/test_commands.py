@@ -291,7 +291,7 @@ def test_one_system_runs_over_several_archetypes_and_later_ones_read_its_totals(
 
 
 def test_history_keeps_the_last_ticks(new_world, monkeypatch):
-    monkeypatch.setattr("tickfence.runtime.modules.history.KEPT_TICKS", 4)
+    monkeypatch.setattr("tickfence.runtime.modules.model.KEPT_TICKS", 4)
     world = new_world()
     world.spawn(Wolf)
     world.submit(tire)
