@@ -1,11 +1,14 @@
-"""All that is particular to Linux: fixed mappings, futexes, clocks and memory limits."""
+"""All that is particular to Linux: fixed mappings, futexes, clocks, and the limits on memory and CPU."""
 
 import contextlib
 import ctypes
+import math
 import mmap
 import os
 import platform
+import resource
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -20,18 +23,28 @@ _libc.munmap.argtypes = [ctypes.c_int64, ctypes.c_int64]
 
 HUGE_PAGE = 1 << 21
 _MAP_NORESERVE = 0x4000
-_MADV_REMOVE, _MADV_COLLAPSE = 9, 25
+_MADV_REMOVE, _MADV_DONTDUMP, _MADV_COLLAPSE = 9, 16, 25
 _MFD_CLOEXEC = 1
 _CLOCK_MONOTONIC = 1
 _FUTEX = {"x86_64": 202, "ppc64le": 221}.get(platform.machine(), 98)
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By version of control groups: the files of the limit and the use, and the prefix of the subtree's statistics.
+_MEMORY_FILES = {
+    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+    2: ("memory.max", "memory.current", ""),
+}
+_NO_LIMIT = 2**62  # version 1 writes "none" as a number above this
+_CPU_FILES = {1: ("cpu.cfs_quota_us", "cpu.cfs_period_us"), 2: ("cpu.max",)}
 
 
 def map_at(address: int, size: int, descriptor: int) -> bool:
-    """Map a segment at exactly `address`, if that range is free."""
+    """Map a segment at exactly `address`, if that range is free. A core dump leaves it out: it spans terabytes."""
     access = mmap.PROT_READ | mmap.PROT_WRITE
     placed = _libc.mmap(address, size, access, mmap.MAP_SHARED | _MAP_NORESERVE, descriptor, 0)
-    if placed not in (address, -1):
+    if placed == address:
+        _libc.madvise(ctypes.c_int64(address), ctypes.c_int64(size), _MADV_DONTDUMP)
+    elif placed != -1:
         unmap(placed, size)
     return placed == address
 
@@ -66,22 +79,52 @@ def posix_room_bytes() -> int:
         return 0
 
 
-def available_bytes() -> int:
-    """The memory that this process could still take, within its control groups' limits."""
-    room = psutil.virtual_memory().available
+def _control_groups(controller: str) -> Iterator[tuple[int, Path]]:
+    """The version and folder of this process's group and of each ancestor, as any of them may set a limit.
+
+    A container may see only its own group, mounted as the root. The folders below that then do not exist.
+    """
     with contextlib.suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
-        for group in (own, *own.parents):
-            with contextlib.suppress(OSError, ValueError, KeyError):
-                folder = "/sys/fs/cgroup" / group
-                limit, used = (int((folder / name).read_text()) for name in ("memory.max", "memory.current"))
+        for line in _OWN_GROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                for group in (own, *own.parents):
+                    yield (1, _GROUPS / controller / group) if controllers else (2, _GROUPS / group)
+
+
+def available_bytes() -> int:
+    """The memory that this process could still take, within its control groups' limits. Page cache counts as free."""
+    room = psutil.virtual_memory().available
+    for version, folder in _control_groups("memory"):
+        limit_file, used_file, prefix = _MEMORY_FILES[version]
+        with contextlib.suppress(OSError, ValueError):  # no such group, or "max"
+            if (limit := int((folder / limit_file).read_text())) < _NO_LIMIT:
                 stats = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-                room = min(room, limit - used + int(stats["inactive_file"]))
-    return room
+                cache = sum(int(stats.get(prefix + name, 0)) for name in ("active_file", "inactive_file"))
+                room = min(room, limit - int((folder / used_file).read_text()) + cache)
+    return max(room, 0)
+
+
+def address_room_bytes() -> float:
+    """The addresses that `ulimit -v` still allows this process."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return math.inf if limit == resource.RLIM_INFINITY else limit - psutil.Process().memory_info().vms
+
+
+def cpu_capacity() -> float:
+    """How many cores this process and its children can keep busy, by its affinity and its control groups' quotas."""
+    cores: float = len(os.sched_getaffinity(0))
+    for version, folder in _control_groups("cpu"):
+        with contextlib.suppress(OSError, ValueError):  # no such group, or "max"
+            quota, period = map(int, " ".join((folder / name).read_text() for name in _CPU_FILES[version]).split())
+            if quota > 0:
+                cores = min(cores, quota / period)
+    return cores
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0))
+    return math.ceil(cpu_capacity())
 
 
 @inline

@@ -131,7 +131,7 @@ class WorkerPool:
         shared.worker_count = max(count, 1)
         address = shared.worker_states = arena.block(shared.worker_count * ctypes.sizeof(WorkerState)).address
         self.worker_states: list[WorkerState] = list((WorkerState * shared.worker_count).from_address(address))
-        cores = linux.usable_cores()
+        cores = linux.cpu_capacity()
         shared.spin_ns = 2_000_000 if count <= cores else 0
         shared.coordinator_spin_ns = 2_000_000 if count < cores else 100_000 if count == cores else 0
         self.after_stage: Callable[[int, int], None] | None = None  # is given the stage's range of jobs

@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import mmap
 import os
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ S = TypeVar("S", bound=ctypes.Structure)
 
 _MB, _HUGE = 2**20, linux.HUGE_PAGE
 _HEADROOM_BYTES = 256 * _MB
+_LEAST_BYTES = 16 * _MB  # of addresses for a world
 # Ranges that a fresh process leaves empty, with 47-bit and with 39-bit addresses.
 _ADDRESS_RANGES = ((0x1000_0000_0000, 0x5000_0000_0000), (0x10_0000_0000, 0x50_0000_0000))
 
@@ -44,14 +46,26 @@ def _open_segment() -> int:
     return linux.anonymous_segment()
 
 
+def _places(wanted: int) -> Iterator[tuple[int, int]]:
+    """The addresses and sizes at which a world may lie, best first.
+
+    Half of a range is for the first worlds, which are large. Each further tier has half the room of the one before
+    and four times the places, so hundreds of worlds fit however much the first ones took.
+    """
+    for start, end in _ADDRESS_RANGES:
+        span, count = (end - start) // 2, 2
+        while (size := min(wanted, span // count)) >= _LEAST_BYTES:
+            for base in range(start, start + span - size + 1, size)[:512]:
+                yield base, size
+            start, span, count = start + span, span // 2, count * 4
+
+
 def _reserve_addresses(descriptor: int) -> tuple[int, int]:
-    size = 1 << (16 * psutil.virtual_memory().total).bit_length()
-    while size >= 64 * _MB:
-        for start, end in _ADDRESS_RANGES:
-            for base in range(start, end - size + 1, size)[:512]:
-                if linux.map_at(base, size, descriptor):
-                    return base, size
-        size //= 4
+    """Room for the machine's memory many times over. Under `ulimit -v`, half of what is left stays for the heap."""
+    wanted = min(1 << (16 * psutil.virtual_memory().total).bit_length(), linux.address_room_bytes() / 2)
+    for base, size in _places(int(wanted) // _HUGE * _HUGE):
+        if linux.map_at(base, size, descriptor):
+            return base, size
     os.close(descriptor)
     raise CapacityError("There is no address space left for a world. Close other worlds, or raise `ulimit -v`.")
 

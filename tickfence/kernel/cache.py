@@ -27,8 +27,21 @@ lent: dict[str, bytes] = {}
 
 def folder() -> Path:
     if chosen := os.environ.get("TICKFENCE_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tickfence"
+        return Path(os.path.expanduser(chosen))
+    for base in (os.environ.get("XDG_CACHE_HOME", ""), "~/.cache"):
+        if os.path.isabs(base := os.path.expanduser(base)):
+            return Path(base) / "tickfence"
+    return _temporary_folder()
+
+
+def _temporary_folder() -> Path:
+    """For a user with no home. Entries get executed, so if anyone else could write there, there is no cache."""
+    with contextlib.suppress(OSError):
+        path = Path(tempfile.gettempdir()) / f"tickfence-cache-{os.geteuid()}"
+        path.mkdir(mode=0o700, exist_ok=True)
+        if (found := path.lstat()).st_uid == os.geteuid() and not found.st_mode & 0o077:
+            return path
+    return Path(os.devnull) / "tickfence"
 
 
 @functools.cache
