@@ -6,7 +6,7 @@ import inspect
 import math
 import os
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Real
 from types import ModuleType
 from typing import Any, Self, TypeAlias, TypeVar
@@ -210,12 +210,25 @@ class World:
             engine.shared.next_id += len(records)
         return np.arange(first, engine.shared.next_id)
 
-    def spawn_from(self, archetype: Kind, path_or_table: Any) -> Ids:
-        """Spawn the rows of a CSV or Parquet file, a recording, or a pandas, polars or Arrow table."""
+    def spawn_from(
+        self,
+        archetype: Kind,
+        path_or_table: Any,
+        columns: Mapping[Any, str | None] | Sequence[str | None] | None = None,
+        skip_rows: int | None = None,
+        delimiter: str | None = None,
+        decimal: str | None = None,
+    ) -> Ids:
+        """Spawn the rows of a CSV or Parquet file, a recording, or a pandas, polars or Arrow table.
+
+        `columns` renames (`{"lon": "x"}`), or as a list names the columns of a file with no header; None drops one.
+        `skip_rows` counts the lines above the header, and `decimal` is "." or ",". What is given is not guessed.
+        """
         from .data.loading import fields_from
 
+        options = inputs.LoadOptions(columns, skip_rows, delimiter, decimal)
         with self._open.registry.trying(archetype) as (_, schema):
-            count, fields = fields_from(schema, path_or_table)
+            count, fields = fields_from(schema, path_or_table, options)
             return self.spawn(archetype, count, **fields)
 
     def table(self, archetype: Kind) -> Any:

@@ -22,6 +22,7 @@ from ..monitor.text import as_json
 from ..world import World, engine_of, launch
 from . import checkpoints
 from .console import progress, reserved_stdout, say, waiting
+from .loads import loads_of
 from .options import Model, Settings, existing, model_with
 
 _FOR_EVER = 2**62
@@ -136,6 +137,10 @@ def run(
     load: Annotated[
         list[str] | None, Option(metavar="ARCHETYPE=FILE", help="Spawn the rows of a CSV or Parquet file.")
     ] = None,
+    load_option: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="For --load: columns=lon:x,lat:y, skip_rows=2, delimiter=tab or decimal=,"),
+    ] = None,
     record: Annotated[Path | None, Option(metavar="DIR", help="Record the run as Parquet files.")] = None,
     every: Annotated[int | None, Option(min=1, metavar="N", help="Record every Nth tick. [default: 1]")] = None,
     checkpoint: Annotated[Path | None, Option(metavar="FILE", help="Save the world when the run ends.")] = None,
@@ -143,9 +148,7 @@ def run(
     resume: Annotated[Path | None, Option(metavar="FILE", help="Go on from a checkpoint.")] = None,
 ) -> None:
     """Run a model, and print the time of each system and phase."""
-    for pair in load or ():
-        if not all(pair.partition("=")):
-            raise ConfigError(f"--load {pair} is not ARCHETYPE=FILE. Write it like --load Boid=boids.csv.")
+    loads = loads_of(load or [], load_option or [])
     if hz is not None and not 0 < hz < math.inf:
         raise ConfigError(f"--hz {hz:g} must be a finite number above zero. Leave it out for full speed.")
     if every and not record:
@@ -165,8 +168,8 @@ def run(
                 world = stack.enter_context(checkpoints.resume(resume, existing(model), texts, options))
             else:
                 world = stack.enter_context(launch(World, *model_with(model, settings), options))
-                for pair in load or ():
-                    world.spawn_from(*pair.split("=", 1))
+                for archetype, source, load_options in loads:
+                    world.spawn_from(archetype, source, **load_options)
         engine, stats = engine_of(world), RunStats(engine_of(world))
         if hz:
             CommandQueue.of(engine).pace.hz = hz

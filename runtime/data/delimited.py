@@ -1,203 +1,207 @@
-"""CSV files: find the encoding, the delimiter and the header, and cut the rest into cells.
+"""CSV files: find the header, the delimiter and the first row of data, and cut the rows into cells.
 
-pyarrow reads a regular file, straight into numbers if it can. Python's `csv` reads one with uneven
-rows, and finds the line of a row for a message.
+pyarrow reads a regular file. Python's `csv` reads one with uneven rows, and finds the line of a row for a message.
 """
 
-import codecs
 import contextlib
 import csv
 import functools
 import io
 import itertools
+import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tickfence.errors import ConfigError
 from .arrow import pa, pa_csv, pc
-from .names import Destination, Headings, Sheet
+from .names import BRACKETED, Headings, Sheet
 from .text import FALSE, TRUE, tidy
 
-_DELIMITERS = ",;\t| "
-_HEAD_BYTES, _HEAD_LINES = 1 << 18, 100
+_HEAD_LINES = 128
 _END = "\ue000"  # a last line of our own, which a quote that is never closed swallows
 _SUMS = re.compile(rb'[\s",;|]*((?:grand |sub)?totals?|sum|summe|gesamt|average|mean):?"? *[,;|\t]', re.IGNORECASE)
-_DIGITS = re.compile(r"\s*[+-]?\d[\d.,]*\s*")
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_DIGITS = re.compile(r"\s*[+-]?\d[\d.,]*\s*$")
+_NUMBER = re.compile(r"\W*(\d(?!/)|nan|inf)", re.IGNORECASE)  # the start of one, however written; 1/s is a unit
+_SYMBOLS = r"[kcmu\xb5\u03bc]?[mgsjw]|(kilo)?met(er|re)s?|ft|feet|deg\w*|rad|px|pixels?|h|min|sec\w*|days?|years?|yr"
+_UNIT = re.compile(rf"{BRACKETED}|[%°].?|({_SYMBOLS})([/*^ ].*|[23²³])?", re.IGNORECASE)
 
 
 def _narrowed(data: bytes, name: str) -> bytes:
-    """UTF-16 and UTF-32 as UTF-8. Without a byte-order mark, UTF-16 shows by the zero in every other byte."""
-    encoding = next((encoding for mark, encoding in _MARKS.items() if data.startswith(mark)), None)
-    even, odd = data[0:1024:2], data[1:1024:2]
-    if not encoding and (2 * even.count(0) > len(even)) != (2 * odd.count(0) > len(odd)):
-        encoding = "utf-16-le" if odd.count(0) > even.count(0) else "utf-16-be"
+    """UTF-16 and UTF-32 as UTF-8. They show by a byte-order mark, or else at their first zero byte."""
+    is_unmarked = data[:1] < b"\xfe" and data.count(0, 0, 1024) >= 4
+    encoding = json.detect_encoding(data[data.find(0) & ~1 :] if is_unmarked else data)
     with contextlib.suppress(UnicodeError):
-        data = data.decode(encoding).encode() if encoding else data
+        data = data if encoding.startswith("utf-8") else data.decode(encoding).encode()
         if data.count(0, 0, 1024) < 4:
-            return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
+            return data.removeprefix("\ufeff".encode()).removesuffix(b"\x1a")
     raise ConfigError(f"{name} is neither text nor Parquet, or it is damaged. Save it again, as CSV or Parquet.")
 
 
 def _decoded(data: bytes) -> str:
-    try:
+    with contextlib.suppress(UnicodeError):
         return data.decode()
-    except UnicodeError:
-        return data.decode("cp1252", "replace")
+    return data.decode("cp1252", "replace")
 
 
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    end: int  # the offset of the line after it
+class _Row(NamedTuple):
+    first: int  # its first line, counting from 0 after `skip_rows`
+    end: int  # the line after its last
     delimiter: str
-    headings: list[str]
+    cells: list[str]
 
 
-def _candidates(data: bytes) -> Iterator[_Header]:
-    """Each of the first lines, as each delimiter cuts it."""
-    lines = data[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD_LINES]
-    texts, ends = list(map(_decoded, lines)), list(itertools.accumulate(map(len, lines)))
-    for first, text in enumerate(texts):
-        for delimiter in _DELIMITERS if text.strip() else "":
-            if delimiter == " " and any(other in text for other in _DELIMITERS[:-1]):
+class CsvFile:
+    """Finds a file's layout from its first lines, as far as the options leave it open."""
+
+    def __init__(self, data: bytes, name: str, known: Headings) -> None:
+        self._data, self._name, self._known, self._options = _narrowed(data, name), name, known, known.options
+        self._skip = skip = self._options.skip_rows or 0
+        lines = list(itertools.islice(re.finditer(rb"[^\r\n]*(\r\n?|\n|$)", self._data), skip, skip + _HEAD_LINES))
+        self._lines = [_decoded(line[0]) for line in lines]
+        if not "".join(self._lines).strip():
+            below = f" after skip_rows={self._skip}" if self._skip else ""
+            raise ConfigError(f"{name} is empty{below}. It needs column names, and then a row for each entity.")
+        self._header = _Row(0, 0, "", self._options.names) if self._options.names else self._find_header()
+        self._headings, self._wanted = self._header.cells, known.wanted(self._header.cells)
+        self._first, self._delimiter = self._find_data()
+        self._start = lines[self._first - 1].end() if self._first else lines[0].start()
+
+    def _cut(self, first: int, delimiter: str) -> _Row:
+        lines = (line.expandtabs(1) if delimiter == " " else line for line in self._lines[first:])
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        with contextlib.suppress(csv.Error):
+            cells = next(reader)
+            return _Row(first, first + reader.line_num, delimiter, cells)
+        return _Row(first, first + 1, delimiter, [self._lines[first]])
+
+    def _candidates(self) -> Iterator[_Row]:
+        """Each line as each delimiter cuts it. Spaces part a header with no other, such as `# x (m) y (m)`."""
+        marks = (self._options.delimiter or ",;\t|").strip(" ")
+        filled = [line for line, text in enumerate(self._lines) if text.strip()]
+        for line in filled if self._options.skip_rows is None else filled[:1]:
+            yield from (self._cut(line, mark) for mark in marks)
+            if not any(mark in self._lines[line] for mark in marks):
+                row = self._cut(line, " ")
+                cells = row.cells[1:] if row.cells[0] == "#" else row.cells
+                yield row._replace(cells=[cell for cell in cells if not re.fullmatch(BRACKETED, cell)])
+
+    def _find_header(self) -> _Row:
+        """The first line that names the most fields; above it may be a title."""
+        ranked: list[tuple[tuple[int, ...], _Row]] = []
+        header_end = _HEAD_LINES
+        for row in self._candidates():
+            if row.first >= header_end and sum(bool(_DIGITS.match(cell)) for cell in row.cells) > 1:
+                break  # the entities have begun
+            words = [cell for cell in row.cells if cell.strip()]
+            meanings = [target for cell in words if (target := self._known.meaning(cell, with_unit=True))]
+            named, is_prose = len(set(meanings)), row.delimiter == " " and 2 * len(meanings) < len(words)
+            exact = sum(bool(self._known.meaning(cell)) for cell in words)
+            merit = (0, named > 1, 0, 0) if is_prose or not named else (named, 1, exact, row.delimiter != " ")
+            ranked.append(((*merit, -row.first, len(row.cells)), row))
+            header_end = min(header_end, row.end) if merit[0] > 1 else header_end
+        return max(ranked, key=lambda pair: pair[0])[1]
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        """A row may begin with `#` too, but it has the header's number of cells."""
+        is_marked = cells[0][:2] in ("#", "# ") or (len(cells) == 1 and cells[0][:1] == "#")
+        return is_marked and len(cells) != len(self._headings) and "\n" not in "".join(cells)
+
+    def _fits(self, row: _Row, numeric: list[int]) -> bool:
+        """Whether a cut gives a cell for each name, and leaves no two numbers in one."""
+        width = len(self._headings) - ("" in self._headings[-1:])
+        is_whole = len(row.cells) >= max(width, 2) and not any(row.cells[width:])
+        return is_whole and not any(" " in row.cells[at].strip() for at in numeric)
+
+    def _find_data(self) -> tuple[int, str]:
+        """The first line after any comments and units, and its delimiter, which a header parted by spaces may lack."""
+        mark = self._options.delimiter or self._header.delimiter
+        marks = "" if self._options.delimiter or mark.strip(" ") else "\t ;|," if mark else ";\t|, "
+        numeric = [index for index, target in self._wanted.items() if target.field.type.dtype.kind != "b"]
+        for line in range(self._header.end, len(self._lines)):
+            delimiter = next((each for each in marks if self._fits(self._cut(line, each), numeric)), mark or ",")
+            cells = self._cut(line, delimiter).cells
+            if not "".join(cells).strip("- \t") or self._is_comment(cells):
                 continue
-            reader = csv.reader(texts[first:], delimiter=delimiter, skipinitialspace=True)
-            with contextlib.suppress(csv.Error):
-                cells = next(reader)
-                cells = cells[1:] if delimiter == " " and cells[0] == "#" else cells  # as numpy.savetxt writes it
-                yield _Header(first + 1, ends[first + reader.line_num - 1], delimiter, cells)
-
-
-def _find_header(data: bytes, name: str, known: Headings) -> _Header:
-    """The first line that names the most fields; above it may be a title."""
-
-    def merit(header: _Header) -> tuple[int, float]:
-        named = [target for cell in header.headings if not cell[:1].isdigit() and (target := known.meaning(cell))]
-        filled = sum(bool(cell.strip()) for cell in header.headings)
-        is_prose = header.delimiter == " " and 2 * len(named) < filled
-        return (0, 0) if is_prose or not named else (len(set(named)), header.delimiter != " ")
-
-    candidates = list(_candidates(data))
-    if not candidates:
-        raise ConfigError(f"{name} is empty. It needs a row of column names, and then a row for each entity.")
-    first = next((header for header in candidates if merit(header)[0] > 1), None)
-    for row in candidates:
-        if first and row.line > first.line and sum(bool(_DIGITS.fullmatch(cell)) for cell in row.headings) > 1:
-            candidates = [header for header in candidates if header.line < row.line]  # the entities have begun
-            break
-    best = max(candidates, key=merit)
-    if merit(best)[0]:
-        return best
-    return max((header for header in candidates if header.line == best.line), key=lambda header: len(header.headings))
-
-
-class _Body:
-    """The rows below the header."""
-
-    def __init__(self, data: bytes, name: str, header: _Header, wanted: dict[int, Destination]) -> None:
-        self._data, self._name, self._header, self._wanted = data, name, header, wanted
-        self._has_quotes = data.find(b'"', header.end) >= 0
+            texts = [at for at, cell in enumerate(cells) if at in numeric and re.search(r"[\w%°]", cell)]
+            if not (texts := [at for at in texts if not _NUMBER.match(cells[at])]):
+                return line, delimiter
+            is_units = any(_UNIT.fullmatch(cells[at].strip()) for at in texts) and not any(map(_NUMBER.match, cells))
+            if not (self._header.end and is_units):
+                row, heading = self._skip + line + 1, self._headings[texts[0]].strip()
+                raise ConfigError(
+                    f"{self._name}, row {row}, column '{heading}' is {cells[texts[0]]!r}, which is not a number. "
+                    f"Correct it or, if the row is not data, give skip_rows={row} and the names as columns=[...]."
+                )
+        return len(self._lines), mark or ","
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not empty, with its line."""
-        text, header = _decoded(self._data[self._header.end :]), self._header
-        lines = itertools.chain(io.StringIO(text, newline=""), [_END])
-        reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True)
-        first = line = len(self._data[: header.end].splitlines()) + 1
+        """Each row that is not empty or a comment, with its line."""
+        text = _decoded(self._data[self._start :])
+        lines = io.StringIO(text.expandtabs(1) if self._delimiter == " " else text, newline="")
+        reader = csv.reader(itertools.chain(lines, [_END]), delimiter=self._delimiter, skipinitialspace=True)
+        first = line = self._skip + self._first + 1
         with contextlib.suppress(csv.Error):
             for cells in reader:
                 if cells == [_END]:
                     return
                 if cells and cells[-1].endswith(_END):
                     break
-                if "".join(cells).strip():
+                if "".join(cells).strip() and not self._is_comment(cells):
                     yield line, cells
                 line = first + reader.line_num
         raise ConfigError(f'{self._name}, row {line} opens a quote (") that is not closed. Close or remove it.')
 
-    def row_name(self, index: int) -> str:
+    def _row_name(self, index: int) -> str:
         return f"row {next(itertools.islice(self._records(), index, None))[0]}"
 
-    def _by_arrow(self, types: dict[int, Any]) -> dict[int, Any]:
-        header, positions = self._header, [str(index) for index in range(len(self._header.headings))]
-        table = pa_csv.read_csv(
-            pa.py_buffer(self._data)[header.end :],
-            pa_csv.ReadOptions(column_names=positions),
-            pa_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=self._has_quotes),
+    def _by_arrow(self, types: dict[str, Any], has_quotes: bool) -> list[Any]:
+        return pa_csv.read_csv(
+            pa.py_buffer(self._data)[self._start :],
+            pa_csv.ReadOptions(column_names=[str(index) for index in range(len(self._headings))]),
+            pa_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=has_quotes),
             pa_csv.ConvertOptions(
-                column_types={str(index): kind for index, kind in types.items()},
-                include_columns=[str(index) for index in types],
+                column_types=types,
+                include_columns=list(types),
                 null_values=[""],
-                true_values=_in_any_case(TRUE),
-                false_values=_in_any_case(FALSE),
-                decimal_point="," if header.delimiter == ";" else ".",
+                true_values=[spell(word) for word in TRUE for spell in (str.lower, str.upper, str.title)],
+                false_values=[spell(word) for word in FALSE for spell in (str.lower, str.upper, str.title)],
+                decimal_point=self._options.decimal or ("," if self._delimiter == ";" else "."),
             ),
-        )
-        return dict(zip(types, table.columns, strict=True))
+        ).columns
 
-    def _by_python(self) -> dict[int, Any]:
-        headings = self._header.headings
-        columns: dict[int, list[str]] = {index: [] for index in self._wanted}
-        for line, cells in self._records():
-            if len(cells) > len(headings) and "".join(cells[len(headings) :]).strip():
+    def _by_python(self) -> list[Any]:
+        rows, width, last = list(self._records()), len(self._headings), max(self._wanted)
+        last = width - 1 if self._delimiter == " " and b"\t" in self._data[self._start :] else last  # a gap may be lost
+        for line, cells in rows:
+            if len(cells) <= last or "".join(cells[width:]).strip():
+                lacking = [self._headings[index].strip() for index in self._wanted if index >= len(cells)]
                 raise ConfigError(
-                    f"{self._name}, row {line} has {len(cells)} cells, and the header has {len(headings)}: column "
-                    f"{len(headings) + 1} has no name. Quote any cell that holds a {self._header.delimiter!r}."
+                    f"{self._name}, row {line} {f'ends before column {lacking[0]!r}: it ' if lacking else ''}has "
+                    f"{len(cells)} cell{'s' * (len(cells) > 1)} for {width} names. Correct it, and quote any cell with a "
+                    f"{self._delimiter!r}; or give `delimiter`, `skip_rows` or `columns`."
                 )
-            for index, column in columns.items():
-                if index >= len(cells):
-                    raise ConfigError(
-                        f"{self._name}, row {line} ends before column '{headings[index].strip()}': it has {len(cells)} "
-                        f"of the header's {len(headings)} cells. Complete the row, or remove it."
-                    )
-                column.append(cells[index])
-        return {index: pa.chunked_array([pa.array(column, pa.large_string())]) for index, column in columns.items()}
+        return [pa.array([cells[index] for _, cells in rows], pa.large_string()) for index in self._wanted]
 
-    def columns(self) -> dict[int, Any]:
-        numbers = {index: _arrow_type(target) for index, target in self._wanted.items()}
-        # pyarrow takes a quote that is never closed to hold the rest of the file, and says nothing.
-        if not (self._has_quotes and self._data.count(b'"', self._header.end) % 2):
-            for types in (numbers, dict.fromkeys(numbers, pa.string())):
-                with contextlib.suppress(pa.ArrowInvalid):
-                    columns = self._by_arrow(types)
-                    if not _may_have_empty_row([tidy(c) if c.type == pa.string() else c for c in columns.values()]):
-                        return columns
-                    break
+    def _columns(self) -> list[Any]:
+        kinds = {str(index): target.field.type.dtype.kind for index, target in self._wanted.items()}
+        numbers = {index: {"f": pa.float64(), "b": pa.bool_()}.get(kind, pa.int64()) for index, kind in kinds.items()}
+        quotes = self._data.count(b'"', self._start) if self._data.find(b'"', self._start) >= 0 else 0
+        # pyarrow takes a quote that is never closed to hold the rest of the file, and keeps a row of bare delimiters.
+        for types in () if quotes % 2 else (numbers, dict.fromkeys(numbers, pa.string())):
+            with contextlib.suppress(pa.ArrowInvalid):
+                columns = self._by_arrow(types, quotes > 0)
+                gaps = (pc.is_null(column if types is numbers else tidy(column)) for column in columns)
+                return self._by_python() if pc.any(functools.reduce(pc.and_, gaps)).as_py() else columns
         return self._by_python()
 
-
-def _may_have_empty_row(columns: list[Any]) -> bool:
-    if not all(column.null_count for column in columns):
-        return False
-    return pc.any(functools.reduce(pc.and_, map(pc.is_null, columns))).as_py()
-
-
-def _in_any_case(words: tuple[str, ...]) -> list[str]:
-    return [spelling for word in words for spelling in {word, word.upper(), word.title()}]
-
-
-def _arrow_type(target: Destination) -> Any:
-    return {"f": pa.float64(), "b": pa.bool_()}.get(target.field.type.dtype.kind, pa.int64())
-
-
-def read_delimited(data: bytes, name: str, known: Headings) -> Sheet:
-    data = _narrowed(data, name)
-    header = _find_header(data, name, known)
-    wanted = known.wanted(header.headings)
-    body = _Body(data, name, header, wanted)
-    columns = body.columns() if wanted else {}
-    rows = len(next(iter(columns.values()), ()))
-    if rows > 1 and (label := _SUMS.match(data[-_HEAD_BYTES:].rstrip(b"\r\n\t ,;").splitlines()[-1])):
-        raise ConfigError(
-            f"{name}, {body.row_name(rows - 1)} is labelled '{label[1].decode()}', so it seems to sum up the others. "
-            "Remove the row, or label it otherwise if it is an entity."
-        )
-    return Sheet(name, header.headings, columns, rows, body.row_name, f"row {header.line}", header.delimiter)
+    def sheet(self) -> Sheet:
+        columns = dict(zip(self._wanted, self._columns() if self._wanted else [], strict=True))
+        rows = len(next(iter(columns.values()), ()))
+        if rows > 1 and (label := _SUMS.match(self._data[-(1 << 18) :].rstrip(b"\r\n\t ,;").splitlines()[-1])):
+            raise ConfigError(
+                f"{self._name}, {self._row_name(rows - 1)} is labelled '{label[1].decode()}', so it seems to sum up "
+                "the others. Remove the row, or label it otherwise if it is an entity."
+            )
+        header = f", row {self._skip + self._header.first + 1}" if self._header.end else ""
+        return Sheet(self._name, self._headings, columns, rows, self._row_name, header, self._delimiter)

@@ -1,6 +1,7 @@
 """From a file or a table to the arguments of `spawn`. Every value is checked first, so that a message can place it."""
 
 import functools
+import re
 import warnings
 from typing import Any
 
@@ -10,12 +11,15 @@ from numpy.typing import NDArray
 from tickfence.errors import ConfigError, suggest
 from tickfence.model.values import first_misplaced, fit
 from tickfence.shm_layout.storage.schema import AXES, Schema
+from ..entities.inputs import LoadOptions
 from .arrow import pa, pc
-from .names import Destination, Headings, Sheet, plain, scalars_of
+from .names import Destination, Headings, Sheet, scalars_of, without_unit
 from .sources import open_source
 from .text import Numbers, Place, is_text, read_truths, tidy
 
 _SHOWN_HEADINGS = 12
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_RARE_TYPES = re.compile("(large_)?list_view|run_end|extension|halffloat")  # most of Arrow's kernels refuse them
 
 
 def _listed(headings: list[str]) -> str:
@@ -26,27 +30,28 @@ def _listed(headings: list[str]) -> str:
 def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination]) -> dict[Destination, int]:
     """The column of each scalar that has one."""
     columns: dict[Destination, int] = {}
+    header = sheet.name + sheet.header_row
     for column, target in wanted.items():
         for scalar in target.scalars:
             if (first := columns.setdefault(scalar, column)) != column:
                 raise ConfigError(
-                    f"{sheet.header}: column {first + 1}, {_listed([sheet.headings[first]])}, and column {column + 1}, "
-                    f"{_listed([sheet.headings[column]])}, both give {schema.name}.{scalar.name}. Remove or rename one."
+                    f"{header}: column {first + 1}, {_listed([sheet.headings[first]])}, and column {column + 1}, "
+                    f"{_listed([sheet.headings[column]])}, both give {schema.name}.{scalar.name}. Drop one: "
+                    f"columns={{{_listed([sheet.headings[column]])}: None}}."
                 )
-    has = f"It has {_listed(sheet.headings) or 'no columns'}."
-    for axis in range(schema.dims):
+    more = " Name a headerless file's with columns=[...], or give `skip_rows` or `delimiter`." * bool(sheet.delimiter)
+    has = f"It has {_listed(sheet.headings) or 'no columns'}. Rename them with columns={{'old': 'new'}}.{more}"
+    for axis, name in enumerate(AXES[: schema.dims]):
         if Destination(schema.by_name["pos"], axis) not in columns:
-            raise ConfigError(
-                f"{sheet.header}: there is no column 'pos_{AXES[axis]}' or '{AXES[axis]}', and every {schema.name} "
-                f"needs a position. {has} Name the columns in a row above the numbers."
-            )
+            raise ConfigError(f"{header}: there is no column 'pos_{name}' or '{name}' for the position. {has}")
     if schema.fields and not columns:
         names = _listed(list(scalars_of(schema))[1:])
-        raise ConfigError(f"{sheet.header}: no column is a field of {schema.name}. {has} Name them from: {names}.")
+        raise ConfigError(f"{header}: no column is a field of {schema.name} ({names}). {has}")
     return columns
 
 
 def _plain_column(column: Any) -> Any:
+    column = pa.array(column.to_pylist()) if _RARE_TYPES.match(str(column.type)) else column
     if pa.types.is_dictionary(column.type):
         kind = pa.large_string() if column.type.value_type == pa.string_view() else column.type.value_type
         column = column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
@@ -57,19 +62,12 @@ def _plain_column(column: Any) -> Any:
 
 def _axis_of(column: Any, target: Destination, place: Place) -> Any:
     """One part of a column that holds whole vectors."""
-    width = target.field.type.width
-    try:
-        index = pc.index(pc.not_equal(pc.list_value_length(column), width), True).as_py()
-    except pa.ArrowNotImplementedError:
-        index = 0 if len(column) else None
-    if index == -1:
-        return _plain_column(pc.list_element(column, target.axis))
-    if index is None:
-        return pa.array([], pa.float32())
-    names = ", ".join(scalar.name for scalar in Destination(target.field).scalars)
-    raise ConfigError(
-        f"{place(index)} is {column[index].as_py()!r}, not a list of {width} numbers. Use columns {names}."
-    )
+    width, is_list = target.field.type.width, isinstance(column.type, _LISTS)
+    index = pc.index(pc.not_equal(pc.list_value_length(column), width) if is_list else column.is_valid(), True).as_py()
+    if index < 0:
+        return _plain_column(pc.list_element(column, target.axis)) if is_list else column
+    value, names = column[index].as_py(), ", ".join(scalar.name for scalar in Destination(target.field).scalars)
+    raise ConfigError(f"{place(index)} is {value!r}, not a list of {width} numbers. Use columns {names}.")
 
 
 def _values(column: Any, target: Destination, numbers: Numbers, place: Place) -> NDArray[Any]:
@@ -80,10 +78,8 @@ def _values(column: Any, target: Destination, numbers: Numbers, place: Place) ->
     if column.null_count == len(column):
         column = pa.nulls(len(column), pa.int8())
     if not any(test(column.type) for test in (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean)):
-        index = pc.index(pc.is_valid(column), True).as_py()
-        raise ConfigError(
-            f"{place(index)} is {column[index]} ({column.type}), which is not a number. Convert it first."
-        )
+        index = pc.index(column.is_valid(), True).as_py()
+        raise ConfigError(f"{place(index)} is {column[index]} ({column.type}), not a number. Convert it first.")
     empty = np.asarray(pc.is_null(column)) if column.null_count else None
     if empty is not None and field.name == "pos":
         raise ConfigError(f"{place(int(empty.argmax()))} is empty, and a position is needed. Fill or remove the row.")
@@ -97,44 +93,47 @@ def _values(column: Any, target: Destination, numbers: Numbers, place: Place) ->
     return values
 
 
-def _warn_of_ignored(
-    sheet: Sheet, schema: Schema, wanted: dict[int, Destination], given: dict[Destination, int]
-) -> None:
-    ignored = [heading for index, heading in enumerate(sheet.headings) if index not in wanted and heading.strip()]
-    unknown = [heading for heading in ignored if plain(heading) != "id"]
+def _warn_of_ignored(sheet: Sheet, schema: Schema, ignored: list[str], given: dict[Destination, int]) -> None:
+    unknown = [heading for heading in ignored if without_unit(heading) != "id"]
     sentences = []
     if unknown:
         absent = [name for name, target in scalars_of(schema).items() if target not in given and name != "id"]
-        hints = [hint for heading in unknown if (hint := suggest(plain(heading), absent)).startswith("Did")]
+        hints = [hint for heading in unknown if (hint := suggest(without_unit(heading), absent)).startswith("Did")]
         columns = f"columns {_listed(unknown)} are" if len(unknown) > 1 else f"column {_listed(unknown)} is"
-        sentences += [f"The {columns} ignored: {schema.name} has no such field.", *hints[:1]]
+        sentences += [f"The {columns} ignored: {schema.name} has no such field. `columns` can rename.", *hints[:1]]
     if len(unknown) < len(ignored):
-        sentences.append(
-            "The column 'id' is ignored, as the world gives new ids. "
-            "To keep links by id between entities, use a checkpoint."
-        )
+        sentences.append("The column 'id' is ignored, as the world gives new ids. A checkpoint keeps links by id.")
     if sentences:
         warnings.warn(f"{sheet.name}: {' '.join(sentences)}", UserWarning, stacklevel=4)
 
 
-def fields_from(schema: Schema, source: Any) -> tuple[int, dict[str, NDArray[Any]]]:
+def fields_from(schema: Schema, source: Any, options: LoadOptions) -> tuple[int, dict[str, NDArray[Any]]]:
     """The number of rows, and the values of each field that the source has."""
-    known = Headings(schema)
+    known = Headings(schema, options)
     sheet = open_source(source, schema.name, known)
+    sheet = sheet._replace(headings=options.named(sheet.headings))
+    keys = [known.renaming(heading, sheet.headings) for heading in sheet.headings]
+    options.check_used(sheet.name, keys, _listed(sheet.headings), is_csv=bool(sheet.delimiter))
     wanted = known.wanted(sheet.headings)
     given = _assign(sheet, schema, wanted)
-    columns = {index: _plain_column(sheet.columns[index]) for index in wanted}
-    numbers = Numbers(filter(is_text, columns.values()), sheet.delimiter)
     fields: dict[str, NDArray[Any]] = {}
-    for target, index in given.items():
-        field, place = target.field, functools.partial(sheet.cell, index)
-        column = columns[index] if wanted[index] == target else _axis_of(columns[index], target, place)
-        values = _values(column, target, numbers, place)
-        if target.axis is None:
-            fields[field.name] = values
-            continue
-        if field.name not in fields:
-            fields[field.name] = np.tile(np.asarray(field.default, values.dtype), (sheet.rows, 1))
-        fields[field.name][:, target.axis] = values
-    _warn_of_ignored(sheet, schema, wanted, given)
+    columns: dict[int, Any] = {}
+    try:
+        for index in wanted:
+            columns[index] = _plain_column(sheet.columns[index])
+        numbers = Numbers(filter(is_text, columns.values()), sheet.delimiter, options.decimal)
+        for target, index in given.items():
+            field, place = target.field, functools.partial(sheet.cell, index)
+            column = columns[index] if wanted[index] == target else _axis_of(columns[index], target, place)
+            values = _values(column, target, numbers, place)
+            if target.axis is not None:
+                if field.name not in fields:
+                    fields[field.name] = np.tile(np.asarray(field.default, values.dtype), (sheet.rows, 1))
+                fields[field.name][:, target.axis] = values
+            fields.setdefault(field.name, values)
+    except pa.ArrowException:
+        heading, kind = sheet.headings[index], sheet.columns[index].type
+        raise ConfigError(f"{sheet.name}, column '{heading}' is of type {kind}. Convert it to numbers first.") from None
+    names = [options.renames[key] if key else heading for heading, key in zip(sheet.headings, keys, strict=True)]
+    _warn_of_ignored(sheet, schema, [name for at, name in enumerate(names) if at not in wanted and name.strip()], given)
     return sheet.rows, fields

@@ -2,18 +2,19 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tickfence.errors import ConfigError
 from tickfence.shm_layout.storage.schema import AXES, Field, Schema
+from ..entities.inputs import LoadOptions
 
 TICK = "tick"
+BRACKETED = r"[(\[](?!\d+[)\]]).*[)\]]"  # a unit; a bare number is an index or a year
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(NamedTuple):
     """A whole field, or one column of a field that has several."""
 
     field: Field
@@ -47,11 +48,16 @@ def plain(heading: str) -> str:
     return "_".join(words).casefold()
 
 
-class Headings:
-    """Knows every heading that means one of an archetype's fields."""
+def without_unit(heading: str) -> str:
+    """`x/m`, `x (m)` and `X [m]` are all `x`."""
+    return plain(re.sub(rf"(/[^,;|\t]+|{BRACKETED})['\"]?$", "", heading.strip()))
 
-    def __init__(self, schema: Schema) -> None:
-        scalars = scalars_of(schema)
+
+class Headings:
+    """Knows every heading that means one of an archetype's fields, once the option `columns` has renamed it."""
+
+    def __init__(self, schema: Schema, options: LoadOptions) -> None:
+        self.options, scalars = options, scalars_of(schema)
         self._exact = {axis: scalars[f"pos_{axis}"] for axis in AXES[: schema.dims]}
         self._exact |= {f"{schema.name}.{name}": target for name, target in scalars.items()}
         self._exact |= {field.name: Destination(field) for field in schema.fields} | scalars
@@ -59,17 +65,25 @@ class Headings:
         for name, target in self._exact.items():
             self._loose[plain(name)] = target if self._loose.get(plain(name), target) == target else None
 
-    def meaning(self, heading: str) -> Destination | None:
-        return self._exact.get(heading.strip()) or self._loose.get(plain(heading))
+    def renaming(self, heading: str, among: Sequence[str] = ()) -> str | None:
+        """The key of `columns` that stands for a heading: its very text, or else a near one that is no other's."""
+        near = (key for key in self.options.renames if plain(key) in (plain(heading), without_unit(heading)))
+        keys = (key for key in near if key not in map(str.strip, among))
+        return heading.strip() if heading.strip() in self.options.renames else next(keys, None)
+
+    def meaning(self, heading: str, among: Sequence[str] = (), with_unit: bool = False) -> Destination | None:
+        name = heading if (key := self.renaming(heading, among)) is None else self.options.renames[key]
+        return self._exact.get(name.strip()) or self._loose.get(without_unit(name) if with_unit else plain(name))
 
     def wanted(self, headings: Sequence[str]) -> dict[int, Destination]:
-        """By position, the columns that fill a field. Ids are the world's to give."""
-        meanings = enumerate(map(self.meaning, headings))
-        return {index: target for index, target in meanings if target and target.name != "id"}
+        """By position, the columns that fill a field. One with a unit counts only if no other gives that field."""
+        found = {at: target for at, heading in enumerate(headings) if (target := self.meaning(heading, headings, True))}
+        givers = Counter(scalar for target in found.values() for scalar in target.scalars)
+        sure = (at for at in found if self.meaning(headings[at], headings) or givers[found[at].scalars[0]] == 1)
+        return {at: found[at] for at in sure if found[at].name != "id"}  # ids are the world's to give
 
 
-@dataclass(frozen=True)
-class Sheet:
+class Sheet(NamedTuple):
     """The headings and unchecked Arrow columns that every source of `spawn_from` is read into."""
 
     name: str  # as a message calls it
@@ -77,12 +91,8 @@ class Sheet:
     columns: dict[int, Any]  # Arrow arrays by position: at least those that fill a field
     rows: int
     row_name: Callable[[int], str] = "row {} (counting from 0)".format
-    header_name: str = ""  # where the headings are, in a file that has them in a row
-    delimiter: str = ""
+    header_row: str = ""  # such as ", row 3", in a file that has its headings in a row
+    delimiter: str = ""  # only a CSV file has one
 
     def cell(self, column: int, index: int) -> str:
         return f"{self.name}, {self.row_name(index)}, column '{self.headings[column].strip()}'"
-
-    @property
-    def header(self) -> str:
-        return f"{self.name}, {self.header_name}" if self.header_name else self.name

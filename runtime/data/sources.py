@@ -1,78 +1,73 @@
 """Open whatever `spawn_from` is given. A file is known by its first bytes, and not by its name."""
 
 import bz2
-import dataclasses
+import functools
 import gzip
 import lzma
 import os
+import re
 import sys
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tickfence.errors import ConfigError, suggest
+from tickfence.model.values import has_masked
 from . import parts
 from .arrow import pa, pc, pq
-from .delimited import read_delimited
+from .delimited import CsvFile
 from .names import TICK, Headings, Sheet
 
-_PACKED: dict[bytes, Callable[[bytes], bytes]] = {
-    b"\x1f\x8b": gzip.decompress,
-    b"BZh9": bz2.decompress,
-    b"\xfd7zXZ": lzma.decompress,
-}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PACKED = {rb"\x1f\x8b": gzip, rb"BZh[1-9]": bz2, rb"\xfd7zXZ": lzma}
+_NO_COLUMN = (str, bytes, set, frozenset)
 
 
 def _of_table(table: Any, name: str) -> Sheet:
     return Sheet(name, table.column_names, dict(enumerate(table.columns)), table.num_rows)
 
 
-def _as_column(values: Any, real: bool) -> Any:
-    """pandas marks a gap with NaN, which stays one only in a `real` field. A column of mixed types is read as text."""
-    if isinstance(values, np.ndarray) and values.ndim == 2:
-        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+def _as_column(values: Any, real: bool, decimal: str) -> Any:
+    """A masked value is a gap, and so is NaN unless the field is `real`. A column of mixed types is read as text."""
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.size:
+        return pa.FixedSizeListArray.from_arrays(_as_column(np.ravel(values), real, decimal), values.shape[1])
+    if has_masked(values):
+        values = values.tolist() if np.ma.isMaskedArray(values) else [np.ma.asarray(row).tolist() for row in values]
+    is_float = isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind == "f"
     try:
-        is_float = isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind == "f"
-        return pa.array(np.asarray(values), from_pandas=not real) if is_float else pa.array(values)
-    except (pa.ArrowException, OverflowError):
+        return pa.array(np.asarray(values) if is_float else values, from_pandas=None if real else True)
+    except (pa.ArrowException, OverflowError, TypeError):
         missing = getattr(sys.modules.get("pandas"), "NA", None)
-        return pa.array([None if value is None or value is missing else str(value) for value in values], pa.string())
-
-
-def _length(values: Any) -> int | None:
-    try:
-        return None if isinstance(values, str) else len(values)
-    except TypeError:
-        return None
+        cells = (str(cell).replace(".", decimal) if isinstance(cell, float | np.floating) else cell for cell in values)
+        return pa.array([None if cell is None or cell is missing else str(cell) for cell in cells], pa.string())
 
 
 def _of_items(items: list[tuple[Any, Any]], name: str, known: Headings) -> Sheet:
     """Only the columns that fill a field are converted, so the others may hold anything."""
-    headings = [str(heading) for heading, _ in items]
-    lengths = {_length(values) for _, values in items}
-    if None in lengths or len(lengths) > 1:
-        raise ConfigError(f"The columns of {name} must be lists or arrays of one length. `spawn` takes single values.")
-    wanted = known.wanted(headings).items()
-    columns = {index: _as_column(items[index][1], target.field.type.dtype.kind == "f") for index, target in wanted}
-    return Sheet(name, headings, columns, next(iter(lengths), 0) or 0)
+    headings, given = [str(heading) for heading, _ in items], [values for _, values in items]
+    if keyed := [values for values in given if isinstance(values, Mapping)]:  # as `frame.to_dict()` makes them
+        if any(values.keys() != keyed[0].keys() for values in keyed):
+            raise ConfigError(f"{name} has columns that are dicts with different keys. Give each the same rows.")
+        given = [[values[key] for key in keyed[0]] if isinstance(values, Mapping) else values for values in given]
+    sized = [each for each in given if hasattr(each, "__len__") and getattr(each, "ndim", 1) != 0]
+    if len(sized) < len(given) or len(set(map(len, given))) > 1 or any(isinstance(each, _NO_COLUMN) for each in given):
+        raise ConfigError(f"{name} needs columns that are lists or arrays of one length. `spawn` takes single values.")
+    kinds = {at: target.field.type.dtype.kind for at, target in known.wanted(known.options.named(headings)).items()}
+    columns = {at: _as_column(given[at], kind == "f", known.options.decimal or ".") for at, kind in kinds.items()}
+    return Sheet(name, headings, columns, len(given[0]) if given else 0)
 
 
 def _of_object(source: Any, known: Headings) -> Sheet:
     if type(source).__module__.startswith(("pandas", "geopandas")) and hasattr(source, "columns"):
         levels = [name for name in source.index.names if name is not None and name not in source.columns]
         items = [*((name, source.index.get_level_values(name)) for name in levels), *source.items()]
-        return _of_items(items, "the data frame", known)
+        return _of_items(items, "The data frame", known)
     if isinstance(source, Mapping):
-        return _of_items(list(source.items()), "the dict", known)
+        return _of_items(list(source.items()), "The dict", known)
     if hasattr(source, "__arrow_c_stream__"):
-        try:
-            return _of_table(source if isinstance(source, pa.Table) else pa.table(source), "the table")
-        except pa.ArrowException as error:
-            raise ConfigError(f"This {type(source).__name__} is not a table: {error}. Give a data frame.") from None
+        return _of_table(source if isinstance(source, pa.Table) else pa.table(source), "The table")
     remedy = "Call `.collect()` on it first." if hasattr(source, "collect") else "For arrays, use `spawn`."
     raise ConfigError(
         "`spawn_from` takes the path of a CSV or Parquet file or of a recording, or a pandas, polars or Arrow table, "
@@ -96,39 +91,39 @@ def _of_folder(folder: Path, archetype: str) -> Sheet:
         return _of_parquet(recorded[-1].path, str(folder))
     if others := [inner.name for inner in sorted(folder.iterdir()) if inner.is_dir() and parts.parts_in(inner)]:
         raise ConfigError(f"The recording {folder} has no {archetype}. Give one of its folders: {', '.join(others)}.")
-    if not (files := sorted(folder.rglob("[!._]*.parquet"))):
+    import pyarrow.dataset as ds  # it imports pandas, which a run that only records does not need
+
+    listed = ds.dataset(os.path.abspath(folder), pa.schema([])).files
+    if not (files := [file for file in listed if file.endswith(".parquet") or pa.OSFile(file).read(4) == b"PAR1"]):
         raise ConfigError(f"{folder} is a folder with no Parquet file in it. Give a file, or a recording.")
-    return _of_table(pq.read_table(files, partitioning="hive"), str(folder))
+    found = functools.partial(ds.dataset, files, partitioning="hive", partition_base_dir=os.path.abspath(folder))
+    fields = {field.name: field for schema in (*map(pq.read_schema, files), found().schema) for field in schema}
+    return _of_table(found(pa.schema(fields.values())).to_table(), str(folder))  # with columns that only some have
 
 
 def _of_file(path: Path, known: Headings) -> Sheet:
-    if path.is_file():  # a pipe can be read only once
-        with path.open("rb") as file:
-            if file.read(4) == b"PAR1":
-                return _of_parquet(path, str(path))
     data = path.read_bytes()
-    for magic, unpack in _PACKED.items():
-        data = unpack(data) if data.startswith(magic) else data
+    for magic, codec in _PACKED.items():
+        data = codec.decompress(data) if re.match(magic, data) else data
     if data.startswith(b"PAR1"):
         return _of_parquet(pa.BufferReader(data), str(path))
     if data.startswith(b"ARROW1"):
         return _of_table(pa.ipc.open_file(data).read_all(), str(path))
-    if data.startswith(_WORKBOOKS):
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ConfigError(f"{path} is a spreadsheet's workbook or a zip archive. Save the sheet as CSV.")
-    return read_delimited(data, str(path), known)
+    return CsvFile(data, str(path), known).sheet()
 
 
 def open_source(source: Any, archetype: str, known: Headings) -> Sheet:
-    if not isinstance(source, str | os.PathLike):
-        sheet = _of_object(source, known)
-        return dataclasses.replace(sheet, name=sheet.name.capitalize())
-    path = Path(os.path.expanduser(os.fsdecode(source)))
+    path = Path(os.path.expanduser(os.fsdecode(source))) if isinstance(source, str | os.PathLike) else None
     try:
+        if path is None:
+            return _of_object(source, known)
+        if not path.exists():
+            hint = suggest(path.name, [other.name for other in path.parent.glob("*")])
+            raise ConfigError(f"There is no file {path}. {hint if hint.startswith('Did') else 'Check the path.'}")
         return _of_folder(path, archetype) if path.is_dir() else _of_file(path, known)
-    except FileNotFoundError:
-        hint = suggest(path.name, [other.name for other in path.parent.glob("*")])
-        remedy = hint if hint.startswith("Did") else "Check the path."
-        raise ConfigError(f"There is no file {path}. {remedy}") from None
     except (OSError, ValueError, EOFError, pa.ArrowException, lzma.LZMAError, zlib.error) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(". \n")
-        raise ConfigError(f"Cannot read {path}: {cause}. Check that it is whole, and that you may read it.") from None
+        remedy = "Check that it is whole, and that you may read it." if path else "Give a table of numbers."
+        raise ConfigError(f"Cannot read {path or f'this {type(source).__name__}'}: {cause}. {remedy}") from None

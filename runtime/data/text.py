@@ -17,6 +17,9 @@ FALSE = ("false", "no", "f", "n", "off", "0", "falsch", "faux", "falso", "onwaar
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _OTHER_MARK = {".": ",", ",": "."}
 _LEAD = r"^[+-]?[1-9]\d{0,2}"
+# By mark: such as 1,234, a fraction or over a thousand; and such as 1,234.5 or 1,234,567, where it parts thousands.
+_EITHER_WAY = {mark: rf"{_LEAD}[{mark}]\d{{3}}$" for mark in _OTHER_MARK}
+_GROUPED = {mark: rf"{_LEAD}([{mark}]\d{{3}})+([{mark}]\d{{3}}|[{other}]\d*)$" for mark, other in _OTHER_MARK.items()}
 
 
 def is_text(column: Any) -> bool:
@@ -39,21 +42,11 @@ def tidy(cells: Any) -> Any:
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
-def _either_way(mark: str) -> str:
-    """Such as 1,234: a fraction, or a thousand and more."""
-    return rf"{_LEAD}[{mark}]\d{{3}}$"
-
-
-def _grouped(mark: str) -> str:
-    """Such as 1,234.5 or 1,234,567, where `mark` can only part thousands."""
-    return rf"{_LEAD}([{mark}]\d{{3}})+([{mark}]\d{{3}}|[{_OTHER_MARK[mark]}]\d*)$"
-
-
 class Numbers:
     """Reads the numbers of one source. What its other cells show settles a cell such as 1,234, or it is refused."""
 
-    def __init__(self, columns: Iterable[Any], delimiter: str) -> None:
-        self._columns, self._delimiter = list(columns), delimiter
+    def __init__(self, columns: Iterable[Any], delimiter: str, decimal: str | None) -> None:
+        self._columns, self._delimiter, self._decimal = list(columns), delimiter, decimal
 
     @functools.cached_property
     def _habits(self) -> tuple[set[str], set[str]]:
@@ -62,14 +55,16 @@ class Numbers:
         for cells in self._columns:
             for mark in _OTHER_MARK:
                 fractions = _matches(cells, rf"^[+-]?\d*[{mark}]\d+(e[+-]?\d+)?$")
-                if pc.any(pc.and_not(fractions, _matches(cells, _either_way(mark)))).as_py():
+                if pc.any(pc.and_not(fractions, _matches(cells, _EITHER_WAY[mark]))).as_py():
                     decimal.add(mark)
-                if pc.any(_matches(cells, _grouped(mark))).as_py():
+                if pc.any(_matches(cells, _GROUPED[mark])).as_py():
                     grouping.add(mark)
         return decimal, grouping
 
     def _parts_thousands(self, mark: str, cells: Any) -> bool | None:
         """What `mark` does in a cell that reads either way; None if nothing tells."""
+        if self._decimal:
+            return mark != self._decimal
         decimal, grouping = self._habits
         if mark in grouping:
             return None if mark in decimal else True
@@ -84,26 +79,26 @@ class Numbers:
         spaced = _matches(cells, _LEAD + "([ '\u2019\u00a0\u202f]\\d{3})+([.,]\\d*)?$")
         result = pc.if_else(spaced, pc.replace_substring_regex(cells, "[ '\u2019\u00a0\u202f]", ""), cells)
         for mark in _OTHER_MARK:
-            grouped, unclear = _matches(cells, _grouped(mark)), _matches(cells, _either_way(mark))
+            grouped, unclear = _matches(cells, _GROUPED[mark]), _matches(cells, _EITHER_WAY[mark])
             if (index := _first(unclear)) is not None:
                 if (parts_thousands := self._parts_thousands(mark, cells)) is None:
                     text = cells[index].as_py()
-                    thousands = text.replace(mark, "")
                     raise ConfigError(
-                        f"{place(index)} is '{text}', which could be {text.replace(mark, '.')} or {thousands}. "
-                        f"Write '{text}0' or '{thousands}', or save the file without separators between thousands."
+                        f"{place(index)} is '{text}', which could be {text.replace(mark, '.')} or "
+                        f"{text.replace(mark, '')}. Say which, with decimal='{mark}' or decimal='{_OTHER_MARK[mark]}'."
                     )
                 grouped = pc.or_(grouped, unclear) if parts_thousands else grouped
-            result = pc.if_else(grouped, pc.replace_substring(result, mark, ""), result)
-        return pc.replace_substring(result, ",", ".")
+            if mark != self._decimal:
+                result = pc.if_else(grouped, pc.replace_substring(result, mark, ""), result)
+        result = pc.replace_substring(result, ".", "?") if self._decimal == "," else result  # no number, then
+        return pc.replace_substring(result, self._decimal or ",", ".")
 
     def read(self, cells: Any, whole: bool, place: Place) -> Any:
         """Tidied cells as float64; or as int64, with every digit, if that is wanted and all are whole."""
         standard = self._standard(cells, place)
         if (index := _first(pc.and_not(pc.is_valid(cells), _matches(standard, _NUMBER)))) is not None:
-            raise ConfigError(
-                f"{place(index)} is {cells[index].as_py()!r}, which is not a number. Correct it, or remove the row."
-            )
+            text, given = cells[index].as_py(), f" with decimal='{self._decimal}'" if self._decimal else ""
+            raise ConfigError(f"{place(index)} is {text!r}, which is not a number{given}. Correct or remove the row.")
         if whole:
             try:
                 return pc.replace_substring_regex(standard, r"^\+|\.0*$", "").cast(pa.int64())
@@ -126,8 +121,5 @@ def read_truths(cells: Any, place: Place) -> Any:
     words = pc.replace_substring_regex(cells, r"^([01])[.,]0*$", r"\1")
     known = pc.is_in(words, pa.array([*TRUE, *FALSE, None], words.type))
     if (index := _first(pc.invert(known))) is not None:
-        raise ConfigError(
-            f"{place(index)} is {cells[index].as_py()!r}, which is neither true nor false. "
-            "Write true or false, yes or no, or 1 or 0."
-        )
+        raise ConfigError(f"{place(index)} is {cells[index].as_py()!r}. Write true or false, yes or no, or 1 or 0.")
     return pc.if_else(pc.is_valid(words), pc.is_in(words, pa.array(TRUE, words.type)), None)

@@ -1,5 +1,8 @@
-"""Check what Python passes to `spawn`, `write` and `destroy`, before anything changes."""
+"""Check what Python passes to `spawn`, `spawn_from`, `write` and `destroy`, before anything changes."""
 
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +24,44 @@ def whole_number(value: Any, what: str, least: int = 0, most: int | None = None)
     raise ConfigError(f"{what}={value!r} must be a whole number, {limits}.")
 
 
+class LoadOptions:
+    """The options of `spawn_from`. `columns` becomes `renames` or `names`, where "" drops a column."""
+
+    def __init__(self, columns: Any, skip_rows: Any, delimiter: Any, decimal: Any) -> None:
+        is_dict = isinstance(columns, Mapping)
+        is_list = isinstance(columns, Iterable) and not isinstance(columns, Mapping | str | bytes | set | frozenset)
+        new = list(columns.values() if is_dict else columns if is_list else ())
+        if not (columns is None or is_dict or new) or not all(isinstance(name, str | None) for name in new):
+            raise ConfigError(f"columns={columns!r} must be a dict such as {{'lon': 'x'}}, or a list of names.")
+        if delimiter is not None and not (isinstance(delimiter, str) and re.fullmatch(r"[\t -!#-~]", delimiter)):
+            raise ConfigError(f"delimiter={delimiter!r} must be one character, such as ';', '\\t' or ' '.")
+        if decimal not in (None, ".", ","):
+            raise ConfigError(f"decimal={decimal!r} must be '.' or ','.")
+        self.renames: dict[str, str] = {str(old).strip(): columns[old] or "" for old in columns} if is_dict else {}
+        self.names: list[str] = [name or "" for name in new] if is_list else []
+        self.skip_rows = None if skip_rows is None else whole_number(skip_rows, "skip_rows", 0, 2**31)
+        self.delimiter: str | None = delimiter
+        self.decimal: str | None = decimal
+
+    def named(self, headings: list[str]) -> list[str]:
+        """A source's headings, or the list that takes their place."""
+        if self.names and len(self.names) != len(headings):
+            raise ConfigError(f"`columns` has {len(self.names)} names for {len(headings)} columns. Give one for each.")
+        return self.names or headings
+
+    def check_used(self, source: str, renamed: Collection[str | None], headings: str, is_csv: bool) -> None:
+        """Refuse an option that would do nothing to this source."""
+        if not is_csv and (self.skip_rows or self.delimiter):
+            raise ConfigError(
+                f"{source} is not a CSV file, so `skip_rows` and `delimiter` do not apply. Leave them out."
+            )
+        if absent := [old for old in self.renames if old not in renamed]:
+            raise ConfigError(
+                f"{source} has no column {absent[0]!r} for `columns` to rename. It has {headings or 'none'}. "
+                "Write columns={'name in the file': 'field'}."
+            )
+
+
 def id_array(ids: Any, next_id: int) -> NDArray[np.int64]:
     array = as_numbers(list(ids) if isinstance(ids, set | frozenset) else ids, "`ids`")
     if array.ndim > 1 or (array.dtype == bool and array.size):
@@ -36,6 +77,7 @@ def id_array(ids: Any, next_id: int) -> NDArray[np.int64]:
 
 
 def _field(schema: Schema, name: str) -> Field:
+    name = name if name in schema.by_name else unicodedata.normalize("NFKC", name)  # as Python did to the declaration
     if name == "id":
         raise ConfigError("Ids are given by the world and cannot be set. Leave `id` out.")
     if name not in schema.by_name:

@@ -1,5 +1,6 @@
 """A world's parameters and totals, by their full names."""
 
+import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,8 +13,9 @@ from tickfence.shm_layout.storage.schema import FieldType
 
 
 def resolve(name: str, full_names: Collection[str], what: str) -> str:
-    """A full name, or a short one that only one ends in."""
-    found = [full for full in full_names if name in (full, full.rpartition(".")[2])]
+    """A full name, or a short one that only one ends in. Python keeps names in NFKC, where the micro sign is a mu."""
+    spellings = {name, unicodedata.normalize("NFKC", name)}
+    found = [full for full in full_names if spellings & {full, full.rpartition(".")[2]}]
     if len(found) > 1:
         raise ConfigError(f"More than one {what} is named '{name}'. Say which: {' or '.join(found)}.")
     if not found:

@@ -1,7 +1,7 @@
 """Check that values fit a field, and convert them. Nothing is rounded to an integer, wrapped or clipped."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,10 +13,20 @@ from tickfence.shm_layout.storage.schema import PLACE_FIELDS, FieldType
 from .field_types import TEXT
 
 
+def has_masked(value: Any) -> bool:
+    """Whether an array, or an item of a list, has a masked value. `np.asarray` would give what lies under the mask."""
+    if isinstance(value, list | tuple):
+        may_have = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, value)))
+        return may_have and any(map(np.ma.is_masked, value))
+    return isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value)
+
+
 def as_numbers(value: Any, what: str) -> NDArray[Any]:
     """An array of real numbers, of any shape."""
-    if np.ma.is_masked(value):
+    if has_masked(value):
         raise ConfigError(f"{what} has masked values. Fill them in first.")
+    if isinstance(value, Mapping):
+        raise ConfigError(f"{what} is a dict, which is not a number. Give `list(d.values())`, or use `spawn_from`.")
     try:
         array = np.asarray(value)
     except (ValueError, TypeError):
