@@ -60,16 +60,15 @@ class CsvFile:
         lines = list(itertools.islice(re.finditer(rb"[^\r\n]*(\r\n?|\n|$)", self._data), skip, skip + _HEAD_LINES))
         self._lines = [_decoded(line[0]) for line in lines]
         if not "".join(self._lines).strip():
-            below = f" after skip_rows={self._skip}" if self._skip else ""
-            raise ConfigError(f"{name} is empty{below}. It needs column names, and then a row for each entity.")
+            raise ConfigError(f"{name} is empty{f' after skip_rows={skip}' * bool(skip)}. Give a header and rows.")
         self._header = _Row(0, 0, "", self._options.names) if self._options.names else self._find_header()
         self._headings, self._wanted = self._header.cells, known.wanted(self._header.cells)
+        self._width = len(self._headings) - ("" in self._headings[-1:])
         self._first, self._delimiter = self._find_data()
         self._start = lines[self._first - 1].end() if self._first else lines[0].start()
 
     def _cut(self, first: int, delimiter: str) -> _Row:
-        lines = (line.expandtabs(1) if delimiter == " " else line for line in self._lines[first:])
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(self._lines[first:], delimiter=delimiter, skipinitialspace=True)
         with contextlib.suppress(csv.Error):
             cells = next(reader)
             return _Row(first, first + reader.line_num, delimiter, cells)
@@ -102,16 +101,22 @@ class CsvFile:
             header_end = min(header_end, row.end) if merit[0] > 1 else header_end
         return max(ranked, key=lambda pair: pair[0])[1]
 
-    def _is_comment(self, cells: list[str]) -> bool:
-        """A row may begin with `#` too, but it has the header's number of cells."""
-        is_marked = cells[0][:2] in ("#", "# ") or (len(cells) == 1 and cells[0][:1] == "#")
-        return is_marked and len(cells) != len(self._headings) and "\n" not in "".join(cells)
+    def _is_uneven(self, cells: list[str]) -> bool:
+        return len(cells) <= max(self._wanted, default=0) or bool("".join(cells[len(self._headings) :]).strip())
 
-    def _fits(self, row: _Row, numeric: list[int]) -> bool:
+    def _data_cells(self, cells: list[str], delimiter: str) -> list[str]:
+        """None of a comment, which begins with `#` and could not be an entity. Tabs may stand among spaces."""
+        line = delimiter.join(cells)
+        is_marked = line.startswith("# ") or (line.startswith("#") and len(cells) == 1 < self._width)
+        if is_marked and "\n" not in line and (0 in self._wanted or self._is_uneven(cells)):
+            return []
+        words = line.split() if delimiter == " " and "\t" in line else cells
+        return words if len(cells) < len(words) == self._width else cells
+
+    def _fits(self, cells: list[str], numeric: list[int]) -> bool:
         """Whether a cut gives a cell for each name, and leaves no two numbers in one."""
-        width = len(self._headings) - ("" in self._headings[-1:])
-        is_whole = len(row.cells) >= max(width, 2) and not any(row.cells[width:])
-        return is_whole and not any(" " in row.cells[at].strip() for at in numeric)
+        is_whole = len(cells) >= max(self._width, 2) and not any(cells[self._width :])
+        return is_whole and not any(" " in cells[at].strip() for at in numeric if at < self._width)
 
     def _find_data(self) -> tuple[int, str]:
         """The first line after any comments and units, and its delimiter, which a header parted by spaces may lack."""
@@ -119,9 +124,9 @@ class CsvFile:
         marks = "" if self._options.delimiter or mark.strip(" ") else "\t ;|," if mark else ";\t|, "
         numeric = [index for index, target in self._wanted.items() if target.field.type.dtype.kind != "b"]
         for line in range(self._header.end, len(self._lines)):
-            delimiter = next((each for each in marks if self._fits(self._cut(line, each), numeric)), mark or ",")
-            cells = self._cut(line, delimiter).cells
-            if not "".join(cells).strip("- \t") or self._is_comment(cells):
+            delimiter = next((each for each in marks if self._fits(self._cut(line, each).cells, numeric)), mark or ",")
+            cells = self._data_cells(self._cut(line, delimiter).cells, delimiter)
+            if re.fullmatch(r"\s*(-\s*-[-\s]*)?", "".join(cells)):  # empty, or a line of dashes
                 continue
             texts = [at for at, cell in enumerate(cells) if at in numeric and re.search(r"[\w%°]", cell)]
             if not (texts := [at for at in texts if not _NUMBER.match(cells[at])]):
@@ -137,8 +142,7 @@ class CsvFile:
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not empty or a comment, with its line."""
-        text = _decoded(self._data[self._start :])
-        lines = io.StringIO(text.expandtabs(1) if self._delimiter == " " else text, newline="")
+        lines = io.StringIO(_decoded(self._data[self._start :]), newline="")
         reader = csv.reader(itertools.chain(lines, [_END]), delimiter=self._delimiter, skipinitialspace=True)
         first = line = self._skip + self._first + 1
         with contextlib.suppress(csv.Error):
@@ -147,7 +151,7 @@ class CsvFile:
                     return
                 if cells and cells[-1].endswith(_END):
                     break
-                if "".join(cells).strip() and not self._is_comment(cells):
+                if "".join(cells := self._data_cells(cells, self._delimiter)).strip():
                     yield line, cells
                 line = first + reader.line_num
         raise ConfigError(f'{self._name}, row {line} opens a quote (") that is not closed. Close or remove it.')
@@ -171,15 +175,14 @@ class CsvFile:
         ).columns
 
     def _by_python(self) -> list[Any]:
-        rows, width, last = list(self._records()), len(self._headings), max(self._wanted)
-        last = width - 1 if self._delimiter == " " and b"\t" in self._data[self._start :] else last  # a gap may be lost
+        rows = list(self._records())
         for line, cells in rows:
-            if len(cells) <= last or "".join(cells[width:]).strip():
+            if self._is_uneven(cells):
                 lacking = [self._headings[index].strip() for index in self._wanted if index >= len(cells)]
                 raise ConfigError(
                     f"{self._name}, row {line} {f'ends before column {lacking[0]!r}: it ' if lacking else ''}has "
-                    f"{len(cells)} cell{'s' * (len(cells) > 1)} for {width} names. Correct it, and quote any cell with a "
-                    f"{self._delimiter!r}; or give `delimiter`, `skip_rows` or `columns`."
+                    f"{len(cells)} cell{'s' * (len(cells) > 1)} for {self._width} names. Correct it, and quote any "
+                    f"cell that holds a {self._delimiter!r}; or give `delimiter`, `skip_rows` or `columns`."
                 )
         return [pa.array([cells[index] for _, cells in rows], pa.large_string()) for index in self._wanted]
 
@@ -192,7 +195,8 @@ class CsvFile:
             with contextlib.suppress(pa.ArrowInvalid):
                 columns = self._by_arrow(types, quotes > 0)
                 gaps = (pc.is_null(column if types is numbers else tidy(column)) for column in columns)
-                return self._by_python() if pc.any(functools.reduce(pc.and_, gaps)).as_py() else columns
+                may_skip = types is not numbers and self._data.find(b"# ", self._start) >= 0
+                return self._by_python() if may_skip or pc.any(functools.reduce(pc.and_, gaps)).as_py() else columns
         return self._by_python()
 
     def sheet(self) -> Sheet:

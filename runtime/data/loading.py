@@ -19,7 +19,7 @@ from .text import Numbers, Place, is_text, read_truths, tidy
 
 _SHOWN_HEADINGS = 12
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_RARE_TYPES = re.compile("(large_)?list_view|run_end|extension|halffloat")  # most of Arrow's kernels refuse them
+_RARE_TYPES = re.compile("(large_)?list_view|run_end|extension|halffloat|dictionary.*view")  # few kernels take them
 
 
 def _listed(headings: list[str]) -> str:
@@ -34,11 +34,9 @@ def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination]) -> dic
     for column, target in wanted.items():
         for scalar in target.scalars:
             if (first := columns.setdefault(scalar, column)) != column:
-                raise ConfigError(
-                    f"{header}: column {first + 1}, {_listed([sheet.headings[first]])}, and column {column + 1}, "
-                    f"{_listed([sheet.headings[column]])}, both give {schema.name}.{scalar.name}. Drop one: "
-                    f"columns={{{_listed([sheet.headings[column]])}: None}}."
-                )
+                one, other = (_listed([sheet.headings[at]]) for at in (first, column))
+                both = f"column {first + 1}, {one}, and column {column + 1}, {other}, both give {schema.name}"
+                raise ConfigError(f"{header}: {both}.{scalar.name}. Drop one, as in columns={{{other}: None}}.")
     more = " Name a headerless file's with columns=[...], or give `skip_rows` or `delimiter`." * bool(sheet.delimiter)
     has = f"It has {_listed(sheet.headings) or 'no columns'}. Rename them with columns={{'old': 'new'}}.{more}"
     for axis, name in enumerate(AXES[: schema.dims]):
@@ -53,8 +51,7 @@ def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination]) -> dic
 def _plain_column(column: Any) -> Any:
     column = pa.array(column.to_pylist()) if _RARE_TYPES.match(str(column.type)) else column
     if pa.types.is_dictionary(column.type):
-        kind = pa.large_string() if column.type.value_type == pa.string_view() else column.type.value_type
-        column = column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
+        column = column.cast(column.type.value_type)
     if pa.types.is_decimal(column.type) or column.type == pa.string_view():
         column = column.cast(pa.large_string())
     return tidy(column) if is_text(column) else column

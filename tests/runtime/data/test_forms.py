@@ -62,6 +62,7 @@ SAVED = {
     "a commented header over commas": TRACK + ROWS,
     "a commented header over decimal commas": TRACK + ROWS.replace(",", "\t").replace(".", ","),
     "spaces mixed with tabs": "x y energy herd\n1.5\t\t2.25 1234.5\t3\n-10.125 4\t0.5  12000\n",
+    "a row commented out": CLEAN.replace("\n-10", "\n# 9,9,9,9\n-10"),
     "comments below the header": CLEAN.replace("\n", "\n# checked, twice\n"),
     "a header among many unknown names": "Survey\n# a b c d e x y energy herd\n"
     + "".join(f"0 0 0 0 0 {row.replace(',', ' ')}\n" for row in ROWS.splitlines()),
@@ -81,7 +82,7 @@ def test_a_name_with_a_unit_gives_way_to_the_bare_name_and_to_a_rival(load):
 
 
 def test_a_row_that_only_looks_like_a_comment_or_units_is_an_entity(load):
-    assert load("colour,sex,x/m,y/m\n#ff0000,m,1.5,2.25\n# 2,m,-10.125,4\n")["pos"] == PLACES
+    assert load("colour,sex,x/m,y/m\n#ff0000,m,1.5,2.25\n# 2,m,-10.125,4,\n")["pos"] == PLACES
 
 
 GIVEN = {
@@ -131,7 +132,7 @@ REFUSED = [
     ("x,y\nNA,NA\n1,2\n", {}, "row 2, column 'x' is 'NA', which is not a number. Correct it or, if the row"),
     ("x,y,herd\nm,m,1\n1,2,3\n", {}, "skip_rows=2"),
     ("x/m,y/m\nm,m\n1,2\nm,m\n", {}, "row 4, column 'x/m' is 'm'"),
-    ("x y energy note\n1 2\t3 4\n1\t2\t\t4\n", {}, "row 3 has 3 cells for 4 names"),
+    ("x y energy note\n1 2\t3 4\n1\t2\t\t4\n", {}, "row 3 ends before column 'y'"),
     (CLEAN, {"columns": NAMES}, "skip_rows=1"),
     (ROWS, {"columns": ["x", "y"]}, "row 1 has 4 cells for 2 names"),
     ("a\nb\nx,y\n1,2\n3,c\n", {"skip_rows": 2}, "row 5, column 'y'"),
