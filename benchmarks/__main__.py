@@ -19,6 +19,7 @@ OTHERS = (
     "bullets",
     "models_vs_mesa",
     "churn",
+    "schedules",
     "data",
     "live",
     "survive",

@@ -9,13 +9,13 @@ import dataclasses
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tickfence.compiler.schedule import Stage, schedule
+from tickfence.compiler.schedule import CompiledSystem
 from tickfence.errors import ConfigError, TickError
 from tickfence.model.loader import Module, failure, load_failure
 from tickfence.shm_layout.shared_world import SharedWorld
@@ -30,8 +30,8 @@ from .processes.pool import WorkerPool
 from .report import RawReport, TickReport
 from .signals import uninterrupted
 from .state.kind import StateKind
-from .tick.plan import TickPlan
 from .tick.ticker import Ticker
+from .tick.timetable import Timetable
 
 # What turns systems into tasks, and what runs them.
 Backend: TypeAlias = Callable[["Engine"], tuple[admission.Compiler, WorkerPool]]
@@ -93,11 +93,13 @@ class Engine:
         self.model, self.driver, self.listeners = Model(), Driver(), Listeners()
         self.compiler, self.pool = backend(self)
         self.ticker = Ticker(shared, self.pool, self.registry, list(self.kinds.values()), options.tick_timeout)
-        self.plan = self._planned([])
-        self.plan.activate(self.model.params)
-        self.stopped = self._stepping = False
+        self.timetable = self._timetable_of([])
+        self.timetable.activate(self.model.params)
+        self.plan = self.timetable.whole  # of the systems that are due in the running tick, or were in the last
+        self.stopped = self.is_stepping = False
         self.ended_ns = 0  # when the last tick did, on the monotonic clock
         self._hooks: list[tuple[Module, Any, list[Any]]] = []  # each with the classes of its arguments
+        self._counted: Set[str] = frozenset()  # the totals that a system adds to
         self._open_transactions = 0
 
     def close(self) -> None:
@@ -109,13 +111,12 @@ class Engine:
     @property
     def is_busy(self) -> bool:
         """Whether the caller is a hook or a `setup`."""
-        return self._stepping or self._open_transactions > 0
+        return self.is_stepping or self._open_transactions > 0
 
     def reads(self, parameter: str) -> bool:
         """Whether a system reads it, or a hook takes its class."""
-        systems = (step.built for stage in self.plan.stages for step in stage.steps)
         taken = [kind for *_, kinds in self._hooks for kind in kinds]
-        for built in systems:
+        for built in self.timetable.systems:
             if any(name == parameter for part in built.parts for name, _ in part.access.bound("param")):
                 return True
             taken += [] if built.parts[0].code.object_code else built.system.arguments  # debug mode cannot tell
@@ -125,8 +126,9 @@ class Engine:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """If the block fails, put back the model, the tick, the draws and every kind of state."""
-        model, plan, tick, draws = self.model.copy(), self.plan, self.shared.tick, self.rng.bit_generator.state
+        """If the block fails, put back the model, the tick, its length, the draws and every kind of state."""
+        shared, model, timetable = self.shared, self.model.copy(), self.timetable
+        tick, dt, draws = shared.tick, shared.dt, self.rng.bit_generator.state
         with contextlib.ExitStack() as savepoints:
             roll_backs = [savepoints.enter_context(kind.savepoint()) for kind in self.kinds.values()]
             self._open_transactions += 1
@@ -134,32 +136,33 @@ class Engine:
                 yield
             except BaseException:
                 with uninterrupted():
-                    self.model, self.shared.tick, self.rng.bit_generator.state = model, tick, draws
+                    self.model, shared.tick, shared.dt, self.rng.bit_generator.state = model, tick, dt, draws
                     for roll_back in roll_backs:
                         roll_back()
-                    if self.plan is not plan:
-                        self._follow(plan.stages)
+                    if self.timetable is not timetable:
+                        self._follow(timetable.systems)
                     self.plan.publish(self.model.params)
                 raise
             finally:
                 self._open_transactions -= 1
 
-    def _planned(self, stages: list[Stage]) -> TickPlan:
+    def _timetable_of(self, systems: Sequence[CompiledSystem]) -> Timetable:
         binders = {name: kind.bind for name, kind in self.kinds.items()}
-        return TickPlan(self.shared, self.registry, stages, self.model.totals, binders)
+        return Timetable(self.shared, self.registry, systems, self.model.totals, binders)
 
-    def _follow(self, stages: list[Stage]) -> None:
-        plan, host = self._planned(stages), type(self._host())
+    def _follow(self, systems: Sequence[CompiledSystem]) -> None:
+        timetable, host = self._timetable_of(systems), type(self._host())
         hooks = [(m, hook, admission.wanted_by(hook.function, host)) for m in self.model.modules for hook in m.hooks]
+        counted = {total for built in systems for total in self.compiler.totals_changed_by(built)}
         with uninterrupted():
-            plan.activate(self.model.params)
-            self.plan.release()
-            self.plan, self._hooks = plan, hooks
+            timetable.activate(self.model.params)
+            self.timetable.release()
+            self.timetable, self.plan, self._hooks, self._counted = timetable, timetable.whole, hooks, counted
 
     def run_modules(self, modules: list[Module]) -> None:
         """Compile these modules, and make them the ones that ticks run."""
         self.model.modules = modules
-        self._follow(schedule(self.compiler.build(modules, self.model.params, self.model.totals)))
+        self._follow(self.compiler.build(modules, self.model.params, self.model.totals))
 
     def submit(self, new: list[Module]) -> None:
         host = self._host()
@@ -174,9 +177,11 @@ class Engine:
                 if module.setup and module.name not in self.model.set_up:
                     self.model.set_up.add(module.name)
                     try:
-                        self.model.call(module, module.setup, admission.wanted_by(module.setup, type(host)), host)
+                        kinds = admission.wanted_by(module.setup, type(host))
+                        totals = self.model.call(module, module.setup, kinds, host)
                     except Exception as error:
                         raise load_failure(error, f"`setup` of {module.name} failed") from None
+                    self.model.assign(totals)
 
     def remove(self, name: str) -> None:
         if not self.model.pending.forget(name, self.model.modules):
@@ -212,11 +217,11 @@ class Engine:
     # Ticks
 
     def step(self, count: int) -> TickReport:
-        if self._stepping:
+        if self.is_stepping:
             raise ConfigError("`step` cannot be called from a hook, which runs inside one. Let the run go on instead.")
         self.model.pending.require(self.model.modules)
         report, driver, listeners = None, self.driver, self.listeners
-        self.stopped, self._stepping = False, True
+        self.stopped, self.is_stepping = False, True
         try:
             for remaining in reversed(range(count)):
                 if not driver.await_turn():
@@ -227,18 +232,23 @@ class Engine:
                 due = self._hooks and [hook for hook in self._hooks if self.shared.tick % hook[1].every == 0]
                 if due or not remaining or listeners.report or self.stopped:
                     report = self.report(tick_ns)
-                    self._run_hooks(due)
+                    self._run_hooks(due, report)
                     for listener in listeners.report:
                         listener(report)
                     if self.stopped:
                         break
         finally:
-            self._stepping = False
+            self.is_stepping = False
         return report or TickReport()
 
     def _tick(self) -> int:
         """Run one tick, and return its time in nanoseconds."""
         began, totals = time.monotonic_ns() - self.ticker.preparing_ns, self.model.totals
+        if (plan := self.timetable.plan_for(self.shared.tick)) is not self.plan:
+            with uninterrupted():
+                plan.activate(self.model.params)
+                self.plan = plan
+        plan.kept = {name: totals.values[name] for name in self.model.assigned - self._counted}
         self.entities.rearrange()
         self.ticker.run(self.plan)
         if totals.types:
@@ -248,12 +258,15 @@ class Engine:
         self.ended_ns = time.monotonic_ns()
         return self.ended_ns - self.ticker.preparing_ns - began
 
-    def _run_hooks(self, due: list[tuple[Module, Any, list[Any]]]) -> None:
+    def _run_hooks(self, due: list[tuple[Module, Any, list[Any]]], report: TickReport) -> None:
         for module, hook, kinds in due:
             if not any(hook is current for _, current, _ in self._hooks):
                 continue  # an earlier hook removed or replaced it
             try:
-                self.model.call(module, hook.function, kinds, self._host())
+                if totals := self.model.call(module, hook.function, kinds, self._host()):
+                    self.model.assign(totals)
+                    self.model.history.record(self.shared.tick, self.model.totals)
+                    report.totals.update(totals)
             except Exception as error:
                 doing = f"The hook '{hook.name}' failed after tick {self.shared.tick - 1}, which stands"
                 if not self.driver.survives(module, failure(error, doing)):
@@ -269,7 +282,8 @@ class Engine:
         readings = [adviser.meter.read() for adviser in self.entities.advisers]
         others = {"worker_restarts": self.ticker.restarts, **self.ticker.counters()}
         others["shared_bytes"] = self.arena.committed_bytes
-        raw = RawReport(tick_ns, self.plan.task_labels, self.task_ns(), self.ticker.phase_ns(), readings, others)
+        times = self.plan.task_labels, self.task_ns(), self.ticker.phase_ns()
+        raw = RawReport(tick_ns, self.plan.labels.values(), *times, readings, others)
         return raw.report(dict(self.model.totals.values))
 
     def advice(self) -> list[str]:

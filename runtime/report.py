@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -59,6 +60,7 @@ class RawReport(NamedTuple):
     """A copy of a tick's numbers. Making dicts of them costs more than a small tick, so it waits for a reader."""
 
     tick_ns: int
+    systems: Iterable[str]  # also those that were not due
     labels: list[str | None]  # per task: its system, or None for the survey
     task_ns: list[int]
     phase_ns: dict[str, int]
@@ -71,7 +73,8 @@ class RawReport(NamedTuple):
         return report
 
     def times(self) -> dict[str, Any]:
-        return times_of(self.tick_ns, self.labels, self.task_ns, self.phase_ns)
+        times = times_of(self.tick_ns, self.labels, self.task_ns, self.phase_ns)
+        return times | {"systems": dict.fromkeys(self.systems, 0.0) | times["systems"]}
 
     def counters(self) -> dict[str, Any]:
         """Each counter in total, and then as `Archetype.counter`."""

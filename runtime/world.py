@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Real
 from types import ModuleType
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,15 +17,18 @@ from numpy.typing import ArrayLike, NDArray
 from tickfence.errors import ConfigError, suggest
 from tickfence.model import loader
 from tickfence.model.declare import Archetype
+from tickfence.model.places import warn
 from tickfence.shm_layout import linux
-from tickfence.shm_layout.spatial.settings import Grid, changed
+from tickfence.shm_layout.spatial.settings import Grid, changed, lost_precision
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE, SLOTS
 from tickfence.workers.queries.catalog import QUERIES
+from . import slips
 from .contacts.kind import Contacts, contacts_of
 from .engine import Backend, Engine, Options, compiled
 from .entities import inputs
 from .entities.queries import QueryRunner
+from .modules.admission import warn_of_strangers
 from .modules.launch import grid_of, parameters_of, split
 from .report import TickReport
 from .state.kind import StateKind
@@ -37,6 +40,7 @@ Ids: TypeAlias = NDArray[np.int64]
 W = TypeVar("W", bound="World")
 
 MAX_WORKERS = 1024
+_TO_COPY = "For a second world in the same state, use `world.save(path)` and `World.restore(path)`."
 STATE_KINDS: list[type[StateKind]] = [Contacts]  # what a world holds beside its entities
 
 
@@ -90,9 +94,11 @@ class World:
         endless = tick_timeout is None or (isinstance(tick_timeout, float) and tick_timeout == math.inf)
         timeout = None if endless else _positive(tick_timeout, "tick_timeout")
         options = Options(count, inputs.whole_number(seed, "seed", 0, 2**64 - 1), _positive(dt, "dt"), name, timeout)
+        if doubt := lost_precision(grid):
+            warn(doubt)
         self._engine = Engine(self, grid, options, STATE_KINDS, _backend(debug))
         self._finalizer = weakref.finalize(self, self._engine.close)
-        self._queries, self._last_tick = QueryRunner(), 0
+        self._queries, self._last_tick, self._last_dt = QueryRunner(), 0, options.dt
         with _closed_on_failure([self]):
             if name is not None:
                 from .control.commands import listening
@@ -141,7 +147,7 @@ class World:
         if self._finalizer.alive:
             if self._engine.is_busy:
                 raise ConfigError("A hook or `setup` cannot close its world. Call `world.stop()` to end the run.")
-            self._last_tick = self._engine.shared.tick
+            self._last_tick, self._last_dt = self.tick, self.dt
             self._finalizer()
 
     def __enter__(self) -> Self:
@@ -149,6 +155,21 @@ class World:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            is_ours = isinstance(getattr(type(self), name, None), property) or name.startswith("_")
+            if "_engine" in vars(self) and not (is_ours or name in vars(self) or callable(value)):
+                slips.warn_of_attribute(self._engine, name, type(self) is not World)
+            super().__setattr__(name, value)
+
+    def __copy__(self) -> Self:
+        warn(f"`copy.copy(world)` is the same world under another name. {_TO_COPY}")
+        return self
+
+    def __reduce_ex__(self, _: object) -> NoReturn:
+        raise ConfigError(f"A world has processes and shared memory, so it cannot be pickled or copied. {_TO_COPY}")
 
     def __repr__(self) -> str:
         counts = (
@@ -160,6 +181,21 @@ class World:
     def tick(self) -> int:
         """The number of ticks done."""
         return self._engine.shared.tick if self._finalizer.alive else self._last_tick
+
+    @property
+    def dt(self) -> float:
+        """The length of a step, which systems read as `ctx.dt`. Set it between ticks, as in a hook."""
+        if "_engine" not in vars(self):  # a subclass has yet to call `__init__`
+            return self._last_dt
+        return self._engine.shared.dt if self._finalizer.alive else self._last_dt
+
+    @dt.setter
+    def dt(self, value: float) -> None:
+        if "_engine" in vars(self):
+            self._open.shared.dt = _positive(value, "dt")
+        else:
+            warn("`dt` is set before the world exists, so `World.__init__` will replace it. Give that `dt=`.")
+            self._last_dt = value
 
     @property
     def rng(self) -> np.random.Generator:
@@ -174,7 +210,9 @@ class World:
 
     def submit(self, *sources: Source) -> None:
         """Add or replace systems, hooks, modules or the modules at paths. If it fails, nothing changes."""
-        self._open.submit(loader.load_all(sources))
+        engine, modules = self._open, loader.load_all(sources)
+        warn_of_strangers(engine.model.modules, modules)
+        engine.submit(modules)
 
     def remove(self, name: Source) -> None:
         """Remove a module, a system or a hook. Its entities and parameters stay."""
@@ -183,6 +221,7 @@ class World:
     def set(self, /, **params: Any) -> None:
         """Change parameters. Nothing is compiled again."""
         self._open.set(params)
+        slips.warn_of_spent_parameters(self._engine, params)
 
     def retune(self, *, archetype: Kind | None = None, **settings: Any) -> None:
         """Change any grid setting but `lo`, `hi` and `wrap`, or `margin`, for one archetype or for all."""
@@ -195,7 +234,9 @@ class World:
 
     def stop(self) -> None:
         """From a hook: end the run after this tick."""
-        self._open.stopped = True
+        if not self._open.is_stepping:
+            warn("`world.stop()` ends the `step` that is running, and there is no run now. Call it from a hook.")
+        self._engine.stopped = True
 
     # Entities
 
@@ -243,6 +284,8 @@ class World:
         population, schema = engine.registry.find(archetype)
         wanted = inputs.id_array(ids, engine.shared.next_id)
         _, values = inputs.columns(schema, len(wanted), fields, "`ids` has")
+        if not fields:
+            warn("`write` was given no field, so it changes nothing. Name each, as in `write(A, ids, energy=1)`.")
         rows = population.rows_of(wanted)
         if (rows == NONE).any():
             row = int(np.argmax(rows == NONE))

@@ -3,7 +3,8 @@
 from tickfence.errors import CapacityError, CheckpointError, ConfigError, ModelError, TickError, TickfenceError
 from tickfence.kernel.kinds import f32, i32, u8
 from tickfence.model.context import Context
-from tickfence.model.declare import Archetype, Params, Totals, every, system
+from tickfence.model.declare import Archetype, Params, Totals
+from tickfence.model.marks import every, system
 from tickfence.model.vectors import Vec2, Vec3
 from tickfence.runtime.report import TickReport
 from tickfence.runtime.world import World

@@ -82,6 +82,8 @@ def _fill(engine: Engine, reader: Reader) -> None:
     engine.rng.bit_generator.state = entries["rng"]["state"]
     model.params = manifest.values_from(entries["parameters"], PARAMETER_TYPES)
     model.totals = manifest.values_from(entries["totals"], TOTAL_TYPES)
+    model.assigned = {manifest.text(name) for name in entries.get("assigned", ())}
+    require(model.assigned <= model.totals.types.keys(), "an assigned total is not among the totals")
     _restore_history(reader, engine)
     model.pending.waiting = {listed.name: listed for listed in map(_listed, entries["modules"])}
     model.set_up = {manifest.text(name) for name in entries["set_up"]} | model.pending.waiting.keys()

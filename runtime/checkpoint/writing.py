@@ -43,6 +43,7 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
         "totals": manifest.values_entry(engine.model.totals),
         "modules": [dataclasses.asdict(listed) for listed in engine.model.pending.listing(engine.model.modules)],
         "set_up": sorted(engine.model.set_up),
+        "assigned": sorted(engine.model.assigned),
     }
 
 

@@ -1,11 +1,13 @@
 """`tickfence check`: compile a model, and show what the compiler made of it."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tickfence.compiler.access import Compiled
 from tickfence.compiler.schedule import Stage
+from tickfence.model.signature import System
 from ..modules.launch import unit_grid
 from ..monitor.text import counted, printable
 from ..world import World, engine_of, launch
@@ -36,13 +38,25 @@ def _facts(part: Compiled) -> Iterator[tuple[str, str]]:
     yield "body", "vectorised" if access.vectorised else f"one entity at a time{why}"
 
 
+def _when(system: System) -> str:
+    return f", every {system.every:,} ticks" * (system.every > 1) + f", {system.repeat:,} times" * (system.repeat > 1)
+
+
 def _lines(stages: list[Stage]) -> Iterator[tuple[str, str]]:
-    """Each line with its style."""
-    for number, stage in enumerate(stages, 1):
-        yield f"\nstage {number}: {f'begins because {stage.reason}' if stage.reason else 'begins the tick'}", "bold"
-        for step in stage.steps:
-            for part in step.built.parts:
-                yield f"  {step.built.system.name} on {part.archetype}", "cyan"
+    """Each line with its style. A run of like stages, which a repeated system makes, is shown once."""
+    shown, last = set[System](), 0
+    for _, alike in itertools.groupby(stages, lambda s: (s.reason, [built.system for built in s.systems], s.surveys)):
+        stage, *others = alike
+        first, last = last + 1, last + 1 + len(others)
+        title = f"stages {first} to {last}: each" if others else f"stage {first}:"
+        yield f"\n{title} {f'begins because {stage.reason}' if stage.reason else 'begins the tick'}", "bold"
+        for built in stage.systems:
+            if built.system in shown:
+                yield f"  {built.system.name} again", "cyan"
+                continue
+            shown.add(built.system)
+            for part in built.parts:
+                yield f"  {built.system.name} on {part.archetype}{_when(built.system)}", "cyan"
                 for label, text in _facts(part):
                     yield f"    {label:<9}{text}", ""
         if stage.surveys:
@@ -54,10 +68,14 @@ def check(model: Model, settings: Settings = None) -> None:
     module, values = model_with(model, settings)
     grid = unit_grid(module) if module.grid is None else module.grid
     with launch(World, dataclasses.replace(module, setup=None, grid=grid), values, {"workers": 0}) as world:
-        stages = engine_of(world).plan.stages
+        stages = engine_of(world).timetable.whole.stages
     out = console()
     title = f"{model} compiles: {counted(len(module.systems), 'system')} in {counted(len(stages), 'stage')}"
     hooks = [(f"\nhook {hook.name}: after every {counted(hook.every, 'tick')}", "") for hook in module.hooks]
     notes = [("It has no `grid`, so it was checked on a unit grid.", "dim")] if module.grid is None else []
+    if any(system.every > 1 for system in module.systems):
+        notes.append(
+            ("This is a tick in which all are due. Any other has only the stages that its systems need.", "dim")
+        )
     for line, style in [(title, "green"), *notes, *_lines(stages), *hooks]:
         out.print(printable(line), style=style, soft_wrap=True)

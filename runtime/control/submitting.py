@@ -39,12 +39,12 @@ def _brief_for(engine: Engine, path: Path) -> dict[str, Any]:
     names = [module.name for module in engine.model.modules]
     earlier = engine.model.modules[: names.index(path.stem)] if path.stem in names else engine.model.modules
     systems = {id(system) for module in earlier for system in module.systems}
-    steps = [step for stage in engine.plan.stages for step in stage.steps if id(step.built.system) in systems]
+    before = [built for built in engine.timetable.systems if id(built.system) in systems]
     return {
         "path": str(path),
         "sys_path": [str(entry) for entry in sys.path],
         "grid": dataclasses.asdict(engine.registry.grid),
-        "moved": sorted({name for step in steps for name, field in step.built.writes if field == "pos"}),
+        "moved": sorted({name for built in before for name, field in built.writes if field == "pos"}),
         "gives_way": CommandQueue.of(engine).pace.spare > 0.2,
     }
 

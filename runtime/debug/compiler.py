@@ -145,6 +145,17 @@ class DebugCompiler(Compiler):
         _totals(access, system)
         return access
 
+    def totals_changed_by(self, built: CompiledSystem) -> set[str]:
+        """Its `Access` overstates them. These are the ones whose name follows anything but `me` in a `+=` or a `-=`."""
+        access, me, updated = built.parts[0].access, built.system.function.__code__.co_varnames[0], set()
+        assert isinstance(access, WideAccess)
+        for code in (code for function in access.reach.functions for code in codes_in(function.__code__)):
+            steps = list(dis.get_instructions(code))
+            for owner, copy, read in zip(steps, steps[1:], steps[2:], strict=False):
+                if (copy.opname, read.opname) == ("COPY", "LOAD_ATTR") and owner.argval not in (me, "me"):
+                    updated.add(read.argval)
+        return {total for total in access.counts if total.rpartition(".")[2] in updated}
+
     def _compile(self, system: System, *_: Any) -> CompiledSystem:
         reach, code = Reach(system.function), Code(b"")
         parts = [Compiled(a.__name__, self._access(system, a._schema, reach), code) for a in system.archetypes]

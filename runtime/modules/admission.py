@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,11 +12,12 @@ from tickfence.compiler.schedule import CompiledSystem, moves
 from tickfence.errors import CapacityError, ConfigError, ModelError, suggest
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.loader import Module
-from tickfence.model.places import Place, located
+from tickfence.model.places import Place, located, warn
 from tickfence.model.signature import System, annotations, is_kind, refuse
 from tickfence.shm_layout.shared_world import MAX_TASKS
 from tickfence.shm_layout.spatial.settings import wrapped_axes
 from ..entities.registry import Registry
+from .doubts import doubts_about
 from .parameters import Values, resolve
 
 
@@ -30,6 +30,14 @@ def joined(modules: list[Module], new: Module) -> list[Module]:
         parts = {part.name: part for part in (*old.parts, *new.parts)}
         new = old.with_parts(list(parts.values()))
     return [new if module is old else module for module in modules]
+
+
+def warn_of_strangers(modules: list[Module], new: list[Module]) -> None:
+    """A module from another file with none of its namesake's systems and hooks is probably no new version of it."""
+    for old, module in ((old, module) for old in modules for module in new if old.name == module.name):
+        is_elsewhere = old.path and module.path and old.path.resolve() != module.path.resolve()
+        if is_elsewhere and old.parts and {p.name for p in old.parts}.isdisjoint(p.name for p in module.parts):
+            warn(f"{module.path} replaces {old.path}, as both are the module '{old.name}'. To run both, rename one.")
 
 
 def without(modules: list[Module], name: str) -> list[Module]:
@@ -53,6 +61,9 @@ def wanted_by(function: Callable[..., Any], world_type: type | None) -> list[Any
         if world_type and kind in world_type.__mro__[:-1]:
             kinds[name] = kind = world_type
         if not (is_kind(kind, Params) or (world_type and (kind is world_type or is_kind(kind, Totals)))):
+            if world_type and is_kind(kind, Archetype):
+                remedy = "To run it for each entity, put @system above it; from Python, use `world.read`."
+                raise refuse(function, f"'{function.__name__}' cannot take '{name}', as it is no system. {remedy}")
             allowed = "the World, Params and Totals" if world_type else "Params"
             raise refuse(function, f"'{function.__name__}' cannot take '{name}'. It may take {allowed}: `{example}`.")
     return list(kinds.values())
@@ -89,7 +100,7 @@ class Compiler:
         self._registry = registry
         self._parts: weakref.WeakKeyDictionary[System, dict[frozenset[str], tuple[Compiled, ...]]]
         self._parts = weakref.WeakKeyDictionary()
-        self._warned: set[tuple[System, Place, str]] = set()
+        self._warned: set[tuple[object, Place, str]] = set()
 
     def _compile(self, system: System, moved: frozenset[str]) -> CompiledSystem:
         wrap = wrapped_axes(self._registry.grid)
@@ -100,25 +111,29 @@ class Compiler:
         return CompiledSystem(system, tuple(parts))
 
     def build(self, modules: list[Module], params: Values, totals: Values) -> list[CompiledSystem]:
-        if sum(len(system.archetypes) for module in modules for system in module.systems) > MAX_TASKS:
-            limit = f"A world can run {MAX_TASKS:,} systems, each archetype of one counted apart."
+        if sum(len(s.archetypes) * s.repeat for module in modules for s in module.systems) > MAX_TASKS:
+            limit = f"A world can run {MAX_TASKS:,} systems, each archetype and each repeat of one counted apart."
             raise CapacityError(f"{limit} Join some.")
         built: list[CompiledSystem] = []
         moved: set[str] = set()
         for system in (system for module in modules for system in module.systems):
             known = self._parts.setdefault(system, {})
-            key = frozenset(moved & {archetype.__name__ for archetype in system.archetypes})
+            own = frozenset(archetype.__name__ for archetype in system.archetypes)
+            key = own if system.repeat > 1 else own & moved  # one kernel serves every turn, and the first may move `me`
             if key not in known:
                 known[key] = self._compile(system, key).parts
             built.append(CompiledSystem(system, known[key]))
             self._check(built[-1], params, totals)
             moved |= {part.archetype for part in known[key] if "pos" in part.access.writes}
-        doubts = list(dict.fromkeys((*_stale_positions(built), *_early_prizes(built), *_early_sums(built))))
-        for system, place, message in doubts:
-            if (system, place, message) not in self._warned:
-                warnings.warn_explicit(message, UserWarning, place.file, place.line)
+        doubts = list(dict.fromkeys(doubts_about(built, [self.totals_changed_by(each) for each in built], modules)))
+        for part, place, message in doubts:
+            if (part, place, message) not in self._warned:
+                warn(message, place)
         self._warned = set(doubts)
         return built
+
+    def totals_changed_by(self, built: CompiledSystem) -> set[str]:
+        return built.union("counts")
 
     def _check(self, built: CompiledSystem, params: Values, totals: Values) -> None:
         system = built.system
@@ -141,36 +156,3 @@ class Compiler:
                         f"System '{system.full_name}' has {kind.__name__}.{field.name} as {field.type}, and another "
                         f"module has it as {now}. Give it one type, or rename one of the classes.",
                     )
-
-
-def _stale_positions(systems: list[CompiledSystem]) -> Iterator[tuple[System, Place, str]]:
-    movers: dict[str, str] = {}
-    for built in systems:
-        name = built.system.name
-        for archetype, place in (item for part in built.parts for item in part.access.queried.items()):
-            if archetype in movers:
-                cause = f"System '{name}' queries {archetype} after '{movers[archetype]}' has moved it in the same tick"
-                remedy = f"Put '{name}' first if that is not what you want."
-                yield built.system, place, f"{cause}, and will see the positions from before that move. {remedy}"
-        movers |= {part.archetype: name for part in built.parts if "pos" in part.access.writes}
-
-
-def _early_prizes(systems: list[CompiledSystem]) -> Iterator[tuple[System, Place, str]]:
-    claimed: set[str] = set()
-    for index, built in enumerate(systems):
-        later = {archetype for other in systems[index:] for archetype in other.union("claims")}
-        for archetype in sorted(built.rounds & later - claimed):
-            cause = f"System '{built.system.name}' reads the claims on {archetype} before any is settled"
-            remedy = "Read `won` and `claimed_by` in a system after the one that claims."
-            yield built.system, Place.of(built.system.function), f"{cause}, and will find none. {remedy}"
-        claimed |= built.union("claims")
-
-
-def _early_sums(systems: list[CompiledSystem]) -> Iterator[tuple[System, Place, str]]:
-    uncounted = {total for built in systems for total in built.union("counts")}
-    for built in systems:
-        uncounted -= built.union("counts")
-        for total, place in (item for part in built.parts for item in part.access.sums.items()):
-            if total in uncounted:
-                cause = f"System '{built.system.name}' reads {total} before any system has added to it"
-                yield built.system, place, f"{cause}, and will find 0. Put it after the one that adds."

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tickfence.model.declare import Params
+from tickfence.errors import ConfigError
+from tickfence.model.declare import Params, Totals
 from tickfence.model.loader import Module, beside
+from tickfence.model.places import Place, warn
 from tickfence.model.signature import is_kind
+from tickfence.model.values import checked_value
 from tickfence.shm_layout.storage.schema import FieldType
 from .parameters import Values
 from .pending import PendingModules
@@ -53,18 +56,37 @@ class Model:
     params: Values = field(default_factory=Values)
     totals: Values = field(default_factory=Values)
     set_up: set[str] = field(default_factory=set)  # the modules whose `setup` has run
+    assigned: set[str] = field(default_factory=set)  # the totals that a hook or a `setup` has assigned
     history: History = field(default_factory=History)
     pending: PendingModules = field(default_factory=PendingModules)
 
     def copy(self) -> "Model":
         """A copy of what submitting a module can change."""
-        return dataclasses.replace(self, params=self.params.copy(), totals=self.totals.copy(), set_up=set(self.set_up))
+        params, totals = self.params.copy(), self.totals.copy()
+        return dataclasses.replace(self, params=params, totals=totals, set_up={*self.set_up}, assigned={*self.assigned})
 
-    def call(self, module: Module, function: Callable[..., Any], kinds: list[Any], world: Any) -> None:
-        """Call a hook or a `setup` with the world, parameters and totals whose classes are `kinds`."""
+    def call(self, module: Module, function: Callable[..., Any], kinds: list[Any], world: Any) -> dict[str, Any]:
+        """Call a hook or a `setup` with the world, parameters and totals whose classes are `kinds`.
+
+        It returns the totals that the function assigned, by their full names.
+        """
         values = [
             world if kind is type(world) else (self.params if is_kind(kind, Params) else self.totals).view(kind)
             for kind in kinds
         ]
+        views = [(view, dict(vars(view))) for view in values if isinstance(view, Totals)]
         with beside(module.path):
             function(*values)
+        assigned = {}
+        for view, given in views:
+            for own in (own for own in view._fields if getattr(view, own.name) is not given[own.name]):
+                name = f"{type(view).__name__}.{own.name}"
+                try:
+                    assigned[name] = checked_value(getattr(view, own.name), own.type, f"The total {name}")
+                except ConfigError as refusal:
+                    warn(f"{refusal} It is not kept.", Place.of(function))
+        return assigned
+
+    def assign(self, totals: dict[str, Any]) -> None:
+        self.totals.values = self.totals.values | totals
+        self.assigned |= totals.keys()

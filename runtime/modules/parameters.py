@@ -9,7 +9,15 @@ import numpy as np
 from tickfence.errors import ConfigError, suggest
 from tickfence.model.declare import Params
 from tickfence.model.values import checked_value
+from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, SETTINGS
 from tickfence.shm_layout.storage.schema import FieldType
+
+_NOT_PARAMETERS = {
+    **{name: f"It is a grid setting: use `world.retune({name}=...)`." for name in SETTINGS[len(FIXED_SETTINGS) :]},
+    "dt": "The step length is `world.dt`, which Python, `setup` or a hook may set.",
+    "seed": "The seed is given when a world is made, as `seed=` or --seed.",
+    "workers": "Their number is given when a world is made, as `workers=` or --workers.",
+}
 
 
 def resolve(name: str, full_names: Collection[str], what: str) -> str:
@@ -18,6 +26,8 @@ def resolve(name: str, full_names: Collection[str], what: str) -> str:
     found = [full for full in full_names if spellings & {full, full.rpartition(".")[2]}]
     if len(found) > 1:
         raise ConfigError(f"More than one {what} is named '{name}'. Say which: {' or '.join(found)}.")
+    if not found and what == "parameter" and name in _NOT_PARAMETERS:
+        raise ConfigError(f"There is no parameter '{name}'. {_NOT_PARAMETERS[name]}")
     if not found:
         raise ConfigError(f"There is no {what} '{name}'. {suggest(name, short_names(full_names).values())}")
     return found[0]

@@ -15,6 +15,7 @@ WHOLES = ("tick_ms", "fence_ms", "upkeep_ms")
 _BUCKETS_PER_DOUBLING = 128
 _SHORTEST_MS = 1e-6
 _BATCH = 512
+_Columns = tuple[tuple[str | None, ...], tuple[str, ...]]  # the labels of a tick's tasks, and its phases
 
 
 def spread(times: Iterable[float]) -> dict[str, float]:
@@ -53,9 +54,7 @@ class RunStats:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self.ticks, self._tick_ns = engine, 0, 0
-        self._rows: list[tuple[int, ...]] = []
-        self._labels: list[str | None] = []
-        self._phases: tuple[str, ...] = ()
+        self._rows: dict[_Columns, list[tuple[int, ...]]] = defaultdict(list)
         self._wholes = {name: _Histogram() for name in WHOLES}
         self._parts: dict[str, dict[str, _Histogram]] = {key: defaultdict(_Histogram) for key in ("systems", "phases")}
         self._before, self._others = self._lifetime(), Counter[str]()
@@ -75,20 +74,23 @@ class RunStats:
     def record(self, tick_ns: int) -> None:
         engine = self._engine
         labels, phase_ns = engine.plan.task_labels, engine.ticker.phase_ns()
-        if labels is not self._labels or tuple(phase_ns) != self._phases or len(self._rows) == _BATCH:
+        if self.ticks % _BATCH == 0:
             self._settle()
-            self._labels, self._phases = labels, tuple(phase_ns)
-        self._rows.append((tick_ns, *engine.task_ns(), *phase_ns.values()))
+        self._rows[tuple(labels), tuple(phase_ns)].append((tick_ns, *engine.task_ns(), *phase_ns.values()))
         self.ticks, self._tick_ns = self.ticks + 1, tick_ns
         if counters := engine.ticker.counters():
             self._others.update(counters)
 
     def _settle(self) -> None:
-        if not self._rows:
-            return
-        (tick_ns, *parts), self._rows, tasks = np.array(self._rows, float).T, [], len(self._labels)
-        phase_ns = dict(zip(self._phases, parts[tasks:], strict=True))
-        times = times_of(tick_ns, self._labels, parts[:tasks], phase_ns) | {"tick_ms": tick_ns / 1e6}
+        batches, self._rows = self._rows, defaultdict(list)
+        for (labels, phases), rows in batches.items():
+            self._add(list(labels), phases, rows)
+
+    def _add(self, labels: list[str | None], phases: tuple[str, ...], rows: list[tuple[int, ...]]) -> None:
+        """A system's times are those of the ticks in which it was due."""
+        (tick_ns, *parts), tasks = np.array(rows, float).T, len(labels)
+        phase_ns = dict(zip(phases, parts[tasks:], strict=True))
+        times = times_of(tick_ns, labels, parts[:tasks], phase_ns) | {"tick_ms": tick_ns / 1e6}
         for name, histogram in self._wholes.items():
             histogram.add(times[name])
         for key, histograms in self._parts.items():

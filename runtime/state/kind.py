@@ -33,7 +33,10 @@ class StateKind:
         raise NotImplementedError(binding)
 
     def attach(self, plan: TickPlan) -> None:
-        """Before a tick, when the plan or the archetypes have changed. A kind adds its workers' tasks here."""
+        """Before a tick, when the plan or the archetypes have changed. A kind adds its workers' tasks here.
+
+        The plan changes whenever other systems are due, which may be in every tick: be quick, and keep what you hold.
+        """
 
     def begin(self) -> None:
         """An attempt at a tick starts."""

@@ -15,13 +15,13 @@ from tickfence.errors import CapacityError, ModelError
 from tickfence.kernel.calling import code_of
 from tickfence.model.places import Place, located
 from tickfence.shm_layout.shared_world import MAX_TASKS, Births, Job, SharedWorld, Task
-from tickfence.shm_layout.storage.arena import Block
+from tickfence.shm_layout.storage.arena import Arena, Block
 from tickfence.shm_layout.storage.store import SharedLog, Store
 from tickfence.workers.program import Code
 from tickfence.workers.queries.claimed import ClaimResult
 from tickfence.workers.survey import survey
 from ..entities.registry import Registry
-from ..modules.parameters import Values, short_names
+from ..modules.parameters import Values
 from .effects import Effects, bank_word, salt_for
 
 _SLAB_BYTES = 1 << 14
@@ -65,31 +65,67 @@ class StageJobs:
         return [store.movers for store in self.surveyed] + [log for own in self.effects for log in own.logs.values()]
 
 
+class _Slabs:
+    """Small structs in shared memory that are freed together."""
+
+    def __init__(self, arena: Arena) -> None:
+        self._arena, self._blocks = arena, list[Block]()
+        self._free = self._end = 0
+
+    def new(self, kind: Any) -> Any:
+        size = -(-ctypes.sizeof(kind) // 8) * 8
+        if self._free + size >= self._end:
+            self._blocks.append(self._arena.block(max(size, _SLAB_BYTES)))
+            self._free = self._blocks[-1].address
+            self._end = self._free + max(size, _SLAB_BYTES)
+        self._free += size
+        return kind.from_address(self._free - size)
+
+    def rewind(self) -> None:
+        """Hand out the last slab again, without zeroing it."""
+        self._free = self._blocks[-1].address if self._blocks else 0
+
+    def release(self) -> None:
+        for block in self._blocks:
+            block.clear()
+
+
 class TickPlan:
     """Owns the memory of one schedule's tasks. Building one changes nothing that a tick can see; `activate` does."""
 
     def __init__(
-        self, shared: SharedWorld, registry: Registry, stages: list[Stage], totals: Values, binders: Binders
+        self,
+        shared: SharedWorld,
+        registry: Registry,
+        stages: list[Stage],
+        totals: Values,
+        binders: Binders,
+        labels: dict[str, str],
+        kernels: dict[Code, int],
     ) -> None:
-        """`binders` resolve the bindings that begin with the name of a kind of state."""
+        """`binders` resolve the bindings that begin with the name of a kind of state.
+
+        `labels` are what reports call the systems, and `kernels` numbers the workers' program. The plan adds to it.
+        """
+        self.labels, self.kernels = labels, kernels
         self._shared, self._registry, self.stages, self._binders = shared, registry, stages, binders
-        self._slabs: list[Block] = []
-        self._free = self._end = 0
+        self._slabs, self._added_slabs = _Slabs(registry.arena), _Slabs(registry.arena)
+        self._new = self._slabs.new
         self._params: dict[tuple[str, int], Any] = {}
+        self.kept: dict[str, Any] = {}  # totals that begin the tick at what a hook assigned
         self._totals = {
             name: (kind, np.frombuffer(self._new(ctypes.c_int64 * kind.width), kind.dtype))
             for name, kind in totals.types.items()
         }
         steps = [step for stage in stages for step in stage.steps]
-        names = [step.built.system.name for step in steps]
         self._effects = {
-            id(step): Effects(shared, registry, step, salt_for(name, names[:index].count(name)), self._new)
-            for index, (step, name) in enumerate(zip(steps, names, strict=True))
+            id(step): Effects(shared, registry, step, salt_for(step.built.system.name, step.built.namesakes), self._new)
+            for step in steps
         }
-        self.labels = short_names([step.built.system.full_name for step in steps])
+        self._banks = list(dict.fromkeys(written for step in steps for written in step.after.items()))
         self.final_banks = steps[-1].after if steps else {}
         self.work: list[TaskInfo] = []
-        self.codes: list[Code] = []
+        self.codes: list[Code] = []  # of each task
         self.runs: list[StageJobs] = []
         self._tasks, self._jobs, self._job_count = self._new(Task * MAX_TASKS), self._new(Job * MAX_TASKS), 0
         self._lay_out(stages)
@@ -101,25 +137,17 @@ class TickPlan:
         for effects, births in zip(self._spawning, self._births, strict=True):
             effects.births, births.log = births, ctypes.addressof(effects.log("spawn"))
 
-    def _new(self, kind: Any) -> Any:
-        size = -(-ctypes.sizeof(kind) // 8) * 8
-        if self._free + size >= self._end:
-            self._slabs.append(self._registry.arena.block(max(size, _SLAB_BYTES)))
-            self._free = self._slabs[-1].address
-            self._end = self._free + max(size, _SLAB_BYTES)
-        self._free += size
-        return kind.from_address(self._free - size)
-
-    def _add_job(self, tasks: list[tuple[TaskInfo, Code, list[int]]]) -> None:
+    def _add_job(self, tasks: list[tuple[TaskInfo, Code, list[int]]], slabs: _Slabs) -> None:
         """Each task comes with its kernel and the words that this reads when it starts."""
         if len(self.work) + len(tasks) > MAX_TASKS:
             raise CapacityError(f"A world can run {MAX_TASKS} systems, each archetype of one counted apart. Join some.")
         self._jobs[self._job_count] = Job(len(self.work), len(self.work) + len(tasks))
         self._job_count += 1
         for info, code, bindings in tasks:
-            words = self._new(ctypes.c_int64 * len(bindings))
+            words = slabs.new(ctypes.c_int64 * len(bindings))
             words[:] = bindings
-            self._tasks[len(self.work)] = Task(len(self.codes), *map(ctypes.addressof, (info.store.table, words)))
+            entry = self.kernels.setdefault(code, len(self.kernels))
+            self._tasks[len(self.work)] = Task(entry, *map(ctypes.addressof, (info.store.table, words)))
             self.work.append(info)
             self.codes.append(code)
 
@@ -134,19 +162,20 @@ class TickPlan:
             for store in surveyed:
                 jobs[store].append((TaskInfo(store), Code(code_of(survey, store.shape)), []))
             for tasks in jobs.values():
-                self._add_job(tasks)
+                self._add_job(tasks, self._slabs)
             effects = [self._effects[id(step)] for step in stage.steps if not self._effects[id(step)].is_idle]
             self.runs.append(StageJobs(first_job, self._job_count, effects, surveyed))
 
     def add_stage(self, phase: Phase, code: Code, bindings: dict[Store, list[int]]) -> range:
         """Add a stage that runs a kernel over the clusters of some archetypes, and return its jobs."""
         for store, words in bindings.items():
-            self._add_job([(TaskInfo(store, phase=phase), code, words)])
+            self._add_job([(TaskInfo(store, phase=phase), code, words)], self._added_slabs)
         return range(self._job_count - len(bindings), self._job_count)
 
     def drop_added_stages(self) -> None:
         del self.work[len(self.task_labels) :], self.codes[len(self.task_labels) :]
         self._job_count = self.runs[-1].last_job if self.runs else 0
+        self._added_slabs.rewind()
 
     def _holding(self, value: Any) -> int:
         word = self._new(ctypes.c_int64)
@@ -192,22 +221,14 @@ class TickPlan:
 
     def activate(self, params: Values) -> None:
         """Make this the plan that the workers follow. It takes its memory first, so a failure changes nothing."""
-        steps = [step for stage in self.stages for step in stage.steps]
-        for step in steps:
-            for (name, field), bank in step.after.items():
-                for column in self._registry[name].store.schema.columns_of(field):
-                    self._registry[name].store.require_bank(column, bank)
-        sampled = {name for step in steps for name in step.built.union("sampled")}
-        indexed = {name for step in steps for name in step.built.union("indexed")}
-        for name in indexed:
-            self._registry[name].store.keep_index()
-        for name in sampled:
-            self._registry[name].store.keep_roster()
+        for (name, field), bank in self._banks:
+            for column in self._registry[name].store.schema.columns_of(field):
+                self._registry[name].store.require_bank(column, bank)
         for population in self._registry:
-            store = population.store
-            population.index_is_needed = population.name in indexed
-            for field in store.schema.by_name:
-                store.final_bank[store.schema.columns_of(field)] = self.final_banks.get((population.name, field), 0)
+            population.store.final_bank.fill(0)
+        for (name, field), bank in self.final_banks.items():
+            store = self._registry[name].store
+            store.final_bank[store.schema.columns_of(field)] = bank
         shared = self._shared
         shared.tasks, shared.jobs, shared.births = map(ctypes.addressof, (self._tasks, self._jobs, self._births))  # type: ignore[assignment]
         shared.birth_logs = len(self._spawning)
@@ -220,8 +241,8 @@ class TickPlan:
             word.value = int(np.float64(value).view(np.int64) if value.dtype.kind == "f" else value)
 
     def begin(self) -> None:
-        for kind, columns in self._totals.values():
-            columns.fill(kind.identity)
+        for name, (kind, columns) in self._totals.items():
+            columns.fill(self.kept.get(name, kind.identity))
         for effects in self.effects:
             effects.begin()
 
@@ -239,5 +260,5 @@ class TickPlan:
     def release(self) -> None:
         for effects in self._effects.values():
             effects.release()
-        for slab in self._slabs:
-            slab.clear()
+        self._slabs.release()
+        self._added_slabs.release()

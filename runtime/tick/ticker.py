@@ -38,7 +38,7 @@ class Ticker:
         plan.drop_added_stages()
         for kind in self._kinds:
             kind.attach(plan)
-        self._pool.set_program(list(plan.codes))
+        self._pool.set_program(list(plan.kernels))
         self._attached = plan, self._registry.revision
         self.preparing_ns += time.perf_counter_ns() - began
 

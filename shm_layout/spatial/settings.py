@@ -153,6 +153,18 @@ def spacing(grid: Grid) -> float:
     return float(np.spacing(np.float32(max(map(abs, (*grid.lo, *grid.hi))))))
 
 
+def lost_precision(grid: Grid) -> str:
+    """A warning, if the world lies so far from zero that its offset takes four or more bits of each position."""
+    if max(map(abs, (*grid.lo, *grid.hi))) <= 16 * sides(grid).max():
+        return ""
+    middle = ", ".join(f"{(a + b) / 2:.10g}" for a, b in zip(grid.lo, grid.hi, strict=True))
+    return (
+        f"Positions are float32, so in a world from {grid.lo} to {grid.hi} the smallest step is {spacing(grid):.3g}: "
+        f"a move is rounded to that, and one of under half of it is lost. Choose an `origin` inside the world, such as "
+        f"({middle}), and subtract it from `lo`, `hi` and every position."
+    )
+
+
 def smallest_cell(grid: Grid) -> float:
     """It also bounds an axis at 2^19 cells, so every cell has a 64-bit key."""
     return max(100 * spacing(grid), 1e-30)

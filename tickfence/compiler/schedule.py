@@ -7,6 +7,7 @@ A column has up to three banks. Bank 0 holds the tick's start and is never writt
 first writer fills bank 1; a later one writes in place, unless others are reading that bank.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ class CompiledSystem:
 
     system: System
     parts: tuple[Compiled, ...]
+    namesakes: int = 0  # the earlier turns of systems with its name, due or not; this seeds its draws
 
     def union(self, name: str) -> set:  # type: ignore[type-arg]
         """One of the sets or dicts of `Access`, over all parts."""
@@ -52,8 +54,13 @@ class Stage:
     surveys: list[str] = field(default_factory=list)  # the archetypes to survey for movers, after the steps
     reason: str = ""  # why it could not join the stage before
 
+    @property
+    def systems(self) -> list[CompiledSystem]:
+        """Each once, however often it repeats."""
+        return list({step.built.system: step.built for step in self.steps}.values())
+
     def union(self, name: str) -> set:  # type: ignore[type-arg]
-        return {item for step in self.steps for item in step.built.union(name)}
+        return {item for built in self.systems for item in built.union(name)}
 
     @property
     def merged(self) -> set[str]:
@@ -65,9 +72,19 @@ def moves(access: Access) -> bool:
     return "pos" in access.writes or "half" in access.writes
 
 
+def in_turns(systems: Sequence[CompiledSystem]) -> list[CompiledSystem]:
+    """The systems as if each were written `repeat` times in a row."""
+    turns, seen = [], Counter[str]()
+    for built in systems:
+        for _ in range(built.system.repeat):
+            turns.append(CompiledSystem(built.system, built.parts, seen[built.system.name]))
+            seen[built.system.name] += 1
+    return turns
+
+
 def _conflict(stage: Stage, built: CompiledSystem) -> str:
     """Why a system must wait for the end of a stage, if it must."""
-    written = {item for step in stage.steps for item in step.built.writes}
+    written = {item for other in stage.systems for item in other.writes}
     if clash := built.union("others") & written:
         return "reads {}.{} of other entities".format(*min(clash))
     if touched := built.union("schemas") & stage.merged:
@@ -83,14 +100,15 @@ def schedule(systems: Sequence[CompiledSystem]) -> list[Stage]:
     stages: list[Stage] = []
     banks: dict[Field, int] = {}
     rounds: dict[str, Step] = {}
+    watched: set[tuple[Field, int]] = set()  # the banks that this stage reads of other entities
     for built in systems:
         reason = _conflict(stages[-1], built) if stages else ""
         if reason or not stages:
             stages.append(Stage(reason=reason and f"{built.system.name} {reason}"))
+            watched = set()
         step = Step(built, dict(banks), {}, dict(rounds))
-        steps = stages[-1].steps
-        steps.append(step)
-        watched = {(item, other.before.get(item, 0)) for other in steps for item in other.built.union("others")}
+        stages[-1].steps.append(step)
+        watched |= {(item, banks.get(item, 0)) for item in built.union("others")}
         for item in built.writes:
             bank = banks.get(item, 0)
             banks[item] = 1 if bank == 0 else 3 - bank if (item, bank) in watched else bank

@@ -1,24 +1,21 @@
-"""What a model declares: archetypes, parameters, totals, systems and hooks."""
+"""What a model declares: archetypes, parameters and totals."""
 
+import abc
 import inspect
 import sys
-import traceback
 from collections import ChainMap
-from collections.abc import Callable
-from dataclasses import dataclass
-from numbers import Integral
-from types import FrameType, ModuleType
-from typing import Any, ClassVar, TypeVar, get_origin
+from numbers import Real
+from types import FrameType
+from typing import TYPE_CHECKING, Any, ClassVar, get_origin
 
 from tickfence.errors import ConfigError, ModelError, suggest
 from tickfence.shm_layout.spatial.settings import checked_setting
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
 from .field_types import FIELD_TYPES, PARAMETER_TYPES, TOTAL_TYPES, VectorType
-from .places import Place, located
+from .marks import mark_of, types_around
+from .places import Place, located, warn
 from .values import checked_value
 from .vectors import Vec2, Vec3
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_FIELDS = 256
 _RESERVED = ("id", "ids", "count")
@@ -34,23 +31,32 @@ def evaluate(annotation: Any, names: dict[str, Any], scope: dict[str, Any]) -> A
     return annotation
 
 
-def _types_around(frame: FrameType) -> dict[str, Any]:
-    """The classes and modules among the locals of `frame` and its callers in that file, for string annotations."""
-    callers = [caller for caller, _ in traceback.walk_stack(frame) if caller.f_globals is frame.f_globals]
-    return {
-        name: value
-        for caller in reversed(callers)
-        if caller.f_locals is not caller.f_globals
-        for name, value in caller.f_locals.items()
-        if isinstance(value, type | ModuleType) or get_origin(value)
-    }
+class _Declared(abc.ABCMeta):
+    """The type of a model's classes. Their fields are read once, so it warns of a later assignment to the class.
+
+    It derives from `ABCMeta` only so that a model's class may also have an abstract base.
+    """
+
+    __instancecheck__, __subclasscheck__ = type.__instancecheck__, type.__subclasscheck__
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(cls, name: str, value: Any) -> None:
+            is_field = any(field.name == name for field in cls._fields)
+            if is_field or (isinstance(value, Real | Vec2 | Vec3) and not (name.startswith("_") or hasattr(cls, name))):
+                unknown = f"It has no field '{name}'. {suggest(name, [field.name for field in cls._fields])}"
+                remedy = cls._to_change.format(cls=cls.__name__, name=name) if is_field else unknown
+                warn(f"`{cls.__name__}.{name} = ...` changes the class, and no field in any world. {remedy}")
+            super().__setattr__(name, value)
 
 
 class _Declaration:
     """Reads the fields of an Archetype, Params or Totals class while it is being defined."""
 
     def __init__(self, cls: type, frame: FrameType) -> None:
-        self.cls, self.names, self.scope = cls, frame.f_globals, _types_around(frame)
+        while frame.f_code.co_name == "__new__" and frame.f_back:  # a metaclass is making the class
+            frame = frame.f_back
+        self.cls, self.names, self.scope = cls, frame.f_globals, types_around(frame)
         self.place = Place(frame.f_code.co_filename, frame.f_lineno)
 
     def refuse(self, message: str) -> ModelError:
@@ -67,7 +73,7 @@ class _Declaration:
                 raise self.refuse(f"The type of {cls.__name__}.{name} is unknown: {error}. Import it.") from None
             if get_origin(resolved) is ClassVar:
                 continue
-            if name in ("_fields", "_schema", "_place") or name.startswith("__"):
+            if name in ("_fields", "_schema", "_place", "_to_change") or name.startswith("__"):
                 raise self.refuse(f"'{name}' cannot name a field: the class itself needs it. Rename it.")
             if not isinstance(resolved, type) or resolved not in types:
                 shown, choices = getattr(resolved, "__name__", resolved), ", ".join(map(str, types.values()))
@@ -90,7 +96,7 @@ class _Declaration:
             raise self.refuse(str(error)) from None
 
 
-class Archetype:
+class Archetype(metaclass=_Declared):
     """A kind of entity. Subclass it, and annotate its fields.
 
     `static=True` promises that it never moves, `swept=True` gives it contacts, `cell_size=`
@@ -98,6 +104,7 @@ class Archetype:
     """
 
     _fields: ClassVar[tuple[Field, ...]] = ()
+    _to_change = "Use `world.spawn({cls}, {name}=...)` or `world.write({cls}, ids, {name}=...)`."
     _schema: ClassVar[Schema]
     _place: ClassVar[Place]
 
@@ -146,7 +153,7 @@ def check_spatial_fields(schema: Schema) -> None:
         raise ConfigError(f"{schema.name} has a spatial option but no position. Add a field `pos`.")
 
 
-class _Values:
+class _Values(metaclass=_Declared):
     """A read-only view of named values, as Python code is given them."""
 
     _fields: ClassVar[tuple[Field, ...]] = ()
@@ -165,6 +172,8 @@ class _Values:
 class Params(_Values):
     """A model's parameters. Subclass it, and annotate them with their defaults; `world.set` changes them."""
 
+    _to_change = "Use `world.set({name}=...)`, or `World.load(path, params={{'{name}': ...}})`."
+
     def __init_subclass__(cls) -> None:
         declaration = _Declaration(cls, sys._getframe(1))
         cls._fields, cls._place = declaration.fields(PARAMETER_TYPES), declaration.place
@@ -176,7 +185,20 @@ def _refuse_assignment(params: Params, name: str, value: Any) -> None:
 
 
 class Totals(_Values):
-    """Sums that systems add to, and that start each tick at zero. Subclass it, and annotate them as int or float."""
+    """Sums that systems add to, and that start each tick at zero. Subclass it, and annotate them as int or float.
+
+    A hook may assign one, and the tick's report and history then have that value.
+    """
+
+    _to_change = "Take the totals as an argument, as in `census: {cls}`, and change `census.{name}`."
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            known = [field.name for field in self._fields]
+            if not (name in known or name.startswith("_") or isinstance(getattr(type(self), name, 0), property)):
+                warn(f"{type(self).__name__} has no total '{name}', so this value is not kept. {suggest(name, known)}")
+            super().__setattr__(name, value)
 
     def __init_subclass__(cls) -> None:
         declaration = _Declaration(cls, sys._getframe(1))
@@ -184,36 +206,3 @@ class Totals(_Values):
         for field in cls._fields:
             if field.default:
                 raise declaration.refuse(f"{cls.__name__}.{field.name} starts each tick at zero. Remove its default.")
-
-
-@dataclass(frozen=True)
-class Mark:
-    """What `@system` or `@every` stores on a function: its period, and the local names its annotations may use."""
-
-    every: int | None  # None for a system
-    scope: dict[str, Any]
-
-
-def _marked(function: F, every: int | None, frame: FrameType) -> F:
-    if not inspect.isfunction(function):
-        place = Place(frame.f_code.co_filename, frame.f_lineno)
-        raise ModelError(located(place, f"Only a plain function can be a system or a hook, not {function!r}."))
-    vars(function)["_tickfence"] = Mark(every, _types_around(frame))
-    return function
-
-
-def mark_of(value: Any) -> Mark | None:
-    return vars(value).get("_tickfence") if inspect.isfunction(value) else None
-
-
-def system(function: F) -> F:
-    """Run this function, compiled, once per tick for each entity of the archetype of its first argument."""
-    return _marked(function, None, sys._getframe(1))
-
-
-def every(ticks: int) -> Callable[[F], F]:
-    """Run this function, as ordinary Python in the coordinator, after every so many fences."""
-    if not isinstance(ticks, Integral) or isinstance(ticks, bool) or ticks < 1:
-        place = Place(sys._getframe(1).f_code.co_filename, sys._getframe(1).f_lineno)
-        raise ModelError(located(place, "`every` takes a whole number of ticks, at least 1: write `@every(10)`."))
-    return lambda function: _marked(function, int(ticks), sys._getframe(1))

@@ -8,7 +8,6 @@ import linecache
 import os
 import sys
 import sysconfig
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,8 +15,10 @@ from types import ModuleType
 from typing import Any
 
 from tickfence.errors import CapacityError, ConfigError, ModelError, TickfenceError
-from .declare import Archetype, Params, Totals, mark_of
-from .places import Place, describe, is_library, located
+from .declare import Archetype, Params, Totals
+from .idle_code import warn_of_idle_functions, warn_of_idle_statements
+from .marks import mark_of
+from .places import Place, describe, is_library, located, warn
 from .signature import System, is_kind, read_system, refuse
 
 _PRIVATE = "_tickfence_model_"
@@ -63,7 +64,8 @@ class Module:
 
     def add(self, name: str, function: Callable[..., Any]) -> None:
         mark = mark_of(function)
-        if mark and mark.every:
+        warn_of_idle_statements(function, in_system=not mark or mark.is_system)
+        if mark and not mark.is_system:
             self.hooks.append(Hook(name, function, mark.every))
         else:
             self.systems.append(read_system(self.name, name, function))
@@ -192,18 +194,11 @@ def _read(module: ModuleType, path: Path | None) -> Module:
                 read.add(name, value)
             elif name == "setup":
                 read.setup = value
-    if not read.systems:
-        _warn_of_undecorated(names)
+                warn_of_idle_statements(value, in_system=False)
+    if inspect.isfunction(read.grid):
+        warn_of_idle_statements(read.grid, in_system=False)
+    warn_of_idle_functions(names, bool(read.systems))
     return read
-
-
-def _warn_of_undecorated(names: dict[str, Any]) -> None:
-    for function in filter(inspect.isfunction, names.values()):
-        if function.__globals__ is names and next(iter(inspect.signature(function).parameters), "") == "me":
-            place = Place.of(function)
-            message = f"This module has no system. If '{function.__name__}' is meant to be one, put @system above it."
-            warnings.warn_explicit(message, UserWarning, place.file, place.line)
-            return
 
 
 def load(item: Any) -> Module:
@@ -215,7 +210,8 @@ def load(item: Any) -> Module:
         module = Module(_name_of(item.__globals__), whole=False)
         module.add(item.__name__, item)
         return module
-    raise ModelError(f"{item!r} cannot be submitted. Give a system, a hook, a module or the path of one.")
+    several = " For several, put `*` before the list." if isinstance(item, list | tuple) else ""
+    raise ModelError(f"{item!r} cannot be submitted. Give a system, a hook, a module or the path of one.{several}")
 
 
 def load_all(items: Sequence[Any]) -> list[Module]:
@@ -225,4 +221,16 @@ def load_all(items: Sequence[Any]) -> list[Module]:
         if named.setdefault(name_of(function), function) is not function:
             remedy = "Give each its own `__name__`."
             raise refuse(function, f"Two functions are named '{function.__name__}', so only one would run. {remedy}")
-    return [load(item) for item in items]
+    modules = [load(item) for item in items]
+    given: dict[str, Any] = {}
+    for item, module in zip(items, modules, strict=True):
+        name = module.name if module.whole else name_of(item)
+        if name in given and not module.whole:
+            warn(f"'{item.__name__}' is given twice, and runs once. To run it twice, write `@system(repeat=2)`.")
+        elif name in given:
+            both = f"{given[name]} and {module.path or item} are both the module '{name}'"
+            warn(f"{both}, so only the last runs. A module is named by its file's stem: rename one.")
+        elif not (module.parts or module.classes or module.setup):
+            warn(f"The module '{name}' adds nothing: it has no `setup`, and no @system or @every of its own.")
+        given[name] = module.path or item
+    return modules

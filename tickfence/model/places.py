@@ -2,8 +2,10 @@
 
 import linecache
 import os
+import sys
 import sysconfig
 import traceback
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +62,16 @@ def located(place: Place | None, message: str) -> str:
         return message
     source = linecache.getline(place.file, place.line).strip()
     return f"{place}: {message}" + (f"\n    {place.line} | {source}" if source else "")
+
+
+def warn(message: str, place: Place | None = None) -> None:
+    """A `UserWarning` at a line of the user's: by default, the one that called into Tickfence."""
+    if place:
+        warnings.warn_explicit(message, UserWarning, place.file, place.line)
+        return
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())]
+    theirs = (level for level, file in enumerate(files, 1) if not (is_ours(file) or is_library(file)))
+    warnings.warn(message, stacklevel=next(theirs, 2))
 
 
 def describe(error: BaseException) -> str:

@@ -9,7 +9,8 @@ from typing import Any, Union, get_args, get_origin
 
 from tickfence.errors import ModelError
 from .context import Context
-from .declare import Archetype, Params, Totals, evaluate, mark_of
+from .declare import Archetype, Params, Totals, evaluate
+from .marks import Mark, mark_of
 from .places import Place, located
 
 
@@ -57,6 +58,8 @@ class System:
     function: Callable[..., Any]
     archetypes: tuple[type[Archetype], ...]
     arguments: tuple[Any, ...]  # those after `me`: Context, or a class of Params or Totals
+    every: int = 1  # it runs in the ticks whose number this divides
+    repeat: int = 1
 
     @property
     def full_name(self) -> str:
@@ -75,4 +78,5 @@ def read_system(module: str, name: str, function: Callable[..., Any]) -> System:
             remedy = "After `me` it may take a Context, Params and Totals; other entities come from queries."
             raise refuse(function, f"A system cannot take '{argument}: {shown}'. {remedy}")
     distinct = {archetype.__name__: archetype for archetype in archetypes}
-    return System(module, name, function, tuple(distinct.values()), tuple(kind for _, kind in rest))
+    mark, arguments = mark_of(function) or Mark(), tuple(kind for _, kind in rest)
+    return System(module, name, function, tuple(distinct.values()), arguments, mark.every, mark.repeat)
