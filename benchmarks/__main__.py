@@ -12,6 +12,7 @@ from benchmarks.tables import show_machine
 HEADLINE = ("flock", "circles", "planet")
 OTHERS = (
     "scaling",
+    "fence",
     "startup",
     "cruise",
     "tuning",

@@ -249,7 +249,6 @@ class Engine:
                 plan.activate(self.model.params)
                 self.plan = plan
         plan.kept = {name: totals.values[name] for name in self.model.assigned - self._counted}
-        self.entities.rearrange()
         self.ticker.run(self.plan)
         if totals.types:
             totals.values = self.plan.totals()

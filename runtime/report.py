@@ -12,10 +12,11 @@ from tickfence.kernel.ops import popcount
 from tickfence.shm_layout.basics import set_bits
 from tickfence.shm_layout.spatial.cells import extent_of, pokes_out
 from tickfence.shm_layout.storage.clusters import pos_at
-from tickfence.shm_layout.structs import NONE, SLOTS, Counters, Table
+from tickfence.shm_layout.structs import SLOTS, Counters, Table
 from .entities.population import Population
 
 EVENTS = tuple(name for name, *_ in Counters._fields_)
+WORKER_PHASES = ("survey", "repack")  # these run in parallel, outside the fence
 _LEVELS = ("entities", "outside_world", "repair_queue_depth", "active_clusters", "occupied_cells", "promoted_cells")
 _SUMMED = (*EVENTS, *_LEVELS, "budget_used_ms")
 _EventArray = ctypes.c_int64 * len(EVENTS)
@@ -51,9 +52,10 @@ def times_of(tick_ns: Any, labels: list[str | None], task_ns: Any, phase_ns: dic
     for label, ns in zip(labels, task_ns, strict=True):
         spent[label] = spent[label] + ns / 1e6
     fence = {name: ns / 1e6 for name, ns in phase_ns.items()}
-    with_survey = {"survey": spent.pop(None), **fence}
-    upkeep_ms = tick_ns / 1e6 - sum(spent.values())
-    return {"fence_ms": sum(fence.values()), "upkeep_ms": upkeep_ms, "systems": spent, "phases": with_survey}
+    parallel = {name: fence.pop(name) for name in WORKER_PHASES if name in fence}
+    parallel["survey"] = parallel.get("survey", 0.0) + spent.pop(None)
+    whole = {"fence_ms": sum(fence.values()), "upkeep_ms": tick_ns / 1e6 - sum(spent.values())}
+    return {**whole, "systems": spent, "phases": parallel | fence}
 
 
 class RawReport(NamedTuple):
@@ -102,18 +104,16 @@ def read_gauges(table: Table, gauges: Gauges) -> None:
     geometry, extents, densest, outside = table.geometry, 0.0, 0, 0
     for cluster in range(table.cluster_pool.top if table.dims else 0):
         header = table.clusters[cluster]
-        if not header.live:
-            continue
-        level = table.spatial.cells[header.cell].coords[3] if table.boxes else 0
         extent = float(extent_of(geometry, header.lo, header.hi)) * popcount(header.live)
-        extents += extent / (1 << 2 * level) if level else extent
-        densest = max(
-            densest, popcount(header.live) if header.next == NONE else table.spatial.cells[header.cell].entities
-        )
+        if table.boxes and header.live:
+            extent /= 1 << 2 * table.spatial.cells[header.cell].coords[3]
+        extents += extent
         if table.spatial.strayed and pokes_out(geometry, header.lo, header.hi):
             for slot in set_bits(header.live):
                 place = pos_at(table, SLOTS * cluster + slot)
                 outside += pokes_out(geometry, place, place)
+    for index in range(table.spatial.cell_pool.top if table.dims else 0):
+        densest = max(densest, table.spatial.cells[index].entities)
     gauges.changes, gauges.extents = table.changes, extents / geometry.cell_size
     gauges.densest_cell, gauges.outside_world = densest, outside
 

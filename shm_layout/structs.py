@@ -55,6 +55,15 @@ class SurveyResult(Struct):
     crossing: int  # the slots of the entities that leave the cell
     drifters: int  # the slots of those that stay, but far from the cluster's centre
     first_record: int  # where the leavers' records start in `Table.movers`
+    arrived: int  # the slots that migrants were copied into, whom the box then holds too
+
+
+@struct
+class Inbox(Struct):
+    """The migrants to one cell in this tick."""
+
+    last: i32  # the head of their list: a number in the log of movers, plus one
+    placed: i32  # how many the workers found a slot for
 
 
 @struct
@@ -258,8 +267,8 @@ class Budget(Struct):
 
 @struct
 class Table(Struct):
-    """One archetype. Workers write its columns' spare banks, `surveys`, `marks`, `synced`, `movers` and `counters`;
-    all else is the coordinator's."""
+    """One archetype. Workers write its columns' spare banks and free slots, the values of `index`, `surveys`,
+    `inboxes`, `unplaced`, `marks`, `synced`, `movers` and `counters`; all else is the coordinator's."""
 
     number: int
     dims: int
@@ -272,6 +281,9 @@ class Table(Struct):
     cluster_pool: IndexPool
     links: Ptr[ClusterLinks]
     surveys: Ptr[SurveyResult]
+    inboxes: Ptr[Inbox]  # each cell's is under its first cluster
+    unplaced: Ptr[int]  # per cluster, the slots of the leavers that the fence must insert itself
+    is_placing: int  # workers may have overwritten the slots of leavers
     marks: Ptr[u8]
     has_marks: int
     # Per cluster, slots whose position is known to be the same in banks 0 and 1, and so needs no copy and no survey.

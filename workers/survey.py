@@ -1,7 +1,7 @@
 """The survey: workers examine each cluster that moved, so that the serial fence reads only their results.
 
-It writes a cluster's `SurveyResult` and marks, and a record for each entity that leaves its cell. It never writes a
-column, and nothing that it writes outlives a failed tick.
+It writes a cluster's `SurveyResult` and marks, and posts a record for each entity that leaves its cell. It never
+writes a column, and nothing that it writes outlives a failed tick.
 """
 
 from typing import Any
@@ -15,6 +15,7 @@ from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.spatial.packing import drift_target, repair_limit
 from tickfence.shm_layout.storage.clusters import each_column, final_column, half_of, id_at, pos_of, range_of, vector_in
 from tickfence.shm_layout.structs import DRIFTING, LOOSE, SLOTS, SURVEYED, Cell, Counters, Record, Table
+from .migrants import Migrant, post
 
 _STEP = 8
 _COUNTED = ("hysteresis_absorbed", "drift_absorbed", "drifters_detected", "relocations_superseded")
@@ -74,7 +75,7 @@ def _find_crossings(shape: Shape, table: Table, cell: Cell, cluster: int, counts
         staying |= ops.bits(stays) << slot
         inside = all([(places[axis] >= face_lo[axis]) & (places[axis] <= face_hi[axis]) for axis in shape.axes])
         beyond |= ops.bits(~inside) << slot
-    result.crossing, result.drifters = live & ~staying, 0
+    result.crossing, result.drifters, result.arrived = live & ~staying, 0, 0
     result.lo, result.hi = box_of_lanes(lows, highs)
     result.pad = point(0)
     if shape.boxes:
@@ -165,7 +166,10 @@ def _record_leavers(
             return False
     for index in range(count):
         record = ops.view(records + index * stride, Record)[0]
-        record.cell = lookup(table.spatial.cell_map, record.key)
+        record.cell, ops.view(record, Migrant)[0].row = lookup(table.spatial.cell_map, record.key), rows[index]
+        ops.prefetch(table.spatial.cells + max(record.cell, 0), False)
+    for index in range(count):
+        post(table, start + index)
     return True
 
 

@@ -12,7 +12,8 @@ from tickfence.shm_layout.contacts.tiling import Body, Change, Sweeps, Tiling, l
 from tickfence.shm_layout.hashmap import erase, lookup, put
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.storage.clusters import id_at
-from tickfence.shm_layout.storage.store import SharedLog, SharedMap, Store
+from tickfence.shm_layout.storage.growable import SharedLog, SharedMap
+from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE, Table
 from tickfence.workers.queries.by_id import is_live
 from ..signals import uninterrupted

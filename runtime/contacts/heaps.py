@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from tickfence.errors import CapacityError
 from tickfence.shm_layout.contacts.heap import ContactStore, Touch, chain_touches
 from tickfence.shm_layout.storage.arena import Arena, array_at
+from tickfence.shm_layout.storage.growable import SharedLog
 from tickfence.shm_layout.storage.schema import Schema
-from tickfence.shm_layout.storage.store import SharedLog
 from tickfence.shm_layout.structs import NONE
 from ..entities.population import Population
 

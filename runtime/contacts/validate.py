@@ -7,7 +7,7 @@ import numpy as np
 from tickfence.errors import TickfenceError
 from tickfence.shm_layout.contacts.tiling import Body, Tiling
 from tickfence.shm_layout.storage.arena import array_at
-from tickfence.shm_layout.storage.store import PAIR
+from tickfence.shm_layout.storage.growable import PAIR
 from tickfence.shm_layout.structs import NONE, Map
 
 

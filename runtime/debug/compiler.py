@@ -136,6 +136,7 @@ class DebugCompiler(Compiler):
         schemas = {p.name: p.store.schema for p in self._registry} | reach.schemas | {me.name: me}
         access = WideAccess([("salt",)], schemas, reach=reach)
         access.writes, access.queried = _writes(system, me, reach), reach.queried
+        access.searched = set(reach.queried)
         access.others = {(name, field) for name, schema in access.schemas.items() for field in schema.by_name}
         access.indexed = set(access.schemas)
         samples = any(QUERIES[word].index == "roster" for word in reach.words & QUERIES.keys())

@@ -5,7 +5,9 @@ without the loneliest and the most crowded 15%.
 Unlike a mean over cells it follows the clumps, where the entities and so the queries are.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,9 +21,7 @@ from tickfence.shm_layout.structs import Geometry
 
 TARGET_CROWD = 45.0
 _TRIMMED = 0.15
-# The grid is laid out again once the crowd is outside this range, and far from what the last layout reached.
-CROWD_RANGE = (18.0, 72.0)
-FAR = 1.6
+FAR = 1.6  # a crowd that differs from another by this factor is worth a new layout
 _CLOSE_ENOUGH = 1.1
 _FEWEST_PER_CELL = 4  # on average over cells, which bounds the empty slots that a sparse fringe costs
 
@@ -48,42 +48,67 @@ def crowd_of(populations: NDArray[Any]) -> float:
     return math.exp(logs / (high - low)) if everyone else 0.0
 
 
+def key_order(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """A stable order of keys, and the keys in it. Where an index fits beside its key, a plain sort is much faster."""
+    shift = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + shift < 63:
+        packed = np.sort(keys << shift | np.arange(len(keys)))
+        return packed & ((1 << shift) - 1), packed >> shift
+    order = np.argsort(keys, kind="stable")
+    return order, keys[order]
+
+
+def run_starts(ordered: NDArray[Any]) -> NDArray[np.int64]:
+    return np.flatnonzero(np.concatenate(([len(ordered) > 0], ordered[1:] != ordered[:-1])))
+
+
 def run_lengths(ordered: NDArray[Any]) -> NDArray[np.int64]:
-    return np.diff(np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1], [True]))))
+    return np.diff(run_starts(ordered), append=len(ordered))
 
 
-def _populations(grid: Grid, size: float, points: Any) -> NDArray[np.int64]:
+def _populations(grid: Grid, points: Any, size: float) -> NDArray[np.int64]:
     keys: Any = np.empty(len(points), np.int64)
     geometry, key_count = lay_out(grid, size, boxes=False)
     _keys_of(geometry, points, points.shape[1], len(points), keys)
     return np.trim_zeros(np.sort(np.bincount(keys))) if key_count <= 4 * len(keys) else run_lengths(np.sort(keys))
 
 
+def search(
+    grid: Grid, size: float, populations_at: Callable[[float], NDArray[Any]], target: float, tries: int
+) -> tuple[float, float]:
+    """A cell size whose crowd is near the target, by the secant method on logarithms from `size`, kept in a bracket.
+
+    With it comes the logarithm of how far its crowd is below the target.
+    """
+    low, high = floor, largest = smallest_cell(grid), float(sides(grid).max())
+    tried: list[tuple[float, float]] = []
+    for _ in range(tries):
+        populations = populations_at(size)
+        sparseness = _FEWEST_PER_CELL * len(populations) / populations.sum()
+        error = math.log(max(target / crowd_of(populations), sparseness))
+        slope = (tried[-1][1] - error) / math.log(size / tried[-1][0]) if tried else len(grid.lo)
+        tried.append((size, error))
+        low, high = (size, high) if error > 0 else (low, size)
+        if abs(error) < math.log(_CLOSE_ENOUGH) or high < 1.02 * low:
+            break
+        size = min(max(size * math.exp(min(max(error / max(slope, 0.5), -3), 3)), floor), largest)
+        if not low <= size <= high or any(size == earlier for earlier, _ in tried):
+            size = math.sqrt(low * high)
+    return min(tried, key=lambda trial: (round(abs(trial[1]), 3), -trial[0]))
+
+
 def derive(grid: Grid, points: NDArray[np.float32], refuse_coarse: bool = False) -> float:
-    """A cell size whose crowd is near the target, by the secant method on logarithms, kept in a bracket."""
+    """The cell size for entities at these points."""
     dims, largest, floor = points.shape[1], float(sides(grid).max()), smallest_cell(grid)
     if len(points) <= TARGET_CROWD * 1.4:
         return largest
     points = np.ascontiguousarray(points)
     spread = np.ptp(np.clip(points[:: len(points) // 4096 + 1], grid.lo, grid.hi), axis=0)
-    low, high = floor, largest
     spread = spread[spread > 0.02 * spread.max()] if spread.max() > 0 else np.array([largest])
-    size = min(max((spread.prod() * TARGET_CROWD / len(points)) ** (1 / len(spread)), low), high)
-    tried: list[tuple[float, float, float]] = []
-    for _ in range(10):
-        populations = _populations(grid, size, points)
-        crowd = crowd_of(populations)
-        error = max(math.log(TARGET_CROWD / crowd), math.log(_FEWEST_PER_CELL * len(populations) / len(points)))
-        slope = (tried[-1][1] - error) / math.log(size / tried[-1][2]) if tried else dims
-        tried.append((abs(error), error, size))
-        low, high = (size, high) if error > 0 else (low, size)
-        if abs(error) < math.log(_CLOSE_ENOUGH) or high < 1.02 * low:
-            break
-        size = min(max(size * math.exp(min(max(error / max(slope, 0.5), -3), 3)), floor), largest)
-        if not low <= size <= high or any(size == earlier for *_, earlier in tried):
-            size = math.sqrt(low * high)
-    _, error, size = min(tried, key=lambda trial: (round(trial[0], 3), -trial[2]))
-    far_from_origin = max(map(abs, (*grid.lo, *grid.hi))) > 2 * largest
-    if refuse_coarse and far_from_origin and high <= 1.02 * floor and error < -math.log(FAR):
+    guess = min(max((spread.prod() * TARGET_CROWD / len(points)) ** (1 / len(spread)), floor), largest)
+    populations_at = functools.partial(_populations, grid, points)
+    size, error = search(grid, guess, populations_at, TARGET_CROWD, 10)
+    is_far = refuse_coarse and max(map(abs, (*grid.lo, *grid.hi))) > 2 * largest
+    if is_far and max(error, search(grid, floor, populations_at, TARGET_CROWD, 1)[1]) < -math.log(FAR):
         raise too_coarse(grid, size * math.exp(error / dims))
     return size

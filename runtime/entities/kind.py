@@ -8,20 +8,43 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tickfence.errors import CapacityError
-from tickfence.kernel.calling import direct
-from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.kernel.calling import code_of, direct, preload
+from tickfence.shm_layout.shared_world import SharedWorld, Task
 from tickfence.shm_layout.storage import snapshot
+from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.structs import NONE
+from tickfence.workers.migrants import place
+from tickfence.workers.program import Code
+from tickfence.workers.repacking import find_runs, repack
 from ..fence.commit import APPLY, MIGRATE, PHASES, begin_tick, fence, undo_tick
+from ..fence.edits import settle
 from ..signals import uninterrupted
 from ..state.archive import Archive
 from ..state.kind import StateKind
 from ..state.viewport import Layer, Viewport
-from ..tick.plan import StageJobs, TickPlan
+from ..tick.plan import Phase, StageJobs, TickPlan
 from . import drawing, stored
 from .advice import Adviser
 from .population import Population
+from .rearranging import Rearranger, adopt_layout, count_descents
 from .registry import Registry
 from .validate import validate
+
+_PHASES = {
+    place: Phase("migration", "while placing migrants", "Use a larger cell_size"),
+    find_runs: Phase("repacking", "while choosing a cell size", "Set a cell_size"),
+    repack: Phase("repacking", "while laying entities out anew", "Set a cell_size"),
+}
+_KEEP_LAYOUT_MEMORY_TICKS = 100
+_FEWEST_MIGRANTS_FOR_WORKERS = 1024  # fewer are placed in less time than the workers take to meet
+
+
+@contextlib.contextmanager
+def _as_capacity_error() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise CapacityError("There is not enough memory for this many entities. Use fewer, or free some.") from None
 
 
 class Entities(StateKind):
@@ -31,7 +54,9 @@ class Entities(StateKind):
         super().__init__(shared, registry)
         self._phase_ns: Any = (ctypes.c_int64 * (len(PHASES) + 1))()  # the fence keeps its clock in the last
         self._addresses = ctypes.addressof(shared), ctypes.addressof(self._phase_ns)
-        self._rearranging_ns = self._tick = 0
+        self._tick = self._placing_ns = 0
+        self._rearranged = NONE, 0, 0  # the last tick that began so, and the workers' and the coordinator's time
+        self._rearranger = Rearranger(registry.arena)
         self._advisers: list[Adviser] = []
         self._advised = 0  # the registry's revision that they are for
         self._savepoints: list[dict[Population, Any]] = []  # for each open one, the archetypes edited since
@@ -52,11 +77,8 @@ class Entities(StateKind):
         for saved in self._savepoints:
             for population in set(populations) - saved.keys():
                 saved[population] = snapshot.take(population.store), copy.copy(population.sizing)
-        try:
-            with uninterrupted():
-                yield
-        except MemoryError:
-            raise CapacityError("There is not enough memory for this many entities. Use fewer, or free some.") from None
+        with _as_capacity_error(), uninterrupted():
+            yield
 
     @contextlib.contextmanager
     def savepoint(self) -> Iterator[Callable[[], None]]:
@@ -77,20 +99,6 @@ class Entities(StateKind):
         finally:
             self._savepoints.pop()
 
-    def rearrange(self) -> None:
-        """Before a tick: lay out again each archetype whose cell size or order of clusters is due."""
-        if self._savepoints:  # a `setup` is stepping the world
-            with self.editing(*self.registry):
-                pass
-        tick, self._rearranging_ns = self.shared.tick, 0
-        for adviser in self.advisers:
-            if adviser.population.needs_rearranging(tick):
-                began = time.perf_counter_ns()
-                with self.editing():
-                    if adviser.population.rearrange(tick):
-                        adviser.restart(tick)
-                self._rearranging_ns += time.perf_counter_ns() - began
-
     def review(self) -> None:
         """After a tick: judge the cell sizes, and log any warning. Nothing moves."""
         tick = self.shared.tick
@@ -98,12 +106,46 @@ class Entities(StateKind):
             if adviser.population.is_due(tick):
                 adviser.population.review()
                 adviser.mark(tick)
+            if adviser.population.upkeep.is_committing:
+                adviser.population.upkeep.commit_ahead()
             adviser.warn(tick)
+        if tick == self._rearranged[0] + _KEEP_LAYOUT_MEMORY_TICKS:
+            self._rearranger.release()
 
     # The tick
 
     def attach(self, plan: TickPlan) -> None:
         self._plan, self._begin_tick, self._try_fence = plan, direct(begin_tick), direct(fence)
+        self._place_here = direct(place)
+        preload(adopt_layout, count_descents, settle)
+        moving, stores = [store for stage in plan.runs for store in stage.surveyed], [p.store for p in self.registry]
+        self._moving = [(store, Task(table=ctypes.addressof(store.table))) for store in moving]
+        self._jobs: dict[tuple[Any, Store], range] = {}
+        for kernel, some in ((place, moving), (find_runs, [s for s in stores if s.table.dims]), (repack, stores)):
+            if some:
+                bindings = {store: [ctypes.addressof(self._rearranger.layout)] for store in some}
+                jobs = plan.add_stage(_PHASES[kernel], Code(code_of(kernel)), bindings)
+                self._jobs |= {(kernel, store): range(job, job + 1) for store, job in zip(some, jobs, strict=True)}
+
+    def rearrange(self, run_jobs: Callable[[range], None]) -> None:
+        """Lay out anew each archetype whose cell size or order of clusters is due."""
+        if self._savepoints:  # a `setup` is stepping the world
+            with self.editing(*self.registry):
+                pass
+        tick, began, spans = self.shared.tick, time.perf_counter_ns(), []
+
+        def run(kernel: Any, store: Store) -> None:
+            start = time.perf_counter_ns()
+            run_jobs(self._jobs[kernel, store])
+            spans.append(time.perf_counter_ns() - start)
+
+        if due := [adviser for adviser in self.advisers if adviser.population.needs_rearranging(tick)]:
+            self._begin_tick(*self._addresses)  # forget the faults of an earlier attempt
+            with _as_capacity_error():
+                for adviser in due:
+                    if adviser.population.rearrange(tick, self._rearranger, run):
+                        adviser.restart(tick)
+            self._rearranged = tick, sum(spans), time.perf_counter_ns() - began - sum(spans)
 
     def begin(self) -> None:
         self._tick = self.shared.tick
@@ -122,6 +164,20 @@ class Entities(StateKind):
                 effects.merge()
             self._phase_ns[APPLY] += time.perf_counter_ns() - began
         return True
+
+    def prepare(self, run_jobs: Callable[[range], None]) -> None:
+        """Have migrants copied to their new cells. A few are placed here, by the same kernel."""
+        self._placing_ns = 0
+        for store, task in self._moving:
+            table = store.table
+            if migrants := table.movers.count:
+                table.is_placing, began = True, time.perf_counter_ns()
+                if migrants < _FEWEST_MIGRANTS_FOR_WORKERS:
+                    self._place_here(0, 0, ctypes.addressof(task), 0, table.cluster_pool.top)
+                    self._phase_ns[MIGRATE] += time.perf_counter_ns() - began
+                else:
+                    run_jobs(self._jobs[place, store])
+                    self._placing_ns += time.perf_counter_ns() - began
 
     def commit(self) -> None:
         """Run the fence, which advances the tick. Unlike any later commit it may fail, before it changes anything."""
@@ -146,9 +202,9 @@ class Entities(StateKind):
         undo_tick(self.shared)
 
     def phase_ns(self) -> dict[str, int]:
-        times = dict(zip(PHASES, self._phase_ns[:-1], strict=True))
-        times[PHASES[MIGRATE]] += self._rearranging_ns
-        return times
+        _, repack_ns, rearrange_ns = self._rearranged if self._rearranged[0] == self._tick else (NONE, 0, 0)
+        times = {"survey": self._placing_ns, "repack": repack_ns, "rearrange": rearrange_ns}
+        return times | dict(zip(PHASES, self._phase_ns[:-1], strict=True))
 
     # The whole state
 

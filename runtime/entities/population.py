@@ -1,14 +1,13 @@
 """One archetype's entities as Python changes them between ticks. Each change reserves first, then cannot fail."""
 
-import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.shm_layout.spatial.cells import lay_out
-from tickfence.shm_layout.spatial.settings import Grid
-from tickfence.shm_layout.storage import compaction
+from tickfence.shm_layout.spatial.settings import Grid, sides
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import SCRATCH_BYTES_PER_SLOT, Store
 from tickfence.shm_layout.structs import LOOSE, NONE, SLOTS, STALE, Log, Table
@@ -17,14 +16,17 @@ from ..fence.refit import demote_all_trees
 from ..fence.reserve import cancel_reservation
 from ..signals import uninterrupted
 from . import cell_size
+from .cell_size import TARGET_CROWD
+from .memory import MemoryUpkeep
+from .rearranging import Rearranger, RunKernel, disorder
+from .sizing import STRIKES, Sizing
 
 Scratch = NDArray[np.uint8] | None
 
 REVIEW_EVERY_TICKS = 8
-_COMPACT_EVERY_TICKS = 4 * REVIEW_EVERY_TICKS
-_INDEX_IDLE_REVIEWS = 4
-_STRIKES = 2  # after this many, the grid is laid out anew
-_BOOM = 8  # a crowd or a population this many times too large cannot wait for a second review
+_RENUMBER_EVERY_TICKS = 4 * REVIEW_EVERY_TICKS
+_NEARLY = 0.4  # of the way to a new layout, from where its memory is made ready
+_SIZES_TRIED = 5  # the present one among them
 # A retune of these may need memory, and so may fail after it has changed another archetype.
 ALLOCATING_SETTINGS = ("cell_size", "hysteresis_ratio", "tree_threshold", "repair_unit_clusters")
 _TREE_SETTINGS = ("tree_threshold", "tree_tightness")
@@ -50,34 +52,31 @@ def _scratch_for(clusters: int) -> Scratch:
 
 
 def _in_key_order(records: NDArray[Any]) -> NDArray[Any]:
-    keys = records["$key"]
-    shift = len(keys).bit_length()
-    if len(keys) and int(keys.max()).bit_length() + shift < 63:
-        order = np.sort(keys << shift | np.arange(len(keys))) & ((1 << shift) - 1)
-    else:
-        order = np.argsort(keys, kind="stable")
+    order, _ = cell_size.key_order(records["$key"])
     return records.view((np.void, records.itemsize))[order].view(records.dtype)
-
-
-@dataclasses.dataclass
-class Sizing:
-    """What the automatic cell size remembers, so that it follows the world without flapping."""
-
-    population: int = 0  # when it was last derived
-    crowd: float = 0.0  # the crowd that the derived size gave
-    strikes: int = 0  # reviews in a row that found the crowd far off
 
 
 class Population:
     def __init__(self, store: Store) -> None:
         self.store, self.table, self.name = store, store.table, store.schema.name
         self.sizing = Sizing()
-        self.index_is_needed = False  # by a system
-        self._index_idle = 0
-        self._compacted = NONE  # the table's `changes` when its order was last found good
+        self.upkeep = MemoryUpkeep(store)
+        self.askers: list[tuple[Table, float]] = []  # of each system that searches its grid: whom it runs on, how often
+        self._ordered = NONE  # the table's `changes` when its order was last found good
         self._crowd = (NONE, 0.0)
         if store.schema.dims and store.grid.cell_size:
             store.reset(store.grid.cell_size)
+
+    @property
+    def sizing(self) -> Sizing:
+        return self._sizing
+
+    @sizing.setter
+    def sizing(self, sizing: Sizing) -> None:
+        """Repair and relocation only serve queries, so cells that are coarse for want of any go without."""
+        store, self._sizing = self.store, sizing
+        store.is_repaired = bool(store.schema.dims) and not (store.schema.static or sizing.unqueried)
+        self.table.tuning.budget_ms = store.grid.budget_ms if store.is_repaired else 0
 
     @property
     def is_automatic(self) -> bool:
@@ -92,7 +91,7 @@ class Population:
         """Each id's row, or NONE if it is not here. It builds the id index if there is none."""
         with uninterrupted():
             self.store.keep_index()
-        self._index_idle = 0
+        self.upkeep.note_index_used()
         return self.store.index.get(ids)
 
     # Changes
@@ -210,52 +209,71 @@ class Population:
             self._marks[store.clusters["live"] != 0] |= LOOSE
         settle(self.table)
 
+    # Around a tick
+
     def is_due(self, tick: int) -> bool:
         """Whether to `review` after this tick: every few, and at once if systems have multiplied the population."""
-        return tick % REVIEW_EVERY_TICKS == 0 or self._has_boomed()
-
-    def _has_boomed(self) -> bool:
-        return self.table.population > _BOOM * (self.sizing.population + SLOTS) and self.is_automatic
+        return tick % REVIEW_EVERY_TICKS == 0 or (self._sizing.has_boomed(self.table.population) and self.is_automatic)
 
     def review(self) -> None:
-        """Drop an idle index, and judge the density. It moves nothing, so it cannot fail a tick that stands."""
-        store, sizing = self.store, self.sizing
-        self._index_idle += 1
-        if self._index_idle > _INDEX_IDLE_REVIEWS and not (self.index_is_needed or self.table.roster.capacity):
-            store.index.drop()
-        if not (self.is_automatic and self.table.population):
-            return
-        crowd, (low, high) = self.crowd(), cell_size.CROWD_RANGE
-        off = crowd > max(high, sizing.crowd * cell_size.FAR) or crowd < min(low, sizing.crowd / cell_size.FAR)
-        sudden = self._has_boomed() or crowd > _BOOM * max(high, sizing.crowd)
-        sizing.strikes = 0 if not off else _STRIKES if sudden else sizing.strikes + 1
-        if self._has_boomed():
-            sizing.population = self.table.population
+        """Judge the cell size, and give back idle memory. It moves nothing, so it cannot fail a tick that stands."""
+        table = self.table
+        if self.is_automatic and table.population:
+            queries = sum(asker.population * rate for asker, rate in self.askers)
+            queries += table.population * self.store.schema.swept  # the contacts' bins follow the cells
+            self._sizing.review(table.population, self.crowd(), table.dims, table.counters.migrations, queries)
+            self.sizing = self._sizing
+            excess = self.crowd() / max(self._sizing.target, self._sizing.crowd)
+            if abs(math.log(excess)) > _NEARLY * math.log(cell_size.FAR) and self._sizing.target == TARGET_CROWD:
+                self.upkeep.expect_layout(int(table.cluster_pool.used * min(max(excess, 1), 2)))
+        self.upkeep.review()
 
     def needs_rearranging(self, tick: int) -> bool:
-        return self.sizing.strikes >= _STRIKES or tick % _COMPACT_EVERY_TICKS == 0
+        if self.askers:
+            self._sizing.expect_queries()
+        if self._sizing.strikes >= STRIKES:
+            return True
+        if tick % _RENUMBER_EVERY_TICKS or self._ordered == self.table.changes:
+            return False
+        if (scatter := disorder(self.store)) > _NEARLY:
+            self.upkeep.expect_layout(self.table.cluster_pool.used)
+        self._ordered = NONE if scatter > 1 else self.table.changes
+        return self._ordered == NONE
 
-    def rearrange(self, tick: int) -> bool:
-        """Before a tick: follow the density, and put clusters in order. Say whether the grid was laid out anew.
+    def rearrange(self, tick: int, rearranger: Rearranger, run: RunKernel) -> bool:
+        """At the start of a tick: take a new cell size, or renumber the clusters. Say whether the size changed.
 
         Layout decides the order of float sums, so neither may be skipped for want of memory: the tick fails instead.
         Each is decided by what a checkpoint holds, and a second call finds nothing to do.
         """
-        if self.sizing.strikes >= _STRIKES:
-            size = self._better_cell_size()
-            if size:
-                self._lay_out(self.store.grid, self.store.records(self.store.live_rows()), size)
+        store, old = self.store, self._sizing
+        self.sizing = old
+        self.upkeep.expect_layout(0)
+        rearranger.forget()
+
+        def note_size() -> None:
+            self.sizing = Sizing(self.table.population, self.crowd(), 0, old.target, old.unqueried)
+
+        if old.strikes >= STRIKES:
+            if size := self._better_cell_size(rearranger, run):
+                rearranger.resize(store, size, run, sorts=not old.unqueried, then=note_size)
                 return True
-            self.sizing = Sizing(self.table.population, self.crowd())
-        if tick % _COMPACT_EVERY_TICKS == 0 and self._compacted != self.table.changes:
-            if compaction.is_scattered(self.store):
-                compaction.compact(self.store)
-            self._compacted = self.table.changes
+            note_size()
+        if self.needs_rearranging(tick):
+            rearranger.renumber(store, run)
         return False
 
-    def _better_cell_size(self) -> float | None:
-        store = self.store
+    def _better_cell_size(self, rearranger: Rearranger, run: RunKernel) -> float | None:
+        store, target, present = self.store, self._sizing.target, self.store.requested_cell_size
         if not (self.is_automatic and self.table.population):
             return None
-        size = cell_size.derive(store.grid, store.gather("pos", store.live_rows()))
-        return size if abs(np.log(size / store.requested_cell_size)) > 0.1 else None
+
+        def populations_at(size: float) -> NDArray[Any]:
+            if size == present:
+                return store.cells["entities"][store.cells["key"] != NONE]
+            return rearranger.populations_at(store, size, run)
+
+        size = float(sides(store.grid).max())
+        if self.table.population > 1.4 * target:
+            size, _ = cell_size.search(store.grid, present, populations_at, target, _SIZES_TRIED)
+        return size if abs(math.log(size / present)) > 0.1 else None

@@ -20,8 +20,9 @@ from tickfence.shm_layout.storage.store import Store
 from ..state import manifest
 from ..state.archive import Archive, Pieces, require
 from . import stored_layout
-from .population import Population, Sizing
+from .population import Population
 from .registry import Registry
+from .sizing import Sizing
 
 
 def _column_names(schema: Schema) -> list[str]:
@@ -63,7 +64,7 @@ def _is_current(archive: Archive, population: Population, entry: dict[str, Any])
     return (
         entry["version"] == snapshot.LAYOUT_VERSION
         and entry["numbers"].keys() == own.numbers.keys()
-        and entry["sizing"].keys() == dataclasses.asdict(population.sizing).keys()
+        and entry["sizing"].keys() <= dataclasses.asdict(population.sizing).keys()
         and {name: (dtype, shape[1:]) for name, (dtype, shape) in stored.items()}
         == {name: (array.dtype, array.shape[1:]) for name, array in _fields(own).items()}
     )

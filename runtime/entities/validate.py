@@ -6,7 +6,8 @@ import numpy as np
 
 from tickfence.errors import TickfenceError
 from tickfence.shm_layout.storage.arena import array_at
-from tickfence.shm_layout.storage.store import PAIR, Store
+from tickfence.shm_layout.storage.growable import PAIR
+from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import FANOUT, NONE, SLOTS, ClusterLinks, Node
 
 

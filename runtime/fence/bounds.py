@@ -5,23 +5,26 @@ from tickfence.kernel.ops import popcount
 from tickfence.shm_layout.basics import INF, set_bits
 from tickfence.shm_layout.spatial.cells import extent_of
 from tickfence.shm_layout.spatial.packing import WELL_FILLED, drift_target, half_perimeter
-from tickfence.shm_layout.storage.clusters import marked, move_within_cell, release_cluster, tighten, vacate
+from tickfence.shm_layout.spatial.settings import GROWTH_CAP
+from tickfence.shm_layout.storage.clusters import marked, move_within_cell, release_cluster, tighten
 from tickfence.shm_layout.structs import NONE, SHRUNK, SLOTS, STALE, SURVEYED, Cell, Table
-from .placement import GROWTH_CAP
 
 _MERGED_AT_MOST = 56
-_PARTNERS_TRIED = 64
+_PARTNERS_TRIED, _PARTNERS_TRIED_WITH_NO_BUDGET = 64, 4
 
 
 @kernel
 def adopt_surveys(table: Table) -> None:
-    """Free the slots of the entities that leave each surveyed cluster's cell, and set its box around the rest."""
+    """Give each surveyed cluster the slots and the box that it has once migrants have left and arrived."""
     for cluster in marked(table, SURVEYED):
         header, result = table.clusters[cluster], table.surveys[cluster]
-        assert not result.crossing & ~header.live
+        assert not result.crossing & ~header.live and not result.arrived & header.live & ~result.crossing
         header.lo, header.hi, header.pad = result.lo, result.hi, result.pad
-        vacate(table, header, result.crossing, popcount(result.crossing))
-        table.marks[cluster] |= SHRUNK * (result.crossing != 0)
+        if result.crossing | result.arrived:
+            cell, gain = table.spatial.cells[header.cell], popcount(result.arrived) - popcount(result.crossing)
+            header.live = header.live & ~result.crossing | result.arrived
+            cell.entities += gain
+            table.marks[cluster] |= SHRUNK * ((gain < 0) & ((cell.clusters > 1) | (header.live == 0)))
 
 
 @inline
@@ -29,7 +32,8 @@ def _partner_for(table: Table, cell: Cell, cluster: int) -> int:
     """Among the cell's next few clusters, the one that gives the smallest box when merged with this one; or NONE."""
     own, other, best, least = table.clusters[cluster], cluster, NONE, INF
     cap = table.tuning.growth_cap_slack * drift_target(table, cell) if table.tuning.placement == GROWTH_CAP else INF
-    for _ in range(min(cell.clusters - 1, _PARTNERS_TRIED)):
+    tries = _PARTNERS_TRIED if table.tuning.budget_ms > 0 else _PARTNERS_TRIED_WITH_NO_BUDGET
+    for _ in range(min(cell.clusters - 1, tries)):
         other = cell.first if table.clusters[other].next == NONE else table.clusters[other].next
         header = table.clusters[other]
         if header.live and popcount(header.live) + popcount(own.live) <= _MERGED_AT_MOST:

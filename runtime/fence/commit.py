@@ -12,15 +12,16 @@ from tickfence.shm_layout.linux import now_ns
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import clusters_of
 from tickfence.shm_layout.storage.clusters import marked
-from tickfence.shm_layout.structs import NONE, RESHAPED, STALE, Counters, Table
+from tickfence.shm_layout.structs import NONE, RESHAPED, STALE, Counters, Inbox, Table
+from tickfence.workers.migrants import take_back
 from .apply import admit_births, expect_births, prune_roster, remove_dead, undo_destroys
 from .bounds import adopt_surveys, tidy
 from .budget import measure_price, open_budget
-from .migrate import migrate
+from .migrate import expect_migrants, migrate
 from .refit import refit
 from .relocate import relocate
 from .repair import repair
-from .reserve import begin_reservation, cancel_reservation, expect_all, has_room
+from .reserve import begin_reservation, cancel_reservation, has_room
 
 PHASES = ("apply", "migrate", "repair", "relocate", "bounds", "refit")
 APPLY, MIGRATE, REPAIR, RELOCATE, BOUNDS, REFIT = range(len(PHASES))
@@ -37,7 +38,10 @@ def clear_marks(table: Table) -> None:
     for cluster in marked(table, RESHAPED | STALE):
         table.synced[cluster] = 0
     zero_bytes(table.marks, table.cluster_pool.top)
-    table.has_marks = 0
+    if table.movers.count:
+        zero_bytes(table.inboxes, size_of(Inbox) * table.cluster_pool.top)
+        zero_bytes(table.unplaced, 8 * table.cluster_pool.top)
+    table.has_marks, table.is_placing = 0, 0
 
 
 @inline
@@ -78,8 +82,10 @@ def begin_tick(shared: SharedWorld, phase_ns: Ptr[int]) -> None:
 
 @kernel
 def undo_tick(shared: SharedWorld) -> None:
-    """Forget a failed tick. The workers wrote only to banks that are now never swapped in."""
+    """Forget a failed tick. Systems wrote only to banks that are now never swapped in."""
     for table in tables_of(shared):
+        if table.is_placing:
+            take_back(table)
         undo_destroys(table)
         cancel_reservation(table)
         zero_bytes(table.synced, 8 * table.cluster_pool.top)
@@ -128,9 +134,8 @@ def fence(shared: SharedWorld, phase_ns: Ptr[int]) -> bool:
     phase_ns[len(PHASES)] = now_ns()
     ready = True
     for table in tables_of(shared):
-        assert table.movers.count <= table.movers.capacity
         begin_reservation(table)
-        expect_all(table, table.movers)
+        expect_migrants(table)
     _lap(phase_ns, MIGRATE)
     expect_births(shared)
     for table in tables_of(shared):

@@ -4,13 +4,14 @@ from tickfence.kernel import Ptr, inline, kernel
 from tickfence.shm_layout.basics import entry_of
 from tickfence.shm_layout.hashmap import erase
 from tickfence.shm_layout.spatial.cells import clusters_of
+from tickfence.shm_layout.spatial.settings import FIRST_FIT
 from tickfence.shm_layout.storage.clusters import id_at, marked, vacate
 from tickfence.shm_layout.structs import LOOSE, SHRUNK, STALE, Log, Pair, Record, Table
 from tickfence.workers.survey import locate
 from .apply import prune_roster
 from .bounds import tidy
 from .commit import finish
-from .placement import FIRST_FIT, admit
+from .placement import admit
 from .repair import nominate, resort
 from .reserve import begin_reservation, expect_all, has_room
 

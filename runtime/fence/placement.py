@@ -4,11 +4,10 @@ from tickfence.kernel import F32x4, inline, kernel
 from tickfence.shm_layout.basics import INF
 from tickfence.shm_layout.spatial.cells import clusters_of, extent_of
 from tickfence.shm_layout.spatial.packing import drift_target, growth_of
-from tickfence.shm_layout.spatial.settings import PLACEMENTS
+from tickfence.shm_layout.spatial.settings import FIRST_FIT, GROWTH_CAP
 from tickfence.shm_layout.storage.clusters import half_of, open_cluster, pos_of, take_slot, unpack
 from tickfence.shm_layout.structs import LOOSE, NONE, RESHAPED, SLOTS, Cell, Record, Table
 
-FIRST_FIT, GROWTH_CAP = PLACEMENTS.index("first_fit"), PLACEMENTS.index("growth_cap")
 FULL = -1
 
 
@@ -42,7 +41,7 @@ def _least_enlarged(table: Table, cell_index: int, place: F32x4) -> int:
 
 
 @inline
-def place_arrival(table: Table, record: Record, placement: int) -> int:
+def _take_slot_for(table: Table, record: Record, placement: int) -> int:
     """Take a slot in the cell of a record that has a reservation, and return the row."""
     cell, place = table.spatial.cells[record.cell], pos_of(table, record)
     assert record.cell != NONE and cell.key != NONE and cell.entities <= SLOTS * cell.clusters
@@ -57,6 +56,6 @@ def place_arrival(table: Table, record: Record, placement: int) -> int:
     return take_slot(table, cluster, place, half_of(table, record))
 
 
-@inline
+@kernel
 def admit(table: Table, record: Record, placement: int) -> None:
-    unpack(table, record, place_arrival(table, record, placement))
+    unpack(table, record, _take_slot_for(table, record, placement))

@@ -4,8 +4,8 @@ from tickfence.kernel import inline, kernel
 from tickfence.kernel.ops import prefetch
 from tickfence.shm_layout.basics import entry_of
 from tickfence.shm_layout.spatial.cells import open_cell, release_cell
+from tickfence.shm_layout.spatial.settings import GROWTH_CAP
 from tickfence.shm_layout.structs import NONE, SLOTS, Log, Record, Table
-from .placement import GROWTH_CAP
 
 _FRESH_FOR_RELOCATION = 32
 _AHEAD = 16
@@ -29,7 +29,8 @@ def expect(table: Table, record: Record) -> None:
     cell = table.spatial.cells[record.cell]
     incoming = cell.incoming if cell.stamp == table.spatial.stamp else 0
     cell.incoming, cell.stamp = incoming + 1, table.spatial.stamp
-    excess = cell.entities + incoming - SLOTS * cell.clusters
+    placed = table.inboxes[cell.first].placed if cell.clusters else 0
+    excess = incoming - max(SLOTS * cell.clusters - cell.entities - placed, 0)
     table.cluster_pool.wanted += (excess >= 0) & (excess & (SLOTS - 1) == 0)
     if table.tuning.placement == GROWTH_CAP:
         table.cluster_pool.wanted += incoming < table.tuning.max_open_clusters

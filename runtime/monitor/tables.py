@@ -5,6 +5,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
+from ..report import WORKER_PHASES
 from .text import milliseconds, printable
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -29,11 +30,11 @@ def plain_table(*headers: str, left: int = 1) -> Table:
 def timing_rows(timings: dict[str, Any]) -> list[Row]:
     """The tick, then its parts in the order that they run: a label, the times and a colour."""
     phases = dict(timings["phases"])
-    survey = [(Text("  survey"), phases.pop("survey"), "blue")] if "survey" in phases else []
+    parallel = [(Text(f"  {name}"), phases.pop(name), "blue") for name in WORKER_PHASES if name in phases]
     return [
         (Text("tick", "bold"), timings["tick_ms"], "green"),
         *((Text(f"  {printable(name)}"), times, SYSTEM_STYLE) for name, times in timings["systems"].items()),
-        *survey,
+        *parallel,
         (Text("  fence", "bold"), timings["fence_ms"], PHASE_STYLE),
         *((Text(f"    {name}"), times, PHASE_STYLE) for name, times in phases.items()),
     ]

@@ -15,8 +15,7 @@ from typing import Any
 from tickfence.errors import ConfigError
 from tickfence.shm_layout.shared_world import Job
 from ..engine import Engine
-from ..report import TickReport
-from ..tick.plan import SURVEY
+from ..report import WORKER_PHASES, TickReport
 
 logger = logging.getLogger("tickfence")
 
@@ -78,7 +77,7 @@ class Trace:
 
     def _add_tick(self, report: TickReport) -> None:
         self._tick, ended_ns = self._engine.shared.tick - 1, self._engine.ended_ns
-        phases = {name: round(ms * 1e6) for name, ms in report.phases.items() if name != SURVEY.name}
+        phases = {name: round(ms * 1e6) for name, ms in report.phases.items() if name not in WORKER_PHASES}
         tick_ns, fence_ns = round(report.tick_ms * 1e6), round(report.fence_ms * 1e6)
         self._add(_TICKS, "tick", "tick", ended_ns - tick_ns, tick_ns)
         self._add(_FENCE, "fence", "fence", ended_ns - fence_ns, fence_ns)

@@ -38,6 +38,9 @@ class StateKind:
         The plan changes whenever other systems are due, which may be in every tick: be quick, and keep what you hold.
         """
 
+    def rearrange(self, run_jobs: Callable[[range], None]) -> None:
+        """Before an attempt, change how the state is laid out, but none of its values. `undo` need not take it back."""
+
     def begin(self) -> None:
         """An attempt at a tick starts."""
 
@@ -46,7 +49,10 @@ class StateKind:
         return True
 
     def prepare(self, run_jobs: Callable[[range], None]) -> None:
-        """After the last stage, do all that can still fail. `run_jobs` has the workers run what `attach` added."""
+        """After the last stage, do all that can still fail. `run_jobs` has the workers run what `attach` added.
+
+        Entities prepare last, so until then every entity is in the row where it began the tick.
+        """
 
     def commit(self) -> None:
         """The tick stands. This must not fail, and after a Ctrl-C it may be called a second time."""
@@ -55,7 +61,7 @@ class StateKind:
         """Go back to the last commit, from any point of an attempt, or from none."""
 
     def phase_ns(self) -> dict[str, int]:
-        """The last tick's time in each of its phases of the fence."""
+        """The last tick's time in each of its phases. All but the report's `WORKER_PHASES` count as the fence's."""
         return {}
 
     def counters(self) -> dict[str, int]:

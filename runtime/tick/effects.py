@@ -13,8 +13,9 @@ from tickfence.kernel.calling import preload
 from tickfence.model.places import Place, located
 from tickfence.shm_layout.shared_world import Births, SharedWorld
 from tickfence.shm_layout.storage.arena import Block
+from tickfence.shm_layout.storage.growable import SharedLog
 from tickfence.shm_layout.storage.schema import FieldType
-from tickfence.shm_layout.storage.store import SharedLog, Store
+from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE, SLOTS, Log
 from tickfence.workers.commands import Command
 from tickfence.workers.queries.claimed import LAST_STAMP, PRIZE, WINNER, ClaimResult

@@ -16,7 +16,8 @@ from tickfence.kernel.calling import code_of
 from tickfence.model.places import Place, located
 from tickfence.shm_layout.shared_world import MAX_TASKS, Births, Job, SharedWorld, Task
 from tickfence.shm_layout.storage.arena import Arena, Block
-from tickfence.shm_layout.storage.store import SharedLog, Store
+from tickfence.shm_layout.storage.growable import SharedLog
+from tickfence.shm_layout.storage.store import Store
 from tickfence.workers.program import Code
 from tickfence.workers.queries.claimed import ClaimResult
 from tickfence.workers.survey import survey
@@ -223,7 +224,7 @@ class TickPlan:
         """Make this the plan that the workers follow. It takes its memory first, so a failure changes nothing."""
         for (name, field), bank in self._banks:
             for column in self._registry[name].store.schema.columns_of(field):
-                self._registry[name].store.require_bank(column, bank)
+                self._registry[name].upkeep.require_bank(column, bank)
         for population in self._registry:
             population.store.final_bank.fill(0)
         for (name, field), bank in self.final_banks.items():

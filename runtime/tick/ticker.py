@@ -104,6 +104,8 @@ class Ticker:
         shared, kinds = self._shared, self._kinds
         self._deadline = time.monotonic() + (self._timeout or math.inf)
         for kind in kinds:
+            kind.rearrange(self._run_jobs)
+        for kind in kinds:
             kind.begin()
         for stage in plan.runs:
             self._pool.run(stage.first_job, stage.last_job, self._is_late)
@@ -113,7 +115,7 @@ class Ticker:
             for kind in kinds:
                 if not kind.merge(stage):
                     return False
-        for kind in kinds:
+        for kind in reversed(kinds):
             kind.prepare(self._run_jobs)
         if self._timeout and self._is_late():
             cause = f"Tick {shared.tick} passed the tick_timeout of {self._timeout} s."

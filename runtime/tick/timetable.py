@@ -58,7 +58,13 @@ class Timetable:
             self._registry[name].store.keep_roster()
         self.whole.activate(params)
         for population in self._registry:
-            population.index_is_needed = population.name in indexed
+            population.upkeep.index_is_needed = population.name in indexed
+            population.askers = [
+                (self._registry[part.archetype].table, 1 / built.system.every)
+                for built in self._turns
+                for part in built.parts
+                if population.name in part.access.searched
+            ]
 
     def release(self) -> None:
         for plan in (self.whole, *self._plans.values()):

@@ -13,6 +13,7 @@ import numpy as np
 from tickfence.errors import ConfigError, suggest
 
 PLACEMENTS = ("first_fit", "least_enlargement", "growth_cap")
+FIRST_FIT, GROWTH_CAP = PLACEMENTS.index("first_fit"), PLACEMENTS.index("growth_cap")
 FIXED_SETTINGS = ("lo", "hi", "wrap")
 _LARGEST_EDGE = 1e18
 

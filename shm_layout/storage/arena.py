@@ -82,6 +82,10 @@ class Arena:
         linux.unmap(self.base, self.size)
         os.close(self.descriptor)
 
+    @property
+    def unclaimed_bytes(self) -> int:
+        return self.base + self.size - self._top
+
     def claim(self, size: int, alignment: int) -> int:
         """A range of addresses with no pages behind it."""
         start = -(-self._top // alignment) * alignment
@@ -138,26 +142,44 @@ class Block:
     def address(self) -> Any:
         return self._start + self._skew
 
+    @property
+    def size(self) -> int:
+        """The bytes that have pages behind them."""
+        return max(self._committed - self._skew, 0)
+
+    def _pages_for(self, size: int) -> int:
+        return -(-(size + self._skew) // mmap.PAGESIZE) * mmap.PAGESIZE
+
     def grow(self, size: int) -> None:
-        wanted = -(-(size + self._skew) // mmap.PAGESIZE) * mmap.PAGESIZE
+        wanted = self._pages_for(size)
         if size == 0 or wanted <= self._committed:
             return
         if wanted <= self._reserved:
             self._arena.commit(self._start + self._committed, wanted - self._committed, self._start)
         else:
             require_memory(wanted, "the world to grow")
-            start = self._arena.claim(4 * wanted, _HUGE if 4 * wanted > _HUGE else mmap.PAGESIZE)
+            # Moving a large block stalls a tick, so it gets room to grow for as long as addresses are plentiful.
+            room = max(4 * wanted, min(64 * wanted, self._arena.unclaimed_bytes // 256) if wanted > _HUGE // 8 else 0)
+            start = self._arena.claim(room, _HUGE if room > _HUGE else mmap.PAGESIZE)
             self._arena.commit(start, wanted, start)
             ctypes.memmove(start, self._start, self._committed)
             self.clear()
-            self._start, self._reserved = start, 4 * wanted
+            self._start, self._reserved = start, room
         self._committed = wanted
 
+    def shrink(self, size: int) -> None:
+        """Give back the pages past `size` bytes; the addresses stay for the next `grow`."""
+        kept = self._pages_for(size) if size else 0
+        if kept < self._committed:
+            self._arena.release(self._start + kept, self._committed - kept)
+            self._committed = kept
+
     def clear(self) -> None:
-        """Give the pages back; the addresses stay for the next `grow`."""
-        if self._committed:
-            self._arena.release(self._start, self._committed)
-        self._committed = 0
+        self.shrink(0)
+
+    def fit(self, size: int) -> None:
+        """Grow to `size` bytes, or shrink to them if that is under a quarter of the block."""
+        self.shrink(size) if 4 * (size + mmap.PAGESIZE) < self._committed else self.grow(size)
 
     def array(self, dtype: DTypeLike, count: int) -> NDArray[Any]:
         return array_at(self.address, dtype, count)

@@ -1,97 +1,58 @@
 """The coordinator's owner of one archetype's memory: it allocates and grows the blocks that a `Table` points to."""
 
 import ctypes
-import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError
-from ..hashmap import lookup_all, put_all
+from ..linux import HUGE_PAGE
 from ..spatial.cells import Shape, lay_out
 from ..spatial.rtree import nodes_for
 from ..spatial.settings import PLACEMENTS, Grid, sides, wrapped_axes
-from ..structs import BANKS, NONE, SLOTS, Cell, Cluster, ClusterLinks, Log, Map, Node, Pair, SurveyResult, Table, Tuning
+from ..structs import (
+    BANKS,
+    NONE,
+    SLOTS,
+    Cell,
+    Cluster,
+    ClusterLinks,
+    Inbox,
+    Node,
+    SurveyResult,
+    Table,
+    Tuning,
+)
 from .arena import Arena, Block, array_at, require_memory
 from .clusters import list_by_id
+from .growable import PAIR, SharedLog, SharedMap
 from .schema import Schema
 
 MAX_CLUSTERS = 2**31 // SLOTS - 1
 SCRATCH_BYTES_PER_SLOT = 26
-_CLUSTER_ARRAYS = ("clusters", "links", "surveys", "marks", "synced", "scratch")
+_TICKS_TO_COMMIT = 128  # at the pace of `commit_ahead`, for a whole archetype
+_STRUCTS = {"clusters": Cluster, "links": ClusterLinks, "surveys": SurveyResult, "inboxes": Inbox}
+_BYTES_PER_CLUSTER = {name: ctypes.sizeof(kind) for name, kind in _STRUCTS.items()}
+_BYTES_PER_CLUSTER |= {"unplaced": 8, "marks": 1, "synced": 8}
 _SPATIAL_ARRAYS = ("cells", "nodes", "queue")
-CLUSTER, CELL, PAIR = (np.dtype(kind) for kind in (Cluster, Cell, Pair))
+CLUSTER, CELL = np.dtype(Cluster), np.dtype(Cell)
 
 
 def _grown(wanted: int) -> int:
     return wanted + wanted // 8 + 8
 
 
-class SharedLog:
-    """The memory behind a `Log`."""
-
-    def __init__(self, arena: Arena, log: Log, stride: int) -> None:
-        self.log, self._block = log, arena.block()
-        log.stride = stride
-
-    def reserve(self, entries: int) -> None:
-        if entries > self.log.capacity:
-            self._block.grow(entries * self.log.stride)
-            self.log.data, self.log.capacity = self._block.address, entries
-
-    def release(self) -> None:
-        self._block.clear()
-
-    @property
-    def is_overfull(self) -> bool:
-        return self.log.count > self.log.capacity
-
-    def make_room(self) -> None:
-        if self.is_overfull:
-            self.reserve(self.log.count * 3 // 2 + 64)
+def _extra_bytes(grid: Grid, clusters: int) -> dict[str, int]:
+    """The sizes of the arrays that follow the grid's settings."""
+    unit = min(grid.repair_unit_clusters or clusters, clusters)
+    nodes = nodes_for(clusters) * ctypes.sizeof(Node) if grid.tree_threshold else 0
+    return {"scratch": max(unit * SLOTS * SCRATCH_BYTES_PER_SLOT, 16 * clusters), "nodes": nodes}
 
 
-class SharedMap:
-    """The memory behind a `Map`, which it keeps at most half full."""
-
-    def __init__(self, arena: Arena, table: Map) -> None:
-        self.map, self._blocks = table, [arena.block(), arena.block()]
-
-    def reserve(self, count: int, key_limit: float = math.inf) -> None:
-        capacity = 1 << (2 * max(count, 8) - 1).bit_length()
-        if capacity < key_limit <= 4 * capacity:
-            capacity = 1 << (int(key_limit) - 1).bit_length()
-        if capacity <= self.map.capacity:
-            return
-        old, new = self._blocks
-        new.grow(capacity * PAIR.itemsize)
-        entries = old.array(PAIR, self.map.capacity)
-        entries = entries[entries["key"] != 0]
-        self.map.entries, self.map.capacity = new.address, capacity
-        self.map.shift, self.map.direct = 65 - capacity.bit_length(), key_limit <= capacity
-        self.put(entries["key"] - 1, entries["value"])
-        old.clear()
-        self._blocks.reverse()
-
-    def empty(self, key_limit: float = math.inf) -> None:
-        self._blocks[0].array(PAIR, self.map.capacity)[:] = 0
-        self.map.direct = key_limit <= self.map.capacity
-
-    def drop(self) -> None:
-        self._blocks[0].clear()
-        self.map.capacity = 0
-
-    def put(self, keys: Any, values: Any) -> None:
-        if len(keys):
-            pairs: Any = [np.ascontiguousarray(side, np.int64) for side in (keys, values)]
-            put_all(self.map, pairs[0], pairs[1], len(keys))
-
-    def get(self, keys: Any) -> NDArray[np.int64]:
-        wanted: Any = np.ascontiguousarray(keys, np.int64)
-        values: Any = np.empty(len(wanted), np.int64)
-        lookup_all(self.map, wanted, values, len(wanted))
-        return values
+def _cell_bytes(cells: int) -> dict[str, int]:
+    return {"cells": cells * CELL.itemsize, "queue": 2 * cells * PAIR.itemsize}
 
 
 class Store:
@@ -111,13 +72,14 @@ class Store:
         self.banks = array_at(table.columns.banks, np.int64, BANKS * len(widths)).reshape(BANKS, -1)
         self.final_bank = array_at(table.columns.final_bank, np.uint8, len(widths))
         self._columns: list[list[Block]] = [[] for _ in widths]
-        self._blocks = {name: arena.block() for name in (*_CLUSTER_ARRAYS, *_SPATIAL_ARRAYS)}
+        self._blocks = {name: arena.block() for name in (*_BYTES_PER_CLUSTER, "scratch", *_SPATIAL_ARRAYS)}
         self.cell_map, self.index = SharedMap(arena, table.spatial.cell_map), SharedMap(arena, table.index)
         self.movers = SharedLog(arena, table.movers, schema.record.itemsize)
         self.roster = SharedLog(arena, table.roster, 8)
         self.grid, self.margin = grid, schema.margin
         self.requested_cell_size = float(sides(grid).max())
         self.key_count = 1
+        self.is_repaired = bool(schema.dims) and not schema.static  # whether repair and relocation run
         for column in range(len(widths)):
             self.require_bank(column, 0)
         self.reserve(clusters=1, cells=1)
@@ -133,7 +95,7 @@ class Store:
         special = {
             "placement": PLACEMENTS.index(grid.placement) if self.schema.dims else 0,
             "tree_threshold": (grid.tree_threshold or 0) if self.schema.dims else 0,
-            "budget_ms": grid.budget_ms if self.schema.dims and not self.schema.static else 0,
+            "budget_ms": grid.budget_ms if self.is_repaired else 0,
             "margin": self.table.geometry.cell_size / 20 if margin is None else margin,
         }
         for name, *_ in Tuning._fields_:
@@ -141,7 +103,7 @@ class Store:
         self.table.budget.widening, self.table.budget.throttled_ticks = 1.0, 0
         self.table.budget.measured_ns = grid.ns_per_entity
 
-    def reset(self, cell_size: float) -> None:
+    def reset(self, cell_size: float, keep_index: bool = False) -> None:
         """Forget every entity and cell, and lay the grid out anew. It needs no memory."""
         table = self.table
         self.requested_cell_size = cell_size
@@ -152,16 +114,37 @@ class Store:
         table.changes += 1
         array_at(table.synced, np.int64, table.cluster_pool.capacity)[:] = 0
         self.cell_map.empty(self.key_count)
-        self.index.empty()
+        if not keep_index:
+            self.index.empty()
         self.tune(self.grid, self.margin)
 
     # Memory
 
     def require_bank(self, column: int, bank: int) -> None:
+        self._add_banks(column, bank)
+        self._resize_column(column, self.table.cluster_pool.capacity, Block.grow)
+
+    def _add_banks(self, column: int, bank: int) -> None:
         while len(self._columns[column]) <= bank:
-            block = self.arena.block(self._column_bytes(column, self.table.cluster_pool.capacity))
+            block = self.arena.block(1)
             self.banks[len(self._columns[column]), column] = block.address
             self._columns[column].append(block)
+
+    def _resize_column(self, column: int, clusters: int, resize: Callable[[Block, int], None]) -> None:
+        for block in self._columns[column]:
+            holder = self.banks[:, column] == block.address
+            resize(block, self._column_bytes(column, clusters))
+            self.banks[holder, column] = block.address
+
+    def require_spare_banks(self) -> None:
+        for column in range(len(self._columns)):
+            self.require_bank(column, 1)
+
+    def drop_banks_above(self, column: int, bank: int) -> None:
+        blocks = self._columns[column]
+        while len(blocks) > bank + 1:
+            address, self.banks[len(blocks) - 1, column] = self.banks[len(blocks) - 1, column], 0
+            blocks.pop([block.address for block in blocks].index(address)).clear()
 
     def _column_bytes(self, column: int, clusters: int) -> int:
         return max(clusters, 1) * SLOTS * self.schema.columns[column].dtype.itemsize
@@ -171,10 +154,8 @@ class Store:
         setattr(self.table.spatial if name in _SPATIAL_ARRAYS else self.table, name, self._blocks[name].address)
 
     def _reserve_extras(self, grid: Grid, clusters: int) -> None:
-        unit = min(grid.repair_unit_clusters or clusters, clusters)
-        self._grow("scratch", max(unit * SLOTS * SCRATCH_BYTES_PER_SLOT, 16 * clusters))
-        if grid.tree_threshold:
-            self._grow("nodes", nodes_for(clusters) * ctypes.sizeof(Node))
+        for name, size in _extra_bytes(grid, clusters).items():
+            self._grow(name, size)
 
     def bytes_per_cluster(self) -> int:
         return sum(self._column_bytes(column, 1) * len(blocks) for column, blocks in enumerate(self._columns)) + 160
@@ -188,17 +169,52 @@ class Store:
         pool, capacity = self.table.cluster_pool, min(_grown(wanted), MAX_CLUSTERS)
         purpose = f"{wanted:,} clusters of {self.schema.name}"
         require_memory((capacity - pool.capacity) * self.bytes_per_cluster(), purpose)
-        for column, blocks in enumerate(self._columns):
-            for block in blocks:
-                holder = self.banks[:, column] == block.address
-                block.grow(self._column_bytes(column, capacity))
-                self.banks[holder, column] = block.address
-        for name, kind in (("clusters", Cluster), ("links", ClusterLinks), ("surveys", SurveyResult)):
-            self._grow(name, capacity * ctypes.sizeof(kind))
-        self._grow("marks", capacity + 64)
-        self._grow("synced", 8 * capacity)
+        self._resize_clusters(capacity, Block.grow)
         self._reserve_extras(self.grid, capacity)
         pool.capacity = capacity
+
+    def _resize_clusters(self, capacity: int, resize: Callable[[Block, int], None]) -> None:
+        for column in range(len(self._columns)):
+            self._resize_column(column, capacity, resize)
+        for name, size in _BYTES_PER_CLUSTER.items():
+            resize(self._blocks[name], (capacity + 64) * size)  # kernels read up to 64 at a time
+            setattr(self.table, name, self._blocks[name].address)
+
+    def commit_ahead(self, clusters: int, with_spare_banks: bool) -> bool:
+        """Commit a few of the pages that so many clusters will need, and say whether any are still missing.
+
+        Fresh pages are slow to get, so taking them all in the tick that needs them would stall it.
+        """
+        left = min(max(clusters * self.bytes_per_cluster() // _TICKS_TO_COMMIT, HUGE_PAGE // 16), 8 * HUGE_PAGE)
+
+        def grow_a_little(block: Block, size: int) -> None:
+            nonlocal left
+            if (step := min(size - block.size, left)) > 0:
+                block.grow(block.size + step)
+                left -= step
+
+        for column in range(len(self._columns) if with_spare_banks else 0):
+            self._add_banks(column, 1)
+        self._resize_clusters(max(_grown(clusters), self.table.cluster_pool.capacity), grow_a_little)
+        return not left
+
+    @property
+    def is_oversized(self) -> bool:
+        pool = self.table.cluster_pool
+        return pool.capacity > 3 * pool.top + 64
+
+    def shrink(self) -> None:
+        """Give back the memory that the present clusters, cells and entities do not need. No entity moves."""
+        table, cells = self.table, self.table.spatial.cell_pool
+        capacity = table.cluster_pool.capacity = min(_grown(table.cluster_pool.top), table.cluster_pool.capacity)
+        cells.capacity = min(_grown(cells.top), cells.capacity)
+        self._resize_clusters(capacity, Block.shrink)
+        for name, size in (_extra_bytes(self.grid, capacity) | _cell_bytes(cells.capacity)).items():
+            self._blocks[name].shrink(size)
+        self.movers.shrink(_grown(table.population // 4 + 1024))
+        self.roster.shrink(_grown(table.roster.count))
+        self.cell_map.shrink(cells.capacity, self.key_count)
+        self.index.shrink(table.population)
 
     def reserve(self, clusters: int = 0, cells: int = 0, entities: int = 0) -> None:
         """Make room for these totals. A failure leaves the table whole."""
@@ -207,8 +223,8 @@ class Store:
             self._reserve_clusters(clusters)
         if cells > table.spatial.cell_pool.capacity:
             capacity = _grown(cells)
-            self._grow("cells", capacity * CELL.itemsize)
-            self._grow("queue", 2 * capacity * PAIR.itemsize)
+            for name, size in _cell_bytes(capacity).items():
+                self._grow(name, size)
             self.cell_map.reserve(capacity, self.key_count)
             table.spatial.cell_pool.capacity = capacity
         if table.index.capacity:
@@ -259,6 +275,10 @@ class Store:
         """From now on, keep the map from id to row."""
         if not self.table.index.capacity:
             self.index.reserve(self.table.population)
+            self.fill_index()
+
+    def fill_index(self) -> None:
+        if self.table.index.capacity:
             rows = self.live_rows()
             self.index.put(self.column(0)[rows], rows)
 

@@ -74,11 +74,11 @@ def test_a_planted_bug_in_migration_trips_an_assertion(write_file, run_python, t
     sound = run_python(script, TICKFENCE_KERNEL_ASSERTS=1)
     assert (sound.returncode, sound.stdout) == (0, "50\n"), sound.stderr
 
-    # The bug: the last batch of arrivals is one short, so an entity leaves its cell and enters no other.
+    # The bug: an entity that needs a new cell or cluster leaves its own, and enters no other.
     copy = shutil.copytree(ROOT / "tickfence", tmp_path / "planted" / "tickfence")
-    migrate, last_batch = copy / "runtime/fence/migrate.py", "\n    _admit_batch(table, batch, count)"
-    assert migrate.read_text().count(last_batch) == 1
-    migrate.write_text(migrate.read_text().replace(last_batch, "\n    _admit_batch(table, batch, count - 1)"))
+    migrate, insertion = copy / "runtime/fence/migrate.py", "admit(table, record, table.tuning.placement)"
+    assert migrate.read_text().count(insertion) == 1
+    migrate.write_text(migrate.read_text().replace(insertion, "record.cell = 0"))
     planted = run_python(script, TICKFENCE_KERNEL_ASSERTS=1, PYTHONPATH=copy.parent)
     assert planted.returncode == -signal.SIGABRT
     assert "tickfence/runtime/fence/commit.py:" in planted.stderr

@@ -212,7 +212,7 @@ def test_a_new_cell_size_that_memory_cannot_hold_fails_the_tick_and_is_still_due
         halt(world)
         before = world.step(7).counters["Body.cell_size"]
         with monkeypatch.context() as patch, pytest.raises(CapacityError):
-            patch.setattr(Store, "records", refuse)
+            patch.setattr(Store, "require_spare_banks", refuse)
             world.step()
         assert world.tick == 8
         world.save(tmp_path / "due.ckpt")

@@ -55,6 +55,7 @@ class Access:
     writes: dict[str, Place] = field(default_factory=dict)
     others: set[tuple[str, str]] = field(default_factory=set)  # (archetype, field) read from other entities
     queried: dict[str, Place] = field(default_factory=dict)  # by position
+    searched: set[str] = field(default_factory=set)  # archetypes whose grid it queries
     indexed: set[str] = field(default_factory=set)  # archetypes looked up by id
     sampled: set[str] = field(default_factory=set)
     spawns: set[str] = field(default_factory=set)

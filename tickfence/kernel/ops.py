@@ -241,12 +241,22 @@ def prefetch(e: Emitter, pointer: Any, for_writing: bool = True) -> None:
 # Between processes
 
 
+def _atomic(e: Emitter, operation: str, pointer: Any, value: Any) -> int:
+    element = SCALARS[pointer.kind.target].stored
+    address = e.builder.bitcast(pointer.address, ir.PointerType(element))
+    return e.convert(e.builder.atomic_rmw(operation, address, e.convert(value, element), "seq_cst"), I64)
+
+
 @op
 def atomic_add(e: Emitter, pointer: Any, amount: Any) -> int:
     """Add, with a full barrier, and return the value before."""
-    element = SCALARS[pointer.kind.target].stored
-    address = e.builder.bitcast(pointer.address, ir.PointerType(element))
-    return e.convert(e.builder.atomic_rmw("add", address, e.convert(amount, element), "seq_cst"), I64)
+    return _atomic(e, "add", pointer, amount)
+
+
+@op
+def atomic_exchange(e: Emitter, pointer: Any, value: Any) -> int:
+    """Store, with a full barrier, and return the value before."""
+    return _atomic(e, "xchg", pointer, value)
 
 
 @op

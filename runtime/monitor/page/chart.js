@@ -5,7 +5,8 @@ import { fitCanvas, number } from "./shared.js";
 const COLUMNS = 60;
 const SYSTEMS = ["#3d9be0", "#5fd4c8", "#7f8cf5", "#2b7a9e", "#a5d8ff", "#58b88a"];
 const PHASES = {
-  survey: "#8b98ad", contacts: "#b6e06a", apply: "#f2e966", migrate: "#ffb454",
+  survey: "#8b98ad", repack: "#5d6b82", rearrange: "#d98a3d",
+  contacts: "#b6e06a", apply: "#f2e966", migrate: "#ffb454",
   repair: "#ff7b6b", relocate: "#ff7bc4", bounds: "#c8a2ff", refit: "#e6dcd0",
 };
 

@@ -12,7 +12,7 @@ from tickfence import Context, Grid, World, system
 from tickfence.runtime.entities.queries import QueryRunner
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.arena import array_at
-from tickfence.shm_layout.storage.store import PAIR
+from tickfence.shm_layout.storage.growable import PAIR
 from tickfence.shm_layout.structs import ClusterLinks, Node
 from tickfence.workers.queries.catalog import QUERIES
 

@@ -218,6 +218,7 @@ def query_method(description: Description) -> Any:
             access, args = g.build.access, dict(zip(names, arguments, strict=True))
             if description.index == "grid":
                 access.queried.setdefault(schema.name, g.build.place)
+                access.searched.add(schema.name)
             elif description.index:
                 (access.indexed if description.index == "ids" else access.sampled).add(schema.name)
             return g.make(kind, *(value for item in held for value in evaluate(g, item, args.get(item.name), schema)))
