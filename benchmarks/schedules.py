@@ -38,7 +38,7 @@ def _row(count: int, workers: int, rounds: int) -> tuple[str, ...]:
         worlds = {}
         for name, systems in models.items():
             world = worlds[name] = stack.enter_context(World(Grid((0, 0), (SIDE, SIDE)), workers=workers, seed=SEED))
-            world.spawn(Tree, pos=world.rng.uniform(0, SIDE, (count, 2)))
+            world.spawn(Tree, pos=world.rng.uniform(1, SIDE - 1, (count, 2)))
             world.submit(*systems)
             world.step(PERIOD)
         for _ in range(rounds):

@@ -128,6 +128,19 @@ def test_a_slip_in_python_gets_a_message(model, line):
     assert re.search(IN_PYTHON[line], said), said
 
 
+def test_system_over_every_runs_in_every_fifth_tick(new_world):
+    @system
+    @every(5)
+    def count(me: Clock) -> None:
+        me.time += 1
+
+    world = new_world(debug=True)
+    world.spawn(Clock)
+    world.submit(count)
+    world.step(11)
+    assert world.read(Clock)["time"].tolist() == [3]
+
+
 def _system(body):
     return f"@system\ndef act(me: Ant, ctx: Context, p: Settings, census: Census) -> None:\n    {body}\n"
 

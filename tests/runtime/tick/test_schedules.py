@@ -123,6 +123,7 @@ def test_a_tick_has_no_stage_survey_or_time_for_a_system_that_is_not_due(model):
 def test_check_shows_periods_and_repeats(model, run_python):
     shown = run_python("-m", "tickfence", "check", model).stdout
     assert shown.count("mix on Ant, every 2 ticks, 3 times") == 1
+    assert "This is a tick in which all are due" in shown
     assert "stage 2: begins because mix reads Ant.heat of other entities\n  mix again\n" in shown
 
 
