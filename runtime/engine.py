@@ -69,6 +69,7 @@ class Driver:
 class Listeners:
     tick: list[Callable[[int], object]] = field(default_factory=list)  # given each tick's time, which needs no report
     report: list[Callable[[TickReport], object]] = field(default_factory=list)  # after each tick and its hooks
+    save: list[Callable[[], object]] = field(default_factory=list)  # before a checkpoint, which an error prevents
     close: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
 

@@ -10,29 +10,33 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 NOBODY = "65534"
+OLDEST_PYTHON = "3.11"  # the oldest libraries have no wheels for the newest
 # More than 64 MB of shared memory.
 LARGE_FLOCK = ("--set", "count=1500000", "--set", "size=1225", "--ticks", "3", "--json")
 
 
 def call(*command: Any, cwd: Path, status: int = 0) -> subprocess.CompletedProcess[str]:
     ours = ("PYTHONPATH", "TICKFENCE_CACHE", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR")
-    environment = {name: value for name, value in os.environ.items() if name not in ours}
+    environment = {
+        name: value for name, value in os.environ.items() if name not in ours and not name.startswith("OTEL_")
+    }
     done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
     if done.returncode != status or "Traceback" in done.stderr:
         sys.exit(f"`{shlex.join(done.args)}` ended with status {done.returncode}:\n{done.stdout}{done.stderr}")
     return done
 
 
-def install(python: str, folder: Path, source: Any) -> Path:
+def install(python: str, folder: Path, *sources: Any) -> Path:
     """Into an empty environment, where the starter model must then run, save, resume and sweep."""
     folder.mkdir()
     call(python, "-m", "venv", "env", cwd=folder)
-    call(folder / "env/bin/pip", "install", source, cwd=folder)
+    call(folder / "env/bin/pip", "install", *sources, cwd=folder)
     tickfence = folder / "env/bin/tickfence"
     call(tickfence, "new", "model.py", cwd=folder)
     call(tickfence, "run", "model.py", "--ticks", 10, "--checkpoint", "run.ckpt", cwd=folder)
@@ -56,8 +60,30 @@ def confined(folder: Path, *command: Any, status: int = 0) -> subprocess.Complet
     return call("unshare", *enter, "--mount", "sh", "-c", script, "sh", *inside, cwd=folder, status=status)
 
 
+def floors() -> list[str]:
+    """Each requirement of the core, `data` and `monitor`, pinned to the oldest version that it allows."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    wanted = [*project["dependencies"], *extras["data"], *extras["monitor"]]
+    assert all(">=" in requirement for requirement in wanted), wanted
+    return [requirement.partition(",")[0].replace(">=", "==") for requirement in wanted]
+
+
+def check_floors(python: str, folder: Path, wheel: Path) -> None:
+    tickfence = install(python, folder, "--only-binary", ":all:", wheel, *floors())
+    for command in ((), ("run",), ("sweep",), ("set",)):
+        assert "Usage" in call(tickfence, *command, "--help", cwd=folder).stdout
+    run = (tickfence, "run", "model.py", "--ticks", 3, "--json")
+    call(*run, "--record", "out", "--checkpoint", "short.ckpt", "--checkpoint-every", 2, "--metrics", 0, cwd=folder)
+    call(*run, "--record", "out", "--resume", "short.ckpt", "--ticks", 5, cwd=folder)
+    (folder / "people.csv").write_text("x;y;knows\n1,5;2;true\n3;4;false\n")
+    loaded = call(*run, "--set", "count=10", "--load", "Person=people.csv", "--load", "Person=out", cwd=folder)
+    assert json.loads(loaded.stdout)["entities"] == 10 + 2 + 10_000
+    call(tickfence, "sweep", "model.py", "--ticks", 2, "--out", "runs.parquet", cwd=folder)
+
+
 def check(python: str, folder: Path) -> None:
-    print(call(python, "--version", cwd=folder).stdout.strip(), flush=True)
+    print(version := call(python, "--version", cwd=folder).stdout.strip(), flush=True)
     call("git", "clone", ROOT, "source", cwd=folder)
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", "./source", cwd=folder)
     flock = (folder / "source/examples/flock.py").rename(folder / "flock.py")
@@ -65,6 +91,11 @@ def check(python: str, folder: Path) -> None:
     print("  from git+file://: new, run, resume and sweep work", flush=True)
     tickfence = install(python, folder / "from-wheel", next(folder.glob("*.whl")))
     print("  from a wheel: new, run, resume and sweep work", flush=True)
+    if version.startswith(f"Python {OLDEST_PYTHON}."):
+        check_floors(python, folder / "floors", next(folder.glob("*.whl")))
+        print("  with the oldest libraries allowed: those, --help, recording, loading and metrics work", flush=True)
+    else:
+        print(f"  the oldest libraries allowed are not tried: give Python {OLDEST_PYTHON} for that", flush=True)
 
     workers = 4 * len(os.sched_getaffinity(0))
     usual = json.loads(call(tickfence, "run", flock, *LARGE_FLOCK, cwd=folder).stdout)

@@ -1,5 +1,6 @@
 """The checkpoint file: a header, a JSON manifest, named arrays and a checksum. See `docs/checkpoints.md`."""
 
+import contextlib
 import json
 import math
 import os
@@ -34,6 +35,22 @@ def as_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise ConfigError(f"{path!r} cannot name a checkpoint. Give the path of a file, such as 'run.ckpt'.")
     return Path(path)
+
+
+def _has_intact_header(head: bytes) -> bool:
+    """Whatever has happened to its magic."""
+    return xxh3_64_digest(MAGIC + head[len(MAGIC) : _HEADER.size]) == head[_HEADER.size :]
+
+
+def tick_in(path: Path) -> int | None:
+    """The tick that a file says it holds: 0 if it is empty or too damaged to say, and None if it is no checkpoint."""
+    with open(path, "rb") as file:
+        head = file.read(_START)
+        if not (MAGIC.startswith(head[: len(MAGIC)]) or _has_intact_header(head)):
+            return None
+        with contextlib.suppress(struct.error, ValueError, LookupError, TypeError, OverflowError, RecursionError):
+            return int(json.loads(file.read(min(_HEADER.unpack_from(head)[2], _LARGEST_MANIFEST)))["tick"])
+    return 0
 
 
 def write(file: BinaryIO, archive: Archive) -> None:
@@ -73,8 +90,7 @@ class Reader(Archive):
 
     def _check_header(self) -> tuple[int, int]:
         path, head, size = self._path, self._file.read(_START), os.fstat(self._file.fileno()).st_size
-        intact = xxh3_64_digest(MAGIC + head[len(MAGIC) : _HEADER.size]) == head[_HEADER.size :]
-        ours = MAGIC.startswith(head[: len(MAGIC)])
+        intact, ours = _has_intact_header(head), MAGIC.startswith(head[: len(MAGIC)])
         if not (intact or ours):
             raise CheckpointError(
                 f"{path} is not a Tickfence checkpoint. Give a file that `save` or --checkpoint wrote."

@@ -5,7 +5,7 @@ import errno
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +29,19 @@ def _draft(path: Path) -> Iterator[tuple[int, str, BinaryIO]]:
         os.close(folder)
 
 
+def sync(files: Iterable[Path]) -> None:
+    """Return once these files, and their names, would survive a power cut. One that has been moved is passed over."""
+    for path in {place for file in files if file.exists() for place in (file, file.parent)}:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError:
+            if not path.is_dir():  # not every file system can sync a folder
+                raise
+        finally:
+            os.close(descriptor)
+
+
 def check_writable(path: Path) -> None:
     """Raise the `OSError` that `replacing` would begin with, and change nothing."""
     with _draft(Path(os.path.realpath(path))):
@@ -36,8 +49,11 @@ def check_writable(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path`, or of what it links to, if the block ends well."""
+def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path`, or of what it links to, if the block ends well.
+
+    The old file is then deleted, or renamed to `keep_as`.
+    """
     path = Path(os.path.realpath(path))
     with _draft(path) as (folder, name, file):
         with contextlib.suppress(OSError):
@@ -47,6 +63,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         os.fsync(file.fileno())
         if not os.fstat(file.fileno()).st_nlink:
             os.link(f"/proc/self/fd/{file.fileno()}", name, dst_dir_fd=folder)
+        if keep_as:
+            os.rename(path, keep_as)
         os.replace(name, path.name, src_dir_fd=folder, dst_dir_fd=folder)
         with contextlib.suppress(OSError):  # not every file system can sync a folder
             os.fsync(folder)

@@ -2,15 +2,22 @@
 
 import dataclasses
 import errno
+import itertools
+import logging
+import os
 from pathlib import Path
 from typing import Any
 
-from tickfence.errors import CheckpointError, ConfigError
+from tickfence.errors import CapacityError, CheckpointError, ConfigError
 from ..engine import Engine
 from ..state import manifest
 from ..state.archive import Archive
 from . import container
 from .durable import replacing
+
+logger = logging.getLogger("tickfence")
+
+_written: dict[str, int] = {}  # the tick that this process last saved in each file
 
 
 def unwritable(path: Path, error: OSError) -> CheckpointError:
@@ -19,7 +26,7 @@ def unwritable(path: Path, error: OSError) -> CheckpointError:
         errno.EDQUOT: "Free some of your disk quota, or save elsewhere",
         errno.ENOENT: f"Make the folder {path.parent} first",
     }.get(error.errno or 0, "Save somewhere else")
-    kept = " The file that was there is unchanged." if path.is_file() else ""
+    kept = " The file that was there is unchanged." if os.path.isfile(path) else ""
     return CheckpointError(f"Cannot write the checkpoint {path}: {error.strerror}. {remedy}.{kept}")
 
 
@@ -28,6 +35,20 @@ def checkpoint_path(destination: Any) -> Path:
     if path.suffix == ".py":
         raise ConfigError(f"The checkpoint {path} would take the place of a Python file. Try {path.stem}.ckpt.")
     return path
+
+
+def replaced_tick(path: Path) -> int:
+    """The tick of the checkpoint that a save would replace, or 0. Any other file with content is refused."""
+    if (tick := container.tick_in(path) if path.is_file() else 0) is None:
+        raise ConfigError(
+            f"{path} exists and is not a checkpoint, so it is not replaced. Give another path, or delete that file."
+        )
+    return tick
+
+
+def _free_name(path: str, tick: int) -> Path:
+    names = (f"{path}.tick-{tick}{f'.{number}' if number > 1 else ''}" for number in itertools.count(1))
+    return Path(next(name for name in names if not os.path.lexists(name)))
 
 
 def _world_entry(engine: Engine) -> dict[str, Any]:
@@ -47,15 +68,33 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
     }
 
 
-def save(engine: Engine, destination: Any) -> None:
-    path, archive = checkpoint_path(destination), Archive()
-    history = engine.model.history.read(engine.shared.tick, engine.model.totals)
+def _archive(engine: Engine) -> Archive:
+    archive, history = Archive(), engine.model.history.read(engine.shared.tick, engine.model.totals)
     archive.manifest |= _world_entry(engine)
     archive.arrays |= {f"history/{name}": array for name, array in history.items() if name != "tick"}
     for kind in engine.kinds.values():
         kind.save(archive)
+    return archive
+
+
+def save(engine: Engine, destination: Any) -> list[str]:
+    """Return the warnings that it logged. A later checkpoint from another process is kept beside the new one."""
+    path, tick = checkpoint_path(destination), engine.shared.tick
     try:
-        with replacing(path) as file:
-            container.write(file, archive)
+        for listener in engine.listeners.save:
+            listener()
+    except CapacityError as error:
+        raise CapacityError(f"{error} Tick {tick} is not saved in {path}, which would then be ahead of it.") from None
+    try:
+        real, old = os.path.realpath(path), replaced_tick(path)
+        kept = _free_name(real, old) if tick < old != _written.get(real) else None
+        with replacing(path, kept) as file:
+            container.write(file, _archive(engine))
     except OSError as error:
         raise unwritable(path, error) from None
+    _written[real] = tick
+    if not kept:
+        return []
+    warning = f"{path} held tick {old}, and now holds tick {tick}. The older file is kept as {kept}, for --resume."
+    logger.warning("%s", warning)
+    return [warning]

@@ -6,7 +6,7 @@ from typing import Any
 
 from tickfence.errors import CheckpointError, ConfigError
 from tickfence.model import loader
-from ..control.settings import as_text, parsed
+from ..control.settings import as_text, nan_warnings, parsed
 from ..modules.launch import split
 from ..world import World, engine_of
 
@@ -16,11 +16,12 @@ logger = logging.getLogger("tickfence")
 def writable(destination: Path) -> Path:
     """The checkpoint's absolute path. One that cannot be written is refused now, and not after a long run."""
     from ..checkpoint.durable import check_writable
-    from ..checkpoint.writing import checkpoint_path, unwritable
+    from ..checkpoint.writing import checkpoint_path, replaced_tick, unwritable
 
     path = checkpoint_path(destination).absolute()
     try:
         check_writable(path)
+        replaced_tick(path)
     except OSError as error:
         raise ConfigError(str(unwritable(path, error))) from None
     return path
@@ -65,6 +66,8 @@ def resume(checkpoint: Path, model: Path, texts: dict[str, str], options: dict[s
             if params.values[name] != saved[name]:
                 was = as_text(saved[name], params.types[name])
                 logger.warning("--set changes %s, which was %s in the checkpoint.", name, was)
+        for warning in nan_warnings(params.values):
+            logger.warning("%s", warning)
         now = {**vars(registry.grid), "margin": registry.margin}
         # Retuning resets the fence's feedback, so repeating the first run's --set must not do it.
         if tuning := {name: value for name, value in tuning.items() if name not in now or now[name] != value}:

@@ -7,9 +7,10 @@ import typer
 
 from tickfence.errors import ConfigError
 from tickfence.model import loader
-from ..control.settings import pairs, parsed
+from ..control.settings import nan_warnings, pairs, parsed
 from ..modules.launch import parameters_of
 from ..world import World
+from .console import say
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model: a Python file.", show_default=False)]
 Settings = Annotated[
@@ -30,4 +31,7 @@ def model_with(path: Path, assignments: list[str] | None) -> tuple[loader.Module
     """A model's module, and its `--set` values."""
     texts = pairs(assignments or ())
     module = loader.load(existing(path))
-    return module, parsed(texts, parameters_of(module, World))
+    values = parsed(texts, parameters_of(module, World))
+    for warning in nan_warnings(values):
+        say(warning, "warning", "yellow")
+    return module, values

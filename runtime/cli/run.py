@@ -1,6 +1,7 @@
 """`tickfence run`: check the flags, launch or resume the world, attach what watches it, step, and report."""
 
 import contextlib
+import itertools
 import math
 import os
 import signal
@@ -16,7 +17,7 @@ from tickfence.errors import ConfigError, TickError, TickfenceError
 from ..control.command_queue import CommandQueue
 from ..control.settings import pairs
 from ..engine import Engine
-from ..monitor.metrics import exporting, wants_otlp
+from ..monitor.metrics import exporting
 from ..monitor.run_stats import RunStats
 from ..monitor.text import as_json
 from ..world import World, engine_of, launch
@@ -30,8 +31,7 @@ _ECHO_S = 0.2  # a wrapper such as `timeout` passes on a signal that its whole g
 
 
 def _watch(engine: Engine, metrics: int | None, view: bool, trace: Path | None, stack: contextlib.ExitStack) -> None:
-    if metrics is not None or wants_otlp():
-        stack.enter_context(exporting(engine, metrics))
+    stack.enter_context(exporting(engine, metrics))
     if view and engine.options.name:
         from ..monitor.view import serving
 
@@ -42,17 +42,31 @@ def _watch(engine: Engine, metrics: int | None, view: bool, trace: Path | None, 
         stack.callback(Trace(engine, trace).close)
 
 
+def _refuse_shared_outputs(outputs: dict[str, Path | None]) -> None:
+    given = [(flag, os.path.realpath(path)) for flag, path in outputs.items() if path]
+    for (first, path), (second, other) in itertools.combinations(given, 2):
+        if path == other:
+            raise ConfigError(f"{first} and {second} would both write {path}. Give each a path of its own.")
+
+
 @contextlib.contextmanager
-def _recording(world: World, folder: Path, every: int, model: Path, checkpoint_every: int | None) -> Iterator[None]:
-    """The recording is flushed before each checkpoint, so that a resumed one has no gap."""
+def _recording(world: World, folder: Path, every: int, model: Path) -> Iterator[None]:
     from ..data.recording import Recorder
 
-    listeners = engine_of(world).listeners.report
-    with Recorder(engine_of(world), folder, every, model.stem) as recorder:
-        listeners.append(lambda _: recorder.after_tick())
-        if checkpoint_every:
-            listeners.append(lambda _: None if world.tick % checkpoint_every else recorder.flush())
+    listeners = engine_of(world).listeners
+    recorder = Recorder(engine_of(world), folder, every, model.stem)
+    listeners.report.append(lambda _: recorder.after_tick())
+    listeners.save.append(recorder.before_save)
+    try:
         yield
+    except BaseException as error:
+        try:
+            recorder.close()
+        except TickfenceError as again:
+            if str(again) not in str(error):  # else it is what ended the run
+                say(again, "error", "bold red")
+        raise
+    recorder.close()
 
 
 @contextlib.contextmanager
@@ -155,6 +169,7 @@ def run(
         raise ConfigError("--every says how often to record. Add --record DIR, or leave it out.")
     if checkpoint_every and not checkpoint:
         raise ConfigError("--checkpoint-every needs a file to write. Add --checkpoint FILE.")
+    _refuse_shared_outputs({"--checkpoint": checkpoint, "--trace": trace, "--record": record})
     checkpoint = checkpoint and checkpoints.writable(checkpoint)
     if view and name is None:
         name = f"{model.stem}-{os.getpid()}"
@@ -177,7 +192,7 @@ def run(
             engine.driver.ends_on_stop = True
         _watch(engine, metrics, view, trace, stack)
         if record:
-            stack.enter_context(_recording(world, record, every or 1, model, checkpoint_every))
+            stack.enter_context(_recording(world, Path(os.path.expanduser(record)), every or 1, model))
         if checkpoint and checkpoint_every:
             engine.listeners.report.append(lambda _: checkpoints.save_if_due(world, checkpoint, checkpoint_every))
         began = time.perf_counter()
@@ -186,8 +201,8 @@ def run(
         try:
             if checkpoint:
                 world.save(checkpoint)
-        except TickfenceError:
-            if isinstance(failure, TickfenceError):
+        except TickfenceError as error:
+            if isinstance(failure, TickfenceError) and str(failure) not in str(error):
                 say(failure, "error", "bold red")
             raise
         if not isinstance(failure, TickfenceError):  # an interrupted run still has a result

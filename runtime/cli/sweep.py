@@ -58,13 +58,14 @@ def sweep(
         int | None, Option(min=1, max=1024, metavar="N", help="Runs at a time, without MPI. [default: one per core]")
     ] = None,
     tick_timeout: Annotated[float | None, Option(metavar="S", help="Fail a run whose tick takes more seconds.")] = None,
+    no_mpi: Annotated[bool, Option("--no-mpi", help="Use this process's cores, whatever launched it.")] = False,
 ) -> None:
     """Run every combination of values and seeds into one table. Run it again to do what is missing."""
     from ..sweep.executors import executor, fill
     from ..sweep.study import Study
     from ..sweep.table import ResultTable, claimed
 
-    with executor(workers) as found:
+    with executor(workers, mpi=not no_mpi) as found:
         if found is None:
             return
         signal.signal(signal.SIGTERM, signal.default_int_handler)

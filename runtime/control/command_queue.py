@@ -121,7 +121,7 @@ class CommandQueue(Driver):
         return tick_ns
 
     def survives(self, module: Module, failure: str) -> bool:
-        return self.rollback.suspend(module, failure)
+        return self.rollback.survives_hook(module, failure)
 
     def summary(self) -> dict[str, Any]:
         return self.pace.summary()

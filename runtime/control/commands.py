@@ -15,9 +15,10 @@ from ..modules.launch import split
 from ..monitor.status import Status, frame
 from ..state.viewport import Viewport
 from . import directory, submitting
+from .changes import Removal, Setting
 from .command_queue import CommandQueue, NotNow
 from .listener import Listener, Reply, Request
-from .settings import parsed
+from .settings import nan_warnings, parsed
 
 logger = logging.getLogger("tickfence")
 
@@ -29,17 +30,6 @@ def _path(request: Request) -> Path:
     if not os.path.isabs(text) or "\0" in text:
         raise ConfigError(f"The request's path must be absolute, and is {text!r}.")
     return Path(text)
-
-
-def _apply(engine: Engine, texts: dict[str, str]) -> Reply:
-    """All or nothing: the parameters are tried on a copy before the grid is touched."""
-    values, tuning = split(parsed(texts, engine.model.params))
-    engine.model.params.copy().set(values)
-    if tuning:
-        engine.retune(None, tuning)
-    engine.set(values)
-    idle = [name for name in values if not engine.reads(name)]
-    return {"warnings": [f"No system or hook reads {name}, and `grid` and `setup` do not run again." for name in idle]}
 
 
 class Commands:
@@ -96,7 +86,7 @@ class Commands:
         def remove() -> None:
             was_suspended = self._queue.rollback.clear(stem)
             if not was_suspended or any(module.name == stem for module in self._engine.model.modules):
-                self._engine.remove(name)
+                self._queue.rollback.make(Removal(self._engine, f"remove {stem}", name))
 
         return self._at_fence(request, f"removed {stem}", remove)
 
@@ -105,7 +95,18 @@ class Commands:
         if not all(isinstance(text, str) for text in texts.values()):
             raise ConfigError("The request's settings must all be text, as they are written after KEY=.")
         event = "set " + ", ".join(f"{key}={text}" for key, text in texts.items())
-        return self._at_fence(request, event, lambda: _apply(self._engine, texts))
+        refuses_nan, engine = request.get("refuse_nan", bool, NoneType), self._engine
+
+        def apply() -> Reply:
+            values, tuning = split(parsed(texts, engine.model.params))
+            if (warnings := nan_warnings(values)) and refuses_nan:
+                raise ConfigError("NaN is not a number, and whatever is computed from it would be NaN. Give a number.")
+            self._queue.rollback.make(Setting(engine, event, values, tuning))
+            for name in (name for name in values if not engine.reads(name)):
+                warnings.append(f"No system or hook reads {name}, and `grid` and `setup` do not run again.")
+            return {"warnings": warnings}
+
+        return self._at_fence(request, event, apply)
 
     def _hold(self, request: Request, paused: bool) -> Reply:
         event = "paused" if paused else "resumed"
@@ -117,7 +118,7 @@ class Commands:
 
     def _save(self, request: Request) -> Reply:
         path = _path(request)
-        return self._at_fence(request, f"saved {path}", lambda: save(self._engine, path))
+        return self._at_fence(request, f"saved {path}", lambda: {"warnings": save(self._engine, path)})
 
 
 @contextlib.contextmanager

@@ -1,5 +1,10 @@
-"""If a module submitted over the socket fails a tick, withdraw it and restore the version before; the run goes on."""
+"""If what came over the socket fails a tick, take it back; the run goes on.
 
+A submitted module can be withdrawn at any later tick, and the version before it restored. A setting or a removal
+is on trial only for the next tick and its hooks.
+"""
+
+import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +13,7 @@ from typing import Any
 from tickfence.errors import CapacityError, TickError, TickfenceError
 from tickfence.model.loader import Module
 from ..engine import Engine
+from .changes import Change, Setting
 
 logger = logging.getLogger("tickfence")
 
@@ -25,11 +31,65 @@ class Rollback:
         self._engine = engine
         self._submissions: list[_Submission] = []  # oldest first
         self.suspended: dict[str, dict[str, Any]] = {}  # replaced whole, so that any thread may read it
+        self.taken_back: list[str] = []  # likewise; it says why, until the next change
+        self._changes: list[Change] = []  # those on trial, oldest first
+        self._trial_tick = -1
+
+    def _on_trial(self, tick: int) -> list[Change]:
+        return self._changes if tick == self._trial_tick else []
+
+    def make(self, change: Change) -> None:
+        change.apply()
+        tick = self._engine.shared.tick
+        self._changes, self._trial_tick, self.taken_back = [*self._on_trial(tick), change], tick, []
+
+    def _keep_only(self, changes: list[Change]) -> None:
+        while self._changes:
+            self._changes.pop().undo()
+        for change in changes:
+            try:
+                change.apply()
+                self._changes.append(change)
+            except TickfenceError as error:  # it may have needed one that is left out
+                self._note_taken_back([change], str(error))
+
+    def _settle_removals(self) -> None:
+        """Once the modules change in another way, the list from before a removal is out of date."""
+        self._changes = [change for change in self._changes if isinstance(change, Setting)]
+
+    def _note_taken_back(self, changes: list[Change], failure: str) -> None:
+        sentences = [f"`{change.text}` is taken back, and the world goes on. {failure}" for change in changes]
+        self.taken_back = [*self.taken_back, *sentences]
+        for sentence in sentences:
+            logger.warning("%s", sentence)
+
+    def _attempt_without_changes(self, failure: str, tick: Callable[[], int]) -> int | None:
+        """Without each in turn, newest first, and then without any. If the tick still fails, they all stay."""
+        changes = list(self._on_trial(self._engine.shared.tick))
+        for suspects in [[change] for change in reversed(changes)] + [changes] * (len(changes) > 1):
+            self._keep_only([change for change in changes if change not in suspects])
+            with contextlib.suppress(TickError, CapacityError):
+                tick_ns = tick()
+                self._note_taken_back(suspects, failure)
+                return tick_ns
+        if changes:
+            self._keep_only(changes)
+        return None
+
+    def survives_hook(self, module: Module, failure: str) -> bool:
+        """A hook cannot be tried again. Its module is suspended if it can be, or else the last changes are undone."""
+        if self.suspend(module, failure):
+            return True
+        if changes := list(self._on_trial(self._engine.shared.tick - 1)):
+            self._keep_only([])
+            self._note_taken_back(changes, failure)
+        return bool(changes)
 
     def admit(self, module: Module) -> bool:
         """Submit a module, and say whether it replaced one."""
         replaced = next((old for old in self._engine.model.modules if old.name == module.name), None)
         self._engine.submit([module])
+        self._settle_removals()
         own = [entry for entry in self._submissions if entry.module.name == module.name]
         if len(own) == _KEPT_VERSIONS:  # forget the oldest but for the one that it replaced
             self._submissions = [
@@ -51,6 +111,7 @@ class Rollback:
         return next((entry for entry in same if entry.module.origin is module.origin), None)
 
     def _withdraw(self, entry: _Submission) -> bool:
+        self._settle_removals()
         try:
             if entry.replaced:
                 self._engine.submit([entry.replaced])
@@ -81,6 +142,8 @@ class Rollback:
             return tick()
         except (TickError, CapacityError) as error:
             failure = str(error)
+            if (tick_ns := self._attempt_without_changes(failure, tick)) is not None:
+                return tick_ns
             running = [
                 (entry, module) for module in self._engine.model.modules if (entry := self._submission_of(module))
             ]

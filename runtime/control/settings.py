@@ -67,6 +67,13 @@ def parsed(texts: Mapping[str, str], params: Values) -> dict[str, Any]:
     return values
 
 
+def nan_warnings(values: Mapping[str, Any]) -> list[str]:
+    """A sentence for each parameter that is or holds a NaN."""
+    arrays = {name: np.asarray(value) for name, value in values.items() if not name.startswith(GRID_PREFIX)}
+    found = [name for name, array in arrays.items() if array.dtype.kind == "f" and np.isnan(array).any()]
+    return [f"The parameter {name} is NaN, and so is whatever is computed from it. Set a number." for name in found]
+
+
 def as_text(value: Any, kind: FieldType | None = None) -> str:
     """What `parsed` reads back as the same value."""
     if isinstance(value, bool) or value is None:

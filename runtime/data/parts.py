@@ -1,14 +1,15 @@
 """The files of a recorded data set. Each holds whole ticks, and appears only once it is complete."""
 
 import itertools
-import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..checkpoint.durable import sync
 from .arrow import pc, pq
 from .names import TICK
 from .tables import as_table
@@ -44,7 +45,7 @@ def run_of(part: Part) -> str:
     return (pq.read_metadata(part.path).metadata or {}).get(_RUN, b"").decode()
 
 
-def _write(folder: Path, table: Any, first: int, last: int, run: str) -> None:
+def _write(folder: Path, table: Any, first: int, last: int, run: str) -> Path:
     """Write a part atomically and uncompressed: floats hardly compress, and trying would slow the run."""
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / _UNFINISHED
@@ -54,13 +55,13 @@ def _write(folder: Path, table: Any, first: int, last: int, run: str) -> None:
         with pq.ParquetWriter(unfinished, table.schema, write_batch_size=1 << 17, **options) as writer:
             writer.write_table(table)
             writer.add_key_value_metadata({_LAST_TICK: str(last), _RUN: run})
-        os.replace(unfinished, folder / f"ticks-{first:012}-{last:012}.parquet")
+        return unfinished.replace(folder / f"ticks-{first:012}-{last:012}.parquet")
     finally:
         unfinished.unlink(missing_ok=True)
 
 
-def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> None:
-    """Each tick's columns. A field that is itself named `tick` becomes `Archetype.tick`."""
+def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> Iterator[Path]:
+    """Write each tick's columns, and yield the files. A field that is itself named `tick` becomes `Archetype.tick`."""
 
     def layout(tick: int) -> list[tuple[str, Any]]:
         return [(name, column.dtype) for name, column in frames[tick].items()]
@@ -72,7 +73,7 @@ def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> No
             pieces = [frames[tick][name] for tick in ticks]
             joined = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
             columns[f"{folder.name}.{name}" if name == TICK else name] = joined
-        _write(folder, as_table(columns), ticks[0], ticks[-1], run)
+        yield _write(folder, as_table(columns), ticks[0], ticks[-1], run)
 
 
 def cut_after(part: Part, tick: int) -> None:
@@ -81,5 +82,5 @@ def cut_after(part: Part, tick: int) -> None:
         with pq.ParquetFile(part.path) as file:
             table = file.read().replace_schema_metadata()
         kept = table.filter(pc.less_equal(table[TICK], tick))
-        _write(part.path.parent, kept, part.first, pc.max(kept[TICK]).as_py() or part.first, run_of(part))
+        sync([_write(part.path.parent, kept, part.first, pc.max(kept[TICK]).as_py() or part.first, run_of(part))])
     part.path.unlink()

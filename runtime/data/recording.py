@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError
+from ..checkpoint.durable import sync
 from ..engine import Engine
 from ..entities.inputs import whole_number
 from ..signals import uninterrupted
@@ -44,6 +45,7 @@ class Recorder:
         self._sent_at = -BATCH_SECONDS
         self._thread = ThreadPoolExecutor(1, "tickfence-recorder")
         self._writing: Future[None] | None = None
+        self._unsynced: list[Path] = []
         for population in engine.registry:
             scalars_of(population.store.schema)
         try:
@@ -53,7 +55,7 @@ class Recorder:
 
     def _failure(self, error: Exception) -> str:
         cause = str(getattr(error, "strerror", None) or error).rstrip(". ")
-        return f"Cannot record in {self._folder}: {cause}. Choose a folder that you may write, with room."
+        return f"Cannot record in {self._folder}: {cause}. It needs a folder that you may write, with room."
 
     def _prepare_folder(self) -> None:
         """A resumed run goes on from its checkpoint's tick, and so records anew what came after that."""
@@ -68,6 +70,11 @@ class Recorder:
             )
         if later := [part for part in found if part.last > self._began]:
             _log.warning("%s had ticks after %d, where this run resumes. They are replaced.", self._folder, self._began)
+        end = max((part.last for part in found if part.path.parent.name == TOTALS), default=0)
+        if found and end < self._began - self._began % self._every:
+            _log.warning(
+                "%s has a gap: it ends at tick %d, and this run resumes at %d.", self._folder, end, self._began
+            )
         for part in later:
             parts.cut_after(part, self._began)
 
@@ -88,14 +95,12 @@ class Recorder:
             self._send()
 
     def _write(self, batch: Batch) -> None:
-        for name, frames in batch.items():
-            parts.write_ticks(self._folder / name, frames, self._run)
+        for name in sorted(batch, key=TOTALS.__eq__):  # the totals come last, and so show how far all is whole
+            self._unsynced += parts.write_ticks(self._folder / name, batch[name], self._run)
 
     def _wait(self) -> None:
-        if self._writing:
-            error, self._writing = self._writing.exception(), None
-            if error:
-                raise CapacityError(self._failure(error)) if isinstance(error, OSError) else error
+        if error := self._writing and self._writing.exception():  # it stays, as a later batch would leave a gap
+            raise CapacityError(self._failure(error)) if isinstance(error, OSError) else error
 
     def _send(self) -> None:
         self._wait()
@@ -108,6 +113,16 @@ class Recorder:
         self.after_tick()
         self._send()
         self._wait()
+
+    def before_save(self) -> None:
+        """Make every tick so far durable, so that no checkpoint is ahead of the recording."""
+        seen = self._seen
+        self._send()
+        self.flush()
+        self._writing, self._unsynced = self._thread.submit(sync, self._unsynced), []
+        self._wait()
+        if self._seen != seen:  # a hook is saving: after the last hook, this tick alone replaces its own file
+            self._seen, self._ticks = seen, BATCH_TICKS
 
     def close(self) -> None:
         with self._thread:

@@ -10,6 +10,7 @@ from typing import Any
 from tickfence.errors import ConfigError
 from ..engine import Engine
 from ..report import EVENTS, TickReport
+from . import otel_variables
 
 logger = logging.getLogger("tickfence")
 
@@ -23,13 +24,6 @@ _MISSING = "Metrics need the 'monitor' extra. Install it with `pip install 'tick
 
 def is_additive(counter: str) -> bool:
     return counter.rpartition(".")[2] in _ADDITIVE
-
-
-def wants_otlp() -> bool:
-    """Whether the SDK's usual variables ask for an export."""
-    if exporters := os.environ.get("OTEL_METRICS_EXPORTER"):
-        return "otlp" in exporters.replace(" ", "").split(",")
-    return any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "METRICS_"))
 
 
 class _Instruments:
@@ -98,17 +92,14 @@ class _Instruments:
         self._ticks[None] += 1
 
 
-def _otlp_reader() -> Any:
+def _otlp_reader(protocol: str | None) -> Any:
     from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 
-    protocol = os.environ.get("OTEL_EXPORTER_OTLP_METRICS_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
     try:
         if protocol == "grpc":
             from opentelemetry.exporter.otlp.proto.grpc import metric_exporter as over_grpc
 
             return PeriodicExportingMetricReader(over_grpc.OTLPMetricExporter())
-        if protocol not in (None, "", "http/protobuf"):
-            raise ValueError(f"the protocol '{protocol}' is neither grpc nor http/protobuf")
         from opentelemetry.exporter.otlp.proto.http import metric_exporter as over_http
 
         return PeriodicExportingMetricReader(over_http.OTLPMetricExporter())
@@ -131,24 +122,37 @@ def _prometheus_reader(port: int, stack: contextlib.ExitStack) -> Any:
     return PrometheusMetricReader()
 
 
+def _export(engine: Engine, port: int | None, variables: otel_variables.Variables, stack: contextlib.ExitStack) -> None:
+    try:
+        from opentelemetry.sdk.metrics import MeterProvider
+        from opentelemetry.sdk.resources import Resource
+
+        protocol = variables.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+        readers = [_otlp_reader(protocol)] if otel_variables.wants_otlp(variables) else []
+        readers += [] if port is None else [_prometheus_reader(port, stack)]
+    except ImportError:
+        if port is not None:
+            raise ConfigError(_MISSING) from None
+        logger.warning("The OTEL_ environment variables are ignored. %s", _MISSING)
+    else:
+        is_named = not str(Resource.create().attributes["service.name"]).startswith("unknown_service")
+        provider = MeterProvider(readers, Resource.create({} if is_named else {"service.name": "tickfence"}))
+        stack.callback(_flush, provider)
+        engine.listeners.report.append(_Instruments(provider.get_meter("tickfence"), engine).record)
+
+
 @contextlib.contextmanager
 def exporting(engine: Engine, port: int | None) -> Iterator[None]:
+    """Serve metrics on a port, if one is given, and push them if the environment asks for that."""
+    variables = otel_variables.read()
+    if port is not None and variables.get("OTEL_SDK_DISABLED") == "true":
+        logger.warning("--metrics will show none of the world's metrics, as OTEL_SDK_DISABLED is true.")
+    if port is None and "prometheus" in variables.get("OTEL_METRICS_EXPORTER", ""):
+        logger.warning("OTEL_METRICS_EXPORTER=prometheus serves nothing without --metrics PORT.")
     with contextlib.ExitStack() as stack:
-        try:
-            from opentelemetry.sdk.metrics import MeterProvider
-            from opentelemetry.sdk.resources import Resource
-
-            readers = [_otlp_reader()] if wants_otlp() else []
-            readers += [] if port is None else [_prometheus_reader(port, stack)]
-        except ImportError:
-            if port is not None:
-                raise ConfigError(_MISSING) from None
-            logger.warning("The OTEL_ environment variables are ignored. %s", _MISSING)
-        else:
-            is_named = not str(Resource.create().attributes["service.name"]).startswith("unknown_service")
-            provider = MeterProvider(readers, Resource.create({} if is_named else {"service.name": "tickfence"}))
-            stack.callback(_flush, provider)
-            engine.listeners.report.append(_Instruments(provider.get_meter("tickfence"), engine).record)
+        if port is not None or otel_variables.wants_otlp(variables):
+            with otel_variables.in_environment(variables):
+                _export(engine, port, variables, stack)
         yield
 
 

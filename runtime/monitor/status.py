@@ -96,6 +96,7 @@ class Status:
             "worker_pids": engine.pool.pids,
             "modules": [module.name for module in engine.model.modules],
             "suspended": self._queue.rollback.suspended,
+            "taken_back": self._queue.rollback.taken_back,
             **facts,
             **self._queue.summary(),
             **self._settings(),

@@ -135,6 +135,7 @@ def _notes(status: Status, console: Console, height: int) -> list[Text]:
         place, _, cause = why["reason"].partition("\n")[0].partition(": ")
         reason = f"{os.path.basename(place)}: {cause}" if cause and place.startswith("/") else why["reason"]
         notes.append(Text.assemble((f"{one_line(name)} suspended: ", "bold red"), one_line(reason)))
+    notes += [Text(one_line(sentence), "bold red") for sentence in status.get("taken_back", ())]
     notes += [Text.assemble(("advice: ", "yellow"), one_line(sentence)) for sentence in status["advice"]]
     each = max(height // max(len(notes), 1), 1)
     return [line for note in notes for line in list(note.wrap(console, console.width))[:each]][:height]

@@ -2,6 +2,9 @@
 
 Stages begin and end where they did. A worker takes each chunk through all of a stage's systems, and the
 fence takes each archetype through all of its phases, so within those the parts are shown summed, end to end.
+
+While the run lasts the file is an open array of whole events, the one form that Perfetto reads unclosed. Its first
+line is padded, so that `close` can make it an object in place.
 """
 
 import contextlib
@@ -16,17 +19,20 @@ from tickfence.errors import ConfigError
 from tickfence.shm_layout.shared_world import Job
 from ..engine import Engine
 from ..report import WORKER_PHASES, TickReport
+from ..signals import uninterrupted
 
 logger = logging.getLogger("tickfence")
 
 _TICKS, _FENCE, _FIRST_WORKER = 1, 2, 3
-_START = '{"displayTimeUnit": "ms", "traceEvents": [\n'
+_OBJECT, _ARRAY = b'{"displayTimeUnit": "ms", "traceEvents": [\n', b"["
+_FIRST_EVENT = b'{"ph": "M", "name": "process_name"'
 
 
 def _refuse_another_file(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
-            if not _START.encode().startswith(file.read(len(_START))):
+            head = file.read(len(_OBJECT))
+            if not (_OBJECT.startswith(head) or head.startswith(_ARRAY + _FIRST_EVENT)):
                 raise ConfigError(f"{path} exists and is not a trace. Give another path, such as trace.json.")
 
 
@@ -37,11 +43,13 @@ class Trace:
         self._is_broken, self._tick = False, engine.shared.tick
         try:
             _refuse_another_file(path)
-            self._file = path.open("w", encoding="ascii")
+            self._file = path.open("wb", buffering=0)
         except OSError as error:
             raise ConfigError(f"The trace {path} cannot be written: {error.strerror}. Give another path.") from None
         process = self._naming("process_name", _TICKS, f"tickfence {engine.options.name or ''}".strip())
-        self._file.write(_START + json.dumps(process))
+        first, self._size, self._can_rewrite = json.dumps(process).encode(), 0, path.is_file()
+        self._closed_head = _OBJECT + first
+        self._write((_ARRAY + first).ljust(len(self._closed_head)) if self._can_rewrite else self._closed_head)
         workers = [f"worker {number + 1}" for number in range(len(engine.pool.pids))] or ["systems"]
         for track, name in enumerate(["ticks", "fence", *workers], _TICKS):
             self._events.append(self._naming("thread_name", track, name))
@@ -82,20 +90,31 @@ class Trace:
         self._add(_TICKS, "tick", "tick", ended_ns - tick_ns, tick_ns)
         self._add(_FENCE, "fence", "fence", ended_ns - fence_ns, fence_ns)
         self._add_parts(_FENCE, "phase", ended_ns - fence_ns, phases)
-        self._write("")
+        self._write_events()
 
-    def _write(self, ending: str) -> None:
+    def _write_events(self) -> None:
         events, self._events = self._events, []
+        if events:
+            self._write(f",\n{json.dumps(events)[1:-1]}".encode())
+
+    def _write(self, data: bytes) -> None:
+        """All of it, or else none of it and nothing more."""
+        if self._is_broken:
+            return
         try:
-            if not self._is_broken:
-                self._file.write((f",\n{json.dumps(events)[1:-1]}" if events else "") + ending)
-                if ending:
-                    self._file.flush()
+            unsent = memoryview(data)
+            while unsent:
+                unsent = unsent[self._file.write(unsent) :]
+            self._size += len(data)
         except OSError as error:
             self._is_broken = True
+            with contextlib.suppress(OSError):
+                self._file.truncate(self._size)
             logger.warning("The trace %s ends here, and the run goes on: %s.", self._path, error.strerror)
 
     def close(self) -> None:
-        self._write("\n]}\n")
-        with contextlib.suppress(OSError):
-            self._file.close()
+        with contextlib.suppress(OSError), self._file, uninterrupted():
+            self._write_events()
+            self._write(b"\n]}\n")
+            if self._can_rewrite and not self._is_broken:
+                os.pwrite(self._file.fileno(), self._closed_head, 0)

@@ -99,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
         if (command := self.path.partition("?")[0].removeprefix("/api/")) not in _COMMANDS:
             raise _Refusal(HTTPStatus.NOT_FOUND, f"The page can ask only for: {', '.join(_COMMANDS)}.")
         try:
-            reply = client.exchange(self.server.world, {**self._fields(), "command": command})
+            reply = client.exchange(self.server.world, {**self._fields(), "command": command, "refuse_nan": True})
         except TickfenceError as error:
             reply = json.dumps({"error": str(error), "ended": isinstance(error, client.NoWorld)}).encode() + b"\n"
         self._send(HTTPStatus.OK, "application/octet-stream", reply)

@@ -18,6 +18,8 @@ from .table import ResultTable
 
 # What MPICH, Open MPI and `srun` tell the processes that they start.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK")  # a launcher may give only these, and leave the size to MPI
+_ALONE = "To let each process run a sweep of its own, with its own --out, add --no-mpi."
 _WAKE_S = 0.1
 _WORK_PER_WRITE = 20  # writing takes no more than about a twentieth of the time, however long the table
 
@@ -50,29 +52,48 @@ def _local(count: int) -> Iterator[tuple[Executor, int]]:
         threads.shutdown(wait=False, cancel_futures=True)
 
 
-@contextlib.contextmanager
-def _ranks(launched: int) -> Iterator[tuple[Executor, int] | None]:
+def _first_number(names: tuple[str, ...]) -> int | None:
+    return next((int(text) for name in names if (text := os.environ.get(name, "")).isdecimal()), None)
+
+
+def _mpi_size() -> int:
+    """The ranks of the job that this process was launched in; 1 if it is alone."""
+    launched, rank = _first_number(_SIZE_VARIABLES), _first_number(_RANK_VARIABLES)
+    if launched in (0, 1) or (launched is None and rank is None):
+        return 1
+    least = launched or (rank or 0) + 1
     try:
         from mpi4py import MPI
-        from mpi4py.futures import MPICommExecutor
     except (ImportError, RuntimeError) as error:
+        if least == 1:
+            return 1  # if there are other ranks, they say so
         cause = str(error).splitlines()[0]
-        raise ConfigError(f"A sweep under MPI needs mpi4py ({cause}). Run: pip install 'tickfence[mpi]'") from None
-    if MPI.COMM_WORLD.size != launched:
         raise ConfigError(
-            f"{launched} processes were started, but MPI sees {MPI.COMM_WORLD.size}, so each would do every run. "
-            "Use the `mpiexec` of the MPI library that mpi4py loads, such as the one beside this Python."
+            f"A sweep under MPI needs mpi4py ({cause}). Run: pip install 'tickfence[mpi]'. {_ALONE}"
+        ) from None
+    if (size := int(MPI.COMM_WORLD.size)) < least or launched not in (None, size):
+        raise ConfigError(
+            f"{launched or f'At least {least}'} processes were started, but MPI sees {size}, so each would do every "
+            "run. Use the `mpiexec` of the MPI library that mpi4py loads, such as the one beside this Python, or give "
+            f"`srun` that library's --mpi=pmi2 or --mpi=pmix. {_ALONE}"
         )
-    with MPICommExecutor(MPI.COMM_WORLD) as ranks:
-        yield None if ranks is None else (ranks, launched - 1)
+    return size
 
 
 @contextlib.contextmanager
-def executor(workers: int | None) -> Iterator[tuple[Executor, int] | None]:
+def _ranks(size: int) -> Iterator[tuple[Executor, int] | None]:
+    from mpi4py.futures import MPICommExecutor
+
+    with MPICommExecutor() as ranks:
+        yield None if ranks is None else (ranks, size - 1)
+
+
+@contextlib.contextmanager
+def executor(workers: int | None, mpi: bool = True) -> Iterator[tuple[Executor, int] | None]:
     """An executor for `run_trial`, and how many it runs at once. MPI ranks after the first serve, then get None."""
-    launched = next((int(size) for name in _SIZE_VARIABLES if (size := os.environ.get(name, "")).isdigit()), 1)
+    size = _mpi_size() if mpi else 1
     try:
-        with _some_cache(), _ranks(launched) if launched > 1 else _local(workers or linux.usable_cores()) as found:
+        with _some_cache(), _ranks(size) if size > 1 else _local(workers or linux.usable_cores()) as found:
             yield found
     finally:
         for runner in list(_runners.values()):

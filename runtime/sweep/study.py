@@ -13,7 +13,7 @@ from tickfence.errors import ConfigError, ModelError
 from tickfence.model import loader
 from tickfence.model.sources import file_hash
 from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting
-from ..control.settings import pairs, parsed
+from ..control.settings import nan_warnings, pairs, parsed
 from ..modules.launch import GRID_PREFIX, grid_of, parameters_of
 from ..modules.parameters import Values, short_names
 from ..world import World, launch
@@ -80,7 +80,7 @@ def _parameter_axis(key: str, texts: list[str], params: Values) -> _Axis:
         trial.set({name: value})
         if params.types[name].shape and not isinstance(value, tuple):
             raise ConfigError(f"The parameter {name} is a vector. Put each value in brackets: '{key}=(1,0),(0,1)'.")
-        if value != value:
+        if nan_warnings({name: value}):
             raise ConfigError(f"The parameter {name} was given NaN, by which no row could be found. Give a number.")
         cell = str(tuple(map(float, value))) if params.types[name].shape else type(trial.values[name])(value)
         values[cell] = value

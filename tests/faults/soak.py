@@ -2,8 +2,11 @@
 
 import argparse
 import itertools
+import tempfile
 from collections import Counter
+from pathlib import Path
 
+from tests.faults import disks
 from tests.faults.churn import holdings, require_flat
 from tests.faults.simulator import PLACES, Simulation, random_faults
 
@@ -25,6 +28,16 @@ def kill(wanted: int, first_seed: int) -> None:
             print(f"{count:>7,}  {'deaths: ' if name in PLACES else ''}{name}")
 
 
+def fill_disks(count: int, first_seed: int) -> None:
+    for seed in range(first_seed, first_seed + count):
+        with tempfile.TemporaryDirectory() as folder:
+            for victim in ("recording", "checkpoint"):
+                saver = "hook" if seed % 2 and victim == "recording" else "flag"
+                disks.fill_under_a_run(Path(folder, victim), seed, victim, saver)
+            disks.fill_under_a_sweep(Path(folder, "sweep"), seed, (".csv", ".parquet")[seed % 2])
+        print(f"seed {seed} agrees after a full disk under a recording, a checkpoint and a sweep", flush=True)
+
+
 def churn(ticks: int) -> None:
     found = holdings(ticks, 10)
     print(f"{'tick':>9}{'shared kB':>12}{'private kB':>12}{'descriptors':>13}")
@@ -39,8 +52,10 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=1_000)
     parser.add_argument("--seed", type=int, default=0, help="of the first run")
     parser.add_argument("--ticks", type=int, default=100_000, help="of churn; 0 for none")
+    parser.add_argument("--disks", type=int, default=6, help="seeds that fill a disk; 0 for none")
     args = parser.parse_args()
     kill(args.kills, args.seed)
+    fill_disks(args.disks, args.seed)
     if args.ticks:
         churn(args.ticks)
 

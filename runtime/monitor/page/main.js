@@ -15,10 +15,11 @@ const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const figure = (text, className = "") => element("span", `figure ${className}`, text);
 
 function showNotes() {
-  const { suspended = {}, advice = [] } = page.status ?? {};
+  const { suspended = {}, taken_back: takenBack = [], advice = [] } = page.status ?? {};
   const notes = [
     ...(page.error ? [["fault", page.error]] : []),
     ...Object.entries(suspended).map(([name, why]) => ["fault", `${name} is suspended. ${why.reason}`]),
+    ...takenBack.map((sentence) => ["fault", sentence]),
     ...advice.map((sentence) => ["advice", sentence]),
   ];
   if (page.notes === (page.notes = JSON.stringify(notes))) return; // so that their text can be selected

@@ -53,7 +53,7 @@ def test_a_world_is_changed_from_other_processes(launch, tickfence, write_file, 
     status = run.later()
     assert (status["totals"]["Honey.drops"], status["counters"]["Walker.occupied_cells"]) == (30, 4)
 
-    run.ask("set", settings={"divisor": "0"})
+    run.ask("submit", path=str(write_file("meddler.py", _hook("world.set(divisor=0); world.remove('meddler')"))))
     assert run.later()["totals"]["Honey.drops"] == 10  # the first version is back
     run.ask("save", path=str(tmp_path / "saved"))
     first = hashlib.sha256(write_file("bees.py", BEES.format(1)).read_bytes()).hexdigest()
@@ -141,8 +141,7 @@ def test_a_submitted_hook_that_raises_is_suspended(launch, write_file):
 
 def test_a_fault_of_the_launched_model_still_ends_the_run(launch, write_file):
     run = launch()
-    run.ask("submit", path=str(write_file("bystander.py", _hook("pass"))))
-    run.ask("set", settings={"stride": "0"})
+    run.ask("submit", path=str(write_file("bystander.py", _hook("world.set(stride=0)"))))
     errors = run.process.communicate(timeout=PATIENCE_S)[1]
     assert (run.process.returncode, "walk.py:32" in errors, "suspended" in errors) == (1, True, False)
 

@@ -29,7 +29,26 @@ def test_prometheus_parses_metrics_that_count_every_tick(launch):
         assert {(f"tickfence_{counter}", None), (f"tickfence_{counter}_total", None)} & values.keys()
 
 
-def test_an_otlp_receiver_gets_the_metrics(tickfence):
+ODD = {
+    "OTEL_METRICS_EXPORTER": " OTLP, zipkin",
+    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+    "OTEL_EXPORTER_OTLP_COMPRESSION": "brotli",
+    "OTEL_METRIC_EXPORT_INTERVAL": "-1",
+}
+EMPTY = ("METRICS_EXEMPLAR_FILTER", "EXPORTER_OTLP_TIMEOUT", "EXPORTER_OTLP_METRICS_ENDPOINT", "SDK_DISABLED")
+
+
+@pytest.mark.parametrize(
+    ("variables", "warnings"),
+    [
+        ({}, 0),
+        (ODD, 4),
+        ({**{f"OTEL_{name}": "" for name in EMPTY}, "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": "HTTP/Protobuf"}, 0),
+        ({**ODD, "OTEL_SDK_DISABLED": "True"}, 0),
+    ],
+    ids=["plain", "odd", "empty", "disabled"],
+)
+def test_an_otlp_receiver_gets_the_metrics_unless_they_are_disabled(tickfence, variables, warnings):
     received = []
 
     class Receiver(BaseHTTPRequestHandler):
@@ -43,8 +62,12 @@ def test_an_otlp_receiver_gets_the_metrics(tickfence):
     with HTTPServer(("127.0.0.1", 0), Receiver) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
-        tickfence("run", WALK, "--ticks", 9, "--workers", 0, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint)
+        done = tickfence("run", WALK, "--ticks", 9, "--workers", 0, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint, **variables)
         server.shutdown()
+    assert (done.returncode, done.stderr.count("is ignored")) == (0, warnings), done.stderr
+    if variables.get("OTEL_SDK_DISABLED"):
+        assert not received
+        return
     metrics = {metric.name: metric for metric in received[-1].resource_metrics[0].scope_metrics[0].metrics}
     assert [point.count for point in metrics["tickfence.phase.duration"].histogram.data_points] == [9] * 7
     assert metrics["tickfence.entities"].gauge.data_points[0].as_int == 200
@@ -57,6 +80,17 @@ def test_a_port_in_use_and_a_missing_extra_each_get_a_sentence(tickfence, write_
     model = write_file("bare.py", f"{WALK.read_text()}\nimport sys\nsys.modules['opentelemetry'] = None\n")
     done = tickfence("run", model, "--workers", 0, "--metrics", 0)
     assert (done.returncode, "tickfence[monitor]" in done.stderr) == (2, True)
+
+
+def test_the_trace_of_a_killed_run_is_an_open_array_of_whole_events(launch, tickfence, tmp_path):
+    run = launch("--trace", "trace.json")
+    run.later()
+    ticks = run.ask("pause")["tick"]
+    run.process.kill()
+    run.process.wait()
+    events = json.loads((tmp_path / "trace.json").read_text() + "]")
+    assert [event["args"]["tick"] for event in events if event["name"] == "tick"] == list(range(ticks))
+    assert tickfence("run", WALK, "--ticks", 1, "--workers", 0, "--trace", "trace.json").returncode == 0
 
 
 def test_a_trace_has_a_track_per_worker_and_phases_that_fill_the_fence(tickfence, tmp_path):

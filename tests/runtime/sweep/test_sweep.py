@@ -7,12 +7,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 
 from tests.conftest import ROOT
-from tickfence import World
+from tickfence import ConfigError, World
+from tickfence.runtime.sweep.executors import executor
 
 MODEL = """
 import os, signal, time
@@ -147,6 +149,24 @@ def test_a_wrong_call_is_refused_before_any_run(sweep, arguments, out, message):
     Path("mine.csv").write_text("a,b\n1,2\n")
     assert message in sweep(*arguments, "--ticks", "1", out=out, status=2)
     assert os.listdir() == ["mine.csv"] and Path("mine.csv").read_text() == "a,b\n1,2\n"
+
+
+def test_a_launch_without_mpi_is_told_the_flag_that_runs_it(sweep, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    assert "--no-mpi" in sweep("--ticks", "1", status=2)
+    sweep("--ticks", "1", "--no-mpi")
+    assert len(rows()) == 1
+
+
+@pytest.mark.parametrize(("rank", "seen", "width"), [(0, 5, 4), (0, 1, 7), (2, 1, None)])
+def test_a_launcher_that_gives_only_a_pmix_rank_leaves_the_size_to_mpi(monkeypatch, rank, seen, width):
+    library = mock.MagicMock()
+    library.MPI.COMM_WORLD.size = seen
+    for name in ("mpi4py", "mpi4py.futures"):
+        monkeypatch.setitem(sys.modules, name, library)
+    monkeypatch.setenv("PMIX_RANK", str(rank))
+    with contextlib.nullcontext() if width else pytest.raises(ConfigError, match="--no-mpi"), executor(7) as found:
+        assert found[1] == width
 
 
 def _kill_half_way(start, sweep, launcher):
