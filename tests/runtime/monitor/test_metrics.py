@@ -44,7 +44,7 @@ EMPTY = ("METRICS_EXEMPLAR_FILTER", "EXPORTER_OTLP_TIMEOUT", "EXPORTER_OTLP_METR
         ({}, 0),
         (ODD, 4),
         ({**{f"OTEL_{name}": "" for name in EMPTY}, "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": "HTTP/Protobuf"}, 0),
-        ({**ODD, "OTEL_SDK_DISABLED": "True"}, 0),
+        ({"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json", "OTEL_SDK_DISABLED": "True"}, 0),
     ],
     ids=["plain", "odd", "empty", "disabled"],
 )
