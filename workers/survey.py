@@ -168,8 +168,7 @@ def _record_leavers(
         record = ops.view(records + index * stride, Record)[0]
         record.cell, ops.view(record, Migrant)[0].row = lookup(table.spatial.cell_map, record.key), rows[index]
         ops.prefetch(table.spatial.cells + max(record.cell, 0), False)
-    for index in range(count):
-        post(table, start + index)
+    post(table, start, count)
     return True
 
 

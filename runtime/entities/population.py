@@ -235,7 +235,7 @@ class Population:
             return True
         if tick % _RENUMBER_EVERY_TICKS or self._ordered == self.table.changes:
             return False
-        if (scatter := disorder(self.store)) > _NEARLY:
+        if (scatter := disorder(self.store, not self._sizing.unqueried)) > _NEARLY:
             self.upkeep.expect_layout(self.table.cluster_pool.used)
         self._ordered = NONE if scatter > 1 else self.table.changes
         return self._ordered == NONE

@@ -33,12 +33,12 @@ _SCATTERED = 0.1  # the share of clusters whose key is below the one's before th
 _RUNS_PER_CLUSTER = 6  # a first guess
 
 
-def disorder(store: Store) -> float:
+def disorder(store: Store, is_queried: bool = True) -> float:
     """Above 1 if the clusters need renumbering: recycling has left them out of key order, or most numbers unused."""
     pool = store.table.cluster_pool
     if pool.top > 4 * pool.used + _FEWEST_CLUSTERS // 16:
         return math.inf
-    if pool.used < _FEWEST_CLUSTERS or store.table.spatial.promoted:
+    if pool.used < _FEWEST_CLUSTERS or store.table.spatial.promoted or not is_queried:
         return 0.0
     return count_descents(store.table) / (_SCATTERED * pool.used)
 

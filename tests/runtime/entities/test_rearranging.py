@@ -65,7 +65,7 @@ def test_scattered_clusters_are_put_back_in_order_and_no_value_changes(new_world
 
     *ordered, digest = run()
     assert ordered == [True, False, True]
-    monkeypatch.setattr(population, "disorder", lambda store: 0)
+    monkeypatch.setattr(population, "disorder", lambda *_: 0)
     assert run() == (True, True, False, digest)
 
 
