@@ -21,6 +21,7 @@ OTHERS = (
     "models_vs_mesa",
     "churn",
     "schedules",
+    "cliffs",
     "data",
     "live",
     "survive",

@@ -287,4 +287,4 @@ class Engine:
         return raw.report(dict(self.model.totals.values))
 
     def advice(self) -> list[str]:
-        return [sentence for adviser in self.entities.advisers for sentence in adviser.advice(self.shared.tick)]
+        return [sentence for kind in self.kinds.values() for sentence in kind.advice()]

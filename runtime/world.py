@@ -27,6 +27,7 @@ from . import slips
 from .contacts.kind import Contacts, contacts_of
 from .engine import Backend, Engine, Options, compiled
 from .entities import inputs
+from .entities.destroy import destroy
 from .entities.queries import QueryRunner
 from .modules.admission import warn_of_strangers
 from .modules.launch import grid_of, parameters_of, split
@@ -299,15 +300,7 @@ class World:
     def destroy(self, ids: ArrayLike) -> None:
         """Remove entities of any archetype. An id that is already dead is ignored."""
         engine = self._open
-        wanted, found = np.unique(inputs.id_array(ids, engine.shared.next_id)), {}
-        for population in engine.registry:
-            if len(wanted) and population.table.population:
-                rows = population.rows_of(wanted)
-                found[population], wanted = rows[rows != NONE], wanted[rows == NONE]
-        with engine.entities.editing(*(population for population, rows in found.items() if len(rows))):
-            for population, rows in found.items():
-                if len(rows):
-                    population.remove(rows)
+        destroy(engine.entities, inputs.id_array(ids, engine.shared.next_id))
 
     def _store(self, archetype: Kind) -> Store:
         return self._open.registry.find(archetype)[0].store

@@ -17,6 +17,7 @@ from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE, Table
 from tickfence.workers.queries.by_id import is_live
 from ..signals import uninterrupted
+from .surplus import Surplus
 
 
 def _ample(count: int) -> int:
@@ -34,11 +35,15 @@ class Bins:
         self._settings: tuple[float, float] | None = None
         self._key_count = self._clusters = 0
         self._swept_at = NONE  # the table's `changes`
+        self._spare_changes, self._spare_sweeps = Surplus(), Surplus()
 
-    def begin(self) -> bool:
+    def begin(self, tick: int) -> bool:
         """Make ready for a sweep, and say whether it has anything to do."""
         table, tiling = self._table, self.tiling
         tiling.changes.count = 0
+        if self._is_oversized(tick):
+            with uninterrupted():
+                self.release()
         settings = table.geometry.cell_size, table.tuning.margin
         is_current = table.changes == self._swept_at and not table.has_marks and settings == self._settings
         tiling.is_current = is_current
@@ -52,10 +57,17 @@ class Bins:
         if changes > tiling.changes.capacity or table.cluster_pool.top > self._clusters:
             with uninterrupted():
                 self._changes.reserve(_ample(max(changes, 2 * table.population)))
-                self._sweeps.grow(table.cluster_pool.capacity * ctypes.sizeof(Sweeps))
-                tiling.sweeps, self._clusters = self._sweeps.address, table.cluster_pool.capacity
+                clusters = max(_ample(table.cluster_pool.top), self._clusters)
+                self._sweeps.grow(clusters * ctypes.sizeof(Sweeps))
+                tiling.sweeps, self._clusters = self._sweeps.address, clusters
         self._swept_at = table.changes
         return True
+
+    def _is_oversized(self, tick: int) -> bool:
+        """The bodies and the two maps grow in step with the log of changes, which so stands for them."""
+        table, change, sweeps = self._table, ctypes.sizeof(Change), ctypes.sizeof(Sweeps)
+        log = self._spare_changes.has_lasted(tick, self.tiling.changes.capacity * change, 2 * table.population * change)
+        return self._spare_sweeps.has_lasted(tick, self._clusters * sweeps, table.cluster_pool.top * sweeps) or log
 
     def edit(self) -> None:
         """Make the changes that the sweep asked for."""
@@ -66,14 +78,18 @@ class Bins:
         edit_bins(self.tiling)
 
     def _lay_out(self, settings: tuple[float, float]) -> None:
-        tiling, pool = self.tiling, self.tiling.body_pool
         self._settings = None
-        self._key_count = lay_out_layers(tiling, self._table.geometry, self._table.dims)
+        self._key_count = lay_out_layers(self.tiling, self._table.geometry, self._table.dims)
+        self._forget_bodies()
+        self._reserve(1)
+        self._settings = settings
+
+    def _forget_bodies(self) -> None:
+        pool = self.tiling.body_pool
+        pool.top, pool.used, pool.free, pool.capacity = 0, 0, NONE, 0
+        self.tiling.swept_clusters = 0
         self._bins.drop()
         self._index.drop()
-        self._reserve(1)
-        pool.top, pool.used, pool.free = 0, 0, NONE
-        tiling.swept_clusters, self._settings = 0, settings
 
     def _reserve(self, bodies: int) -> None:
         tiling = self.tiling
@@ -91,8 +107,9 @@ class Bins:
         self._swept_at = NONE
 
     def release(self) -> None:
-        self._bins.drop()
-        self._index.drop()
+        """Give back all memory. The next sweep, if there is one, files every body anew."""
+        self._settings, self._clusters, self.tiling.changes.capacity = None, 0, 0
+        self._forget_bodies()
         self._changes.release()
         self._bodies.clear()
         self._sweeps.clear()

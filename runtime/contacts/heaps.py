@@ -14,6 +14,7 @@ from tickfence.shm_layout.storage.growable import SharedLog
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE
 from ..entities.population import Population
+from .surplus import Surplus
 
 TOUCH = np.dtype(Touch)
 MAX_CONTACTS = 2**30 - 1
@@ -29,12 +30,23 @@ class Heaps:
         self._heaps = [self.contacts.heaps[0], self.contacts.heaps[1]]
         self._logs = [SharedLog(arena, heap.touches, ctypes.sizeof(Touch)) for heap in self._heaps]
         self._heads = [arena.block(), arena.block()]
+        self._surplus = [Surplus(), Surplus()]
         for tick in (0, 1):
             self.clear(tick)
 
     def clear(self, tick: int) -> None:
         heap = self._heaps[tick & 1]
         heap.tick, heap.touches.count = NONE, 0
+
+    def trim(self, tick: int) -> None:
+        """Before a heap is filled, shrink it if it has long been far larger than the contacts need."""
+        log, needed = self._logs[tick & 1], 2 * max(heap.touches.count for heap in self._heaps)
+        if self._surplus[tick & 1].has_lasted(tick, log.log.capacity * log.log.stride, needed * log.log.stride):
+            self.clear(tick)
+            self._heads[tick & 1].clear()
+            log.release()
+            log.log.capacity = 0
+            log.reserve(needed)
 
     def count(self, tick: int) -> int:
         heap = self._heaps[tick & 1]

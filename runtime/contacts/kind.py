@@ -1,11 +1,13 @@
 """Swept contacts as a kind of state: the pairs that touched in the last tick.
 
 Its phase runs after the last stage and before the fence commits, while both ends of each move are in the banks:
-workers sweep, the coordinator edits the bins, and workers test the pairs.
+workers sweep, the coordinator edits the bins, and workers test the pairs. If the bins give too many pairs, the
+coordinator builds a motion tree, and the workers search that.
 """
 
 import ctypes
 import functools
+import math
 import time
 from collections.abc import Callable
 from typing import Any, cast
@@ -25,7 +27,7 @@ from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.contacts.impact import MOST_LAPS
-from tickfence.workers.contacts.pairs import find_pairs
+from tickfence.workers.contacts.pairs import find_pairs, find_pairs_in_tree
 from tickfence.workers.contacts.sweep import sweep
 from tickfence.workers.program import Code
 from ..engine import Engine
@@ -36,8 +38,10 @@ from ..state.archive import Archive
 from ..state.kind import StateKind
 from ..tick.faults import UNDONE
 from ..tick.plan import Phase, TickPlan
+from .advice import advice
 from .bins import Bins, edit_bins, undo_bins
 from .heaps import Heaps, listing, why_not_swept
+from .motion_tree import MotionTree, build_tree
 from .validate import validate
 
 _PHASE = Phase("contacts", "while finding contacts", "Spread out swept bodies that overlap")
@@ -52,7 +56,7 @@ class Contacts(StateKind):
         super().__init__(shared, registry)
         self.swept: list[Bins] = []
         self._elapsed_ns = 0
-        self._stages: list[range] = []
+        self._sweeping = self._searching_bins = self._searching_tree = range(0)
         self._last_task = NONE
 
     @functools.cached_property
@@ -60,6 +64,10 @@ class Contacts(StateKind):
         heaps = Heaps(self.registry.arena)
         heaps.contacts.tilings = self.registry.arena.block(8 * MAX_ARCHETYPES).address
         return heaps
+
+    @functools.cached_property
+    def _tree(self) -> MotionTree:
+        return MotionTree(self.registry.arena, self.heaps.contacts)
 
     def bind(self, own: Store, step: Step, binding: Binding) -> int:
         other = self.registry[binding[1]].store
@@ -76,37 +84,65 @@ class Contacts(StateKind):
                 bins.release()
         if not stores:
             return
-        preload(edit_bins, undo_bins, chain_touches)
+        preload(edit_bins, undo_bins, chain_touches, build_tree)
         shape, contacts = Shape(wrapped_axes(self.registry.grid)), self.heaps.contacts
         words = {bins.store: [ctypes.addressof(bins.tiling), ctypes.addressof(contacts)] for bins in self.swept}
         array_at(contacts.tilings, np.int64, len(words))[:] = [tiling for tiling, _ in words.values()]
         contacts.tiling_count = len(words)
-        self._stages = [plan.add_stage(_PHASE, Code(code_of(kernel, shape)), words) for kernel in (sweep, find_pairs)]
+        self._sweeping, self._searching_bins, self._searching_tree = (
+            plan.add_stage(_PHASE, Code(code_of(kernel, shape)), words)
+            for kernel in (sweep, find_pairs, find_pairs_in_tree)
+        )
         self._last_task = len(plan.work) - 1
 
     def prepare(self, run_jobs: Callable[[range], None]) -> None:
         if not self.swept:
             return
         began, heaps, tick = time.perf_counter_ns(), self.heaps, self.shared.tick
-        contacts, stale = heaps.contacts, [bins for bins in self.swept if bins.begin()]
+        contacts, stale = heaps.contacts, [bins for bins in self.swept if bins.begin(tick)]
         if stale:
-            run_jobs(self._stages[0])
+            run_jobs(self._sweeping)
         for bins in stale:
             bins.edit()
-        while True:
-            heaps.clear(tick + 1)
-            contacts.pairs_tested = contacts.runaways = contacts.stopped = 0
-            run_jobs(self._stages[1])
-            if contacts.stopped:
-                raise Interruption(self._last_task)
-            if not heaps.is_overfull(tick + 1):
-                break
-            with uninterrupted():
-                heaps.make_room(tick + 1)
+        with uninterrupted():
+            heaps.trim(tick + 1)
+        bodies = self._bodies()
+        contacts.budget = budget = self._tree.budget(bodies)
+        needs_tree = bodies > 0 and not (budget and self._search(run_jobs, self._searching_bins, budget))
+        if needs_tree:
+            self._tree.build(bodies)
+            self._search(run_jobs, self._searching_tree)
+        elif not bodies:
+            self._start_search()
         if contacts.runaways:
             raise self._runaway(tick)
         heaps.seal(tick + 1)
+        self._tree.note(tick, bodies, contacts.pairs_tested if needs_tree else contacts.work, needs_tree)
+        contacts.pairs_tested += budget * needs_tree  # where the bins stopped would depend on the workers' timing
         self._elapsed_ns = time.perf_counter_ns() - began
+
+    def _bodies(self) -> int:
+        return sum(bins.tiling.body_pool.used for bins in self.swept)
+
+    def _start_search(self) -> None:
+        contacts = self.heaps.contacts
+        self.heaps.clear(self.shared.tick + 1)
+        contacts.pairs_tested = contacts.work = contacts.runaways = contacts.stopped = 0
+
+    def _search(self, run_jobs: Callable[[range], None], stage: range, budget: float = math.inf) -> bool:
+        """Fill the next tick's heap, growing it as needed; or return False if that tests too many pairs."""
+        heaps, tick = self.heaps, self.shared.tick + 1
+        while True:
+            self._start_search()
+            run_jobs(stage)
+            if heaps.contacts.stopped:
+                raise Interruption(self._last_task)
+            if heaps.contacts.work > budget:
+                return False
+            if not heaps.is_overfull(tick):
+                return True
+            with uninterrupted():
+                heaps.make_room(tick)
 
     def _runaway(self, tick: int) -> TickError:
         touches = self.heaps.filled(tick + 1)
@@ -140,6 +176,13 @@ class Contacts(StateKind):
             "pairs_tested": self.heaps.contacts.pairs_tested,
             "contacts": self.heaps.count(self.shared.tick),
         }
+
+    def advice(self) -> list[str]:
+        if not self.swept:
+            return []
+        names = ", ".join(bins.store.schema.name for bins in self.swept if bins.tiling.body_pool.used)
+        found = self.heaps.count(self.shared.tick)
+        return [*advice(names, self._bodies(), found, self._tree.tested, self._tree.overruns > 1)]
 
     # From Python
 

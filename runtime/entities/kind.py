@@ -206,6 +206,9 @@ class Entities(StateKind):
         times = {"survey": self._placing_ns, "repack": repack_ns, "rearrange": rearrange_ns}
         return times | dict(zip(PHASES, self._phase_ns[:-1], strict=True))
 
+    def advice(self) -> list[str]:
+        return [sentence for adviser in self.advisers for sentence in adviser.advice(self.shared.tick)]
+
     # The whole state
 
     def save(self, archive: Archive) -> None:

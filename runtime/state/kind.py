@@ -68,6 +68,10 @@ class StateKind:
         """Counts of what happened in the last tick. Runs and metrics add them up."""
         return {}
 
+    def advice(self) -> list[str]:
+        """Sentences that each name something that makes its ticks slow, and what to try."""
+        return []
+
     def save(self, archive: Archive) -> None:
         """Add all that later ticks depend on. Arrays may be views of the state."""
 

@@ -11,6 +11,7 @@ from tickfence.kernel import Ptr, Struct, f32, i32, inline, kernel, struct
 from tickfence.kernel.ops import view, zero_bytes
 from ..basics import GOLDEN, mix
 from ..structs import Log
+from .motion_tree import MotionNode
 from .tiling import Tiling
 
 _BY_PAIR = 2  # the third chain of a touch; the first two are those of its sides
@@ -43,9 +44,13 @@ class ContactStore(Struct):
     heaps: Annotated[Ptr[Heap], 2]
     tilings: Ptr[Ptr[Tiling]]
     tiling_count: int
+    nodes: Ptr[MotionNode]  # of the motion tree
+    node_count: int
+    budget: int  # the search of the bins gives up once its `work` is more
     stopped: int  # a timeout or Ctrl-C cut the search short
     gap: Annotated[Ptr[int], 8]
     pairs_tested: int
+    work: int  # the same, and more for each pair that only the exact test told apart
     runaways: int  # pairs that lap a torus too often to be followed; each left a touch at an infinite time
 
 

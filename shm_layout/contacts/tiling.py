@@ -66,6 +66,7 @@ class Sweeps(Struct):
     home: Annotated[Ptr[f32], 3 * SLOTS]  # the middle of its bin
     room: Annotated[Ptr[f32], SLOTS]
     ids: Annotated[Ptr[int], SLOTS]  # the entity that `home` and `room` describe
+    leaf: Annotated[Ptr[i32], SLOTS]  # its node in the motion tree, in a tick that has one
     lo: F32x4  # around all of the swept boxes
     hi: F32x4
     live: int  # the slots that have an id

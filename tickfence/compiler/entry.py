@@ -53,12 +53,14 @@ def amounts_of(partials: int, kind: Any) -> Any:
 
 
 @inline
-def _begin_chunk(outline: Outline, shared: SharedWorld, task: Task) -> None:
+def _begin_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
     for binding in _up_to(outline.words):
         local(("word", binding))[0] = task.bindings[binding][0]
     local("shared")[0], local("line")[0], local("lane_runs")[0] = int(shared), 0, 0
     if outline.salt is not None:
         local("stream")[0] = stream_of(shared.seed, shared.tick, word(outline.salt))
+    if outline.sites:
+        batch().stage = worker.began_ns + shared.generation
     for number in _up_to(outline.sites):
         room_for_hits(site_at(number), 0)
         room_for_pairs(site_at(number), 0)
@@ -151,7 +153,7 @@ def _locate_newborn(shared: SharedWorld, worker: WorkerState, log: int) -> bool:
 
 @kernel
 def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
-    _begin_chunk(outline, shared, task)
+    _begin_chunk(outline, shared, worker, task)
     table = task.table[0]
     for cluster in range(first, last):
         header = table.clusters[cluster]

@@ -2,7 +2,8 @@
 
 So the finer of two bodies finds the other, and of two on equally coarse layers the one stored first does.
 Where a cluster spans few of a layer's bins, its bodies look together, and each one found is compared
-with a vector of them at once. Nothing is written but the heap that this tick fills.
+with a vector of them at once. If that tests too many pairs, the motion tree is searched instead.
+Nothing is written but the heap that this tick fills.
 """
 
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 from tickfence.kernel import F32x4, Ptr, Struct, Vec, i32, inline, kernel, ops, struct
 from tickfence.shm_layout.basics import INF, append_entries, low_bits, set_bits
 from tickfence.shm_layout.contacts.heap import ContactStore, Touch, touched_before
+from tickfence.shm_layout.contacts.motion_tree import may_meet
 from tickfence.shm_layout.contacts.tiling import ROUNDING, Layer, Sweeps, Tiling, bins_near, first_bodies, vector_at
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
@@ -23,6 +25,7 @@ _STEP = 16
 _BINS_PER_BODY = 6
 _MOST_BINS = _BINS_PER_BODY * SLOTS  # a body alone is inside its own room, so it spans at most six bins an axis
 _BATCH = 64
+_WORK_OF_A_MISS = 32  # an exact test is charged as this many comparisons of swept boxes
 _PAIRS_PER_POLL = 1 << 20
 
 
@@ -37,6 +40,7 @@ class Search(Struct):
     most_bins: int
     tick: int
     tested: int
+    missed: int
     count: int
     found: Annotated[Ptr[Touch], _BATCH]
 
@@ -57,6 +61,7 @@ def _test(shape: Shape, search: Search, own: Table, row: int, other: Table, thei
     else:
         outcome = first_touch(shape, other, their_row, own, row, touch)
     if outcome == MISSED:
+        search.missed += 1
         return
     if outcome == RUNAWAY:
         ops.atomic_add(ops.field(contacts, "runaways"), 1)
@@ -162,6 +167,11 @@ def _layers_for(contacts: ContactStore, own: Tiling) -> Iterator[tuple[Tiling, L
 
 
 @inline
+def _work(search: Search) -> int:
+    return search.tested + _WORK_OF_A_MISS * search.missed
+
+
+@inline
 def _add_tested(shared: SharedWorld, search: Search) -> None:
     """Add to the counter. With no workers to kill, this is also where a timeout or Ctrl-C gets its turn."""
     contacts = search.contacts[0]
@@ -169,24 +179,71 @@ def _add_tested(shared: SharedWorld, search: Search) -> None:
     is_due = (before + search.tested) // _PAIRS_PER_POLL > before // _PAIRS_PER_POLL
     if is_due and shared.should_stop and ops.call_address(shared.should_stop):
         contacts.stopped = 1
-    search.tested = 0
+    ops.atomic_add(ops.field(contacts, "work"), _work(search))
+    search.tested, search.missed = 0, 0
+
+
+@inline
+def _begin_search(shared: SharedWorld, task: Task, search: Search) -> ContactStore:
+    search.contacts = ops.view(task.bindings[1], ContactStore)
+    search.tick, search.tested, search.missed, search.count = shared.tick, 0, 0, 0
+    return search.contacts[0]
+
+
+@inline
+def _must_stop(shared: SharedWorld, search: Search) -> bool:
+    """A search stops once the heap is too small, so that a huge pile-up runs out of memory soon and not after hours."""
+    if search.tested > _PAIRS_PER_POLL:
+        _add_tested(shared, search)
+    touches = search.contacts[0].heaps[~search.tick & 1].touches
+    return search.contacts[0].stopped != 0 or touches.count > touches.capacity
 
 
 @kernel
 def find_pairs(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
-    """It stops once the heap is too small, so that a huge pile-up runs out of memory soon and not after hours."""
+    """Search the bins. Whether `work` ends above the budget does not depend on the workers."""
     own, search = ops.view(task.bindings[0], Tiling)[0], ops.stack(Search)
-    contacts = ops.view(task.bindings[1], ContactStore)
-    search.contacts, search.tick, search.tested, search.count = contacts, shared.tick, 0, 0
-    touches = contacts[0].heaps[~shared.tick & 1].touches
-    for other, layer in _layers_for(contacts[0], own):
+    contacts = _begin_search(shared, task, search)
+    for other, layer in _layers_for(contacts, own):
         search.own, search.other, search.layer = ops.view(own, Tiling), ops.view(other, Tiling), ops.view(layer, Layer)
         for cluster in range(first, last):
-            if search.tested > _PAIRS_PER_POLL:
+            if _must_stop(shared, search) or contacts.work + _work(search) > contacts.budget:
                 _add_tested(shared, search)
-            if contacts[0].stopped or touches.count > touches.capacity:
                 return 0
             _search_cluster(shape, search, cluster)
+    _flush(search)
+    _add_tested(shared, search)
+    return 0
+
+
+@inline
+def _search_tree(shape: Shape, search: Search, table: Table, row: int, leaf: int) -> None:
+    """Test a body against the nodes after its own leaf, so that each pair is met once."""
+    contacts, geometry = search.contacts[0], table.geometry
+    period = ops.select(geometry.period == 0, 0.0, float(geometry.hi) - float(geometry.lo))
+    index, tested = leaf + 1, 0
+    while index < contacts.node_count:
+        node, following = contacts.nodes[index], index + 1
+        if not may_meet(shape.wraps, period, contacts.nodes[leaf], node):
+            following = node.after
+        elif node.after == following:
+            _test(shape, search, table, row, contacts.tilings[node.tiling][0].table[0], node.row)
+        index, tested = following, tested + 1
+    search.tested += tested
+
+
+@kernel
+def find_pairs_in_tree(
+    shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int
+) -> int:
+    """Search the motion tree. Static bodies come last in it, so they need not look."""
+    own, search = ops.view(task.bindings[0], Tiling)[0], ops.stack(Search)
+    _begin_search(shared, task, search)
+    for cluster in range(first, first if own.is_static else last):
+        for slot in set_bits(own.table[0].clusters[cluster].live):
+            if _must_stop(shared, search):
+                return 0
+            _search_tree(shape, search, own.table[0], SLOTS * cluster + slot, own.sweeps[cluster].leaf[slot])
     _flush(search)
     _add_tested(shared, search)
     return 0

@@ -1,10 +1,14 @@
-"""`nearest`: grow a sphere until it holds `k`, then rank what it holds. The radii tried do not affect the result."""
+"""`nearest`: grow a sphere until it holds `k`, then rank what it holds. The radii tried do not affect the result.
+
+Where that takes in far more than `k`, as in a pile, the queries go to a k-d tree that gives the same answer.
+"""
 
 from tickfence.kernel import F32x4, f32, inline, kernel
 from tickfence.kernel.ops import popcount, sqrt, total, view
 from tickfence.shm_layout.basics import INF, every, is_finite
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
 from tickfence.shm_layout.structs import Table
+from .kd_tree import nearest_in_tree
 from .ranking import keep_nearest
 from .scan import scan_clusters, scan_tile
 from .site import Batch, Site, hits_of, room_for_pairs
@@ -14,6 +18,11 @@ from .walk import GENEROUS, found_clusters, walk_box
 
 _MANY_CLUSTERS = 32
 _GROWTH = 1.3
+# Rough costs in ns, which choose between the grid and the tree: to rank a hit, to scan a cluster, and to pass one by;
+_HIT, _SCANNED, _PASSED = 16, 8, 2
+# to put an entity in the tree; and to search it, at least and for each of `k`.
+_PLANTED, _SEARCH, _SEARCH_EACH = 16, 600, 50
+_TURNS_PER_SEARCH = 8  # so that trying the grid again adds an eighth to the tree's time
 
 
 @inline
@@ -44,19 +53,29 @@ def _remember(site: Site, needed: float) -> None:
 
 
 @inline
+def _cost_of_walk(table: Table, site: Site, clusters: int) -> int:
+    """One of the found clusters tells how crowded the cells here are."""
+    if not clusters:
+        return 0
+    return _SCANNED * clusters + _PASSED * table.spatial.cells[table.clusters[found_clusters(site)[0]].cell].clusters
+
+
+@inline
 def _gather(
     shape: Shape, table: Table, site: Site, batch: Batch, centre: F32x4, k: int, limit: f32, skip_row: int
-) -> int:
-    """Fill the site's hits from a sphere that holds at least `k` entities, or all that lie within the limit."""
+) -> tuple[int, int]:
+    """Fill the site's hits from a sphere that holds `k`, or all within the limit. Return their count and the cost."""
     radius = limit if k >= table.population else min(_first_radius(table, site, batch), limit)
-    growth, spare, may_shrink, count = f32(_GROWTH), f32(_GROWTH), True, 0
+    growth, spare, may_shrink, count, cost = f32(_GROWTH), f32(_GROWTH), True, 0, 0
     while True:
         lo, hi = sphere_box(shape, centre, radius)
         probe = torus_of(table), centre, radius * radius
         if has_tile(shape, table, site, batch, lo, hi, spare):
             count = scan_tile(shape, site, in_sphere, probe, skip_row, False)
+            cost += site.tile.count >> 3
         else:
             clusters = walk_box(shape, table, site, lo, hi)
+            cost += _cost_of_walk(table, site, clusters)
             enough = _enough(table, site, clusters, centre, k) if clusters > _MANY_CLUSTERS else radius
             if may_shrink and enough < radius:
                 radius, may_shrink = enough, False
@@ -65,7 +84,27 @@ def _gather(
         if count >= k or radius >= limit:
             break
         radius, growth, spare = min(radius * growth, limit), growth * 1.25, f32(0)
-    return count
+    return count, cost + _HIT * count
+
+
+@inline
+def _takes_tree(table: Table, site: Site, batch: Batch) -> bool:
+    tree = site.tree
+    if tree.stage != batch.stage or tree.table != int(table):
+        tree.stage, tree.table, tree.node_count, tree.wasted_ns, tree.turns = batch.stage, int(table), 0, 0, 0
+    if not tree.turns:
+        return False
+    tree.turns -= 1
+    return True
+
+
+@inline
+def _weigh_tree(table: Table, site: Site, k: int, cost: int) -> None:
+    """Once the grid has wasted what the tree costs to plant, each dear query sends some of the next ones there."""
+    tree, search = site.tree, _SEARCH + _SEARCH_EACH * min(k, table.population)
+    tree.wasted_ns = max(tree.wasted_ns + cost - search, 0)
+    if cost > search and tree.stage and tree.wasted_ns > _PLANTED * table.population > 0:
+        tree.turns = _TURNS_PER_SEARCH * (cost - search) // search
 
 
 @kernel
@@ -75,7 +114,10 @@ def nearest(
     if not (k > 0 and limit >= 0 and every(is_finite(given))):
         return 0
     centre = wrap_point(table.geometry, given) if shape.wraps else given
-    count = _gather(shape, table, site, batch, centre, k, limit, skip_row)
+    if _takes_tree(table, site, batch):
+        return nearest_in_tree(shape, table, site, centre, k, limit, skip_row)
+    count, cost = _gather(shape, table, site, batch, centre, k, limit, skip_row)
+    _weigh_tree(table, site, k, cost)
     pairs, columns = room_for_pairs(site, count + 8), coordinate_columns(shape, table)
     keys = view(pairs + (count + 8), f32)
     for index in range(count):

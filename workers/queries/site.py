@@ -26,6 +26,7 @@ class Batch(Struct):
     hi: F32x4
     population: int
     stamp: int  # differs for each cluster and tick
+    stage: int  # differs for each run of a stage, during which no table changes; 0 outside a system
 
 
 @struct
@@ -41,11 +42,24 @@ class Tile(Struct):
 
 
 @struct
+class KdTree(Struct):
+    """What `nearest` searches instead of the grid, once the grid has cost more than the tree would have."""
+
+    items: Buffer
+    nodes: Buffer
+    node_count: int  # 0 until it is needed
+    stage: int  # the rest holds for this stage and table only
+    table: int
+    wasted_ns: int  # an estimate, from counts
+    turns: int  # how many queries use it before the grid is tried again
+
+
+@struct
 class Site(Struct):
     hits: Buffer  # the answer: rows
     pairs: Buffer  # for sorting; afterwards the keys hold each hit's details
     clusters: Buffer
-    spare: Buffer  # a frustum's planes, or a sample's ranks
+    spare: Buffer  # a frustum's planes, a sample's ranks, or room to sort a pile
     window: Window
     tile: Tile
     # The same address as the hits'. Not knowing that, LLVM broadcasts a row straight from memory, which is free.
@@ -57,6 +71,7 @@ class Site(Struct):
     frontier: int  # the tile's last cluster; the next batches will need those after it
     guess: float  # the radius that `nearest` tries first
     lately: float  # a running mean of the radii that it needed
+    tree: KdTree
 
 
 @inline
@@ -92,3 +107,5 @@ def set_plane(site: Site, index: int, x: float, y: float, z: float, offset: floa
 def free_site(site: Site) -> None:
     for buffer in (site.hits, site.pairs, site.clusters, site.spare, site.tile.memory, site.group.memory):
         free_buffer(buffer)
+    free_buffer(site.tree.items)
+    free_buffer(site.tree.nodes)

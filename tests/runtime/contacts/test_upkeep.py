@@ -164,10 +164,11 @@ def test_a_pile_with_more_contacts_than_fit_fails_the_tick_and_says_why(new_worl
     assert (world.tick, world.step().counters["contacts"]) == (0, 3)
 
 
-def test_a_timeout_ends_a_search_of_every_pair_in_the_calling_process(new_world):
+def test_a_timeout_ends_a_long_search_in_the_calling_process(new_world):
     world = new_world(tick_timeout=0.2)
-    world.retune(margin=1e9)
-    world.spawn(Dot, pos=np.random.default_rng(7).uniform(0, 100, (400_000, 2)))
+    pos, vel = np.random.default_rng(7).uniform(0, 100, (2, 400_000, 2))
+    world.spawn(Dot, pos=pos, vel=50 - vel)
+    world.submit(move)
     with pytest.raises(TickError, match="while finding contacts"):
         world.step()
     assert world.tick == 0
