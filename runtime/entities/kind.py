@@ -118,14 +118,17 @@ class Entities(StateKind):
         self._plan, self._begin_tick, self._try_fence = plan, direct(begin_tick), direct(fence)
         self._place_here = direct(place)
         preload(adopt_layout, count_descents, settle)
-        moving, stores = [store for stage in plan.runs for store in stage.surveyed], [p.store for p in self.registry]
-        self._moving = [(store, Task(table=ctypes.addressof(store.table))) for store in moving]
+        for kernel in _PHASES:
+            plan.number_of(Code(code_of(kernel)))
+        self._moving = [(s, Task(table=ctypes.addressof(s.table))) for stage in plan.runs for s in stage.surveyed]
         self._jobs: dict[tuple[Any, Store], range] = {}
-        for kernel, some in ((place, moving), (find_runs, [s for s in stores if s.table.dims]), (repack, stores)):
-            if some:
-                bindings = {store: [ctypes.addressof(self._rearranger.layout)] for store in some}
-                jobs = plan.add_stage(_PHASES[kernel], Code(code_of(kernel)), bindings)
-                self._jobs |= {(kernel, store): range(job, job + 1) for store, job in zip(some, jobs, strict=True)}
+
+    def _jobs_for(self, kernel: Any, store: Store) -> range:
+        """The workers have the kernel already, so its stage can wait until it is first needed."""
+        if (kernel, store) not in self._jobs:
+            bindings = {store: [ctypes.addressof(self._rearranger.layout)]}
+            self._jobs[kernel, store] = self._plan.add_stage(_PHASES[kernel], Code(code_of(kernel)), bindings)
+        return self._jobs[kernel, store]
 
     def rearrange(self, run_jobs: Callable[[range], None]) -> None:
         """Lay out anew each archetype whose cell size or order of clusters is due."""
@@ -136,7 +139,7 @@ class Entities(StateKind):
 
         def run(kernel: Any, store: Store) -> None:
             start = time.perf_counter_ns()
-            run_jobs(self._jobs[kernel, store])
+            run_jobs(self._jobs_for(kernel, store))
             spans.append(time.perf_counter_ns() - start)
 
         if due := [adviser for adviser in self.advisers if adviser.population.needs_rearranging(tick)]:
@@ -176,7 +179,7 @@ class Entities(StateKind):
                     self._place_here(0, 0, ctypes.addressof(task), 0, table.cluster_pool.top)
                     self._phase_ns[MIGRATE] += time.perf_counter_ns() - began
                 else:
-                    run_jobs(self._jobs[place, store])
+                    run_jobs(self._jobs_for(place, store))
                     self._placing_ns += time.perf_counter_ns() - began
 
     def commit(self) -> None:

@@ -138,6 +138,10 @@ class TickPlan:
         for effects, births in zip(self._spawning, self._births, strict=True):
             effects.births, births.log = births, ctypes.addressof(effects.log("spawn"))
 
+    def number_of(self, code: Code) -> int:
+        """Its place in the workers' program. Only a kind's `attach` may bring a kernel that is not in it yet."""
+        return self.kernels.setdefault(code, len(self.kernels))
+
     def _add_job(self, tasks: list[tuple[TaskInfo, Code, list[int]]], slabs: _Slabs) -> None:
         """Each task comes with its kernel and the words that this reads when it starts."""
         if len(self.work) + len(tasks) > MAX_TASKS:
@@ -147,8 +151,7 @@ class TickPlan:
         for info, code, bindings in tasks:
             words = slabs.new(ctypes.c_int64 * len(bindings))
             words[:] = bindings
-            entry = self.kernels.setdefault(code, len(self.kernels))
-            self._tasks[len(self.work)] = Task(entry, *map(ctypes.addressof, (info.store.table, words)))
+            self._tasks[len(self.work)] = Task(self.number_of(code), *map(ctypes.addressof, (info.store.table, words)))
             self.work.append(info)
             self.codes.append(code)
 
