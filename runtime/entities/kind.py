@@ -36,7 +36,7 @@ _PHASES = {
     repack: Phase("repacking", "while laying entities out anew", "Set a cell_size"),
 }
 _KEEP_LAYOUT_MEMORY_TICKS = 100
-_FEWEST_MIGRANTS_FOR_WORKERS = 1024  # fewer are placed in less time than the workers take to meet
+FEWEST_MIGRANTS_FOR_WORKERS = 1024  # fewer are placed in less time than the workers take to meet
 
 
 @contextlib.contextmanager
@@ -56,7 +56,7 @@ class Entities(StateKind):
         self._addresses = ctypes.addressof(shared), ctypes.addressof(self._phase_ns)
         self._tick = self._placing_ns = 0
         self._rearranged = NONE, 0, 0  # the last tick that began so, and the workers' and the coordinator's time
-        self._rearranger = Rearranger(registry.arena)
+        self.rearranger = Rearranger(registry.arena)
         self._advisers: list[Adviser] = []
         self._advised = 0  # the registry's revision that they are for
         self._savepoints: list[dict[Population, Any]] = []  # for each open one, the archetypes edited since
@@ -110,7 +110,7 @@ class Entities(StateKind):
                 adviser.population.upkeep.commit_ahead()
             adviser.warn(tick)
         if tick == self._rearranged[0] + _KEEP_LAYOUT_MEMORY_TICKS:
-            self._rearranger.release()
+            self.rearranger.release()
 
     # The tick
 
@@ -126,7 +126,7 @@ class Entities(StateKind):
     def _jobs_for(self, kernel: Any, store: Store) -> range:
         """The workers have the kernel already, so its stage can wait until it is first needed."""
         if (kernel, store) not in self._jobs:
-            bindings = {store: [ctypes.addressof(self._rearranger.layout)]}
+            bindings = {store: [ctypes.addressof(self.rearranger.layout)]}
             self._jobs[kernel, store] = self._plan.add_stage(_PHASES[kernel], Code(code_of(kernel)), bindings)
         return self._jobs[kernel, store]
 
@@ -146,7 +146,7 @@ class Entities(StateKind):
             self._begin_tick(*self._addresses)  # forget the faults of an earlier attempt
             with _as_capacity_error():
                 for adviser in due:
-                    if adviser.population.rearrange(tick, self._rearranger, run):
+                    if adviser.population.rearrange(tick, self.rearranger, run):
                         adviser.restart(tick)
             self._rearranged = tick, sum(spans), time.perf_counter_ns() - began - sum(spans)
 
@@ -175,7 +175,7 @@ class Entities(StateKind):
             table = store.table
             if migrants := table.movers.count:
                 table.is_placing, began = True, time.perf_counter_ns()
-                if migrants < _FEWEST_MIGRANTS_FOR_WORKERS:
+                if migrants < FEWEST_MIGRANTS_FOR_WORKERS:
                     self._place_here(0, 0, ctypes.addressof(task), 0, table.cluster_pool.top)
                     self._phase_ns[MIGRATE] += time.perf_counter_ns() - began
                 else:
@@ -200,9 +200,9 @@ class Entities(StateKind):
         self._phase_ns[APPLY] += time.perf_counter_ns() - began
 
     def undo(self) -> None:
+        undo_tick(self.shared)  # first, as it puts back the migrants' values with their adds
         for effects in reversed(self._plan.effects):
             effects.undo()
-        undo_tick(self.shared)
 
     def phase_ns(self) -> dict[str, int]:
         _, repack_ns, rearrange_ns = self._rearranged if self._rearranged[0] == self._tick else (NONE, 0, 0)

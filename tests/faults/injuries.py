@@ -18,6 +18,9 @@ from unittest import mock
 import psutil
 
 from tickfence import World
+from tickfence.runtime.entities import kind
+from tickfence.runtime.entities.cell_size import TARGET_CROWD
+from tickfence.runtime.entities.sizing import STRIKES
 from tickfence.runtime.world import engine_of
 
 TRAP_FOLDER = "FAULT_TRAP_FOLDER"
@@ -63,6 +66,29 @@ def die_in_the_survey(world: World, rng: random.Random) -> contextlib.AbstractCo
     if table.movers.count and rng.random() < 0.5:
         return _trapped(world, rng, table.movers.data, table.movers.count * table.movers.stride)
     return _trapped(world, rng, table.surveys, 64 * table.cluster_pool.top)
+
+
+@contextlib.contextmanager
+def die_in_migration(world: World, rng: random.Random) -> Iterator[None]:
+    """A worker writes an id only when it places a migrant, perhaps over one that left."""
+    ids = engine_of(world).registry["Fish"].store.column(0)
+    with mock.patch.object(kind, "FEWEST_MIGRANTS_FOR_WORKERS", 1), _trapped(world, rng, ids.ctypes.data, ids.nbytes):
+        yield
+
+
+def make_a_new_layout_due(world: World) -> None:
+    """With an automatic cell size, the next tick begins by making the cells twice or half as wide."""
+    sizing = engine_of(world).registry["Fish"].sizing
+    sizing.target, sizing.strikes = 4 * TARGET_CROWD if sizing.target == TARGET_CROWD else TARGET_CROWD, STRIKES
+
+
+def die_in_repacking(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+    """Only a new layout writes the spare bank of the ids, and the log of runs."""
+    store, runs = engine_of(world).registry["Fish"].store, engine_of(world).entities.rearranger.layout.runs
+    if runs.capacity and rng.random() < 0.3:
+        return _trapped(world, rng, runs.data, runs.count * runs.stride)
+    store.require_spare_banks()
+    return _trapped(world, rng, int(store.banks[1, 0]), store.column(0).nbytes)
 
 
 @contextlib.contextmanager

@@ -20,10 +20,13 @@ from tickfence import CapacityError, TickError, World
 POND = Path(__file__).with_name("pond.py")
 TIMEOUT_S = 1.0
 PLACES = ("system", "undo copy", "survey", "contacts", "elsewhere")
+LAYOUT_PLACES = ("migration", "repacking")  # workers get there only with some of the grids
 INJURIES: dict[str, Callable[[World, random.Random], contextlib.AbstractContextManager[None]]] = {
     "system": injuries.kill_in("system"),
     "undo copy": injuries.die_in_a_copy,
     "survey": injuries.die_in_the_survey,
+    "migration": injuries.die_in_migration,
+    "repacking": injuries.die_in_repacking,
     "contacts": injuries.kill_in("contacts"),
     "elsewhere": injuries.kill_at_any_time,
     "pause": injuries.stop_for(0.03),
@@ -50,7 +53,8 @@ class _Deaths(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         line = record.getMessage()
         if "runs again" in line:
-            place = next((name for name in PLACES if f" in {name} " in line or f" in the {name} " in line), "elsewhere")
+            places = (*PLACES, *LAYOUT_PLACES)
+            place = next((name for name in places if f" in {name} " in line or f" in the {name} " in line), "elsewhere")
             self.tally["undo copy" if place == "system" and "SIGSEGV" in line else place] += 1
 
 
@@ -125,6 +129,8 @@ class Simulation:
     def _tick(self, fault: str) -> None:
         if fault == "restore":
             self._restore()
+        for world in (self._calm, self._world) if fault == "repacking" else ():
+            injuries.make_a_new_layout_due(world)
         if fault == "full memory" and (self._world.tick + 1) % 3 == 0:
             fault = "none"  # a hook that fails is not run again, so its world does take another course
         self.tally[fault] += fault in ("restore", "pause", "none")
@@ -137,5 +143,5 @@ class Simulation:
 
 
 def random_faults(seed: int, count: int) -> list[str]:
-    weights = {**dict.fromkeys(PLACES, 6), "pause": 2, "timeout": 0.3, "full memory": 8, "restore": 1}
+    weights = dict.fromkeys((*PLACES, *LAYOUT_PLACES), 6) | {"pause": 2, "timeout": 0.3, "full memory": 8, "restore": 1}
     return random.Random(seed).choices(list(weights), list(weights.values()), k=count)

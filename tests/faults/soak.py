@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.faults import disks
 from tests.faults.churn import holdings, require_flat
-from tests.faults.simulator import PLACES, Simulation, random_faults
+from tests.faults.simulator import LAYOUT_PLACES, PLACES, Simulation, random_faults
 
 FAULTS_PER_RUN = 60
 
@@ -25,7 +25,7 @@ def kill(wanted: int, first_seed: int) -> None:
         print(f"seed {seed} agrees; {sum(tally[place] for place in PLACES):,} deaths so far: {places}", flush=True)
     for name, count in tally.items():
         if name != "none":
-            print(f"{count:>7,}  {'deaths: ' if name in PLACES else ''}{name}")
+            print(f"{count:>7,}  {'deaths: ' if name in PLACES + LAYOUT_PLACES else ''}{name}")
 
 
 def fill_disks(count: int, first_seed: int) -> None:

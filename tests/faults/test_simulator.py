@@ -3,7 +3,7 @@
 import pytest
 
 from tests.faults.churn import holdings, require_flat
-from tests.faults.simulator import PLACES, Divergence, Simulation
+from tests.faults.simulator import LAYOUT_PLACES, PLACES, Divergence, Simulation
 from tickfence.runtime.tick.effects import Effects
 from tickfence.runtime.world import engine_of
 
@@ -15,6 +15,11 @@ def test_a_run_ends_as_an_undisturbed_one_whatever_happens_to_it():
     faults = [*PLACES, "pause", "restore", "full memory", "timeout", "undo copy"]
     tally = Simulation(2).run(faults, until_it_lands=TRIES)
     assert all(tally[fault] for fault in faults), tally
+
+
+def test_it_also_does_when_workers_die_while_they_place_migrants_or_lay_entities_out_anew():
+    tally = Simulation(0).run([*LAYOUT_PLACES] * 3, until_it_lands=TRIES)
+    assert [tally[place] for place in LAYOUT_PLACES] == [3, 3]
 
 
 def _write_ages_in_place(world, _):
