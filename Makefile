@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench soak install-check lint clean
+.PHONY: demo test bench soak generated install-check lint clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-core
@@ -17,6 +17,9 @@ bench: $(VENV)/.has-bench
 
 soak: $(VENV)/.has-dev
 	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+generated: $(VENV)/.has-dev
+	$(BIN)/python -m tests.compiler.generated $(ARGS)
 
 install-check: $(VENV)/.has-dev
 	$(BIN)/python -m tests.install_check

@@ -177,12 +177,14 @@ class Engine:
             for module in new:
                 if module.setup and module.name not in self.model.set_up:
                     self.model.set_up.add(module.name)
+                    stale = self.compiler.constants.changed(self.model.modules)
                     try:
                         kinds = admission.wanted_by(module.setup, type(host))
                         totals = self.model.call(module, module.setup, kinds, host)
                     except Exception as error:
                         raise load_failure(error, f"`setup` of {module.name} failed") from None
                     self.model.assign(totals)
+                    self.compiler.constants.refuse_changes(self.model.modules, stale, module)
 
     def remove(self, name: str) -> None:
         if not self.model.pending.forget(name, self.model.modules):
@@ -221,6 +223,7 @@ class Engine:
         if self.is_stepping:
             raise ConfigError("`step` cannot be called from a hook, which runs inside one. Let the run go on instead.")
         self.model.pending.require(self.model.modules)
+        self.compiler.constants.warn_of_changes(self.model.modules)
         report, driver, listeners = None, self.driver, self.listeners
         self.stopped, self.is_stepping = False, True
         try:
@@ -271,6 +274,8 @@ class Engine:
                 doing = f"The hook '{hook.name}' failed after tick {self.shared.tick - 1}, which stands"
                 if not self.driver.survives(module, failure(error, doing)):
                     raise TickError(failure(error, doing)) from error
+        if due:
+            self.compiler.constants.warn_of_changes(self.model.modules)
 
     # Reading
 

@@ -15,7 +15,7 @@ from tickfence.model.field_types import TEXT, VectorType
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
-from .numbers import VECTORS, Double, Single
+from .numbers import VECTORS, Double, Single, Whole, wrapped
 
 Columns = dict[str, list[Any]]  # by field, an array for each of its scalars
 
@@ -32,18 +32,13 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real | np.bool_)
 
 
-def wrapped(value: Any) -> int:
-    """Compiled integers have 64 bits."""
-    return (int(value) + 2**63) % 2**64 - 2**63
-
-
 def value_of(kind: FieldType, scalars: Sequence[Any]) -> Any:
     """The value whose columns are `scalars`, with the arithmetic of compiled code."""
     if isinstance(kind, VectorType):
         return VECTORS[kind.width](*scalars)
     if kind.dtype.kind == "f":
         return (Double if kind.scalar is float else Single)(scalars[0])
-    return bool(scalars[0]) if kind.scalar is bool else int(scalars[0])
+    return bool(scalars[0]) if kind.scalar is bool else Whole(scalars[0])
 
 
 def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
@@ -191,10 +186,10 @@ class _Sum:
         return self._changed(amount) if is_number(amount) else NotImplemented
 
     def __isub__(self, amount: Any) -> Any:
-        return self._changed(-1 * amount) if is_number(amount) else NotImplemented
+        return self._changed(Whole(-1) * amount) if is_number(amount) else NotImplemented
 
 
-class _WholeSum(_Sum, int):
+class _WholeSum(_Sum, Whole):
     pass
 
 

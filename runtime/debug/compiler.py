@@ -11,7 +11,8 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from tickfence.compiler.access import Access, Compiled
-from tickfence.compiler.fingerprint import USES_GENERATOR, codes_in, helper_of, is_generator, is_library
+from tickfence.compiler.constants import Constants
+from tickfence.compiler.fingerprint import USES_GENERATOR, codes_in, helper_of, is_generator
 from tickfence.compiler.schedule import CompiledSystem, Step
 from tickfence.errors import ModelError
 from tickfence.model.declare import Archetype, Totals
@@ -27,7 +28,8 @@ from ..modules.admission import Compiler
 class Reach:
     """The functions, archetypes and names that a system's code can reach."""
 
-    def __init__(self, system: Callable[..., Any]) -> None:
+    def __init__(self, system: Callable[..., Any], constants: Constants) -> None:
+        self.constants = constants
         self.functions: list[Any] = []
         self.schemas: dict[str, Schema] = {}
         self.words: set[str] = set()  # every attribute and string that it names
@@ -37,6 +39,8 @@ class Reach:
         self.uses_is = False
         self.globals: list[tuple[dict[str, Any], str]] = []
         self._visit(system, Place.of(system))
+        for constant in constants.all:  # such as a helper in a module that is passed to another
+            self._visit(constant.captured, constant.place)
 
     def _visit(self, value: Any, place: Place) -> None:
         if (function := helper_of(value)) and function not in self.functions:
@@ -62,8 +66,6 @@ class Reach:
         if step.opname == "LOAD_DEREF":
             return closure_of(function).get(step.argval)
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(previous):
-            if not is_library(previous.__name__):
-                self.globals.append((vars(previous), step.argval))
             return getattr(previous, step.argval, None)
         return step.argval if step.opname == "LOAD_CONST" else None
 
@@ -158,6 +160,6 @@ class DebugCompiler(Compiler):
         return {total for total in access.counts if total.rpartition(".")[2] in updated}
 
     def _compile(self, system: System, *_: Any) -> CompiledSystem:
-        reach, code = Reach(system.function), Code(b"")
+        reach, code = Reach(system.function, self.constants.of(system)), Code(b"")
         parts = [Compiled(a.__name__, self._access(system, a._schema, reach), code) for a in system.archetypes]
         return CompiledSystem(system, tuple(parts))

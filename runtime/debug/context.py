@@ -26,9 +26,9 @@ from tickfence.workers.queries.description import Description, Detail
 from tickfence.workers.queries.sample import sample_hits
 from ..entities.queries import QueryRunner
 from . import kernels
-from .arguments import Entity, Newborn, NoSuchName, is_number, is_whole, scalars_for, wrapped
+from .arguments import Entity, Newborn, NoSuchName, is_number, is_whole, scalars_for
 from .compiler import reach_of
-from .numbers import VECTORS, Double, Single
+from .numbers import VECTORS, Double, Single, Whole, wrapped
 from .system_view import SystemView, handle
 
 
@@ -38,7 +38,7 @@ def given(value: Any) -> Given:
 
 
 def _detail(detail: Detail, parts: Any) -> Any:
-    scalar: Any = {float: Double, f32: Single}.get(detail.kind, detail.kind)
+    scalar: Any = {float: Double, f32: Single, int: Whole}.get(detail.kind, detail.kind)
     return VECTORS[len(parts)](*parts) if detail.is_vector else scalar(parts[0])
 
 
@@ -62,7 +62,7 @@ class Results(Query[Any]):
         return f"<query of {self._store.schema.name}: {list(self)}>"
 
     def count(self) -> int:
-        return len(self._items)
+        return Whole(len(self._items))
 
     def sample(self, k: int) -> "Results":
         SAMPLE_SIZE.check(given(k))
@@ -148,7 +148,7 @@ class DebugContext:
 
     @property
     def tick(self) -> int:
-        return self._view.engine.shared.tick
+        return Whole(self._view.engine.shared.tick)
 
     @property
     def dt(self) -> float:
@@ -178,7 +178,7 @@ class DebugContext:
             raise ModelError(
                 f"ctx.randint({lo}, {hi}) has nothing to choose from: hi is excluded, and must be above lo."
             )
-        return kernels.randint(self._draw(), lo, hi)
+        return Whole(kernels.randint(self._draw(), lo, hi))
 
     def spawn(self, archetype: Any, pos: Any = None) -> Any:
         store, schema = self._store(archetype, "spawn"), archetype._schema

@@ -1,22 +1,76 @@
 """Python numbers with the arithmetic of compiled code.
 
 There, a float32 stays one beside another float32, and widens beside a float64 or an integer; numpy's
-scalars do not widen. Floats also follow IEEE where Python raises, as in a division by zero.
+scalars do not widen. Floats also follow IEEE where Python raises, as in a division by zero. Integers wrap at 64 bits.
 """
 
 import ctypes
-import functools
 import math
 import operator
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from tickfence.kernel import f32
 from tickfence.model import vectors
-from . import kernels
+
+_LIBM = ctypes.CDLL("libm.so.6")
+
+
+def wrapped(value: Any) -> int:
+    """Compiled integers have 64 bits."""
+    return (int(value) + 2**63) % 2**64 - 2**63
+
+
+class Whole(int):
+    """An int64."""
+
+    __slots__ = ()
+
+    def __new__(cls, value: Any) -> Any:
+        return super().__new__(cls, wrapped(value))
+
+    def __neg__(self) -> int:
+        return integer_kind(self)(-int(self))
+
+    def __abs__(self) -> int:
+        return integer_kind(self)(abs(int(self)))
+
+    def __invert__(self) -> int:
+        return integer_kind(self)(~int(self))
+
+    def __pos__(self) -> int:
+        return integer_kind(self)(self)
+
+    def __round__(self, digits: Any = None) -> int:
+        return Whole(round(int(self), digits))
+
+
+class Natural(Whole):
+    """A narrow unsigned integer of numpy's. It counts as an int64, except beside a uint64."""
+
+    __slots__ = ()
+
+
+class Unsigned(Whole):
+    """A uint64."""
+
+    __slots__ = ()
+
+    def __new__(cls, value: Any) -> Any:
+        return int.__new__(cls, int(value) % 2**64)
+
+
+def integer_kind(*values: Any) -> type[Whole]:
+    unsigned = all(isinstance(value, Unsigned | Natural) for value in values)
+    return Unsigned if unsigned and any(isinstance(value, Unsigned) for value in values) else Whole
+
+
+def rounded(how: Callable[[Any], int], value: Any) -> int:
+    """A float as an int64, by `int`, `round`, `floor` or `ceil`."""
+    if not -(2.0**63) <= float(value) < 2.0**63:
+        raise ValueError("a float that is NaN, infinite or beyond 64 bits cannot become an integer")
+    return Whole(how(float(value)))
 
 
 class Double(float):
@@ -25,13 +79,18 @@ class Double(float):
     __slots__ = ()
 
     def __neg__(self) -> float:
-        return _kind_of(self)(-float(self))
+        return kind_of(self)(-float(self))
 
     def __abs__(self) -> float:
-        return _kind_of(self)(abs(float(self)))
+        return kind_of(self)(abs(float(self)))
 
     def __pos__(self) -> float:
         return self
+
+    def __round__(self, digits: Any = None) -> Any:
+        return rounded(round, self) if digits is None else kind_of(self)(round(float(self), digits))
+
+    real = property(lambda self: self)
 
 
 class Single(Double):
@@ -46,12 +105,12 @@ class Single(Double):
         return str(np.float32(self))
 
 
-def _kind_of(*values: Any) -> type[Double]:
+def kind_of(*values: Any) -> type[Double]:
     narrow = all(isinstance(value, Single | np.float32 | bool) for value in values)
     return Single if narrow and not all(isinstance(value, bool) for value in values) else Double
 
 
-def _ieee(strict: Callable[..., Any], lenient: Any, *values: Any) -> float:
+def ieee(strict: Callable[..., Any], lenient: Any, *values: Any) -> float:
     plain = [float(value) for value in values]
     try:
         return strict(*plain)
@@ -60,32 +119,102 @@ def _ieee(strict: Callable[..., Any], lenient: Any, *values: Any) -> float:
             return lenient(*plain)
 
 
+def in_float32(name: str, *values: Any) -> float:
+    """The C library has routines of its own for float32, which do not always round as the float64 ones do."""
+    routine = getattr(_LIBM, f"{name}f")
+    routine.restype = ctypes.c_float
+    return Single(routine(*map(ctypes.c_float, values)))
+
+
 def _whole_power(base: Any, exponent: int) -> Any:
     """By squaring, in the base's own width."""
     result, square, left = type(base)(1), base, abs(exponent)
     while left:
         result = result * square if left & 1 else result
         square, left = square * square, left >> 1
+    if exponent < 0 and result == 0:
+        raise ZeroDivisionError("zero to a negative whole power")
     return type(base)(1) / result if exponent < 0 else result
 
 
-def _define(name: str, strict: Callable[..., Any], lenient: Any) -> None:
-    def apply(left: Any, right: Any) -> Any:
-        if not all(isinstance(side, int | float | np.integer | np.floating) for side in (left, right)):
+def _in_width(function: Any) -> Callable[[Any, Any], float]:
+    def apply(left: Any, right: Any) -> float:
+        kind = kind_of(left, right)
+        scalar = np.float32 if kind is Single else np.float64
+        with np.errstate(all="ignore"):
+            return kind(function(scalar(left), scalar(right)))
+
+    return apply
+
+
+def _real_power(base: Any, exponent: Any) -> float:
+    if isinstance(exponent, int) and abs(int(exponent)) <= 0x10000:
+        return _whole_power(kind_of(base)(base), int(exponent))
+    if kind_of(base, exponent) is Single:
+        return in_float32("pow", base, exponent)
+    return (kind_of(base) if isinstance(exponent, int) else Double)(ieee(math.pow, np.power, base, exponent))
+
+
+def _integer(name: str, left: Any, right: Any) -> Any:
+    kind = integer_kind(left) if name.endswith("shift") else integer_kind(left, right)
+    if name.endswith("shift") and not 0 <= int(right) <= 63:
+        raise ValueError("a shift must be by 0 to 63 bits")
+    if name == "truediv":
+        return Double(float(left) / float(right))
+    a, b = int(kind(left)), int(kind(right))
+    if name == "pow":
+        if b < 0 and abs(a) != 1:
+            raise ValueError("an integer to a negative power is no integer. Make the base a float, as in 10.0 ** -n")
+        return kind(pow(a, abs(b), 2**64))
+    if name == "floordiv" and (a, b) == (-(2**63), -1):
+        return kind(0)  # numba's answer to the one quotient that does not fit
+    return kind(getattr(operator, f"__{name}__")(a, b))
+
+
+def _define(name: str, real: Callable[[Any, Any], float] | None) -> None:
+    def apply(left: Any, right: Any, *modulus: Any) -> Any:
+        if not (isinstance(left, _NUMBERS) and isinstance(right, _NUMBERS)):
             return NotImplemented
-        if name == "pow" and isinstance(right, int) and abs(right) <= 0x10000:
-            return _whole_power(left, right)
-        return _kind_of(left, right)(_ieee(strict, lenient, left, right))
+        if modulus:
+            return pow(int(left), int(right), *modulus)
+        if isinstance(left, int | np.integer) and isinstance(right, int | np.integer):
+            return _integer(name, left, right)
+        return real(left, right) if real else NotImplemented
 
-    setattr(Double, f"__{name}__", apply)
-    setattr(Double, f"__r{name}__", lambda right, left: apply(left, right))
+    for kind in (Whole, Double):
+        setattr(kind, f"__{name}__", apply)
+        setattr(kind, f"__r{name}__", lambda right, left: apply(left, right))
 
 
+def _define_comparison(name: str) -> None:
+    """An integer that meets a float is first rounded to one, where Python would compare exactly."""
+
+    def compare(left: Any, right: Any) -> Any:
+        if isinstance(left, int) and isinstance(right, int):
+            return getattr(int, name)(left, right)
+        return getattr(float, name)(float(left), float(right)) if isinstance(right, _NUMBERS) else NotImplemented
+
+    for kind in (Whole, Double):
+        setattr(kind, name, compare)
+
+
+def _rounding_once(strict: Any, lenient: Any) -> Callable[[Any, Any], float]:
+    return lambda left, right: kind_of(left, right)(ieee(strict, lenient, left, right))
+
+
+_NUMBERS = (int, float, np.integer, np.floating)
 for _name, _lenient in {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}.items():
-    _define(_name, getattr(operator, _name), _lenient)
-_define("floordiv", operator.floordiv, np.floor_divide)
-_define("mod", operator.mod, np.mod)
-_define("pow", math.pow, np.power)
+    _define(_name, _rounding_once(getattr(operator, _name), _lenient))
+_define("floordiv", _in_width(np.floor_divide))
+_define("mod", _in_width(np.mod))
+_define("pow", _real_power)
+for _name in ("and", "or", "xor", "lshift", "rshift"):
+    _define(_name, None)
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _define_comparison(f"__{_name}__")
+for _kind in (Whole, Double):
+    _kind.__divmod__ = lambda left, right: (left // right, left % right)  # type: ignore[method-assign]
+    _kind.__rdivmod__ = lambda right, left: (left // right, left % right)  # type: ignore[method-assign]
 
 
 class _Vector(vectors.Vector):
@@ -124,66 +253,3 @@ class Vec3(_Vector, vectors.Vec3):
 
 
 VECTORS: dict[int, Any] = {2: Vec2, 3: Vec3}
-
-
-def _ours(name: str) -> Callable[..., float]:
-    def function(x: float) -> float:
-        kind = _kind_of(x)
-        return kind(kernels.elementary(name, f32 if kind is Single else float, float(x)))
-
-    return function
-
-
-def _from_libm(name: str, lenient: Any) -> Callable[..., float]:
-    """The C library has routines of its own for float32, which do not always round as the float64 ones do."""
-    single = getattr(ctypes.CDLL("libm.so.6"), f"{name}f")
-    single.restype = ctypes.c_float
-
-    def function(*values: float) -> float:
-        if _kind_of(*values) is Single:
-            return Single(single(*map(ctypes.c_float, values)))
-        return Double(_ieee(getattr(math, name), lenient, *values))
-
-    return function
-
-
-def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
-    def function(*values: Any, **options: Any) -> Any:
-        chosen = choose(*values, **options)
-        return _kind_of(*values)(chosen) if any(isinstance(value, float) for value in values) else chosen
-
-    return function
-
-
-widening_min, widening_max = _extreme(min), _extreme(max)
-
-
-@functools.cache
-def _math() -> ModuleType:
-    module = ModuleType("math")
-    vars(module).update({name: Double(value) if type(value) is float else value for name, value in vars(math).items()})
-    vars(module).update({name: _ours(name) for name in ("sin", "cos", "exp", "log")})
-    for name in ("sqrt", "tan", "sinh", "cosh", "tanh", "log2", "log10", "log1p", "expm1", "hypot", "fabs", "copysign"):
-        setattr(module, name, _from_libm(name, getattr(np, name)))
-    for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh"):
-        setattr(module, name, _from_libm(name, getattr(np, "arc" + name[1:])))
-    vars(module)["pow"] = lambda base, exponent: _kind_of(base)(base) ** exponent
-    return module
-
-
-def substitute(value: Any) -> Any:
-    """What a system should see in place of a constant or a global; the value itself if it needs no other."""
-    if type(value) is float:
-        return Double(value)
-    if value is math:
-        return _math()
-    if value is vectors.Vec2 or value is vectors.Vec3:
-        return VECTORS[value._dims]
-    if type(value) in (vectors.Vec2, vectors.Vec3):
-        return VECTORS[len(value)](*value)
-    if type(value) is tuple:
-        items = tuple(map(substitute, value))
-        return value if all(map(operator.is_, items, value)) else items
-    if type(value) is type(math.sin) and value.__module__ == "math":
-        return getattr(_math(), value.__name__)
-    return value

@@ -1,45 +1,43 @@
-"""While a system runs, its float constants, `math` and vectors are exchanged for those of `numbers`."""
+"""While a system runs, its constants have the values that they had at `submit`, and are exchanged for look-alikes."""
 
 import contextlib
+import operator
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from tickfence.compiler.constants import with_items
 from tickfence.compiler.fingerprint import helper_of
-from .arguments import is_instance, type_of
 from .compiler import Reach
-from .numbers import substitute, widening_max, widening_min
-
-_BUILTINS = {"min": widening_min, "max": widening_max, "isinstance": is_instance, "type": type_of}
+from .lookalikes import BUILTINS, substitute
 
 
-def _substituted(value: Any) -> Any:
-    if isinstance(value, CodeType):
-        return value.replace(co_consts=tuple(map(_substituted, value.co_consts)))
-    return helper_of(value) or substitute(value)  # a helper under `njit` runs as Python too
-
-
-def _put_back(names: dict[str, Any], name: str, old: Any, new: Any) -> None:
-    """Restore a global, unless the system assigned it meanwhile, as one may while debugging."""
-    if names.get(name) is new:
-        names[name] = old
+def _write_back(original: list[Any], copy: list[Any], items: list[Any]) -> None:
+    """A system may edit a list while it is being debugged."""
+    if len(copy) != len(items) or not all(map(operator.is_, copy, items)):
+        original[:] = copy
 
 
 @contextlib.contextmanager
 def patched(reach: Reach) -> Iterator[None]:
-    with contextlib.ExitStack() as undo:
-        for function in reach.functions:
-            places = [(function, "__code__"), (function, "__defaults__")]
-            for owner, name in (*places, *((cell, "cell_contents") for cell in function.__closure__ or ())):
-                with contextlib.suppress(ValueError):  # an empty cell
-                    if (new := _substituted(old := getattr(owner, name))) is not old:
-                        undo.callback(setattr, owner, name, old)
-                        setattr(owner, name, new)
+    def substituted(value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return value.replace(co_consts=tuple(map(substituted, value.co_consts)))
+        if isinstance(value, tuple):
+            return with_items(value, substituted)
+        if type(value) is list:
+            is_mixed = {type(item) for item in value} == {int, float}
+            copy = [substituted(float(item) if is_mixed else item) for item in value]
+            undo.callback(_write_back, value, copy, list(copy))
+            return copy
+        return helper_of(value) or substitute(value)  # a helper under `njit` runs as Python too
+
+    with reach.constants.as_captured(), contextlib.ExitStack() as undo:
+        for constant in reach.constants.all:
+            if (new := substituted(old := constant.read())) is not old:
+                undo.enter_context(constant.holding(new))
         for names, name in reach.globals:
-            if name in _BUILTINS and name not in names:
+            if name in BUILTINS and name not in names:
                 undo.callback(names.pop, name, None)
-                names[name] = _BUILTINS[name]
-            elif (new := _substituted(old := names.get(name))) is not old:
-                undo.callback(_put_back, names, name, old, new)
-                names[name] = new
+                names[name] = BUILTINS[name]
         yield

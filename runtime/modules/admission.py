@@ -17,6 +17,7 @@ from tickfence.model.signature import System, annotations, is_kind, refuse
 from tickfence.shm_layout.shared_world import MAX_TASKS
 from tickfence.shm_layout.spatial.settings import wrapped_axes
 from ..entities.registry import Registry
+from .constants import ConstantWatch
 from .doubts import doubts_about
 from .parameters import Values, resolve
 
@@ -101,6 +102,7 @@ class Compiler:
         self._parts: weakref.WeakKeyDictionary[System, dict[frozenset[str], tuple[Compiled, ...]]]
         self._parts = weakref.WeakKeyDictionary()
         self._warned: set[tuple[object, Place, str]] = set()
+        self.constants = ConstantWatch()
 
     def _compile(self, system: System, moved: frozenset[str]) -> CompiledSystem:
         wrap = wrapped_axes(self._registry.grid)
@@ -121,7 +123,8 @@ class Compiler:
             own = frozenset(archetype.__name__ for archetype in system.archetypes)
             key = own if system.repeat > 1 else own & moved  # one kernel serves every turn, and the first may move `me`
             if key not in known:
-                known[key] = self._compile(system, key).parts
+                with self.constants.of(system).as_captured():
+                    known[key] = self._compile(system, key).parts
             built.append(CompiledSystem(system, known[key]))
             self._check(built[-1], params, totals)
             moved |= {part.archetype for part in known[key] if "pos" in part.access.writes}

@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import os
 import pickle
+import sys
 
 from tickfence.errors import ConfigError
 from tickfence.kernel import machine
@@ -19,6 +20,15 @@ def _numba_version() -> str:
     return importlib.metadata.version("numba")
 
 
+def _uses_extension(fingerprint: Fingerprint) -> bool:
+    """Whether the system may run code that the program has registered with numba, which no key covers."""
+    if "numba" not in sys.modules:
+        return False
+    from .numba_internals import extended_names
+
+    return any(name is None or fingerprint.may_use(name) for name in extended_names())
+
+
 def compile_system(system: System, archetype: type[Archetype], target: CompileOptions) -> Compiled:
     def make() -> Compiled:
         from .link import build
@@ -28,8 +38,11 @@ def compile_system(system: System, archetype: type[Archetype], target: CompileOp
     fingerprint = Fingerprint()
     try:
         fingerprint.note(_numba_version(), target, system.name)
+        fingerprint.note(sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_")))
         fingerprint.add((system.function, archetype, system.arguments))
     except Uncacheable:
+        return make()
+    if _uses_extension(fingerprint):
         return make()
     return pickle.loads(cached(str(fingerprint), lambda: pickle.dumps(make())))
 

@@ -5,6 +5,7 @@ import enum
 import hashlib
 import inspect
 import random
+import struct
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
@@ -22,7 +23,7 @@ USES_GENERATOR = (
     "This generator would differ from worker to worker. Use ctx.random(), ctx.normal() or ctx.randint(lo, hi)."
 )
 _GENERATORS = random.Random | np.random.RandomState | np.random.Generator
-_PLAIN = None | int | float | complex | str | bytes | range | np.generic | np.dtype | Vector
+PLAIN = None | int | float | complex | str | bytes | range | np.generic | np.dtype | Vector
 
 
 class Uncacheable(Exception):
@@ -56,12 +57,24 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from codes_in(constant)
 
 
+def plain_bytes(value: Any) -> bytes:
+    """A plain value exactly. Its `repr` may round it, follow print options, or hide the sign of a NaN."""
+    if isinstance(value, np.generic | Vector):
+        return f"{np.asarray(value).dtype!r}".encode() + np.asarray(value).tobytes()
+    if isinstance(value, float | complex):
+        return struct.pack("dd", value.real, value.imag)
+    exact = next((kind for kind in (int, str, bytes) if isinstance(value, kind)), type(value))
+    return exact.__repr__(value).encode()  # type: ignore[call-arg]
+
+
 class Fingerprint:
     def __init__(self) -> None:
         self._hash = hashlib.sha256()
         self._seen: dict[Any, int] = {}
-        self._modules: dict[ModuleType, set[str]] = {}  # the user's, with the attributes hashed so far
-        self._names: set[str] = set()
+        # The modules, enums and members whose attributes are read when compiling, with the names hashed so far.
+        self._owners: dict[int, tuple[Any, set[str]]] = {}
+        self._names: set[str] = set()  # that the code may look up
+        self._functions: set[str] = set()  # the names of the libraries' functions that it reaches
 
     def __str__(self) -> str:
         return self._hash.hexdigest()
@@ -76,37 +89,67 @@ class Fingerprint:
         return new
 
     def add(self, value: Any) -> None:
-        """Hash a value and all it reaches. Any helper may be passed a module, so each name is tried in each module."""
+        """Hash a value and all it reaches. Any helper may be passed a module, so each name is tried in each owner."""
         self._add(value)
-        while wanted := [(module, self._names - done) for module, done in self._modules.items() if self._names - done]:
-            for module, names in wanted:
-                self._modules[module] |= names
-                for name in sorted(names):
-                    self._add(getattr(module, name, None))
+        while wanted := [(owner, done) for owner, done in self._owners.values() if self._names - done]:
+            for owner, done in wanted:
+                for name in sorted(self._names - done):
+                    done.add(name)
+                    self._add_attribute(owner, name)
+
+    def may_use(self, name: str) -> bool:
+        """Whether the code may call a function, or read an attribute, of this name."""
+        return name in self._names or name in self._functions
+
+    def _add_attribute(self, owner: Any, name: str) -> None:
+        if isinstance(owner, ModuleType) and is_library(owner.__name__):
+            self._add_library_attribute(vars(owner).get(name), name)
+            return
+        try:
+            value = getattr(owner, name)
+        except Exception:  # a property may raise anything, and the name may be meant for another owner
+            return
+        self.note(name)
+        is_method = getattr(value, "__self__", None) is owner and not isinstance(owner, ModuleType)
+        if not (is_method or inspect.ismethoddescriptor(value) or inspect.isdatadescriptor(value)):  # none compiles
+            self._add(value)
+
+    def _add_library_attribute(self, value: Any, name: str) -> None:
+        """A library's version fixes its code, but not its data, nor what a program has assigned to its names."""
+        if isinstance(value, ModuleType):
+            self._owners.setdefault(id(value), (value, set()))
+        elif value is not None and isinstance(value, PLAIN | np.ndarray | tuple | list | enum.Enum):
+            self.note(name)
+            self._add(value)
+        elif callable(value):
+            self.note(name, getattr(value, "__name__", None))
+            self._add(helper_of(value))
 
     def _add(self, value: Any) -> None:
         if function := helper_of(value):
             self._add_function(function)
         elif isinstance(value, ModuleType):
             self.note(value.__name__)
-            if not is_library(value.__name__):
-                self._modules.setdefault(value, set())
+            self._owners.setdefault(id(value), (value, set()))
         elif isinstance(value, type):
             self._add_class(value)
         elif isinstance(value, np.ndarray):
-            self.note(value.dtype, value.shape, value.flags.f_contiguous)
+            self.note(type(value).__name__, value.dtype, value.shape, value.flags.f_contiguous)
             self._hash.update(value.tobytes())
+        elif isinstance(value, enum.Enum):
+            if self._is_new(id(value)):
+                self._owners[id(value)] = value, set()
+                self._add((type(value), value.name, value.value, int(value) if isinstance(value, int) else None))
         elif isinstance(value, tuple | list):
             self.note(len(value))
             for item in (type(value), *value):
                 self._add(item)
-        elif isinstance(value, enum.Enum):
-            self.note(value)
-            self._add_class(type(value))
-        elif isinstance(value, _PLAIN):
-            self.note(type(value).__name__, value)
+        elif isinstance(value, PLAIN):
+            self.note(type(value).__name__, plain_bytes(value))
+            self._names.update([value] if isinstance(value, str) else [])  # for `getattr`
         elif isinstance(value, np.ufunc) or self._is_fixed(value):
             self.note(getattr(value, "__module__", None), value.__name__)
+            self._functions.add(value.__name__)
         else:
             raise Uncacheable
 
@@ -117,28 +160,36 @@ class Fingerprint:
         return is_library(home) and getattr(sys.modules.get(home or ""), name, 0) is function
 
     def _add_class(self, cls: type) -> None:
-        self.note(cls.__qualname__, getattr(cls, "_fields", None))
+        self.note(cls.__name__, cls.__qualname__, getattr(cls, "_fields", None))
         if is_kind(cls, Archetype):
             self.note(vars(cls)["_schema"])
         elif issubclass(cls, enum.Enum):
-            self.note(list(cls))
-        elif not (is_library(cls.__module__) or issubclass(cls, BaseException | tuple | Params | Totals)):
+            if self._is_new(id(cls)):
+                self._owners[id(cls)] = cls, set()
+                self._add((issubclass(cls, enum.IntEnum), *cls.__members__.items()))
+        elif is_library(cls.__module__):
+            self.note(cls.__module__)
+            self._functions.add(cls.__name__)
+        elif not issubclass(cls, BaseException | tuple | Params | Totals):
             raise Uncacheable
 
     def _add_function(self, function: Any) -> None:
         if not self._is_new(id(function)):
             return
         codes = list(codes_in(function.__code__))
-        self._names |= {name for code in codes for name in code.co_names}
+        self._names |= {name for code in codes for name in (*code.co_names, *code.co_consts) if isinstance(name, str)}
         for code in codes:
             constants = [sorted(map(repr, c)) if isinstance(c, frozenset) else c for c in code.co_consts]
-            self.note(code.co_code, code.co_argcount, code.co_exceptiontable)
+            self.note(code.co_code, code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
+            self.note(code.co_flags, code.co_exceptiontable)
             self.note(code.co_freevars, code.co_names, code.co_varnames)
             self.note([QUERIES[name] for name in code.co_names if name in QUERIES])
             self.note([c for c in constants if not isinstance(c, CodeType)])
             self.note(code.co_name, code.co_filename, code.co_firstlineno, code.co_linetable)
             for instruction in dis.get_instructions(code):
                 if instruction.opname == "LOAD_GLOBAL":
-                    self.note(instruction.argval in function.__globals__)
-                    self._add(function.__globals__.get(instruction.argval))
+                    name = instruction.argval
+                    home = function.__globals__ if name in function.__globals__ else function.__builtins__
+                    self.note(name in home)
+                    self._add(home.get(name))
         self._add((*closure_of(function).items(), function.__defaults__, *(function.__kwdefaults__ or {}).items()))

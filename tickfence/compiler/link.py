@@ -49,6 +49,7 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
 
     with global_compiler_lock, targetconfig.ConfigStack().enter(functions.flags()), warnings.catch_warnings():
         warnings.simplefilter("ignore", NumbaWarning)
+        numba_internals.renew_overloads()
         library = lowering.lower_all(functions.typed(system.function, arguments), BODY)
         texts = [llvm_text.with_maths_renamed(llvm_text.with_saturating_casts(t), our_maths) for t in library.modules]
         texts += [llvm_text.without_noinline(numba_internals.library_text(linked)) for linked in library.linked]

@@ -9,10 +9,12 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import interpreter, ir_utils
+from numba.core import imputils, interpreter, ir_utils
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.typing import templates
 
 from . import llvm_text
+from .fingerprint import is_library
 
 SYMBOL_PREFIXES = ("_ZN", "NRT_")  # of the functions that numba compiles, and of its runtime
 
@@ -69,6 +71,61 @@ class _Interpreter(interpreter.Interpreter):
 def translate_bytecode(state: Any) -> None:
     """Replaces the first pass of numba's pipeline."""
     state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
+
+
+def _is_foreign(code: Any) -> bool:
+    """Whether a function or a typing template comes from neither numba nor us."""
+    module = getattr(getattr(code, "_overload_func", code), "__module__", None)
+    return module is not None and not _is_library(module)
+
+
+_is_library = functools.cache(is_library)
+
+
+def _foreign_overloads() -> list[Any]:
+    return [template for template in templates.builtin_registry.functions if _is_foreign(template)]
+
+
+def extended_names() -> set[str | None]:
+    """The functions and attributes that the program has taught numba. None stands for an operator, or any name."""
+    lowered = imputils.builtin_registry
+    targets = [template.key for template in _foreign_overloads()]
+    targets += [target for code, target, _ in (*lowered.functions, *lowered.getattrs) if _is_foreign(code)]
+    targets += [getattr(t, "_attr", None) for t in templates.builtin_registry.attributes if _is_foreign(t)]
+    targets = [None if getattr(target, "__module__", "") == "_operator" else target for target in targets]
+    return {
+        target.rpartition(".")[2] if isinstance(target, str) else getattr(target, "__name__", None)
+        for target in targets
+    }
+
+
+def renew_overloads() -> None:
+    """Make numba compile the program's overloads afresh, and pass over those whose module has been loaded again.
+
+    It would keep the first that was registered, with the constants that it had then.
+    """
+    registry = templates.builtin_registry
+    latest: dict[Any, Any] = {}
+    for template in (*registry.functions, *registry.attributes):
+        if hasattr(template, "_overload_func") and _is_foreign(template):
+            source = template._overload_func
+            name = template.key, getattr(template, "_attr", None), source.__module__, source.__qualname__
+            latest.setdefault(name, []).append(template)
+    for versions in latest.values():
+        newest = versions[-1]._overload_func
+        for template in versions:
+            old = template._overload_func
+            is_rerun = (
+                old.__globals__ is not newest.__globals__ or old.__code__.co_filename != newest.__code__.co_filename
+            )
+            if is_rerun and old.__globals__ is not globals():
+                template._overload_func = staticmethod(_declines(old))
+            template._impl_cache.clear()
+
+
+def _declines(overload: Any) -> Any:
+    """An overload that matches no call."""
+    return functools.wraps(overload)(lambda *args, **keywords: None)
 
 
 def library_text(library: Any) -> str:

@@ -15,6 +15,7 @@ from tickfence.model.signature import closure_of
 from ..numba_internals import as_pass, translate_bytecode
 from .base import Function, Operation
 from .build import Arg, Emit, current, refusal
+from .integers import WideningContext
 from .messages import explain, place_of_refused
 from .passes import as_seen, expand_reductions, guard_variables, resolve_names
 
@@ -70,7 +71,8 @@ def typed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         build.functions[key] = None
         context = cpu_target.target_context.subtarget(allow_dynamic_globals=False)
         try:
-            pipeline = _UpToLowering(cpu_target.typing_context, context, None, arguments, None, flags(), {})
+            typing = WideningContext(cpu_target.typing_context)
+            pipeline = _UpToLowering(typing, context, None, arguments, None, flags(), {})
             state = pipeline.compile_extra(function)
         except ModelError:
             raise

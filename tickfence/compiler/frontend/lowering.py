@@ -18,6 +18,7 @@ from .build import Arg, Emit, current
 from .entities import Entity
 from .fields import TotalsType
 from .functions import Helper
+from .integers import SignedResult
 from .messages import explain
 from .queries import Query, Results
 from .vectors import VecType, components
@@ -258,6 +259,9 @@ class _Lower(lowering.Lower):
             self._guard(pow, *expr.args)
         if builtin is divmod and self._all_whole(*expr.args):
             return self._with_python_errors(super().lower_call, resty, expr)
+        if isinstance(signature := self.fndesc.calltypes[expr], SignedResult):
+            del self.fndesc.calltypes[expr]
+            self.fndesc.calltypes[expr] = signature.unsigned
         if not isinstance(callee, Function):
             return super().lower_call(resty, expr)
         args = [self.arg(variable) for variable in expr.args]

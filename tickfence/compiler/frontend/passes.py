@@ -15,6 +15,7 @@ from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.places import Place
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vec2, Vec3
+from ..constants import signed_if_it_fits, with_items
 from ..fingerprint import USES_GENERATOR, helper_of, is_generator
 from ..numba_internals import Typed, as_pass, refresh_definitions
 from .base import Function, Operation
@@ -86,14 +87,25 @@ def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
         raise build.error(f"{name} is the class. Take its values as an argument: `p: {name}`.", place)
     if is_generator(value):
         raise build.error(USES_GENERATOR, place)
-    if isinstance(value, np.ndarray) and not value.flags.forc:
-        return value.copy()
     if type(value) in (tuple, list):
         if len(value) > _LONGEST_TUPLE:
             raise build.error(f"A list or tuple may have {_LONGEST_TUPLE} items. Make this one a numpy array.", place)
         mixed = type(value) is list and {type(item) for item in value} == {int, float}
         return tuple(float(item) if mixed else as_seen(item, place, helper_type) for item in value)
-    return value
+    return _readable(value)
+
+
+def _readable(value: Any) -> Any:
+    """numpy data in a layout and a dtype that numba reads, and computes with as a system should."""
+    if isinstance(value, tuple):
+        return with_items(value, _readable)
+    if isinstance(value, np.float16):
+        return np.float32(value)
+    if not isinstance(value, np.ndarray):
+        return value
+    dtype = np.dtype(np.int64) if signed_if_it_fits(value) else value.dtype.newbyteorder("=")
+    dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
+    return value if dtype == value.dtype and value.flags.forc else value.astype(dtype, order="C")
 
 
 def _decide_isinstance(state: Any, statement: Any) -> None:
