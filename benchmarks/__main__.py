@@ -19,6 +19,7 @@ OTHERS = (
     "queries",
     "bullets",
     "models_vs_mesa",
+    "wealth",
     "churn",
     "schedules",
     "cliffs",

@@ -32,6 +32,7 @@ class Task(Struct):
 class Job(Struct):
     first_task: int
     last_task: int
+    parts: int  # if not 0, its chunks are ranges of this many parts, and not of the archetype's clusters
     clusters: int
     chunk_clusters: int
     chunks: int
@@ -101,6 +102,7 @@ class SharedWorld(Struct):
     jobs: Ptr[Job]
     first_job: int  # of the running stage
     last_job: int
+    merging: int  # the address of the struct that a merge's tasks work on
     worker_states: Ptr[WorkerState]
     worker_count: int
     spin_ns: int

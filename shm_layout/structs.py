@@ -38,7 +38,7 @@ class Cluster(Struct):
 
 @struct
 class ClusterLinks(Struct):
-    """The rest of a cluster, which only the coordinator reads."""
+    """The rest of a cluster, which no query reads."""
 
     previous: i32
     node: i32  # the R-Tree leaf that holds it
@@ -266,9 +266,19 @@ class Budget(Struct):
 
 
 @struct
+class RowOrder(Struct):
+    """Whether the roster's n-th id is known to be in row n, which spares `sample` its lookups."""
+
+    changes: int  # of the table, when the rest was set
+    is_checked: int
+    follows_roster: int
+
+
+@struct
 class Table(Struct):
     """One archetype. Workers write its columns' spare banks and free slots, the values of `index`, `surveys`,
-    `inboxes`, `unplaced`, `marks`, `synced`, `movers` and `counters`; all else is the coordinator's."""
+    `inboxes`, `unplaced`, `marks`, `synced`, `movers` and `counters`, and in a merge `gone` and the columns that are
+    added to; all else is the coordinator's."""
 
     number: int
     dims: int
@@ -291,6 +301,7 @@ class Table(Struct):
     scratch: Ptr[u8]
     index: Map  # from id to row, kept only while something uses it
     roster: Log  # for `sample`: every living id and at most as many dead ones, ascending; else no capacity
+    row_order: RowOrder
     movers: Log  # a record of each entity that leaves its cell in this tick
     geometry: Geometry
     tuning: Tuning

@@ -1,23 +1,78 @@
 """Deferred commands, applied when a system ends: spawns, destroys, adds and claims.
 
 A worker gathers them privately and appends them to the system's log after each chunk. One entity's
-commands stay together and in order, so a stable sort by caller undoes the workers' interleaving.
+commands keep their order, so a stable sort by caller undoes the workers' interleaving.
+
+Adds and destroys are appended as a *batch* that is sorted by *partition*: a range of the targets' rows. Whoever
+merges a partition reads its slice of every batch, and is the only one to write those rows.
 """
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Annotated, Any
 
-from tickfence.kernel import Struct, inline, struct, u8
-from tickfence.kernel.ops import view
-from tickfence.shm_layout.basics import Buffer, append_entries, room_for
-from tickfence.shm_layout.structs import Log, Table
+from tickfence.kernel import Ptr, Struct, inline, kernel, struct, u8, u32
+from tickfence.kernel.kinds import size_of
+from tickfence.kernel.ops import prefetch, stack, view, zero_bytes
+from tickfence.shm_layout.basics import Buffer, append_entries, claim_entries, entry_of, room_for
+from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.structs import Log, Pair, Table
+
+PARTITIONS = 64
+_BATCHES_AHEAD = 3
+_BYTES_AHEAD = 512  # of a longer slice, the processor sees the stream by itself
 
 
 @struct
 class Command(Struct):
+    """An add or a destroy."""
+
+    row: u32  # of the target
+    caller: u32  # a row
+    value: int  # an add: the bits of an int64 or a float64; a destroy: the number of the target's table
+
+
+@struct
+class OrderedCommand(Struct):
+    """A `Command` in a log whose merge depends on the order of the callers."""
+
+    row: u32
+    caller: u32
+    value: int
+    caller_id: int
+
+
+@struct
+class Claim(Struct):
+    """One entity's claims lie together in the log, best first."""
+
     caller_id: int
     caller: int  # a handle
     target: int  # a handle
-    amount: int  # the bits of an int or a float
+
+
+@struct
+class CommandBatch(Struct):
+    """Where one chunk's commands lie in the log."""
+
+    caller_id: int  # of its first command
+    first: int
+    starts: Annotated[Ptr[u32], PARTITIONS + 1]  # of each partition's slice, counted from `first`
+
+
+@struct
+class CommandLog(Struct):
+    """One system's destroys, or its adds to one column."""
+
+    entries: Log  # first, so that a binding of it is also one of the whole
+    batches: Log
+    shift: int  # from a row to its partition
+    order: Ptr[Pair]  # the batches' numbers, sorted by `caller_id`
+    # For adds:
+    values: Ptr[u8]  # the column
+    old_values: Ptr[int]  # by entry, the bits that its target held; null if no undo needs them
+    is_saved: Annotated[Ptr[int], PARTITIONS]  # its old values are complete, and its targets may have changed
+    misfit: Annotated[Ptr[int], PARTITIONS]  # the entry whose sum the column cannot hold, or NONE
+    has_misfit: int
 
 
 @struct
@@ -43,11 +98,68 @@ def table_in(entity: int) -> int:
 
 
 @inline
-def new_entry(commands: CommandBuffer, log: Log, kind: Any) -> Any:
+def new_entry(commands: CommandBuffer, stride: int, kind: Any) -> Any:
     commands.count += 1
-    return view(room_for(commands.buffer, commands.count * log.stride, u8) + (commands.count - 1) * log.stride, kind)[0]
+    return view(room_for(commands.buffer, commands.count * stride, u8) + (commands.count - 1) * stride, kind)[0]
 
 
 @inline
 def post(commands: CommandBuffer, log: Log) -> None:
     append_entries(log, commands.buffer.data, commands.count)
+
+
+@kernel
+def withdraw_commands(commands: CommandBuffer, first: int, slots: int) -> None:
+    """From the `first` on, which are all of one cluster, drop the commands whose callers are in these slots."""
+    entries, kept = view(commands.buffer.data, Command), first
+    for index in range(first, commands.count):
+        entries[kept] = entries[index]
+        kept += ~slots >> (entries[index].caller & 63) & 1
+    commands.count = kept
+
+
+@kernel
+def post_batch(log: CommandLog, commands: Ptr[Command], count: int, callers: Table) -> None:
+    """Append a chunk's commands by a counting sort on their partitions. A log that is too small only counts them."""
+    if not count:
+        return
+    first, number = claim_entries(log.entries, count), claim_entries(log.batches, 1)
+    if first < 0 or number < 0:
+        return
+    batch, shift, stride = entry_of(log.batches, number, CommandBatch), log.shift, log.entries.stride
+    data, places = log.entries.data + first * stride, stack(int, PARTITIONS + 1)
+    zero_bytes(places, 8 * (PARTITIONS + 1))
+    for index in range(count):
+        assert commands[index].row >> shift < PARTITIONS
+        places[(commands[index].row >> shift) + 1] += 1
+        prefetch(data + index * stride, True)
+    batch.caller_id, batch.first, batch.starts[0] = id_at(callers, commands[0].caller), first, 0
+    for partition in range(PARTITIONS):
+        places[partition + 1] += places[partition]
+        batch.starts[partition + 1] = places[partition + 1]
+    for index in range(count):
+        own = places + (commands[index].row >> shift)
+        entry = data + own[0] * stride
+        own[0] += 1
+        view(entry, Command)[0] = commands[index]
+        if stride == size_of(OrderedCommand):
+            view(entry, OrderedCommand)[0].caller_id = id_at(callers, commands[index].caller)
+
+
+@inline
+def _slice_of(log: CommandLog, turn: int, partition: int) -> tuple[int, int]:
+    batch = view(log.batches.data, CommandBatch)[log.order[turn].value]
+    return batch.first + batch.starts[partition], batch.first + batch.starts[partition + 1]
+
+
+@inline
+def commands_in(log: CommandLog, kind: Any, partition: int) -> Iterator[tuple[int, Any]]:
+    """Each command of a partition with its index, batch by batch in the log's `order`. `kind` is the entries' type."""
+    entries, batches = view(log.entries.data, kind), log.batches.count
+    for turn in range(batches):
+        soon, end = _slice_of(log, min(turn + _BATCHES_AHEAD, batches - 1), partition)
+        for offset in range(0, min((end - soon) * size_of(kind), _BYTES_AHEAD), 64):
+            prefetch(view(entries + soon, u8) + offset, False)
+        first, last = _slice_of(log, turn, partition)
+        for index in range(first, last):
+            yield index, entries[index]

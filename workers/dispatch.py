@@ -14,6 +14,11 @@ from tickfence.shm_layout.structs import NONE
 _CHUNKS_PER_WORKER = 8
 
 
+def most_chunks(clusters: int, workers: int) -> int:
+    """A bound on the chunks that `open_stage` cuts a job into."""
+    return max(clusters // LARGEST_CHUNK + 1, _CHUNKS_PER_WORKER * workers)
+
+
 @inline
 def _run_chunk(shared: SharedWorld, worker: WorkerState, entries: Ptr[int], job: Job, first: int) -> None:
     last = min(first + job.chunk_clusters, job.clusters)
@@ -94,7 +99,7 @@ def open_stage(shared: SharedWorld, first_job: int, last_job: int) -> None:
     chunks = 0
     for number in range(first_job, last_job):
         job = shared.jobs[number]
-        job.clusters = shared.tasks[job.first_task].table[0].cluster_pool.top
+        job.clusters = job.parts if job.parts else shared.tasks[job.first_task].table[0].cluster_pool.top
         job.chunk_clusters = min(job.clusters // (_CHUNKS_PER_WORKER * shared.worker_count) + 1, LARGEST_CHUNK)
         job.chunks = (job.clusters + job.chunk_clusters - 1) // job.chunk_clusters
         chunks += job.chunks

@@ -19,7 +19,7 @@ from tickfence.shm_layout.basics import GOLDEN
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE
-from tickfence.workers.commands import Command
+from tickfence.workers.commands import Claim, Command
 from tickfence.workers.queries import inputs
 from tickfence.workers.queries.catalog import QUERIES, SAMPLE_SIZE
 from tickfence.workers.queries.description import Description, Detail
@@ -196,17 +196,20 @@ class DebugContext:
         rules.require_living(method, given(entity), isinstance(entity, Entity), isinstance(entity, Newborn))
         return entity
 
-    def _command(self, entity: Entity, amount: int, *key: Any) -> None:
-        command = Command()
-        command.caller_id, command.caller = self._id, handle(self._own, self._row)
-        command.target, command.amount = handle(self._view.store(entity._archetype), entity._row), amount
-        self._view.log(command, *key)
+    def _target(self, entity: Any, method: str) -> Store:
+        """A merge covers only the archetypes that the world had, or the system named, when it was submitted."""
+        store = self._view.store(self._living(entity, method)._archetype)
+        if store.schema.name not in self._view.named:
+            raise ModelError(f"Name {store.schema.name} in the system's own code, to {method} one.")
+        return store
 
     def destroy(self, entity: Any) -> None:
-        self._command(self._living(entity, "destroy"), 0, "destroy")
+        table = self._target(entity, "destroy").table
+        self._view.log(Command(entity._row, self._row, table.number), "destroy")
 
     def claim(self, entity: Any) -> None:
-        self._command(self._living(entity, "claim"), 0, "claim")
+        target = handle(self._target(entity, "claim"), entity._row)
+        self._view.log(Claim(self._id, handle(self._own, self._row), target), "claim")
         reach_of(self._view.step).claimed.add(entity._schema.name)
 
     def add(self, entity: Any, field: str, amount: Any) -> None:
@@ -215,4 +218,4 @@ class DebugContext:
         parts = scalars_for(amount, declared.type, f"{schema.name}.{field}", checked=False)
         for column, part in zip(schema.columns_of(field), parts, strict=True):
             bits = int(np.float64(part).view(np.int64)) if isinstance(part, float) else part
-            self._command(entity, bits, "add", schema.name, column)
+            self._view.log(Command(entity._row, self._row, bits), "add", schema.name, column)

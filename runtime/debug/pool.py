@@ -105,7 +105,7 @@ class SystemTask:
                         )
                 except Exception as error:
                     raise self._failure(error, row) from _without_our_frames(error)
-        view.post()
+        view.post(store)
         for name, column in self._access.bound("partials"):
             kernels.fold_clusters(types[name], amounts[name][column], clusters, self._word("partials", name, column))  # type: ignore[arg-type]
 

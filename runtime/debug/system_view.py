@@ -13,8 +13,10 @@ from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import SLOTS
+from tickfence.workers.commands import Command, post_batch
 from tickfence.workers.queries.claimed import ClaimResult
 from ..engine import Engine
+from ..tick.logs import PartitionedLog
 from . import kernels
 from .arguments import Columns, Entity
 from .compiler import reach_of
@@ -41,6 +43,7 @@ class SystemView:
     def __init__(self, engine: Engine, step: Step) -> None:
         self.engine, self.step = engine, step
         self._effects = next((effects for effects in engine.plan.effects if effects.step is step), None)
+        self.named = step.built.union("schemas")
         self._archetypes: dict[str, Any] = {}
         self._seen: dict[str, Columns] = {}
         self._entries: dict[tuple[Any, ...], list[Any]] = {}
@@ -80,7 +83,7 @@ class SystemView:
         return latest
 
     def log(self, entry: Any, *key: Any) -> None:
-        """An entry is a `Command`, or a newborn's store and record."""
+        """An entry is a `Command`, a `Claim`, or a newborn's store and record."""
         if not (self._effects and key in self._effects.logs):
             raise ModelError(f"This call of ctx.{key[0]} must be spelt out in the system's own code, or a helper's.")
         self._entries.setdefault(key, []).append(entry)
@@ -93,13 +96,16 @@ class SystemView:
                 raise ModelError(f"It spawned a {store.schema.name} whose pos or half is NaN, infinite or negative.")
         return len(born)
 
-    def post(self) -> None:
+    def post(self, own: Store) -> None:
         """Append the commands to the shared logs. These grow first: an overflow would rerun the tick and its prints."""
         for key, entries in self._entries.items():
             assert self._effects
             owner = self._effects.logs[key]
             log, first = owner.log, owner.log.count
             owner.reserve(first + len(entries))
+            if isinstance(owner, PartitionedLog):
+                post_batch(owner.commands, (Command * len(entries))(*entries), len(entries), own.table)  # type: ignore[arg-type]
+                continue
             log.count += len(entries)
             space: NDArray[Any] = array_at(log.data, np.uint8, log.count * log.stride).reshape(log.count, -1)
             for place, entry in zip(space[first:], entries, strict=True):

@@ -116,6 +116,7 @@ class Entities(StateKind):
 
     def attach(self, plan: TickPlan) -> None:
         self._plan, self._begin_tick, self._try_fence = plan, direct(begin_tick), direct(fence)
+        plan.add_merges()
         self._place_here = direct(place)
         preload(adopt_layout, count_descents, settle)
         for kernel in _PHASES:
@@ -155,7 +156,7 @@ class Entities(StateKind):
         self._begin_tick(*self._addresses)
         self._plan.begin()
 
-    def merge(self, stage: StageJobs) -> bool:
+    def merge(self, stage: StageJobs, run_jobs: Callable[[range], None]) -> bool:
         if [log for log in stage.logs if log.is_overfull]:
             with uninterrupted():
                 for log in stage.logs:
@@ -164,7 +165,7 @@ class Entities(StateKind):
         if stage.effects:
             began = time.perf_counter_ns()
             for effects in stage.effects:
-                effects.merge()
+                effects.merge(run_jobs)
             self._phase_ns[APPLY] += time.perf_counter_ns() - began
         return True
 

@@ -14,6 +14,7 @@ from tickfence.shm_layout.spatial.cells import clusters_of
 from tickfence.shm_layout.storage.clusters import marked
 from tickfence.shm_layout.structs import NONE, RESHAPED, STALE, Counters, Inbox, Table
 from tickfence.workers.migrants import take_back
+from tickfence.workers.queries.sample import check_row_order
 from .apply import admit_births, expect_births, prune_roster, remove_dead, undo_destroys
 from .bounds import adopt_surveys, tidy
 from .budget import measure_price, open_budget
@@ -78,6 +79,7 @@ def begin_tick(shared: SharedWorld, phase_ns: Ptr[int]) -> None:
     for table in tables_of(shared):
         zero_bytes(table.counters, size_of(Counters))
         table.movers.count = 0
+        check_row_order(table)
 
 
 @kernel

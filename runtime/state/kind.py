@@ -44,8 +44,11 @@ class StateKind:
     def begin(self) -> None:
         """An attempt at a tick starts."""
 
-    def merge(self, stage: StageJobs) -> bool:
-        """Apply what a stage's systems logged. If a log overflowed, grow it and return False: the tick runs again."""
+    def merge(self, stage: StageJobs, run_jobs: Callable[[range], None]) -> bool:
+        """Apply what a stage's systems logged. If a log overflowed, grow it and return False: the tick runs again.
+
+        `run_jobs` has the workers run what `attach` added.
+        """
         return True
 
     def prepare(self, run_jobs: Callable[[range], None]) -> None:

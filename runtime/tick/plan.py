@@ -18,6 +18,7 @@ from tickfence.shm_layout.shared_world import MAX_TASKS, Births, Job, SharedWorl
 from tickfence.shm_layout.storage.arena import Arena, Block
 from tickfence.shm_layout.storage.growable import SharedLog
 from tickfence.shm_layout.storage.store import Store
+from tickfence.workers.commands import PARTITIONS
 from tickfence.workers.program import Code
 from tickfence.workers.queries.claimed import ClaimResult
 from tickfence.workers.survey import survey
@@ -175,6 +176,16 @@ class TickPlan:
         for store, words in bindings.items():
             self._add_job([(TaskInfo(store, phase=phase), code, words)], self._added_slabs)
         return range(self._job_count - len(bindings), self._job_count)
+
+    def add_merges(self) -> None:
+        """Give each step of a merge a job over partitions. Steps of one kernel and one archetype share theirs."""
+        added: dict[tuple[Code, Store], range] = {}
+        for step in (step for effects in self.effects for log in effects.logs.values() for step in log.kernels):
+            if (key := (step.code, step.store)) not in added:
+                phase = Phase(step.name, f"in the {step.name}", "Make fewer commands")
+                added[key] = self.add_stage(phase, step.code, {step.store: []})
+                self._jobs[added[key].start].parts = PARTITIONS
+            step.jobs = added[key]
 
     def drop_added_stages(self) -> None:
         del self.work[len(self.task_labels) :], self.codes[len(self.task_labels) :]

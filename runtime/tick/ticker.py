@@ -113,7 +113,7 @@ class Ticker:
                 found = [worker.fault for worker in self._pool.worker_states if worker.fault.kind]
                 raise faults.from_faults(plan, shared, self._registry, found, self._timeout)
             for kind in kinds:
-                if not kind.merge(stage):
+                if not kind.merge(stage, self._run_jobs):
                     return False
         for kind in reversed(kinds):
             kind.prepare(self._run_jobs)

@@ -1,6 +1,7 @@
 """The things that the simulator does to a world. Each is a context around one `step`."""
 
 import contextlib
+import ctypes
 import errno
 import mmap
 import os
@@ -66,6 +67,33 @@ def die_in_the_survey(world: World, rng: random.Random) -> contextlib.AbstractCo
     if table.movers.count and rng.random() < 0.5:
         return _trapped(world, rng, table.movers.data, table.movers.count * table.movers.stride)
     return _trapped(world, rng, table.surveys, 64 * table.cluster_pool.top)
+
+
+def die_in_the_add_merge(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+    """No system assigns `gifts`, so they are added in place, and the worker dies with only some of them made."""
+    store = engine_of(world).registry["Fish"].store
+    (column,) = store.schema.columns_of("gifts")
+    return _trapped(world, rng, int(store.banks[0, column]), store.column(column).nbytes)
+
+
+def die_in_the_destroy_merge(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+    """Between a cluster's mark and its mask of the destroyed."""
+    table = engine_of(world).registry["Fish"].table
+    return _trapped(world, rng, table.links, 16 * table.cluster_pool.top)
+
+
+def die_among_claims(name: str, role: int) -> Callable[[World, random.Random], contextlib.AbstractContextManager[None]]:
+    """Proposals are the first to write the prizes' entries, and only the award writes the winners'."""
+
+    def injure(world: World, rng: random.Random) -> contextlib.AbstractContextManager[None]:
+        engine = engine_of(world)
+        table = engine.registry[name].table
+        outcome = next(effects.outcome for effects in engine.plan.effects if ("claim",) in effects.logs)
+        entries = ctypes.c_int64.from_address(outcome.partners + 8 * (2 * table.number + role)).value
+        size = 8 * 64 * table.cluster_pool.top
+        return _trapped(world, rng, entries, size) if entries and size else contextlib.nullcontext()
+
+    return injure
 
 
 @contextlib.contextmanager

@@ -13,13 +13,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from tests.faults import injuries
 from tickfence import CapacityError, TickError, World
+from tickfence.runtime.tick import logs
+from tickfence.workers.queries.claimed import PRIZE, WINNER
 
 POND = Path(__file__).with_name("pond.py")
 TIMEOUT_S = 1.0
-PLACES = ("system", "undo copy", "survey", "contacts", "elsewhere")
+MERGES = ("add merge", "destroy merge", "claim merge", "claim award")
+PLACES = ("system", "undo copy", "survey", "contacts", *MERGES, "elsewhere")
 LAYOUT_PLACES = ("migration", "repacking")  # workers get there only with some of the grids
 INJURIES: dict[str, Callable[[World, random.Random], contextlib.AbstractContextManager[None]]] = {
     "system": injuries.kill_in("system"),
@@ -28,6 +32,10 @@ INJURIES: dict[str, Callable[[World, random.Random], contextlib.AbstractContextM
     "migration": injuries.die_in_migration,
     "repacking": injuries.die_in_repacking,
     "contacts": injuries.kill_in("contacts"),
+    "add merge": injuries.die_in_the_add_merge,
+    "destroy merge": injuries.die_in_the_destroy_merge,
+    "claim merge": injuries.die_among_claims("Food", PRIZE),
+    "claim award": injuries.die_among_claims("Fish", WINNER),
     "elsewhere": injuries.kill_at_any_time,
     "pause": injuries.stop_for(0.03),
     "timeout": injuries.stop_for(60),
@@ -85,6 +93,7 @@ class Simulation:
         self._timeout = TIMEOUT_S if "timeout" in faults else None
         with contextlib.ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings(action="ignore"))  # advice on the odd grids
+            stack.enter_context(mock.patch.object(logs, "PARALLEL_FROM", 1))  # the pond's merges are small
             stack.enter_context(injuries.trappable_workers())
             stack.enter_context(_counting_deaths(self.tally))
             self._file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "pond.ckpt")

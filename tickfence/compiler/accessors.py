@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tickfence.kernel import Vec, f32, inline, u8, u32
+from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import atomic_load, call_address, field, reinterpret, static, view, zero_bytes
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.structs import NONE, Log, Record, Table
-from tickfence.workers.commands import Command, CommandBuffer, handle, new_entry
+from tickfence.workers.commands import Claim, Command, CommandBuffer, handle, new_entry
 from tickfence.workers.queries.description import Description, call_kernel
 from tickfence.workers.queries.sample import sample_hits
 from tickfence.workers.queries.site import Batch, Site, key_of, set_plane
@@ -136,6 +137,12 @@ def run_query(call: QueryCall, *scalars: Any) -> int:
 
 
 @inline
+def find_one(call: QueryCall, *scalars: Any) -> int:
+    """The row of a query's only result, or NONE."""
+    return call.description.single.find(bound(call.table, Table), *scalars)  # type: ignore[union-attr]
+
+
+@inline
 def store_plane(call: QueryCall, index: int, *numbers: float) -> None:
     set_plane(site_at(call.site), index, *numbers)
 
@@ -170,18 +177,30 @@ def hit_key(site: int, index: int) -> int:
 
 
 @inline
-def command(log: int, own_table: int, their_table: int, row: int, amount: int) -> None:
-    entry = new_entry(command_buffer_of(log), bound(log, Log), Command)
+def table_number(table: int) -> int:
+    return bound(table, Table).number
+
+
+@inline
+def command(log: int, caller: int, row: int, value: int) -> None:
+    """An add or a destroy."""
+    entry = new_entry(command_buffer_of(log), size_of(Command), Command)
+    entry.row, entry.caller, entry.value = row, caller, value
+
+
+@inline
+def claim(log: int, own_table: int, their_table: int, row: int) -> None:
+    entry = new_entry(command_buffer_of(log), size_of(Claim), Claim)
     own, own_row = bound(own_table, Table), local("row")[0]
     entry.caller_id, entry.caller = id_at(own, own_row), handle(own, own_row)
-    entry.target, entry.amount = handle(bound(their_table, Table), row), amount
+    entry.target = handle(bound(their_table, Table), row)
 
 
 @inline
 def begin_spawn(log: int, own_table: int, their_table: int) -> int:
     """A zeroed record, whose id is its parent's until the fence. It is known by its offset, as the buffer may move."""
     commands, stride = command_buffer_of(log), bound(log, Log).stride
-    record = new_entry(commands, bound(log, Log), Record)
+    record = new_entry(commands, stride, Record)
     zero_bytes(record, stride)
     record.cell, record.table = NONE, bound(their_table, Table).number
     view(record, int)[2] = id_at(bound(own_table, Table), local("row")[0])

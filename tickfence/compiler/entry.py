@@ -14,7 +14,7 @@ from tickfence.shm_layout.shared_world import BORN_MISPLACED, EXCEPTION_BYTES, R
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import SLOTS, Cluster, Log, Record, Table
-from tickfence.workers.commands import post
+from tickfence.workers.commands import Command, CommandLog, post, post_batch, withdraw_commands
 from tickfence.workers.draws import first_state, stream_of
 from tickfence.workers.queries.site import free_site, room_for_hits, room_for_pairs
 from tickfence.workers.survey import locate
@@ -34,6 +34,7 @@ class Outline:
     writes: tuple[tuple[int, int, Any], ...]  # the column before, the column to write, and its kind
     counts: tuple[tuple[int, FieldType], ...]  # the partials of one column of a total, and the total's type
     logs: tuple[int, ...]
+    partitioned: tuple[int, ...]  # the logs of adds and destroys, which lanes too may append to
     spawn_log: int | None
     salt: int | None  # if it draws
     positions: tuple[tuple[int, int], ...]  # the columns of `pos`, before and after, if it writes that
@@ -99,6 +100,7 @@ def _prefetch(columns: Any, cluster: int, for_writing: bool) -> None:
 @inline
 def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
     """Run a cluster in lanes; return the slots left to the scalar form. If those are most, skip lanes for a while."""
+    counts = [command_buffer_of(log).count for log in outline.partitioned]
     if outline.positions and outline.lanes_copy:
         is_first = word(outline.positions[0][0]) != word(outline.positions[0][1])
         local("unsynced")[0], local("moved")[0] = live & ~table.synced[cluster] if is_first else 0, 0
@@ -109,6 +111,9 @@ def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
         table.synced[cluster] = (live if is_first else table.synced[cluster]) & ~(local("moved")[0] | retired)
     else:
         retired = call_c(LANES_BODY, int, table, cluster)
+    for index, log in enumerate(outline.partitioned):
+        if retired:
+            withdraw_commands(command_buffer_of(log), counts[index], retired)  # the scalar form makes them again
     local("lane_runs")[0] += popcount(live & ~retired)
     local("fallback_score")[0] = max(local("fallback_score")[0] + 2 * popcount(retired) - popcount(live), 0)
     if local("fallback_score")[0] > SLOTS:
@@ -173,7 +178,11 @@ def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task:
         worker.fault.cluster = first
         return BORN_MISPLACED
     for log in outline.logs:
-        post(command_buffer_of(log), bound(log, Log))
+        if log in outline.partitioned:
+            gathered = command_buffer_of(log)
+            post_batch(bound(log, CommandLog), view(gathered.buffer.data, Command), gathered.count, table)
+        else:
+            post(command_buffer_of(log), bound(log, Log))
     worker.lane_runs += local("lane_runs")[0]
     return 0
 

@@ -76,6 +76,7 @@ def _outline(build: Build, lanes: LaneForm | None) -> Outline:
         writes=tuple(writes),
         counts=tuple(build.counted.items()),
         logs=tuple(at for at, binding in numbered if binding[0] == "log"),
+        partitioned=tuple(at for at, binding in numbered if binding[:2] in (("log", "add"), ("log", "destroy"))),
         spawn_log=found.get(("log", "spawn")),
         salt=found.get(("salt",)),
         positions=tuple((before, own) for before, own, _ in writes if own in position_bindings(build)),

@@ -260,6 +260,14 @@ def atomic_exchange(e: Emitter, pointer: Any, value: Any) -> int:
 
 
 @op
+def compare_exchange(e: Emitter, pointer: Any, expected: Any, wanted: Any) -> bool:
+    """Store `wanted` if the int there is `expected`, with a full barrier, and say whether it was."""
+    address = e.builder.bitcast(pointer.address, ir.PointerType(I64))
+    both = e.builder.cmpxchg(address, e.convert(expected, I64), e.convert(wanted, I64), "seq_cst", "seq_cst")
+    return e.builder.extract_value(both, 1)
+
+
+@op
 def atomic_load(e: Emitter, pointer: Any) -> int:
     kind = pointer.kind.target
     return e.convert(e.builder.load_atomic(pointer.address, "seq_cst", size_of(kind), typ=SCALARS[kind].stored), I64)

@@ -5,20 +5,21 @@ import math
 from tickfence.kernel import f32
 from ..contacts.query import CONTACTS
 from .box import in_box
-from .by_id import get
+from .by_id import get, row_of
 from .claimed import PRIZE, WINNER, ClaimResult, partner
-from .description import Description, Detail
+from .description import Description, Detail, Single
 from .frustum import in_frustum
 from .inputs import DRAW, OWN_ROW, OWN_TABLE, SKIP_ME, SKIP_NOBODY, Bound, Fixed, Number, OwnPosition, Planes, Point
 from .nearest import nearest
 from .ray import distance_in, ray
-from .sample import sample
+from .sample import sample, sample_one, sample_one_in_lanes
 from .sphere import within
 
 SAMPLE_SIZE = Number("k", int, "The size of a sample")
 _RADIUS = Number("radius", f32, "A radius")
 _LIMITS = Number("k"), Number("max_distance", f32, default=math.inf)
 _RAY = Point("origin"), Point("direction"), Number("max_distance", float)
+_SAMPLE_OF_ONE = Single(sample_one, sample_one_in_lanes, is_sized=True)
 _CLAIMS_ON_THEM = Bound(lambda me, other: ("round", other), ClaimResult)
 _CLAIMS_ON_ME = Bound(lambda me, other: ("round", me), ClaimResult)
 
@@ -31,8 +32,8 @@ _ALL = (
     Description("nearest_neighbors", nearest, (OwnPosition(instead="nearest"), *_LIMITS, SKIP_ME), lanes="count"),
     Description("ray", ray, _RAY, lanes="count", is_ordered=True, details=(Detail("distance", float, distance_in),)),
     Description("in_frustum", in_frustum, (Planes("planes"),)),
-    Description("get", get, (Number("id", int, "An id"),), index="ids", lanes="count"),
-    Description("sample", sample, (SAMPLE_SIZE, DRAW), index="roster"),
+    Description("get", get, (Number("id", int, "An id"),), index="ids", lanes="count", single=Single(row_of)),
+    Description("sample", sample, (SAMPLE_SIZE, DRAW), index="roster", single=_SAMPLE_OF_ONE),
     Description("won", partner, (_CLAIMS_ON_THEM, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
     Description("claimed_by", partner, (_CLAIMS_ON_ME, OWN_TABLE, OWN_ROW, Fixed(PRIZE, int)), index=None),
     CONTACTS,

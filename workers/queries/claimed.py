@@ -1,7 +1,7 @@
 """`won` and `claimed_by`: read the outcome of a round of claims."""
 
 from tickfence.kernel import Ptr, Struct, inline, struct
-from tickfence.shm_layout.structs import NONE, Table
+from tickfence.shm_layout.structs import NONE, Log, Table
 from ..commands import handle, row_in, table_in
 from .by_id import is_live, zero_or_one
 from .site import Site
@@ -16,6 +16,8 @@ class ClaimResult(Struct):
     """Each winner's prize and each prize's winner, by row. Entries carry their round's stamp, so none is cleared."""
 
     stamp: int
+    claims: Ptr[Log]
+    salt: int  # of the system that claims
     tables: int  # how many archetypes `partners` covers
     partners: Ptr[Ptr[int]]  # at `2 * table + role`; null where an archetype cannot have that role
 

@@ -33,6 +33,18 @@ class Detail:
         return [(axis,) for axis in range(dims)] if self.is_vector else [()]
 
 
+@dataclass(frozen=True)
+class Single:
+    """A loop over at most one entity needs no site, and so runs in lanes. All the query's inputs are numbers.
+
+    `find(table, *inputs)` gives the row or NONE, and `in_lanes(width, table, active, *inputs)` a vector of them.
+    """
+
+    find: Any
+    in_lanes: Any = None  # without it, `find` is called for each lane
+    is_sized: bool = False  # it applies only when the first input is 1, which is not passed on
+
+
 @dataclass(frozen=True, eq=False)
 class Description:
     """`ctx.<name>(archetype, ...)`. The kernel leaves rows in its site's hits, and returns how many.
@@ -48,6 +60,7 @@ class Description:
     index: Literal["grid", "ids", "roster", None] = "grid"
     # With "count", lanes may call it for `.count()`. "radius" also vectorises its loop.
     lanes: Literal["radius", "count", None] = None
+    single: Single | None = None
     is_ordered: bool = False  # if not, `World` sorts the ids
     details: tuple[Detail, ...] = ()  # a result is the entity, or with details the tuple `(entity, *details)`
     record: type | None = None  # or an instance of this, with the entity as `other`

@@ -1,14 +1,14 @@
 """Random choices among entities. They depend on ids and draws, and never on where an entity is stored."""
 
-from tickfence.kernel import kernel
-from tickfence.kernel.ops import bit_length, stack, view, zero_bytes
-from tickfence.shm_layout.basics import GOLDEN, room_for
+from tickfence.kernel import Vec, inline, kernel
+from tickfence.kernel.ops import bit_length, bits, load, select, stack, store, view, zero_bytes
+from tickfence.shm_layout.basics import GOLDEN, room_for, set_bits
 from tickfence.shm_layout.hashmap import lookup, put
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.clusters import id_at, live_rows
 from tickfence.shm_layout.structs import NONE, Map, Pair, Table
 from ..draws import randint, rank_of
-from .by_id import row_of
+from .by_id import is_live, row_of
 from .site import Site, hits_of, room_for_hits, room_for_pairs
 
 
@@ -34,6 +34,32 @@ def sample_hits(table: Table, site: Site, count: int, k: int, state: int) -> int
 
 
 @kernel
+def check_row_order(table: Table) -> None:
+    """Before a tick's systems. Only a table that a whole tick left unchanged is checked, so churn costs nothing."""
+    order, ids = table.row_order, view(table.roster.data, int)
+    if order.changes != table.changes:
+        order.changes, order.is_checked, order.follows_roster = table.changes, 0, 0
+    elif not order.is_checked and 0 < table.population == table.roster.count:
+        row = 0
+        while row < table.population and is_live(table, row) and id_at(table, row) == ids[row]:
+            row += 1
+        order.is_checked, order.follows_roster = 1, int(row == table.population)
+
+
+@inline
+def _follows_roster(table: Table) -> bool:
+    return table.row_order.follows_roster != 0 and table.dying == 0
+
+
+@inline
+def _row_in_roster(table: Table, place: int) -> int:
+    """The row of the id at a place in the roster, or NONE if it is dead."""
+    ids = view(table.roster.data, int)
+    assert not _follows_roster(table) or row_of(table, ids[place]) == place
+    return place if _follows_roster(table) else row_of(table, ids[place])
+
+
+@kernel
 def sample(table: Table, site: Site, k: int, state: int) -> int:
     """Draw from the roster, which lists every living id and some dead ones, until `k` distinct ones live."""
     if k <= 0:
@@ -51,9 +77,47 @@ def sample(table: Table, site: Site, k: int, state: int) -> int:
     zero_bytes(taken.entries, 16 * taken.capacity)
     while count < k:
         draw += GOLDEN
-        row = row_of(table, view(table.roster.data, int)[randint(draw, 0, table.roster.count)])
+        row = _row_in_roster(table, randint(draw, 0, table.roster.count))
         if row != NONE and lookup(taken, row) == NONE:
             put(taken, row, 1)
             hits[count] = row
             count += 1
     return count
+
+
+@inline
+def _is_ranked(table: Table) -> bool:
+    """Whether `sample` ranks the living to choose one, and does not draw from the roster."""
+    return table.population - table.dying <= 2
+
+
+@kernel
+def sample_one(table: Table, state: int) -> int:
+    """The row that `sample` gives for a `k` of 1, or NONE."""
+    chosen, draw = NONE, rank_of(state, 0)
+    if _is_ranked(table):
+        for row in live_rows(table):
+            if chosen == NONE or rank_of(state, id_at(table, row)) < rank_of(state, id_at(table, chosen)):
+                chosen = row
+        return chosen
+    while chosen == NONE:
+        draw += GOLDEN
+        chosen = _row_in_roster(table, randint(draw, 0, table.roster.count))
+    return chosen
+
+
+@inline
+def sample_one_in_lanes(width: int, table: Table, active: Vec, state: Vec) -> Vec:
+    """`sample_one` for each active lane. All lanes' ids are loaded before any is looked up, so the misses overlap."""
+    places = randint(rank_of(state, 0) + GOLDEN, 0, table.roster.count)
+    if _follows_roster(table) and not _is_ranked(table):
+        return places
+    rows, states = stack(int, width), stack(int, width)
+    store(rows, select(active, places, 0))
+    store(states, state)
+    for lane in range(0 if _is_ranked(table) else width):
+        rows[lane] = view(table.roster.data, int)[rows[lane]]
+    for lane in set_bits(bits(active)):
+        row = NONE if _is_ranked(table) else row_of(table, rows[lane])
+        rows[lane] = row if row != NONE else sample_one(table, states[lane])
+    return load(rows, width)

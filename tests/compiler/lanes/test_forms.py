@@ -51,11 +51,18 @@ def generous(me: Dot, ctx: Context):
 
 
 @system
+def greedy(me: Dot, ctx: Context):
+    for other in ctx.neighbors(Dot, 3.0):
+        ctx.claim(other)
+
+
+@system
 def rarely_generous(me: Dot, ctx: Context):
     for other in ctx.neighbors(Dot, 3.0):
         me.total += 1
         if other.id % 97 == 0:
             ctx.add(other, "gifts", 1)
+            ctx.claim(other)
 
 
 @system
@@ -152,17 +159,23 @@ def test_a_term_that_a_lane_leaves_out_of_its_sum_may_be_infinite(crowd):
     assert lane_runs(world) > 100
 
 
-def test_a_loop_that_always_commands_stays_on_the_mask_walk_and_names_the_line(crowd):
+def test_a_loop_that_always_claims_stays_on_the_mask_walk_and_names_the_line(crowd):
+    world, _, _ = crowd
+    world.submit(greedy)
+    (loop,) = accesses(world)["greedy"].loops
+    assert loop.form == "mask walk"
+    assert f"test_forms.py:{greedy.__code__.co_firstlineno + 3}" in loop.obstacle
+
+
+def test_a_loop_that_adds_runs_in_lanes(crowd):
     world, near, _ = crowd
     world.submit(generous)
     world.step()
-    (loop,) = accesses(world)["generous"].loops
-    assert loop.form == "mask walk"
-    assert f"test_forms.py:{generous.__code__.co_firstlineno + 3}" in loop.obstacle
     assert world.read(Dot)["gifts"].tolist() == near.sum(axis=0).tolist()
+    assert lane_runs(world) >= 1_000
 
 
-def test_only_the_entities_that_reach_a_command_leave_the_lanes(crowd):
+def test_only_the_entities_that_reach_a_claim_leave_the_lanes_and_their_adds_count_once(crowd):
     world, near, _ = crowd
     world.submit(rarely_generous)
     world.step()

@@ -1,6 +1,5 @@
 """`ctx` in compiled code: geometry, random draws and commands. Its queries are in `queries`."""
 
-import functools
 from typing import Any
 
 from numba.core import types
@@ -88,18 +87,27 @@ def _living(kind: Any, name: str) -> Entity:
     return kind
 
 
-def _command(g: Emit, entity: Arg, log: tuple[Any, ...], amount: Any) -> None:
-    constants = g.build.bind("log", *log), g.build.table(g.build.me), g.build.table(entity.type.schema)
-    g.call(accessors.command, constants, None, entity.type.row(g, entity), amount)
+def _command(g: Emit, entity: Arg, log: tuple[Any, ...], value: Any) -> None:
+    g.call(accessors.command, (g.build.bind("log", *log),), None, g.row(), entity.type.row(g, entity), value)
 
 
-def _plain_command(command: str, ctx: Any, entity: Any) -> Operation:
-    """`ctx.destroy` or `ctx.claim`."""
-    name = _living(entity, command).schema.name
+def destroy(ctx: Any, entity: Any) -> Operation:
+    schema = _living(entity, "destroy").schema
 
     def emit(g: Emit, _: Arg, target: Arg) -> None:
-        (g.build.access.destroys if command == "destroy" else g.build.access.claims).add(name)
-        _command(g, target, (command,), I64(0))
+        g.build.access.destroys.add(schema.name)
+        _command(g, target, ("destroy",), g.call(accessors.table_number, (g.build.table(schema),), int))
+
+    return types.none, emit
+
+
+def claim(ctx: Any, entity: Any) -> Operation:
+    schema = _living(entity, "claim").schema
+
+    def emit(g: Emit, _: Arg, target: Arg) -> None:
+        g.build.access.claims.add(schema.name)
+        constants = g.build.bind("log", "claim"), g.build.table(g.build.me), g.build.table(schema)
+        g.call(accessors.claim, constants, None, target.type.row(g, target))
 
     return types.none, emit
 
@@ -123,9 +131,8 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
     return types.none, emit
 
 
-_PLANS: tuple[Any, ...] = (offset, distance, random, normal, randint, spawn, add)
+_PLANS: tuple[Any, ...] = (offset, distance, random, normal, randint, spawn, add, destroy, claim)
 _METHODS = {plan.__name__: plan for plan in _PLANS}
-_METHODS |= {command: functools.partial(_plain_command, command) for command in ("destroy", "claim")}
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 
 

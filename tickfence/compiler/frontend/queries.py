@@ -13,7 +13,7 @@ from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
 from tickfence.errors import suggest
 from tickfence.kernel import f32
-from tickfence.kernel.kinds import F32, F64, I64
+from tickfence.kernel.kinds import F32, F64, I1, I64
 from tickfence.model.rules import Given, require_archetype
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.schema import Schema
@@ -123,12 +123,16 @@ class Hit(ModelType):
 
 
 class Results(ModelType, types.IteratorType):
-    """The state of a loop over a query: the site's address, the count, and the index of the next hit."""
+    """The state of a loop over a query: the site's address, the count, the cursor, and whether it is a `Single`.
 
-    members = (types.int64, types.int64, types.EphemeralPointer(types.int64))
+    The cursor is the index of the next hit. That of a `Single` is its row, and then NONE.
+    """
+
+    members = (types.int64, types.int64, types.EphemeralPointer(types.int64), types.boolean)
 
     def __init__(self, query: "Query") -> None:
         self.description, self.hit = query.description, Hit(query.description, query.schema)
+        self.single = None if isinstance(query, Sample) else query.description.single
         super().__init__(f"loop over {query}", query)
 
     @property
@@ -162,12 +166,12 @@ class Query(ModelType, types.IterableType):
             raise refusal(f"A query has no '{name}': loop over it to reach its entities. {suggest(name, methods)}")
         return method(self, name, methods[name])
 
-    def open(self, g: Emit, own: Arg, counting: bool) -> tuple[QueryCall, Any]:
-        """Give this place in the system a site, and run the query there."""
+    def new_site(self, g: Emit, counting: bool) -> QueryCall:
+        """Give this place in the system a site, where the query can run."""
         shape = Shape(g.build.target.wrap if self.schema.dims else (), self.schema.boxes)
         call = QueryCall(self.description, shape, g.build.table(self.schema), len(g.build.sites), counting)
         g.build.sites.append((g.build.place, f"{self}.count()" if counting else str(self)))
-        return call, self.run(g, call, g.parts(own))
+        return call
 
     def run(self, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
         scalars, rest = [], iter(members)
@@ -193,7 +197,7 @@ class Sample(Query):
 
 
 def _count(own: Query) -> Operation:
-    return types.int64, lambda g, query: own.open(g, query, counting=True)[1]
+    return types.int64, lambda g, query: own.run(g, own.new_site(g, counting=True), g.parts(query))
 
 
 def _sample(own: Query, k: Any) -> Operation:
@@ -231,19 +235,37 @@ def query_method(description: Description) -> Any:
 
 @lower_builtin("getiter", Query)
 def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
-    g, query = Emit(context, builder), sig.args[0]
-    call, count = query.open(g, Arg(query, values[0]), counting=False)
+    """Where a sample's size is a constant, LLVM drops the branch that is not taken."""
+    g, query, single = Emit(context, builder), sig.args[0], sig.return_type.single
+    call, members = query.new_site(g, counting=False), g.parts(Arg(query, values[0]))
+    count, cursor = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
+    is_single = builder.icmp_signed("==", members[0].value, I64(1)) if single and single.is_sized else I1(bool(single))
+    if single:
+        with builder.if_else(is_single) as (one, many):
+            with one:
+                scalars = [member.value for member in members[single.is_sized :]]
+                builder.store(g.call(accessors.find_one, (call,), int, *scalars), cursor)
+            with many:
+                builder.store(query.run(g, call, members), count)
+    else:
+        builder.store(query.run(g, call, members), count)
     site = g.call(accessors.site_address, (call.site,), int)
-    return g.make(sig.return_type, site, count, cgutils.alloca_once_value(builder, I64(0)))
+    return g.make(sig.return_type, site, builder.load(count), cursor, is_single)
 
 
 @lower_builtin("iternext", Results)
 @iternext_impl(RefType.UNTRACKED)
 def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> None:
     """A site's buffers are longer than its hits, so the one after the last may be fetched too."""
-    g = Emit(context, builder)
-    site, count, cursor = (part.value for part in g.parts(Arg(sig.args[0], values[0])))
-    index = builder.load(cursor)
-    result.set_valid(g.call(accessors.has_hit, (), bool, site, index, count))
-    result.yield_(sig.args[0].fetch(g, site, index))
-    builder.store(builder.add(index, I64(1)), cursor)
+    g, results = Emit(context, builder), sig.args[0]
+    site, count, cursor, is_single = (part.value for part in g.parts(Arg(results, values[0])))
+    now = builder.load(cursor)
+    index = builder.select(is_single, I64(0), now) if results.single else now
+    has_hit = g.call(accessors.has_hit, (), bool, site, index, count)
+    listed = has_hit, results.fetch(g, site, index), builder.add(index, I64(1))
+    if results.single:
+        only = builder.icmp_signed("!=", now, I64(NONE)), g.make(results.yield_type, now), I64(NONE)
+        listed = tuple(builder.select(is_single, *pair) for pair in zip(only, listed, strict=True))
+    result.set_valid(listed[0])
+    result.yield_(listed[1])
+    builder.store(listed[2], cursor)

@@ -124,7 +124,11 @@ class Analysis:
 
     def _main_obstacle(self, blocks: list[Block]) -> Instruction:
         """The obstacle to report. Any other is preferred to a check that may raise, which is seldom the cause."""
-        return min((self.obstacles[block] for block in blocks), key=lambda i: self.kernel(i) is accessors.blame)
+        return min((self.obstacles[block] for block in blocks), key=self.rank_as_cause)
+
+    def rank_as_cause(self, obstacle: Instruction) -> tuple[bool, bool]:
+        kernel = self.kernel(obstacle)
+        return kernel is accessors.blame, kernel in (accessors.has_hit, accessors.hit_row)
 
     def _varies(self, instruction: Instruction, block: Block, varying: set[str]) -> bool:
         if instruction.name in self.searches:

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from tickfence.kernel import Vec, f32, i32, inline, ops, u8, u32
+from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import bits, convert, load, popcount, reinterpret, select, store, view
 from tickfence.kernel.shuffles import pick
-from tickfence.shm_layout.basics import is_finite, low_bits, set_bits
+from tickfence.shm_layout.basics import is_finite, low_bits, room_for, set_bits
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
+from tickfence.workers.commands import Command
 from tickfence.workers.draws import first_state
 from tickfence.workers.queries.groups import gather_for_group, list_hits, order_by_slot, order_for_lanes
 from tickfence.workers.queries.sphere import distance_squared
-from ..accessors import QueryCall, batch, bound, get_other, get_word, local, site_at, word
+from ..accessors import QueryCall, batch, bound, command_buffer_of, get_other, get_word, local, site_at, word
 from ..entry import amounts_of, prefetch_column
 
 GROUP = "tf.group"
@@ -137,6 +139,37 @@ def as_real(kind: Any, whole: Vec) -> Vec:
     if bits(int(convert(whole, i32)) != whole):
         return convert(whole, kind)
     return convert(convert(whole, i32), kind)
+
+
+# Other entities
+
+
+@inline
+def find_one(layout: Layout, query: QueryCall, active: Vec, *inputs: Vec) -> Vec:
+    return query.description.single.in_lanes(layout.width, bound(query.table, Table), active, *inputs)  # type: ignore[union-attr]
+
+
+@inline
+def read_rows(layout: Layout, binding: int, kind: Any, active: Vec, rows: Vec) -> Vec:
+    """A lane that is not active reads row 0, which every column has."""
+    valid = select(active, rows, 0)
+    return _widened(
+        ops.pack([get_other(binding, kind, valid[lane]) for lane in layout.lanes], kind, layout.width), kind
+    )
+
+
+@inline
+def command(layout: Layout, log: int, active: Vec, callers: Vec, rows: Vec, values: Vec) -> None:
+    """An add or a destroy for each active lane. If a lane retires later, its commands are withdrawn."""
+    gathered, width = command_buffer_of(log), layout.width
+    count, held = gathered.count, ops.stack(int, 2 * width)
+    words = room_for(gathered.buffer, (count + width) * size_of(Command), int)
+    store(held, rows | callers << 32)  # the first word of a `Command`
+    store(held + width, values)
+    for lane in set_bits(bits(active)):
+        words[2 * count], words[2 * count + 1] = held[lane], held[width + lane]
+        count += 1
+    gathered.count = count
 
 
 # Searches

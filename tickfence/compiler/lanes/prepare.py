@@ -17,7 +17,8 @@ _NO_EFFECTS = "memory(none) nounwind willreturn"
 ARITHMETIC = (draws.uniform, draws.normal, draws.randint)  # inlined, and widened like the user's own code
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
 _PURE: tuple[Any, ...] = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
-_PURE += (accessors.has_hit, accessors.hit_row)
+_PURE += (accessors.has_hit, accessors.hit_row, accessors.table_number)
+_KEPT_CALLS = (accessors.should_stop, accessors.find_one, accessors.command)
 
 Variable = tuple[Any, Any]  # a binding's index or a local's name, and its kind
 
@@ -32,7 +33,7 @@ def is_search(marker: Marker) -> bool:
 
 
 def retires(marker: Marker) -> bool:
-    kept = marker.kernel in (*ARITHMETIC, *_VARIABLES, *_PURE, accessors.should_stop)
+    kept = marker.kernel in (*ARITHMETIC, *_VARIABLES, *_PURE, *_KEPT_CALLS)
     return not (kept or is_search(marker) or (_lane_policy(marker) and marker.constants[0].counting))
 
 

@@ -24,7 +24,8 @@ from .widen import Widener
 from .writer import Writer
 
 LANES, MASK_WALK, MASK_COUNT = "lanes", "mask walk", "mask count"
-_COMMANDS = (accessors.command, accessors.begin_spawn)
+_IN_LANES = "only radius queries, get and a sample of 1"
+_COMMANDS = (accessors.claim, accessors.begin_spawn)
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,11 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
     if constants and isinstance(constants[0], accessors.QueryCall):
         place, query = build.sites[constants[0].site]
         nested = obstacle.name in analysis.searches
-        cause = (
-            f"{query} is inside another query's loop" if nested else f"only radius queries run in lanes, not {query}"
-        )
+        cause = f"{query} is inside another query's loop" if nested else f"{_IN_LANES} run in lanes, not {query}"
     elif kernel is accessors.blame:
         place, cause = build.access.lines[constants[0] - 1][0], "it raises"
     elif kernel in _COMMANDS:
-        cause = "it spawns, destroys, adds or claims"
+        cause = "it spawns or claims"
     else:
         cause = "it prints" if obstacle.detail == "dprintf" else "it builds an array, a list or text"
     return f"{cause} ({os.path.basename(place.file)}:{place.line})" if place else cause
@@ -70,7 +69,7 @@ def _describe(analysis: Analysis, build: Build) -> None:
             continue
         ways = analysis.flow.dominators[blocks[site]] if site in blocks else analysis.flow.order
         blocked = [analysis.obstacles[block] for block in ways if block in analysis.obstacles]
-        first = min(blocked, key=lambda obstacle: analysis.kernel(obstacle) is accessors.blame, default=None)
+        first = min(blocked, key=analysis.rank_as_cause, default=None)
         access.loops[site] = Loop(loop.place, loop.query, MASK_WALK, _reason(analysis, build, first) if first else "")
 
 

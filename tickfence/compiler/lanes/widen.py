@@ -70,6 +70,9 @@ class Widener:
         if instruction.detail.startswith(WRITE):
             self.w.put(instruction.detail, self.wide(instruction.operands[0]))
             self.outputs.append(instruction)
+        elif self.a.kernel(instruction) is accessors.command:
+            constants = (self.layout, *self.a.marker(instruction).constants)
+            self.w.kernel(kernels.command, constants, "void", mask, *map(self.wide, instruction.operands))
         elif found := self.sum_of.get(instruction.name):
             self._add(found, found.terms[instruction.name], mask)
         elif instruction.name in self.a.counters:
@@ -160,6 +163,14 @@ class Widener:
             search = self.a.searches[instruction.operands[0].value]
             constants = (self.layout, search.query.site, *self.a.marker(instruction).constants)
             return w.kernel(kernels.read_listed, constants, result, w.take((search, "turn")))
+        if self.a.kernel(instruction) is accessors.get_other:
+            constants = (self.layout, *self.a.marker(instruction).constants)
+            return w.kernel(kernels.read_rows, constants, result, mask, self.wide(instruction.operands[0]))
+        if self.a.kernel(instruction) is accessors.find_one:
+            (query,) = self.a.marker(instruction).constants
+            if query.description.single.in_lanes:
+                inputs = map(self.wide, instruction.operands)
+                return w.kernel(kernels.find_one, (self.layout, query), result, mask, *inputs)
         if ELEMENTWISE.match(name):
             operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
             return w.call(vector_intrinsic(name, w.width), result, *operands)

@@ -1,0 +1,227 @@
+"""The kernels that merge one system's adds, destroys and claims, each over a range of partitions.
+
+They are tasks, and `shared.merging` points to what they merge. The coordinator runs a small merge itself, by the same
+kernel. No result depends on who takes which partition, and a worker may die at any instruction.
+"""
+
+from typing import Any
+
+from tickfence.kernel import Const, Ptr, f32, i32, inline, kernel, u8
+from tickfence.kernel.kinds import size_of
+from tickfence.kernel.ops import (
+    atomic_add,
+    atomic_load,
+    compare_exchange,
+    convert,
+    prefetch,
+    reinterpret,
+    stack,
+    view,
+    zero_bytes,
+)
+from tickfence.shm_layout.basics import Buffer, entry_of, free_buffer, mix, room_for
+from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.structs import HAS_DEATHS, NONE, Log, Pair
+from .commands import PARTITIONS, Claim, Command, CommandLog, OrderedCommand, commands_in, row_in, table_in
+from .draws import stream_of
+from .queries.by_id import is_live
+from .queries.claimed import PRIZE, STAMP_SHIFT, WINNER, ClaimResult, entry_for, unstamped
+
+_CLAIMS_AHEAD = 16
+
+# Adds
+
+
+def command_type(kind: Any) -> Any:
+    """The entries of a log of adds to a column of `kind`. Only a sum of int64, which wraps, never depends on order."""
+    return Command if kind is int else OrderedCommand
+
+
+def bits_type(kind: Any) -> Any:
+    """The integer as wide as `kind`."""
+    return {8: int, 4: i32, 1: u8}[size_of(kind)]
+
+
+@inline
+def _save_old_values(kind: Any, log: CommandLog, partition: int) -> None:
+    values, old_values = view(log.values, bits_type(kind)), log.old_values
+    for index, command in commands_in(log, command_type(kind), partition):
+        old_values[index] = values[command.row]
+    atomic_add(log.is_saved + partition, 1)  # a barrier: no add comes before it
+
+
+@inline
+def _add(kind: Any, values: Any, command: Any) -> bool:
+    """False if the column cannot hold the sum."""
+    if kind in (float, f32):
+        values[command.row] += kind(reinterpret(command.value, float))
+        return True
+    exact = values[command.row] + command.value
+    values[command.row] = exact
+    return _fits(kind, exact)
+
+
+@inline
+def _fits(kind: Any, exact: int) -> bool:
+    return exact >> 8 == 0 if kind is u8 else int(convert(exact, kind)) == exact
+
+
+@inline
+def _is_in_order(log: CommandLog, partition: int) -> bool:
+    previous = 0
+    for _, command in commands_in(log, OrderedCommand, partition):
+        if command.caller_id < previous:
+            return False
+        previous = command.caller_id
+    return True
+
+
+@inline
+def _fits_in_any_order(kind: Any, log: CommandLog, partition: int, scratch: Buffer) -> bool:
+    """Whether each target can hold all of its gains at once, and also all of its losses."""
+    values, mask = view(log.values, kind), (1 << log.shift) - 1
+    extremes = room_for(scratch, 16 << log.shift, int)
+    for _, command in commands_in(log, OrderedCommand, partition):
+        both = extremes + 2 * (command.row & mask)
+        both[0], both[1] = values[command.row], values[command.row]
+    for _, command in commands_in(log, OrderedCommand, partition):
+        extreme = extremes + (2 * (command.row & mask) + (command.value >> 63))
+        extreme[0] += command.value
+        if not _fits(kind, extreme[0]):
+            return False
+    return True
+
+
+@inline
+def _add_as_logged(kind: Any, log: CommandLog, partition: int) -> int:
+    values = view(log.values, kind)
+    for index, command in commands_in(log, command_type(kind), partition):
+        if not _add(kind, values, command):
+            return index
+    return NONE
+
+
+@inline
+def _add_by_caller(kind: Any, log: CommandLog, partition: int, scratch: Buffer) -> int:
+    values, entries, count = view(log.values, kind), view(log.entries.data, OrderedCommand), 0
+    for index, command in commands_in(log, OrderedCommand, partition):
+        pair = room_for(scratch, 32 * (count + 1), Pair)[count]
+        pair.key, pair.value = command.caller_id, index
+        count += 1
+    order = view(scratch.data, Pair)
+    sort_pairs(order, order + count, count)
+    for turn in range(count):
+        if not _add(kind, values, entries[order[turn].value]):
+            return order[turn].value
+    return NONE
+
+
+@inline
+def _needs_sorting(kind: Any, log: CommandLog, partition: int, scratch: Buffer) -> bool:
+    if kind is int or _is_in_order(log, partition):
+        return False
+    return kind in (float, f32) or not _fits_in_any_order(kind, log, partition, scratch)
+
+
+@kernel
+def merge_adds(kind: Const[Any], shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    """Add as if in the order of the callers' ids. A partition stops at the first sum that its column cannot hold."""
+    log, scratch = view(shared.merging, CommandLog)[0], stack(Buffer)
+    zero_bytes(scratch, size_of(Buffer))
+    for partition in range(first, last):
+        if log.old_values:
+            _save_old_values(kind, log, partition)
+        if _needs_sorting(kind, log, partition, scratch):
+            log.misfit[partition] = _add_by_caller(kind, log, partition, scratch)
+        else:
+            log.misfit[partition] = _add_as_logged(kind, log, partition)
+        if log.misfit[partition] != NONE:
+            log.has_misfit = 1
+    free_buffer(scratch)
+    return 0
+
+
+# Destroys
+
+
+@kernel
+def mark_destroyed(shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    """Set each living target's bit in its cluster's `gone`. The coordinator then clears them from `live`."""
+    log = view(shared.merging, CommandLog)[0]
+    for partition in range(first, last):
+        for _, command in commands_in(log, Command, partition):
+            table, cluster = shared.tables[command.value][0], command.row >> 6
+            if is_live(table, command.row):
+                if not table.marks[cluster] & HAS_DEATHS:
+                    atomic_add(table.marks + cluster, HAS_DEATHS)  # a barrier: the undo finds `gone` by this mark
+                table.links[cluster].gone |= 1 << (command.row & 63)
+    return 0
+
+
+# Claims. One that is refused goes on to another target, so they are split by claimant and not by target.
+
+
+@inline
+def _lives(shared: SharedWorld, entity: int) -> bool:
+    return is_live(shared.tables[table_in(entity)][0], row_in(entity))
+
+
+@inline
+def _turn(shuffle: int, claim: Claim) -> int:
+    """A claimant's place in the shuffled order. `mix` is a bijection, so no two share one."""
+    return mix(shuffle ^ mix(claim.caller_id)) ^ 1 << 63
+
+
+@inline
+def _prize_entry(log: Log, outcome: ClaimResult, index: int) -> Ptr[int]:
+    return entry_for(outcome, entry_of(log, index, Claim).target, PRIZE)
+
+
+@inline
+def _propose(shared: SharedWorld, log: Log, shuffle: int, outcome: ClaimResult, first: int) -> None:
+    """Go down one claimant's claims until a target is held. One who is displaced goes on from where it was."""
+    index, caller = first, entry_of(log, first, Claim).caller
+    while index < log.count and entry_of(log, index, Claim).caller == caller:
+        claim = entry_of(log, index, Claim)
+        if _lives(shared, claim.target):
+            entry = _prize_entry(log, outcome, index)
+            seen = atomic_load(entry)
+            holder = unstamped(seen, outcome.stamp)
+            if holder == NONE or _turn(shuffle, claim) < _turn(shuffle, entry_of(log, holder, Claim)):
+                if not compare_exchange(entry, seen, outcome.stamp << STAMP_SHIFT | index):
+                    continue
+                if holder == NONE:
+                    break
+                index, caller = holder, entry_of(log, holder, Claim).caller
+        index += 1
+
+
+@kernel
+def propose_claims(shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    """Serve claimants in a shuffled order; each takes its first target that is still free.
+
+    All targets prefer claimants in that one order, so Gale and Shapley's deferred acceptance gives the same result
+    from any order of proposals, with no sort. Meanwhile a prize's entry names the claim that holds it.
+    """
+    outcome = view(shared.merging, ClaimResult)[0]
+    log, shuffle = outcome.claims[0], stream_of(shared.seed, shared.tick, ~outcome.salt)
+    for index in range(log.count * first // PARTITIONS, log.count * last // PARTITIONS):
+        prefetch(_prize_entry(log, outcome, min(index + _CLAIMS_AHEAD, log.count - 1)), False)
+        caller = entry_of(log, index, Claim).caller
+        if (index == 0 or caller != entry_of(log, index - 1, Claim).caller) and _lives(shared, caller):
+            _propose(shared, log, shuffle, outcome, index)
+    return 0
+
+
+@kernel
+def award_claims(shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    """Under the next stamp, write each winner's prize and each prize's winner."""
+    outcome = view(shared.merging, ClaimResult)[0]
+    log = outcome.claims[0]
+    for index in range(log.count * first // PARTITIONS, log.count * last // PARTITIONS):
+        claim, entry = entry_of(log, index, Claim), _prize_entry(log, outcome, index)
+        if unstamped(atomic_load(entry), outcome.stamp - 1) == index:
+            entry[0] = outcome.stamp << STAMP_SHIFT | claim.caller
+            entry_for(outcome, claim.caller, WINNER)[0] = outcome.stamp << STAMP_SHIFT | claim.target
+    return 0
