@@ -309,3 +309,4 @@ class Table(Struct):
     budget: Budget
     counters: Counters
     lifetime: Lifetime
+    first_key: int  # 0 for entities. A dense table has no ids or headers: a row's id is this plus the row

@@ -24,6 +24,7 @@ from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.spatial.settings import wrapped_axes
 from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.contacts.impact import MOST_LAPS
@@ -69,8 +70,8 @@ class Contacts(StateKind):
     def _tree(self) -> MotionTree:
         return MotionTree(self.registry.arena, self.heaps.contacts)
 
-    def bind(self, own: Store, step: Step, binding: Binding) -> int:
-        other = self.registry[binding[1]].store
+    def bind(self, own: Rows, step: Step, binding: Binding) -> int:
+        other = self.registry.rows(binding[1])
         if reason := why_not_swept(own.schema, other.schema):
             raise ModelError(reason)
         return ctypes.addressof(self.heaps.contacts)

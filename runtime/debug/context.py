@@ -17,7 +17,7 @@ from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.basics import GOLDEN
 from tickfence.shm_layout.storage.arena import array_at
-from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands import Claim, Command
 from tickfence.workers.queries import inputs
@@ -51,7 +51,7 @@ def _result_type(query: Description) -> Any:
 
 
 class Results(Query[Any]):
-    def __init__(self, ctx: "DebugContext", store: Store, items: dict[int, Any]) -> None:
+    def __init__(self, ctx: "DebugContext", store: Rows, items: dict[int, Any]) -> None:
         """`items` are by row, in order."""
         self._ctx, self._store, self._items = ctx, store, items
 
@@ -74,7 +74,7 @@ class Results(Query[Any]):
 
 @Context.register
 class DebugContext:
-    def __init__(self, view: SystemView, own: Store) -> None:
+    def __init__(self, view: SystemView, own: Rows) -> None:
         self._view, self._own, self._runner = view, own, QueryRunner()
         self._row = self._state = 0  # of the current entity, and its random stream
         self._met: dict[tuple[str, int], Entity] = {}
@@ -83,17 +83,17 @@ class DebugContext:
         self._state = wrapped(self._state + count * GOLDEN)
         return self._state
 
-    def _store(self, archetype: Any, method: str) -> Store:
+    def _store(self, archetype: Any, method: str) -> Rows:
         require_archetype(method, given(archetype), is_kind(archetype, Archetype))
         return self._view.store(archetype)
 
-    def _other(self, store: Store, row: int) -> Entity:
+    def _other(self, store: Rows, row: int) -> Entity:
         """One object for each entity, so that `is` compares them as it does in compiled code."""
         if (key := (store.schema.name, row)) not in self._met:
             self._met[key] = self._view.other(store, row)
         return self._met[key]
 
-    def _supply(self, store: Store, item: Any) -> Any:
+    def _supply(self, store: Rows, item: Any) -> Any:
         """The value of an input that is no argument."""
         match item:
             case inputs.OwnPosition():
@@ -134,7 +134,7 @@ class DebugContext:
         return {*QUERIES, *(name for name in vars(Context) if not name.startswith("_"))}
 
     def __repr__(self) -> str:
-        return f"<Context of {self._own.schema.name} {self._id} in tick {self.tick}>"
+        return f"<Context of {self._own.label(self._id)} in tick {self.tick}>"
 
     def _turn_to(self, me: Entity, salt: int) -> None:
         """Make `me` the current entity. Queries return a read-only copy of it, unless the system uses `is`."""
@@ -144,7 +144,7 @@ class DebugContext:
 
     @property
     def _id(self) -> int:
-        return self._view.other(self._own, self._row).id
+        return self._own.id_at(self._row)
 
     @property
     def tick(self) -> int:
@@ -196,7 +196,7 @@ class DebugContext:
         rules.require_living(method, given(entity), isinstance(entity, Entity), isinstance(entity, Newborn))
         return entity
 
-    def _target(self, entity: Any, method: str) -> Store:
+    def _target(self, entity: Any, method: str) -> Rows:
         """A merge covers only the archetypes that the world had, or the system named, when it was submitted."""
         store = self._view.store(self._living(entity, method)._archetype)
         if store.schema.name not in self._view.named:

@@ -16,7 +16,6 @@ from tickfence.model.places import Place, describe, is_ours, located
 from tickfence.model.signature import is_kind
 from tickfence.shm_layout.shared_world import Job, Task
 from tickfence.shm_layout.storage.arena import array_at
-from tickfence.shm_layout.structs import SLOTS
 from tickfence.workers.program import Code
 from ..engine import Engine
 from ..processes.pool import WorkerPool
@@ -75,7 +74,7 @@ class SystemTask:
     def _failure(self, error: Exception, row: int) -> TickError:
         cause = str(error) if isinstance(error, TickfenceError) else describe(error)
         cause = "you left the debugger" if isinstance(error, bdb.BdbQuit) else cause.rstrip(".")
-        entity = f"{self._store.schema.name} {self._store.column(0)[row]}"
+        entity = self._store.label(self._store.id_at(row))
         message = f"System '{self._system.name}' failed on {entity} in tick {self._engine.shared.tick}: {cause}."
         return TickError(located(Place.of_error(error) or Place.of(self._system.function), f"{message} {UNDONE}"))
 
@@ -87,7 +86,7 @@ class SystemTask:
         archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
         context, salt = DebugContext(view, view.store(archetype)), self._word("salt")
         arguments = [self._argument(kind, context) for kind in self._system.arguments]
-        amounts = {name: np.full((t.width, clusters * SLOTS), t.identity, t.dtype) for name, t in types.items()}
+        amounts = {name: np.full((t.width, store.row_count), t.identity, t.dtype) for name, t in types.items()}
         born, counted = 0, set[str]()
         with patched(reach_of(self._step)):
             for row in store.rows_by_id().tolist():
@@ -130,6 +129,6 @@ class DebugPool(WorkerPool):
                 began = time.perf_counter_ns()
                 SystemTask(self._engine, plan.work[number], tasks[number].bindings).run(should_stop)
                 self.worker_states[0].busy_ns[number] += time.perf_counter_ns() - began
-        for store in (plan.work[number].store for number in numbers if plan.work[number].step is None):
+        for store in (store for run in plan.runs if run.first_job == first_job for store in run.surveyed):
             store.movers.reserve(store.table.population)  # or the tick might run again, and print again
         super().run(first_job, last_job, should_stop)

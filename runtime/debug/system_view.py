@@ -10,9 +10,8 @@ from tickfence.compiler.access import Binding
 from tickfence.compiler.schedule import Step
 from tickfence.errors import ModelError
 from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS
-from tickfence.shm_layout.storage.store import Store
-from tickfence.shm_layout.structs import SLOTS
 from tickfence.workers.commands import Command, post_batch
 from tickfence.workers.queries.claimed import ClaimResult
 from ..engine import Engine
@@ -24,12 +23,12 @@ from .compiler import reach_of
 _NO_CLAIMS = ClaimResult()
 
 
-def handle(store: Store, row: int) -> int:
+def handle(store: Rows, row: int) -> int:
     return store.table.number << 32 | row
 
 
-def columns_in(store: Store, banks: dict[tuple[str, str], int]) -> Columns:
-    schema, rows = store.schema, store.table.cluster_pool.top * SLOTS
+def columns_in(store: Rows, banks: dict[tuple[str, str], int]) -> Columns:
+    schema, rows = store.schema, store.row_count
     return {
         name: [
             array_at(int(store.banks[banks.get((schema.name, name), 0), column]), field.type.dtype, rows)
@@ -48,24 +47,24 @@ class SystemView:
         self._seen: dict[str, Columns] = {}
         self._entries: dict[tuple[Any, ...], list[Any]] = {}
 
-    def store(self, archetype: Any) -> Store:
+    def store(self, archetype: Any) -> Rows:
         schema = archetype._schema
         self._archetypes[schema.name] = archetype
-        if not any(population.name == schema.name for population in self.engine.registry):
+        if not any(store.schema.name == schema.name for store in self.engine.registry.all_rows()):
             raise ModelError(f"This world has no {schema.name}. Name the class in the system's own code.")
-        return self.engine.registry.declare(schema).store
+        return self.engine.registry.admit(schema)
 
-    def other(self, store: Store, row: int) -> Entity:
+    def other(self, store: Rows, row: int) -> Entity:
         if (name := store.schema.name) not in self._seen:
             banks = {field: bank for field, bank in self.step.before.items() if field[1] not in PLACE_FIELDS}
             self._seen[name] = columns_in(store, banks)
         return Entity(self._archetypes[name], self._seen[name], row)
 
-    def word(self, own: Store, binding: Binding) -> int:
+    def word(self, own: Rows, binding: Binding) -> int:
         """What a compiled system would read through a query's binding."""
         match binding:
             case ("table", name):
-                return ctypes.addressof(self.engine.registry[name].table)
+                return ctypes.addressof(self.engine.registry.rows(name).table)
             case ("round", name):
                 return ctypes.addressof(self._outcome(name))
             case ("shared", name, 0):
@@ -96,7 +95,7 @@ class SystemView:
                 raise ModelError(f"It spawned a {store.schema.name} whose pos or half is NaN, infinite or negative.")
         return len(born)
 
-    def post(self, own: Store) -> None:
+    def post(self, own: Rows) -> None:
         """Append the commands to the shared logs. These grow first: an overflow would rerun the tick and its prints."""
         for key, entries in self._entries.items():
             assert self._effects

@@ -84,7 +84,7 @@ class Entities(StateKind):
     def savepoint(self) -> Iterator[Callable[[], None]]:
         """An archetype is copied only when it is first edited."""
         registry, saved = self.registry, dict[Population, Any]()
-        before, known = (registry.grid, registry.margin, self.shared.next_id), len(registry)
+        before, known, kept = (registry.grid, registry.margin, self.shared.next_id), len(registry), len(registry.kept)
 
         def roll_back() -> None:
             registry.grid, registry.margin, self.shared.next_id = before
@@ -92,6 +92,7 @@ class Entities(StateKind):
                 put_back()
                 population.sizing = sizing
             registry.truncate(known)
+            registry.truncate_kept(kept)
 
         self._savepoints.append(saved)
         try:

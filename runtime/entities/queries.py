@@ -14,7 +14,7 @@ from tickfence.kernel import Const, Ptr, kernel
 from tickfence.kernel.ops import view
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.arena import array_at
-from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.structs import Table
 from tickfence.workers.queries.description import Description, call_kernel
 from tickfence.workers.queries.inputs import Input
@@ -45,7 +45,7 @@ class QueryRunner:
     def run(
         self,
         query: Description,
-        store: Store,
+        store: Rows,
         arguments: Iterable[Any],
         supply: Callable[[Input], Any] = attrgetter("value"),
     ) -> tuple[NDArray[np.int64], list[NDArray[Any]]]:

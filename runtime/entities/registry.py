@@ -1,9 +1,9 @@
-"""The archetypes that a world knows, by name."""
+"""The archetypes that a world knows, by name, and the tables that other kinds of state keep beside them."""
 
 import contextlib
 import ctypes
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from tickfence.model.signature import is_kind
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.settings import Grid
 from tickfence.shm_layout.storage.arena import Arena
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.store import Store
 from .population import Population
@@ -29,6 +30,9 @@ class Registry:
         self.margin: float | None = None
         self.revision = 0  # rises when an archetype comes or goes
         self._populations: dict[str, Population] = {}
+        # By `Schema.keeper`, what makes a table from a schema and a number. The fence never visits these tables.
+        self.keepers: dict[str, Callable[[Schema, int], Rows]] = {}
+        self.kept: dict[str, Rows] = {}
         block = arena.block(8 * MAX_ARCHETYPES)
         shared.tables, self._addresses = block.address, block.array(np.int64, MAX_ARCHETYPES)
 
@@ -39,9 +43,22 @@ class Registry:
         return len(self._populations)
 
     def __getitem__(self, name: str) -> Population:
+        if name in self.kept:
+            raise ConfigError(self.kept[name].schema.refusal.format(name=name))
         if name not in self._populations:
-            raise ConfigError(f"This world has no archetype '{name}'. {suggest(name, self._populations)}")
+            known = [*self._populations, *self.kept]
+            raise ConfigError(f"This world has no archetype '{name}'. {suggest(name, known)}")
         return self._populations[name]
+
+    def rows(self, name: str) -> Rows:
+        """The table of anything that a system can name."""
+        return self.kept[name] if name in self.kept else self[name].store
+
+    def all_rows(self) -> list[Rows]:
+        return [*(population.store for population in self), *self.kept.values()]
+
+    def require_bank(self, name: str, column: int, bank: int) -> None:
+        (self.kept[name] if name in self.kept else self[name].upkeep).require_bank(column, bank)
 
     def find(self, archetype: Any) -> tuple[Population, Schema]:
         """A class's or a name's entities, and the declaration whose defaults apply."""
@@ -61,18 +78,37 @@ class Registry:
             self.truncate(known)
             raise
 
+    def admit(self, schema: Schema) -> Rows:
+        """Declare entities, or a table of another kind. Those take their numbers from the top."""
+        if schema.keeper not in self.keepers:
+            return self.declare(schema).store
+        if not self._knows(schema):
+            number = MAX_ARCHETYPES - 1 - len(self.kept)
+            rows = self.keepers[schema.keeper](schema.in_world(len(self.grid.lo)), number)
+            self._addresses[number], self.kept[schema.name] = ctypes.addressof(rows.table), rows
+            self.revision += 1
+        return self.kept[schema.name]
+
+    def _knows(self, schema: Schema) -> bool:
+        """Raise if the name means something else here, or if it is new and there is no room."""
+        if schema.name in self._populations or schema.name in self.kept:
+            _require_same(self.rows(schema.name).schema, schema)
+            return True
+        if len(self) + len(self.kept) == MAX_ARCHETYPES:
+            raise CapacityError(
+                f"A world can have {MAX_ARCHETYPES} archetypes. Join some, and tell them apart by a field."
+            )
+        return False
+
     def declare(self, schema: Schema) -> Population:
-        if schema.name in self._populations:
-            _require_same(self._populations[schema.name].store.schema, schema)
+        if schema.refusal:
+            raise ConfigError(schema.refusal.format(name=schema.name))
+        if self._knows(schema):
             return self._populations[schema.name]
         if schema.dims not in (0, len(self.grid.lo)):
             dims = len(self.grid.lo)
             remedy = f"Use a Vec{dims}, or change the Grid."
             raise ConfigError(f"{schema.name}.pos is a Vec{schema.dims}, but the grid is {dims}D. {remedy}")
-        if len(self) == MAX_ARCHETYPES:
-            raise CapacityError(
-                f"A world can have {MAX_ARCHETYPES} archetypes. Join some, and tell them apart by a field."
-            )
         grid = dataclasses.replace(self.grid, cell_size=schema.cell_size) if schema.cell_size else self.grid
         store = Store(self.arena, schema, grid, len(self))
         store.tune(grid, self.margin if schema.margin is None else schema.margin)
@@ -88,6 +124,12 @@ class Registry:
         self.revision += 1
         while len(self) > count:
             self._populations.popitem()[1].store.release()
+
+    def truncate_kept(self, count: int) -> None:
+        """Forget all but the first tables of other kinds."""
+        while len(self.kept) > count:
+            self.revision += 1
+            self.kept.popitem()[1].release()
 
 
 def _require_same(known: Schema, other: Schema) -> None:

@@ -91,7 +91,7 @@ def declare_archetypes(module: Module, registry: Registry) -> None:
     for kind in (*module.classes, *(archetype for system in module.systems for archetype in system.archetypes)):
         if is_kind(kind, Archetype):
             with _blaming(kind._place):
-                registry.declare(kind._schema)
+                registry.admit(kind._schema)
 
 
 class Compiler:
@@ -143,7 +143,7 @@ class Compiler:
         for part in built.parts:
             with _blaming(Place.of(system.function)):
                 for schema in part.access.schemas.values():
-                    self._registry.declare(schema)
+                    self._registry.admit(schema)
             if moves(part.access) and self._registry[part.archetype].store.schema.static:
                 place = part.access.writes.get("pos") or part.access.writes["half"]
                 message = (

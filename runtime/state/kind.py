@@ -13,7 +13,7 @@ from typing import Any
 from tickfence.compiler.access import Binding
 from tickfence.compiler.schedule import Step
 from tickfence.shm_layout.shared_world import SharedWorld
-from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.storage.rows import Rows
 from ..entities.registry import Registry
 from ..tick.plan import StageJobs, TickPlan
 from .archive import Archive
@@ -28,7 +28,7 @@ class StateKind:
     def __init__(self, shared: SharedWorld, registry: Registry) -> None:
         self.shared, self.registry = shared, registry
 
-    def bind(self, own: Store, step: Step, binding: Binding) -> int:
+    def bind(self, own: Rows, step: Step, binding: Binding) -> int:
         """The word that a system's kernel reads for a binding `(name, ...)`. Raise a `ModelError` to refuse it."""
         raise NotImplementedError(binding)
 

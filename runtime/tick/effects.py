@@ -13,15 +13,15 @@ from tickfence.kernel.calling import preload
 from tickfence.model.places import Place, located
 from tickfence.shm_layout.shared_world import Births, SharedWorld
 from tickfence.shm_layout.storage.arena import Block
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import FieldType
-from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import Log
 from tickfence.workers.commands import OrderedCommand
 from tickfence.workers.queries.claimed import ClaimResult
 from ..entities.registry import Registry
 from ..fence.apply import order_births
 from ..fence.merge import merge_totals
-from .logs import AddLog, ClaimLog, DestroyLog, LogOwner, RunJobs, SystemLog, rows_of
+from .logs import AddLog, ClaimLog, DestroyLog, LogOwner, RunJobs, SystemLog
 
 
 def salt_for(name: str, namesakes: int) -> int:
@@ -29,11 +29,11 @@ def salt_for(name: str, namesakes: int) -> int:
     return int.from_bytes(hashlib.sha256(f"{name}/{namesakes}".encode()).digest()[:8], "little", signed=True)
 
 
-def _field_of(store: Store, column: int) -> str:
+def _field_of(store: Rows, column: int) -> str:
     return next(name for name in store.schema.by_name if column in store.schema.columns_of(name))
 
 
-def bank_word(store: Store, step_banks: dict[tuple[str, str], int], column: int) -> int:
+def bank_word(store: Rows, step_banks: dict[tuple[str, str], int], column: int) -> int:
     """The address of the word that holds the address of a column, in the bank that a step gives it."""
     return store.banks[step_banks.get((store.schema.name, _field_of(store, column)), 0), column:].ctypes.data
 
@@ -48,14 +48,14 @@ class Effects:
         self.outcome.salt = salt
         self.births: Births | None = None
         self._owner = LogOwner(shared, self._arena, new, self._stores(part.archetype for part in step.built.parts))
-        self._partials: list[tuple[Store, Block, Any, Callable[..., None], int]] = []
+        self._partials: list[tuple[Rows, Block, Any, Callable[..., None], int]] = []
         self._birth_order: Any = np.zeros((0, 2), np.int64)
         self._destroys: DestroyLog | None = None
         self._claims: ClaimLog | None = None
-        self._adds: list[tuple[AddLog, Store, int, ctypes.c_int64]] = []  # each with its column and its `bank_word`
+        self._adds: list[tuple[AddLog, Rows, int, ctypes.c_int64]] = []  # each with its column and its `bank_word`
 
-    def _stores(self, names: Iterable[str]) -> list[Store]:
-        return [self._registry[name].store for name in sorted(names)]
+    def _stores(self, names: Iterable[str]) -> list[Rows]:
+        return [self._registry.rows(name) for name in sorted(names)]
 
     def _new_log(self, command: str, *target: Any) -> SystemLog:
         built = self.step.built
@@ -69,8 +69,8 @@ class Effects:
         if command == "claim":
             self._claims = ClaimLog(self._owner, self._stores(built.union("claims")), self.outcome)
             return self._claims
-        store, column = self._registry[target[0]].store, target[1]
-        log = AddLog(self._owner, store, store.schema.columns[column].scalar, lambda: rows_of(store))
+        store, column = self._registry.rows(target[0]), target[1]
+        log = AddLog(self._owner, store, store.schema.columns[column].scalar, lambda: store.row_count)
         self._adds.append((log, store, column, ctypes.c_int64.from_address(bank_word(store, self.step.after, column))))
         return log
 
@@ -79,7 +79,7 @@ class Effects:
             self.logs[key] = self._new_log(*key)
         return self.logs[key].log
 
-    def partials(self, store: Store, kind: FieldType, total_address: int) -> int:
+    def partials(self, store: Rows, kind: FieldType, total_address: int) -> int:
         """The address of a word that holds the address of one partial total per cluster."""
         word = self._new(ctypes.c_int64)
         merge = merge_totals.loaded(kind)  # type: ignore[attr-defined]
@@ -121,13 +121,15 @@ class Effects:
             self.births.order = self._birth_order.ctypes.data
             order_births(self.births)
 
-    def _overflow(self, command: OrderedCommand, store: Store, column: int) -> TickError:
+    def _overflow(self, command: OrderedCommand, store: Rows, column: int) -> TickError:
         built, kind = self.step.built, store.schema.columns[column]
         what = f"{store.schema.name}.{_field_of(store, column)}"
         places = [place for part in built.parts for place, how in part.access.lines if how == f"adding to {what}"]
+        own = max(self._owner.callers, key=lambda s: (s.table.first_key <= command.caller_id, s.table.first_key))
+        caller, target = own.label(command.caller_id, "entity"), store.label(store.id_at(command.row), "entity")
         message = (
-            f"System '{built.system.name}' failed on entity {command.caller_id} in tick {self._shared.tick}: it added "
-            f"{command.value} to {what} of entity {store.column(0)[command.row]}, but {kind} holds "
+            f"System '{built.system.name}' failed on {caller} in tick {self._shared.tick}: it added "
+            f"{command.value} to {what} of {target}, but {kind} holds "
             f"{kind.holds}. Use a wider type, or claims for what is scarce. The world is as it was before the tick."
         )
         return TickError(located(places[0] if len(set(places)) == 1 else Place.of(built.system.function), message))

@@ -136,7 +136,7 @@ def from_faults(
         cause = (
             f"it spawned a new {list(registry)[fault.table].name} whose pos or half is NaN, infinite or a negative size"
         )
-    subject = f"System '{system.name}' failed on {work.store.schema.name} {fault.entity_id} in tick {shared.tick}"
+    subject = f"System '{system.name}' failed on {work.store.label(fault.entity_id)} in tick {shared.tick}"
     sentences = cause if cause.endswith(".") else f"{(cause or _exception(fault)).rstrip('.')}. {remedy}."
     message = f"{subject}: {sentences} {UNDONE}"
     return TickError(located(place or Place.of(system.function), message))

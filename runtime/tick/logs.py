@@ -13,7 +13,7 @@ from tickfence.kernel.calling import code_of, direct, preload
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.storage.growable import SharedLog
-from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.structs import NONE, SLOTS, Log, Pair
 from tickfence.workers import merges
 from tickfence.workers.commands import PARTITIONS, Claim, Command, CommandBatch, CommandLog
@@ -28,10 +28,6 @@ _LEAST_ENTRIES = 1024
 _TRIM_AFTER_TICKS = 64
 
 
-def rows_of(store: Store) -> int:
-    return SLOTS * store.table.cluster_pool.top
-
-
 @dataclass(frozen=True)
 class LogOwner:
     """What every log of one system needs."""
@@ -39,13 +35,13 @@ class LogOwner:
     shared: SharedWorld
     arena: Arena
     new: Callable[..., Any]  # `new(kind)` gives a zeroed struct that lasts as long as the plan
-    callers: list[Store]
+    callers: list[Rows]
 
 
 class MergeKernel:
     """One step of a merge: a task over the partitions of a struct, which it finds in `shared.merging`."""
 
-    def __init__(self, name: str, store: Store, kernel: Any, *constants: Any) -> None:
+    def __init__(self, name: str, store: Rows, kernel: Any, *constants: Any) -> None:
         """The name and the store tell a user where a worker died."""
         self.name, self.store, self.code = name, store, Code(code_of(kernel, *constants))
         self.jobs = range(0)  # its job in the plan
@@ -119,7 +115,7 @@ class PartitionedLog(SystemLog):
 class AddLog(PartitionedLog):
     """Adds to an array of `scalar`."""
 
-    def __init__(self, owner: LogOwner, store: Store, scalar: Any, rows: Callable[[], int]) -> None:
+    def __init__(self, owner: LogOwner, store: Rows, scalar: Any, rows: Callable[[], int]) -> None:
         super().__init__(owner, merges.command_type(scalar), rows)
         self.kernels = (MergeKernel("add merge", store, merges.merge_adds, scalar),)
         self._scalar, self._old_values, self._can_undo = scalar, owner.arena.block(), False
@@ -154,8 +150,8 @@ class AddLog(PartitionedLog):
 class DestroyLog(PartitionedLog):
     """The fence's `undo_destroys` takes its merge back."""
 
-    def __init__(self, owner: LogOwner, targets: list[Store]) -> None:
-        super().__init__(owner, Command, lambda: max(map(rows_of, targets)))
+    def __init__(self, owner: LogOwner, targets: list[Rows]) -> None:
+        super().__init__(owner, Command, lambda: max(store.row_count for store in targets))
         self.kernels = (MergeKernel("destroy merge", targets[0], merges.mark_destroyed),)
         self._targets = targets
         preload(hide_destroyed)
@@ -170,7 +166,7 @@ class DestroyLog(PartitionedLog):
 class ClaimLog(SystemLog):
     """Its merge needs no undo, as the next one has a new stamp."""
 
-    def __init__(self, owner: LogOwner, prizes: list[Store], outcome: ClaimResult) -> None:
+    def __init__(self, owner: LogOwner, prizes: list[Rows], outcome: ClaimResult) -> None:
         super().__init__(owner, owner.new(Log), ctypes.sizeof(Claim))
         self.kernels = (
             MergeKernel("claim merge", prizes[0], merges.propose_claims),
@@ -189,7 +185,7 @@ class ClaimLog(SystemLog):
                 block.clear()
             outcome.stamp = 0
         for store, role, block in self._partners:
-            size = 8 * SLOTS * store.table.cluster_pool.capacity
+            size = 8 * store.row_capacity
             block.shrink(size)
             block.grow(size)
             self._addresses[2 * store.table.number + role] = block.address

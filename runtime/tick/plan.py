@@ -17,6 +17,7 @@ from tickfence.model.places import Place, located
 from tickfence.shm_layout.shared_world import MAX_TASKS, Births, Job, SharedWorld, Task
 from tickfence.shm_layout.storage.arena import Arena, Block
 from tickfence.shm_layout.storage.growable import SharedLog
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.store import Store
 from tickfence.workers.commands import PARTITIONS
 from tickfence.workers.program import Code
@@ -39,14 +40,14 @@ class Phase:
 
 
 SURVEY = Phase("survey", "in the survey", "Make its loops end")
-Binders = Mapping[str, Callable[[Store, Step, Binding], int]]
+Binders = Mapping[str, Callable[[Rows, Step, Binding], int]]
 
 
 @dataclass(frozen=True)
 class TaskInfo:
     """What a task is, in Python's terms: a system's part for one archetype, or else part of a phase."""
 
-    store: Store
+    store: Rows
     step: Step | None = None
     part: Compiled | None = None
     phase: Phase = SURVEY
@@ -160,18 +161,18 @@ class TickPlan:
         for stage in stages:
             first_job, jobs = self._job_count, defaultdict(list)
             for step, part in [(each, part) for each in stage.steps for part in each.built.parts]:
-                store = self._registry[part.archetype].store
+                store = self._registry.rows(part.archetype)
                 words = [self._address_for(store, step, binding) for binding in part.access.bindings]
                 jobs[store].append((TaskInfo(store, step, part), part.code, words))
             surveyed = [self._registry[name].store for name in stage.surveys]
-            for store in surveyed:
-                jobs[store].append((TaskInfo(store), Code(code_of(survey, store.shape)), []))
+            for moved in surveyed:
+                jobs[moved].append((TaskInfo(moved), Code(code_of(survey, moved.shape)), []))
             for tasks in jobs.values():
                 self._add_job(tasks, self._slabs)
             effects = [self._effects[id(step)] for step in stage.steps if not self._effects[id(step)].is_idle]
             self.runs.append(StageJobs(first_job, self._job_count, effects, surveyed))
 
-    def add_stage(self, phase: Phase, code: Code, bindings: dict[Store, list[int]]) -> range:
+    def add_stage(self, phase: Phase, code: Code, bindings: Mapping[Any, list[int]]) -> range:
         """Add a stage that runs a kernel over the clusters of some archetypes, and return its jobs."""
         for store, words in bindings.items():
             self._add_job([(TaskInfo(store, phase=phase), code, words)], self._added_slabs)
@@ -179,7 +180,7 @@ class TickPlan:
 
     def add_merges(self) -> None:
         """Give each step of a merge a job over partitions. Steps of one kernel and one archetype share theirs."""
-        added: dict[tuple[Code, Store], range] = {}
+        added: dict[tuple[Code, Rows], range] = {}
         for step in (step for effects in self.effects for log in effects.logs.values() for step in log.kernels):
             if (key := (step.code, step.store)) not in added:
                 phase = Phase(step.name, f"in the {step.name}", "Make fewer commands")
@@ -197,7 +198,7 @@ class TickPlan:
         word.value = value if isinstance(value, int) else ctypes.addressof(value)
         return ctypes.addressof(word)
 
-    def _address_for(self, own: Store, step: Step, binding: Binding) -> int:
+    def _address_for(self, own: Rows, step: Step, binding: Binding) -> int:
         """The address of the word that a binding names."""
         effects = self._effects[id(step)]
         match binding:
@@ -206,11 +207,11 @@ class TickPlan:
             case ("before", column):
                 return bank_word(own, step.before, column)
             case ("other", name, column):
-                return bank_word(self._registry[name].store, step.before, column)
+                return bank_word(self._registry.rows(name), step.before, column)
             case ("fence", name, column):
-                return bank_word(self._registry[name].store, {}, column)
+                return bank_word(self._registry.rows(name), {}, column)
             case ("table", name):
-                return self._holding(self._registry[name].table)
+                return self._holding(self._registry.rows(name).table)
             case ("param", name, column):
                 return ctypes.addressof(self._params.setdefault((name, column), self._new(ctypes.c_int64)))
             case ("total", name, column):
@@ -237,12 +238,12 @@ class TickPlan:
     def activate(self, params: Values) -> None:
         """Make this the plan that the workers follow. It takes its memory first, so a failure changes nothing."""
         for (name, field), bank in self._banks:
-            for column in self._registry[name].store.schema.columns_of(field):
-                self._registry[name].upkeep.require_bank(column, bank)
-        for population in self._registry:
-            population.store.final_bank.fill(0)
+            for column in self._registry.rows(name).schema.columns_of(field):
+                self._registry.require_bank(name, column, bank)
+        for store in self._registry.all_rows():
+            store.final_bank.fill(0)
         for (name, field), bank in self.final_banks.items():
-            store = self._registry[name].store
+            store = self._registry.rows(name)
             store.final_bank[store.schema.columns_of(field)] = bank
         shared = self._shared
         shared.tasks, shared.jobs, shared.births = map(ctypes.addressof, (self._tasks, self._jobs, self._births))  # type: ignore[assignment]

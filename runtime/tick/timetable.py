@@ -53,14 +53,14 @@ class Timetable:
         """Keep the maps of ids that any system needs, due or not, and make `whole` the plan that workers follow."""
         indexed = {name for built in self.systems for name in built.union("indexed")}
         for name in indexed:
-            self._registry[name].store.keep_index()
+            self._registry.rows(name).keep_index()
         for name in {name for built in self.systems for name in built.union("sampled")}:
-            self._registry[name].store.keep_roster()
+            self._registry.rows(name).keep_roster()
         self.whole.activate(params)
         for population in self._registry:
             population.upkeep.index_is_needed = population.name in indexed
             population.askers = [
-                (self._registry[part.archetype].table, 1 / built.system.every)
+                (self._registry.rows(part.archetype).table, 1 / built.system.every)
                 for built in self._turns
                 for part in built.parts
                 if population.name in part.access.searched

@@ -28,7 +28,8 @@ def final_column(table: Table, number: int, kind: Any) -> Any:
 
 @inline
 def id_at(table: Table, row: int) -> int:
-    return column(table, 0, int)[row]
+    """An entity's id. In a dense table, the key that orders a row's commands and seeds its draws as an id would."""
+    return table.first_key + row if table.first_key else column(table, 0, int)[row]
 
 
 @inline

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,6 +88,13 @@ class Schema:
     swept: bool = False
     cell_size: float | None = None
     margin: float | None = None
+
+    keeper: ClassVar[str] = "entities"  # the kind of state that holds its rows
+    refusal: ClassVar[str] = ""  # if they are not entities, what to tell someone who treats them as such
+
+    def in_world(self, dims: int) -> "Schema":
+        """The same declaration, in a world of so many axes."""
+        return self
 
     @functools.cached_property
     def by_name(self) -> dict[str, Field]:

@@ -9,25 +9,14 @@ from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError
 from ..linux import HUGE_PAGE
-from ..spatial.cells import Shape, lay_out
+from ..spatial.cells import lay_out
 from ..spatial.rtree import nodes_for
-from ..spatial.settings import PLACEMENTS, Grid, sides, wrapped_axes
-from ..structs import (
-    BANKS,
-    NONE,
-    SLOTS,
-    Cell,
-    Cluster,
-    ClusterLinks,
-    Inbox,
-    Node,
-    SurveyResult,
-    Table,
-    Tuning,
-)
+from ..spatial.settings import PLACEMENTS, Grid, sides
+from ..structs import NONE, SLOTS, Cell, Cluster, ClusterLinks, Inbox, Node, SurveyResult, Table, Tuning
 from .arena import Arena, Block, array_at, require_memory
 from .clusters import list_by_id
 from .growable import PAIR, SharedLog, SharedMap
+from .rows import Rows
 from .schema import Schema
 
 MAX_CLUSTERS = 2**31 // SLOTS - 1
@@ -55,23 +44,15 @@ def _cell_bytes(cells: int) -> dict[str, int]:
     return {"cells": cells * CELL.itemsize, "queue": 2 * cells * PAIR.itemsize}
 
 
-class Store:
+class Store(Rows):
     def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int) -> None:
-        self.arena, self.schema = arena, schema
-        self.shape = Shape(wrapped_axes(grid) if schema.dims else (), schema.boxes)
-        self.table = table = arena.new(Table)
+        super().__init__(arena, schema, grid, number, table := arena.new(Table))
         widths = [kind.dtype.itemsize for kind in schema.columns]
-        table.number, table.dims, table.boxes, table.columns.count = number, schema.dims, schema.boxes, len(widths)
         table.columns.wide, table.columns.narrow_start = widths.count(8), len(widths) - widths.count(1)
         if schema.dims:
             table.columns.pos, table.columns.pos_offset = schema.columns_of("pos")[0], schema.offset_of("pos")
         if schema.boxes:
             table.columns.half, table.columns.half_offset = schema.columns_of("half")[0], schema.offset_of("half")
-        table.columns.banks = arena.block(8 * BANKS * len(widths)).address
-        table.columns.final_bank = arena.block(len(widths)).address
-        self.banks = array_at(table.columns.banks, np.int64, BANKS * len(widths)).reshape(BANKS, -1)
-        self.final_bank = array_at(table.columns.final_bank, np.uint8, len(widths))
-        self._columns: list[list[Block]] = [[] for _ in widths]
         self._blocks = {name: arena.block() for name in (*_BYTES_PER_CLUSTER, "scratch", *_SPATIAL_ARRAYS)}
         self.cell_map, self.index = SharedMap(arena, table.spatial.cell_map), SharedMap(arena, table.index)
         self.movers = SharedLog(arena, table.movers, schema.record.itemsize)
@@ -120,34 +101,9 @@ class Store:
 
     # Memory
 
-    def require_bank(self, column: int, bank: int) -> None:
-        self._add_banks(column, bank)
-        self._resize_column(column, self.table.cluster_pool.capacity, Block.grow)
-
-    def _add_banks(self, column: int, bank: int) -> None:
-        while len(self._columns[column]) <= bank:
-            block = self.arena.block(1)
-            self.banks[len(self._columns[column]), column] = block.address
-            self._columns[column].append(block)
-
-    def _resize_column(self, column: int, clusters: int, resize: Callable[[Block, int], None]) -> None:
-        for block in self._columns[column]:
-            holder = self.banks[:, column] == block.address
-            resize(block, self._column_bytes(column, clusters))
-            self.banks[holder, column] = block.address
-
     def require_spare_banks(self) -> None:
         for column in range(len(self._columns)):
             self.require_bank(column, 1)
-
-    def drop_banks_above(self, column: int, bank: int) -> None:
-        blocks = self._columns[column]
-        while len(blocks) > bank + 1:
-            address, self.banks[len(blocks) - 1, column] = self.banks[len(blocks) - 1, column], 0
-            blocks.pop([block.address for block in blocks].index(address)).clear()
-
-    def _column_bytes(self, column: int, clusters: int) -> int:
-        return max(clusters, 1) * SLOTS * self.schema.columns[column].dtype.itemsize
 
     def _grow(self, name: str, size: int) -> None:
         self._blocks[name].grow(size)
@@ -246,10 +202,6 @@ class Store:
     def cells(self) -> NDArray[Any]:
         return array_at(self.table.spatial.cells, CELL, self.table.spatial.cell_pool.top)
 
-    def column(self, column: int) -> NDArray[Any]:
-        rows = self.table.cluster_pool.top * SLOTS
-        return array_at(int(self.banks[0, column]), self.schema.columns[column].dtype, rows)
-
     def live_rows(self) -> NDArray[np.int64]:
         masks = np.ascontiguousarray(self.clusters["live"], "<i8")
         return np.flatnonzero(np.unpackbits(masks.view(np.uint8), bitorder="little").view(bool))
@@ -272,7 +224,6 @@ class Store:
         return records
 
     def keep_index(self) -> None:
-        """From now on, keep the map from id to row."""
         if not self.table.index.capacity:
             self.index.reserve(self.table.population)
             self.fill_index()
@@ -283,7 +234,6 @@ class Store:
             self.index.put(self.column(0)[rows], rows)
 
     def keep_roster(self) -> None:
-        """From now on, keep the list of ids that `sample` draws from."""
         self.keep_index()
         if not self.table.roster.capacity:
             self.roster.reserve(_grown(self.table.population))
@@ -296,8 +246,8 @@ class Store:
             roster.count += len(ids)
 
     def release(self) -> None:
-        """Give back the memory of a store that is no longer part of the world."""
-        for block in (*self._blocks.values(), *(block for blocks in self._columns for block in blocks)):
+        super().release()
+        for block in self._blocks.values():
             block.clear()
         self.index.drop()
         self.cell_map.drop()

@@ -1,0 +1,92 @@
+"""Columns in banks, under a `Table`: all that a system needs of what it runs over, reads, adds to or claims."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..spatial.cells import Shape
+from ..spatial.settings import Grid, wrapped_axes
+from ..structs import BANKS, SLOTS, Table
+from .arena import Arena, Block, array_at
+from .schema import Schema
+
+
+class Rows:
+    """`Store` holds entities in these. Another kind of state may hold a dense table, whose rows are all alive."""
+
+    rows_per_cluster = SLOTS  # a multiple of SLOTS
+
+    def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int, table: Table) -> None:
+        self.arena, self.schema, self.table = arena, schema, table
+        self.shape = Shape(wrapped_axes(grid) if schema.dims else (), schema.boxes)
+        count = len(schema.columns)
+        table.number, table.dims, table.boxes, table.columns.count = number, schema.dims, schema.boxes, count
+        table.columns.banks = arena.block(8 * BANKS * count).address
+        table.columns.final_bank = arena.block(count).address
+        self.banks = array_at(table.columns.banks, np.int64, BANKS * count).reshape(BANKS, -1)
+        self.final_bank = array_at(table.columns.final_bank, np.uint8, count)
+        self._columns: list[list[Block]] = [[] for _ in range(count)]
+
+    @property
+    def row_count(self) -> int:
+        """It is above every row in use."""
+        return self.rows_per_cluster * self.table.cluster_pool.top
+
+    @property
+    def row_capacity(self) -> int:
+        return self.rows_per_cluster * self.table.cluster_pool.capacity
+
+    def column(self, column: int) -> NDArray[Any]:
+        return array_at(int(self.banks[0, column]), self.schema.columns[column].dtype, self.row_count)
+
+    def rows_by_id(self) -> NDArray[np.int64]:
+        raise NotImplementedError
+
+    def id_at(self, row: int) -> int:
+        """What the kernel of this name gives."""
+        return self.table.first_key + row if self.table.first_key else int(self.column(0)[row])
+
+    def label(self, entity_id: int, noun: str = "") -> str:
+        """What a message calls one row, such as "Boid 17", or with a noun "entity 17"."""
+        return f"{noun or self.schema.name} {entity_id}"
+
+    def keep_index(self) -> None:
+        """From now on, keep the map from id to row."""
+
+    def keep_roster(self) -> None:
+        """From now on, keep the list of ids that `sample` draws from."""
+
+    # Banks
+
+    def require_bank(self, column: int, bank: int) -> None:
+        self._add_banks(column, bank)
+        self._resize_column(column, self.table.cluster_pool.capacity, Block.grow)
+
+    def _add_banks(self, column: int, bank: int) -> None:
+        while len(self._columns[column]) <= bank:
+            block = self.arena.block(1)
+            self.banks[len(self._columns[column]), column] = block.address
+            self._columns[column].append(block)
+
+    def _resize_column(self, column: int, clusters: int, resize: Callable[[Block, int], None]) -> None:
+        for block in self._columns[column]:
+            holder = self.banks[:, column] == block.address
+            resize(block, self._column_bytes(column, clusters))
+            self.banks[holder, column] = block.address
+
+    def drop_banks_above(self, column: int, bank: int) -> None:
+        blocks = self._columns[column]
+        while len(blocks) > bank + 1:
+            address, self.banks[len(blocks) - 1, column] = self.banks[len(blocks) - 1, column], 0
+            blocks.pop([block.address for block in blocks].index(address)).clear()
+
+    def _column_bytes(self, column: int, clusters: int) -> int:
+        return max(clusters, 1) * self.rows_per_cluster * self.schema.columns[column].dtype.itemsize
+
+    def release(self) -> None:
+        """Give back the memory of a table that is no longer part of the world."""
+        for blocks in self._columns:
+            for block in blocks:
+                block.clear()
