@@ -1,8 +1,14 @@
 """Spatial SIR: people wander on a torus, catch a disease from those nearby, and recover for good."""
 
-from tickfence import Archetype, Context, Grid, Params, Totals, Vec2, World, every, system, u8
+from enum import IntEnum
 
-SUSCEPTIBLE, INFECTED, RECOVERED = 0, 1, 2
+from tickfence import Archetype, Context, Grid, Params, Totals, Vec2, World, every, system
+
+
+class State(IntEnum):
+    SUSCEPTIBLE = 0
+    INFECTED = 1
+    RECOVERED = 2
 
 
 class Settings(Params):
@@ -17,7 +23,7 @@ class Settings(Params):
 
 class Person(Archetype):
     pos: Vec2
-    state: u8
+    state: State
 
 
 class Census(Totals):
@@ -32,20 +38,20 @@ def grid(p: Settings) -> Grid:
 
 def setup(world: World, p: Settings) -> None:
     ids = world.spawn(Person, pos=world.rng.uniform(0, p.size, (p.count, 2)))
-    world.write(Person, ids[: p.first_cases], state=INFECTED)
+    world.write(Person, ids[: p.first_cases], state=State.INFECTED)
 
 
 @system
 def sicken_or_recover(me: Person, ctx: Context, p: Settings) -> None:
-    if me.state == SUSCEPTIBLE:
+    if me.state == State.SUSCEPTIBLE:
         escape = 1.0
         for other in ctx.neighbors(Person, p.reach):
-            if other.state == INFECTED:
+            if other.state == State.INFECTED:
                 escape *= 1 - p.transmission
         if ctx.random() >= escape:
-            me.state = INFECTED
-    elif me.state == INFECTED and ctx.random() < p.recovery:
-        me.state = RECOVERED
+            me.state = State.INFECTED
+    elif me.state == State.INFECTED and ctx.random() < p.recovery:
+        me.state = State.RECOVERED
 
 
 @system
@@ -55,9 +61,9 @@ def wander(me: Person, ctx: Context, p: Settings) -> None:
 
 @system
 def tally(me: Person, census: Census) -> None:
-    census.susceptible += me.state == SUSCEPTIBLE
-    census.infected += me.state == INFECTED
-    census.recovered += me.state == RECOVERED
+    census.susceptible += me.state == State.SUSCEPTIBLE
+    census.infected += me.state == State.INFECTED
+    census.recovered += me.state == State.RECOVERED
 
 
 @every(1)

@@ -1,10 +1,16 @@
 """A fire lit along a forest's west edge. It crosses only if more than about 59.3% of the sites have a tree."""
 
+from enum import IntEnum
+
 import numpy as np
 
-from tickfence import Archetype, Context, Grid, Params, Totals, Vec2, World, every, system, u8
+from tickfence import Archetype, Context, Grid, Params, Totals, Vec2, World, every, system
 
-GREEN, BURNING, BURNT = 0, 1, 2
+
+class State(IntEnum):
+    GREEN = 0
+    BURNING = 1
+    BURNT = 2
 
 
 class Settings(Params):
@@ -14,7 +20,7 @@ class Settings(Params):
 
 class Tree(Archetype, static=True):
     pos: Vec2
-    state: u8
+    state: State
 
 
 class Census(Totals):
@@ -29,24 +35,24 @@ def grid(p: Settings) -> Grid:
 
 def setup(world: World, p: Settings) -> None:
     sites = np.argwhere(world.rng.random((p.size, p.size)) < p.density)
-    world.spawn(Tree, pos=sites, state=np.where(sites[:, 0] == 0, BURNING, GREEN))
+    world.spawn(Tree, pos=sites, state=np.where(sites[:, 0] == 0, State.BURNING, State.GREEN))
 
 
 @system
 def burn(me: Tree, ctx: Context) -> None:
-    if me.state == BURNING:
-        me.state = BURNT
-    elif me.state == GREEN:
+    if me.state == State.BURNING:
+        me.state = State.BURNT
+    elif me.state == State.GREEN:
         for other in ctx.neighbors(Tree, 1.0):  # the four sites beside this one
-            if other.state == BURNING:
-                me.state = BURNING
+            if other.state == State.BURNING:
+                me.state = State.BURNING
 
 
 @system
 def tally(me: Tree, p: Settings, census: Census) -> None:
-    census.burning += me.state == BURNING
-    census.burnt += me.state == BURNT
-    census.burnt_on_east_edge += me.state == BURNT and me.pos.x == p.size - 1
+    census.burning += me.state == State.BURNING
+    census.burnt += me.state == State.BURNT
+    census.burnt_on_east_edge += me.state == State.BURNT and me.pos.x == p.size - 1
 
 
 @every(1)

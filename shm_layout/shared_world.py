@@ -54,6 +54,7 @@ class Fault(Struct):
     cluster: int
     entity_id: int
     line: int  # RAISED: an index into the kernel's list of source lines, from 1
+    number: int  # RAISED: what that line's message blames, such as an index
     slot: int  # MISPLACED: the entity's slot in `cluster`
     table: int  # BORN_MISPLACED: the number of the newborn's archetype
     exception_size: int

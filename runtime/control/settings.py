@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tickfence.errors import ConfigError
+from tickfence.model.values import checked_value
 from tickfence.shm_layout.spatial.settings import Grid
 from tickfence.shm_layout.storage.schema import FieldType
 from ..modules.launch import GRID_PREFIX
@@ -42,6 +43,8 @@ def _literal(text: str) -> Any:
 def _typed(name: str, kind: FieldType, text: str) -> Any:
     if kind.scalar is str:
         return text
+    if kind.members:
+        return checked_value(text, kind, f"The parameter {name}")
     if kind.scalar is bool:
         if text.strip().lower() not in _FLAGS:
             raise ConfigError(f"The parameter {name} is a bool, and was given '{text}'. Write true or false.")
@@ -78,6 +81,8 @@ def as_text(value: Any, kind: FieldType | None = None) -> str:
     """What `parsed` reads back as the same value."""
     if isinstance(value, bool) or value is None:
         return str(value).lower()
+    if kind and kind.members:
+        return kind.names[value]
     if kind and kind.dtype == np.float32:
         return ",".join(str(np.float32(part)) for part in np.ravel(value))
     return str(value)

@@ -122,7 +122,8 @@ class CsvFile:
         """The first line after any comments and units, and its delimiter, which a header parted by spaces may lack."""
         mark = self._options.delimiter or self._header.delimiter
         marks = "" if self._options.delimiter or mark.strip(" ") else "\t ;|," if mark else ";\t|, "
-        numeric = [index for index, target in self._wanted.items() if target.field.type.dtype.kind != "b"]
+        kinds = {index: target.field.type for index, target in self._wanted.items()}
+        numeric = [index for index, kind in kinds.items() if kind.dtype.kind != "b" and not kind.members]
         for line in range(self._header.end, len(self._lines)):
             delimiter = next((each for each in marks if self._fits(self._cut(line, each).cells, numeric)), mark or ",")
             cells = self._data_cells(self._cut(line, delimiter).cells, delimiter)

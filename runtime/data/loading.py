@@ -15,7 +15,7 @@ from ..entities.inputs import LoadOptions
 from .arrow import pa, pc
 from .names import Destination, Headings, Sheet, scalars_of, without_unit
 from .sources import open_source
-from .text import Numbers, Place, is_text, read_truths, tidy
+from .text import Numbers, Place, is_text, read_members, read_truths, tidy
 
 _SHOWN_HEADINGS = 12
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -48,13 +48,13 @@ def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination]) -> dic
     return columns
 
 
-def _plain_column(column: Any) -> Any:
+def _plain_column(column: Any, target: Destination) -> Any:
     column = pa.array(column.to_pylist()) if _RARE_TYPES.match(str(column.type)) else column
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_decimal(column.type) or column.type == pa.string_view():
         column = column.cast(pa.large_string())
-    return tidy(column) if is_text(column) else column
+    return tidy(column) if is_text(column) and not target.field.type.members else column
 
 
 def _axis_of(column: Any, target: Destination, place: Place) -> Any:
@@ -62,7 +62,7 @@ def _axis_of(column: Any, target: Destination, place: Place) -> Any:
     width, is_list = target.field.type.width, isinstance(column.type, _LISTS)
     index = pc.index(pc.not_equal(pc.list_value_length(column), width) if is_list else column.is_valid(), True).as_py()
     if index < 0:
-        return _plain_column(pc.list_element(column, target.axis)) if is_list else column
+        return _plain_column(pc.list_element(column, target.axis), target) if is_list else column
     value, names = column[index].as_py(), ", ".join(scalar.name for scalar in Destination(target.field).scalars)
     raise ConfigError(f"{place(index)} is {value!r}, not a list of {width} numbers. Use columns {names}.")
 
@@ -70,7 +70,9 @@ def _axis_of(column: Any, target: Destination, place: Place) -> Any:
 def _values(column: Any, target: Destination, numbers: Numbers, place: Place) -> NDArray[Any]:
     """A column in its field's own type, with the default where it is empty."""
     field, kind = target.field, target.field.type.dtype.kind
-    if is_text(column):
+    if is_text(column) and field.type.members:
+        column = read_members(column, field.type, place)
+    elif is_text(column):
         column = read_truths(column, place) if kind == "b" else numbers.read(column, kind != "f", place)
     if column.null_count == len(column):
         column = pa.nulls(len(column), pa.int8())
@@ -81,6 +83,7 @@ def _values(column: Any, target: Destination, numbers: Numbers, place: Place) ->
     if empty is not None and field.name == "pos":
         raise ConfigError(f"{place(int(empty.argmax()))} is empty, and a position is needed. Fill or remove the row.")
     values = np.asarray(column if empty is None else column.fill_null(pa.scalar(0).cast(column.type)))
+    values = np.where(empty, field.type.item.zero, values) if empty is not None and field.type.members else values
     values = fit(values, field.type, place)
     if empty is not None:
         values = np.where(empty, np.asarray(field.default, values.dtype).flat[target.axis or 0], values)
@@ -117,7 +120,7 @@ def fields_from(schema: Schema, source: Any, options: LoadOptions) -> tuple[int,
     columns: dict[int, Any] = {}
     try:
         for index in wanted:
-            columns[index] = _plain_column(sheet.columns[index])
+            columns[index] = _plain_column(sheet.columns[index], wanted[index])
         numbers = Numbers(filter(is_text, columns.values()), sheet.delimiter, options.decimal)
         for target, index in given.items():
             field, place = target.field, functools.partial(sheet.cell, index)

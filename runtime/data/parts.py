@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..checkpoint.durable import sync
-from .arrow import pc, pq
+from .arrow import pa, pc, pq
 from .names import TICK
 from .tables import as_table
 
@@ -50,7 +50,8 @@ def _write(folder: Path, table: Any, first: int, last: int, run: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / _UNFINISHED
     rising = {name: "DELTA_BINARY_PACKED" for name in (TICK, "id") if name in table.column_names}
-    options = {"compression": "none", "use_dictionary": False, "write_statistics": [TICK], "column_encoding": rising}
+    named = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+    options = {"compression": "none", "use_dictionary": named, "write_statistics": [TICK], "column_encoding": rising}
     try:
         with pq.ParquetWriter(unfinished, table.schema, write_batch_size=1 << 17, **options) as writer:
             writer.write_table(table)
@@ -71,7 +72,7 @@ def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> It
         columns = {TICK: np.repeat(ticks, [len(frames[tick].get("id", [0])) for tick in ticks])}
         for name, _ in names:
             pieces = [frames[tick][name] for tick in ticks]
-            joined = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+            joined = np.concatenate(pieces).view(pieces[0].dtype) if len(pieces) > 1 else pieces[0]
             columns[f"{folder.name}.{name}" if name == TICK else name] = joined
         yield _write(folder, as_table(columns), ticks[0], ticks[-1], run)
 

@@ -84,7 +84,7 @@ class Recorder:
             frames = {population.name: columns_of(population.store) for population in engine.registry}
             if TOTALS in frames:
                 raise ConfigError(f"An archetype named '{TOTALS}' cannot be recorded beside the totals. Rename it.")
-            frames[TOTALS] = {name: np.array([value]) for name, value in engine.model.totals.values.items()}
+            frames[TOTALS] = {name: np.array([value]) for name, value in engine.model.totals.by_column().items()}
             with uninterrupted():
                 for name, columns in frames.items():
                     self._batch.setdefault(name, {})[tick] = columns

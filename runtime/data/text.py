@@ -6,6 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from tickfence.errors import ConfigError
+from tickfence.model.members import no_member, number_of
+from tickfence.shm_layout.storage.schema import FieldType
 from .arrow import pa, pc
 
 Place = Callable[[int], str]
@@ -14,6 +16,7 @@ Place = Callable[[int], str]
 TRUE = ("true", "yes", "t", "y", "on", "1", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
 FALSE = ("false", "no", "f", "n", "off", "0", "falsch", "faux", "falso", "onwaar")
 
+_PADDING = " \t\r\n\"'\u00a0\u202f\u200b\ufeff\x1a"
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _OTHER_MARK = {".": ",", ",": "."}
 _LEAD = r"^[+-]?[1-9]\d{0,2}"
@@ -37,7 +40,7 @@ def _first(flags: Any) -> int | None:
 
 def tidy(cells: Any) -> Any:
     """In lower case, without surrounding space and quotes or a typesetter's signs; an empty cell is null."""
-    cells = pc.utf8_lower(pc.utf8_trim(cells, " \t\r\n\"'\u00a0\u202f\u200b\ufeff\x1a"))
+    cells = pc.utf8_lower(pc.utf8_trim(cells, _PADDING))
     cells = pc.replace_substring(cells, "\u2212", "-")
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
@@ -123,3 +126,13 @@ def read_truths(cells: Any, place: Place) -> Any:
     if (index := _first(pc.invert(known))) is not None:
         raise ConfigError(f"{place(index)} is {cells[index].as_py()!r}. Write true or false, yes or no, or 1 or 0.")
     return pc.if_else(pc.is_valid(words), pc.is_in(words, pa.array(TRUE, words.type)), None)
+
+
+def read_members(cells: Any, kind: FieldType, place: Place) -> Any:
+    """Cells that name or number the members of an enum, as numbers. They are not tidied, as case may matter."""
+    cells = pc.utf8_trim(cells, _PADDING)
+    words = pc.unique(cells)
+    numbers = {word: number_of(word, kind) if word else None for word in words.to_pylist()}
+    for word in (word for word, number in numbers.items() if word and number is None):
+        raise no_member(place(pc.index(cells, word).as_py()), word, kind)
+    return pa.array(numbers.values(), pa.int64()).take(pc.index_in(cells, words))

@@ -1,7 +1,6 @@
-"""Entities, parameters and totals as Python objects. Each enforces the compiler's rules, at the offending line."""
+"""Entities and parameters as Python objects. Each enforces the compiler's rules, at the offending line."""
 
 import math
-import sys
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, get_args
@@ -53,6 +52,8 @@ def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) ->
         raise ModelError(rules.SETS_FLOAT.format(what=what, kind=kind, cast=cast))
     if kind.scalar is bool:
         return [bool(value)]
+    if kind.members and wrapped(value) not in kind.names:
+        raise ModelError(rules.SETS_STRANGER.format(what=what, kind=kind, number=wrapped(value)))
     limits = np.iinfo(kind.dtype)
     if checked and not limits.min <= wrapped(value) <= limits.max:
         raise ModelError(f"{what} holds {kind.holds}, and {value} is outside that. Clamp it, or use a wider type.")
@@ -139,7 +140,7 @@ def type_of(value: Any, *rest: Any) -> Any:
     return value._archetype if isinstance(value, Entity) else type(value, *rest)
 
 
-class _Named:
+class NamedView:
     _name: str
     _kinds: dict[str, FieldType]
     _values: dict[str, Any]
@@ -162,7 +163,7 @@ class _Named:
         return f"{self._name}({', '.join(f'{name}={value!r}' for name, value in self._values.items())})"
 
 
-class ParamsView(_Named):
+class ParamsView(NamedView):
     def __getattr__(self, name: str) -> Any:
         if (kind := self._kind(name)) is TEXT:
             raise NoSuchName(rules.READS_TEXT.format(owner=self._name, name=name))
@@ -170,66 +171,3 @@ class ParamsView(_Named):
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise ModelError(rules.SETS_PARAMETER.format(name=name))
-
-
-class _Sum:
-    """A total as it is read. After `+=` or `-=` it remembers the amount, which is all that may be assigned to it."""
-
-    change: Any = None
-
-    def _changed(self: Any, amount: Any) -> Any:
-        changed = (_WholeSum if isinstance(self + amount, int) else _RealSum)(self + amount)
-        changed.change = amount
-        return changed
-
-    def __iadd__(self, amount: Any) -> Any:
-        return self._changed(amount) if is_number(amount) else NotImplemented
-
-    def __isub__(self, amount: Any) -> Any:
-        return self._changed(Whole(-1) * amount) if is_number(amount) else NotImplemented
-
-
-class _WholeSum(_Sum, Whole):
-    pass
-
-
-class _RealSum(_Sum, Double):
-    pass
-
-
-class TotalsView(_Named):
-    """A Totals argument. Reads give the totals so far, and `+=` gathers in `_subtotals` for the current entity."""
-
-    _subtotals: dict[str, Any]
-    _reads: dict[str, int]  # less those that began a `+=`
-
-    def __init__(self, cls: Any, values: dict[str, Any]) -> None:
-        super().__init__(cls, values)
-        vars(self).update(_subtotals={}, _reads={})
-
-    def _count_read(self, name: str, change: int) -> None:
-        if not sys._getframe(2).f_code.co_filename.startswith(("<stdin", "<string")):  # not typed into a debugger
-            self._reads[name] = self._reads.get(name, 0) + change
-
-    def __getattr__(self, name: str) -> Any:
-        kind = _RealSum if self._kind(name).scalar is float else _WholeSum
-        self._count_read(name, 1)
-        return kind(self._values[name])
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        kind = self._kind(name)
-        if getattr(value, "change", None) is None:
-            raise ModelError(rules.SETS_TOTAL.format(name=name))
-        self._count_read(name, -1)
-        subtotal = self._subtotals.get(name, kind.identity) + scalars_for(value.change, kind, f"{self._name}.{name}")[0]
-        self._subtotals[name] = subtotal if kind.scalar is float else wrapped(subtotal)
-
-    def _take(self, amounts: dict[str, Any], row: int, counted: set[str]) -> None:
-        """Move the entity's subtotals to its row of `amounts`, which has the columns of each total by full name."""
-        for name, subtotal in self._subtotals.items():
-            amounts[f"{self._name}.{name}"][:, row] = subtotal
-            counted.add(f"{self._name}.{name}")
-        self._subtotals.clear()
-        for name in (f"{self._name}.{name}" for name, reads in self._reads.items() if reads > 0):
-            if name in counted:
-                raise ModelError(rules.READS_OWN_TOTAL.format(name=name))

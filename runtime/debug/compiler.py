@@ -149,14 +149,19 @@ class DebugCompiler(Compiler):
         return access
 
     def totals_changed_by(self, built: CompiledSystem) -> set[str]:
-        """Its `Access` overstates them. These are the ones whose name follows anything but `me` in a `+=` or a `-=`."""
+        """Its `Access` overstates them. These are the ones whose name follows anything but `me` in an assignment."""
         access, me, updated = built.parts[0].access, built.system.function.__code__.co_varnames[0], set()
         assert isinstance(access, WideAccess)
         for code in (code for function in access.reach.functions for code in codes_in(function.__code__)):
             steps = list(dis.get_instructions(code))
-            for owner, copy, read in zip(steps, steps[1:], steps[2:], strict=False):
-                if (copy.opname, read.opname) == ("COPY", "LOAD_ATTR") and owner.argval not in (me, "me"):
+            for owner, following, read in zip(steps, steps[1:], steps[2:], strict=False):
+                names = owner.argval if isinstance(owner.argval, tuple) else (owner.argval,)  # two loads may be fused
+                if names[-1:] in ((me,), ("me",)):
+                    continue
+                if (following.opname, read.opname) == ("COPY", "LOAD_ATTR"):
                     updated.add(read.argval)
+                elif following.opname == "STORE_ATTR" and owner.opname.startswith("LOAD"):
+                    updated.add(following.argval)
         return {total for total in access.counts if total.rpartition(".")[2] in updated}
 
     def _compile(self, system: System, *_: Any) -> CompiledSystem:

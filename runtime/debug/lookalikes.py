@@ -14,6 +14,7 @@ from tickfence.model import vectors
 from . import kernels
 from .arguments import is_instance, type_of
 from .numbers import VECTORS, Double, Natural, Single, Unsigned, Whole, ieee, in_float32, integer_kind, kind_of, rounded
+from .totals import updating
 
 _SCALARS: dict[str, Any] = {"?": bool, "e": Single, "f": Single, "d": Double, "L": Unsigned, "Q": Unsigned}
 _SCALARS |= dict.fromkeys("bhilq", Whole) | dict.fromkeys("BHI", Natural)
@@ -235,7 +236,7 @@ def _type(value: Any, *rest: Any) -> Any:
     return type_of(value, *rest)
 
 
-BUILTINS: dict[str, Any] = {"min": _extreme(min), "max": _extreme(max), "sum": _sum}
+BUILTINS: dict[str, Any] = {"min": updating("MIN", _extreme(min)), "max": updating("MAX", _extreme(max)), "sum": _sum}
 BUILTINS |= {"isinstance": is_instance, "type": _type}
 BUILTINS |= {"int": _cast(int), "float": _cast(float), "len": lambda sized: Whole(len(sized))}
 

@@ -22,11 +22,12 @@ from ..processes.pool import WorkerPool
 from ..tick.faults import UNDONE
 from ..tick.plan import TaskInfo
 from . import kernels
-from .arguments import Columns, Me, ParamsView, TotalsView
+from .arguments import Columns, Me, ParamsView
 from .compiler import reach_of
 from .context import DebugContext
 from .patching import patched
 from .system_view import SystemView, columns_in
+from .totals import TotalsView
 
 
 def _without_our_frames(error: BaseException) -> BaseException:

@@ -84,6 +84,8 @@ def _layer(store: Store, viewport: Viewport, live: NDArray[np.uint64], share: fl
         "coloured": viewport.colour in colourings,
         "crowded": False,
     }
+    if layer["coloured"] and (names := store.schema.by_name[viewport.colour.partition(".")[0]].type.names):
+        layer["members"] = list(names.items())
     cells = _cells(store, viewport) if viewport.cells else np.zeros(0)
     clusters = _clusters(store, live) if viewport.clusters else np.zeros(0)
     for key, corners in (("cells", cells), ("clusters", clusters)):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError, suggest
+from tickfence.model.members import numbered
 from tickfence.model.values import as_numbers, first_misplaced, fit
 from tickfence.shm_layout.storage.arena import require_memory
 from tickfence.shm_layout.storage.schema import ID, Field, Schema
@@ -112,7 +113,10 @@ def _converted(schema: Schema, name: str, array: NDArray[Any], count: int) -> ND
 
 def columns(schema: Schema, count: int | None, fields: dict[str, Any], counted_by: str) -> tuple[int, dict[str, Any]]:
     """The number of rows, and each given field with one checked value per row."""
-    arrays = {_field(schema, name).name: as_numbers(value, f"{schema.name}.{name}") for name, value in fields.items()}
+    arrays = {}
+    for name, value in fields.items():
+        field, what = _field(schema, name), f"{schema.name}.{name}"
+        arrays[field.name] = as_numbers(numbered(value, field.type, what), what)
     for name, array in arrays.items():
         rows = _rows_in(schema, name, array)
         if count is None and rows is not None:

@@ -227,7 +227,7 @@ class Entities(StateKind):
         for population in sorted(self.registry, key=lambda population: population.name):
             store = population.store
             if len(rows := store.rows_by_id()):
-                hasher.update(f"{store.schema.identity}{len(rows)}".encode())
+                hasher.update(f"{store.schema.digested}{len(rows)}".encode())
                 for column in range(store.table.columns.count):
                     hasher.update(store.column(column)[rows].data)
 

@@ -114,6 +114,8 @@ class _Columns:
         if column in self._ranges and len(piece):
             least, most = self._ranges[column]
             require(least <= piece.min() and piece.max() <= most, f"'{self._names[column]}' is out of range")
+        if names := self._store.schema.columns[column].names:
+            require(np.isin(piece, list(names)), f"'{self._names[column]}' has a number that is no member of its enum")
         return piece
 
     def unpack(self, column: int) -> None:

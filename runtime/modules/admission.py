@@ -156,6 +156,6 @@ class Compiler:
                 if (now := known.types[f"{kind.__name__}.{field.name}"]) != field.type:
                     raise refuse(
                         system.function,
-                        f"System '{system.full_name}' has {kind.__name__}.{field.name} as {field.type}, and another "
-                        f"module has it as {now}. Give it one type, or rename one of the classes.",
+                        f"System '{system.full_name}' has {kind.__name__}.{field.name} as {field.type!r}, and another "
+                        f"module has it as {now!r}. Give it one type, or rename one of the classes.",
                     )

@@ -25,16 +25,20 @@ class History:
     """A ring buffer per total. Before its module was submitted, a total has its reduction's identity."""
 
     def __init__(self) -> None:
-        self._rings: dict[str, NDArray[Any]] = {}
+        self._rings: dict[tuple[str, tuple[int, ...]], NDArray[Any]] = {}  # by name and shape
         self.first_tick = 0
 
     def ring(self, name: str, kind: FieldType) -> NDArray[Any]:
-        """A total that is declared again with another type keeps its past, converted."""
-        if name not in self._rings:
-            self._rings[name] = np.full((KEPT_TICKS, *kind.shape), kind.identity, kind.dtype)
-        elif self._rings[name].dtype != kind.dtype:
-            self._rings[name] = self._rings[name].astype(kind.dtype)
-        return self._rings[name]
+        """A total that is declared again with another type keeps its past, converted, unless its shape differs."""
+        key = name, kind.shape
+        if key not in self._rings:
+            self._rings[key] = np.zeros((KEPT_TICKS, *kind.shape), kind.dtype)  # with no pages until they are used
+            if kind.identity:
+                self._rings[key].fill(kind.identity)
+        elif self._rings[key].dtype != kind.dtype:
+            with np.errstate(invalid="ignore"):
+                self._rings[key] = self._rings[key].astype(kind.dtype)
+        return self._rings[key]
 
     def record(self, tick: int, totals: Values) -> None:
         """`tick` counts the ticks done."""
@@ -44,10 +48,11 @@ class History:
     def read(self, tick: int, totals: Values) -> dict[str, NDArray[Any]]:
         """It converts no ring, since a submission that changed a total's type may yet be rolled back."""
         ticks = np.arange(max(tick - KEPT_TICKS, self.first_tick) + 1, tick + 1)
-        return {"tick": ticks} | {
-            name: (self._rings[name] if name in self._rings else self.ring(name, kind))[ticks % KEPT_TICKS]
-            for name, kind in totals.types.items()
-        }
+        history = {"tick": ticks}
+        for name, kind in totals.types.items():
+            ring = self._rings.get((name, kind.shape))
+            history[name] = (self.ring(name, kind) if ring is None else ring)[ticks % KEPT_TICKS]
+        return history
 
 
 @dataclass

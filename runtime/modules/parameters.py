@@ -68,8 +68,19 @@ class Values:
             name: checked_value(value, self.types[name], f"The parameter {name}") for name, value in names.items()
         }
 
+    def by_column(self, values: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The values, or others of the same names, with a vector spread over columns such as `Census.flow_x`."""
+        columns: dict[str, Any] = {}
+        for name, value in (self.values if values is None else values).items():
+            if (kind := self.types.get(name)) and kind.shape:
+                columns |= zip(kind.column_names(name), np.ravel(value).tolist(), strict=True)
+            else:
+                columns[name] = value
+        return columns
+
     def view(self, cls: type[Params]) -> Any:
         """The current values, as an instance of the user's class."""
         view = object.__new__(cls)  # the class may have an `__init__` of its own, as a dataclass does
-        vars(view).update({field.name: self.values[f"{cls.__name__}.{field.name}"] for field in cls._fields})
+        for field in cls._fields:
+            vars(view)[field.name] = field.type.for_python(self.values[f"{cls.__name__}.{field.name}"])
         return view

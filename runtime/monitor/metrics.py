@@ -84,7 +84,7 @@ class _Instruments:
             if place := self._places[key]:
                 series, label, adds = place
                 series[label] = series[label] + value if adds else value
-        for name, value in report.totals.items():
+        for name, value in self._engine.model.totals.by_column(report.totals).items():
             self._totals["name", name] = value
         if pace := self._engine.driver.summary():
             for name in ("overruns", "missed_ticks"):

@@ -6,6 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tickfence.model.vectors import Vector
+
+_SHOWN_ITEMS = 16
+
 
 def printable(text: object) -> str:
     """Text with its control characters spelled out, so that a name cannot steer a terminal."""
@@ -22,6 +26,12 @@ def duration(seconds: float) -> str:
 
 
 def number(value: Any) -> str:
+    """Also a vector or an array, of which only the first numbers are shown. In JSON, None stood for NaN or infinity."""
+    if value is None:
+        return "nan"
+    if isinstance(value, Vector | np.ndarray | list):
+        items = value if isinstance(value, list) else np.asarray(value).tolist()
+        return f"[{' '.join(map(number, items[:_SHOWN_ITEMS]))}{' …' * (len(items) > _SHOWN_ITEMS)}]"
     if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e15):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
     return f"{int(value):,}"
@@ -38,6 +48,7 @@ def milliseconds(value: float) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
+    value = np.asarray(value).tolist() if isinstance(value, Vector | np.ndarray) else value
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value

@@ -119,7 +119,7 @@ def _figures(status: Status, height: int, width: int) -> Table:
     for index, (name, value, style) in enumerate(figures[: (height - 1) * len(tables)]):
         label = Text(one_line(name))
         label.truncate(_COUNTER_WIDTH - 12, overflow="ellipsis")
-        tables[index // (height - 1)].add_row(label, "nan" if value is None else number(value), style=style)
+        tables[index // (height - 1)].add_row(label, number(value), style=style)
     return _beside(*(table for table in tables if table.row_count))
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tickfence.model.declare import MAX_FIELDS, check_spatial_fields
-from tickfence.model.field_types import FIELD_TYPES
-from tickfence.model.values import checked_value
+from tickfence.model.field_types import FIELD_TYPES, EnumType, ExtremeType
+from tickfence.model.values import checked_value, field_with
 from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
 from ..modules.parameters import Values
@@ -29,12 +29,26 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, str | None) else np.asarray(value).tolist()
 
 
+def _type_entry(kind: FieldType) -> dict[str, Any]:
+    if isinstance(kind, EnumType):
+        return {"type": kind.name, "members": dict(kind.members)}
+    return {"type": kind.name} | ({"start": kind.identity} if isinstance(kind, ExtremeType) else {})
+
+
+def _type_from(entry: dict[str, Any], types: dict[Any, FieldType]) -> FieldType:
+    if "members" in entry:
+        members = {name: whole(number, name, -(2**63)) for name, number in entry["members"].items()}
+        return EnumType.of(text(entry["type"]), members)
+    kind = {known.name: known for known in types.values()}[entry["type"]]
+    return field_with("", kind, entry["start"], "a total's start").type if "start" in entry else kind
+
+
 def _field_entry(field: Field) -> dict[str, Any]:
-    return {"name": field.name, "type": field.type.name, "value": plain(field.default)}
+    return {"name": field.name, **_type_entry(field.type), "value": plain(field.default)}
 
 
 def _field_from(entry: dict[str, Any], types: dict[Any, FieldType]) -> Field:
-    name, kind = text(entry["name"]), {known.name: known for known in types.values()}[entry["type"]]
+    name, kind = text(entry["name"]), _type_from(entry, types)
     return Field(name, kind, checked_value(entry["value"], kind, name))
 
 

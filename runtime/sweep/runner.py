@@ -27,7 +27,7 @@ def _run(trial: Trial) -> Row:
             trial.model, params=trial.settings, workers=0, seed=trial.seed, tick_timeout=trial.tick_timeout
         ) as world:
             try:
-                row = dict(world.step(trial.ticks).totals)
+                row = engine_of(world).model.totals.by_column(world.step(trial.ticks).totals)
             finally:
                 row["ticks_run"] = world.tick
             row |= {"entities": sum(world.count(p.name) for p in engine_of(world).registry), "digest": world.digest()}

@@ -13,10 +13,10 @@ from tickfence.errors import ConfigError, ModelError
 from tickfence.model import loader
 from tickfence.model.sources import file_hash
 from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting
-from ..control.settings import nan_warnings, pairs, parsed
+from ..control.settings import as_text, nan_warnings, pairs, parsed
 from ..modules.launch import GRID_PREFIX, grid_of, parameters_of
 from ..modules.parameters import Values, short_names
-from ..world import World, launch
+from ..world import World, engine_of, launch
 
 MAX_RUNS = 1_000_000
 # The columns after the settings and the seed; the totals come between the two groups.
@@ -82,7 +82,10 @@ def _parameter_axis(key: str, texts: list[str], params: Values) -> _Axis:
             raise ConfigError(f"The parameter {name} is a vector. Put each value in brackets: '{key}=(1,0),(0,1)'.")
         if nan_warnings({name: value}):
             raise ConfigError(f"The parameter {name} was given NaN, by which no row could be found. Give a number.")
-        cell = str(tuple(map(float, value))) if params.types[name].shape else type(trial.values[name])(value)
+        if params.types[name].members:
+            cell: Any = as_text(trial.values[name], params.types[name])
+        else:
+            cell = str(tuple(map(float, value))) if params.types[name].shape else type(trial.values[name])(value)
         values[cell] = value
     short = short_names(params.types)[name]
     return _Axis(name, name if short in (*LEADING, *TRAILING) else short, type(cell), values)
@@ -146,5 +149,6 @@ class Study:
             self._module, setup=None, hooks=[dataclasses.replace(h, every=2) for h in self._module.hooks]
         )
         with launch(World, bare, self._first_with_a_grid(), {"workers": 0}) as world:
-            totals = {name: type(value) for name, value in world.step().totals.items()}
+            world.step()
+            totals = {name: type(value) for name, value in engine_of(world).model.totals.by_column().items()}
         return {**self.key_columns, **LEADING, **totals, **TRAILING}

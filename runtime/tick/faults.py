@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Iterable, Iterator
 from typing import cast
 
-from tickfence.compiler.access import CANCELLED
+from tickfence.compiler.access import BLAMED, CANCELLED
 from tickfence.errors import TickError
 from tickfence.model.places import Place, describe, located
 from tickfence.model.vectors import VECTORS
@@ -126,6 +126,7 @@ def from_faults(
     if fault.kind == MISPLACED or work.step is None:
         return TickError(_misplaced(plan, shared, fault))
     system, (place, cause) = work.step.built.system, _line(plan, fault)
+    cause = cause.replace(BLAMED, str(fault.number))
     remedy = "Correct it, or run with --debug or debug=True to step through it"
     if cause == CANCELLED:
         cause, remedy = (

@@ -258,7 +258,10 @@ class TickPlan:
 
     def begin(self) -> None:
         for name, (kind, columns) in self._totals.items():
-            columns.fill(self.kept.get(name, kind.identity))
+            if name in self.kept:
+                columns[:] = np.ravel(self.kept[name])
+            else:
+                columns.fill(kind.identity)
         for effects in self.effects:
             effects.begin()
 

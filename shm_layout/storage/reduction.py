@@ -4,12 +4,15 @@ Each entity starts from the identity. A cluster's slots are then folded in a fix
 in their own order, so a float total has the same bits on any number of workers.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tickfence.kernel import inline
-from tickfence.kernel.ops import total
+from tickfence.kernel.ops import greatest, least, total
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,4 +31,20 @@ def _add(left: Any, right: Any) -> Any:
     return left + right
 
 
+@inline
+def _lesser(left: Any, right: Any) -> Any:
+    return min(left, right)
+
+
+@inline
+def _greater(left: Any, right: Any) -> Any:
+    return max(left, right)
+
+
+def _ends(scalar: Any) -> tuple[Any, Any]:
+    return (-math.inf, math.inf) if np.dtype(scalar).kind == "f" else (np.iinfo(scalar).min, np.iinfo(scalar).max)
+
+
 SUM = Reduction("SUM", lambda scalar: 0, _add, total)
+MIN = Reduction("MIN", lambda scalar: _ends(scalar)[1], _lesser, least)
+MAX = Reduction("MAX", lambda scalar: _ends(scalar)[0], _greater, greatest)

@@ -27,8 +27,13 @@ class FieldType:
     scalar: Any
     shape: tuple[int, ...] = ()
     reduction: Reduction = SUM  # as a total
+    members: tuple[tuple[str, int], ...] = ()  # of an enum: the only numbers that a column may hold, with their names
 
     def __repr__(self) -> str:
+        """All that tells it from other types: it goes into the keys of compiled code."""
+        return self.name
+
+    def __str__(self) -> str:
         return self.name
 
     @functools.cached_property
@@ -36,9 +41,37 @@ class FieldType:
         return np.dtype(self.scalar)
 
     @functools.cached_property
+    def names(self) -> dict[int, str]:
+        """The first name of each member, by its number."""
+        names: dict[int, str] = {}
+        for name, number in self.members:
+            names.setdefault(number, name)
+        return names
+
+    @property
     def identity(self) -> Any:
         """What each column of a total starts the tick at."""
         return self.reduction.identity(self.scalar)
+
+    @property
+    def zero(self) -> Any:
+        """The value of a field that has no default."""
+        return self.scalar()
+
+    @property
+    def item(self) -> "FieldType":
+        """The type of an array's elements. Any other type is its own."""
+        return self
+
+    @property
+    def in_system(self) -> "FieldType":
+        """The type of a total's value in a system, which may be narrower than its columns."""
+        return self
+
+    @property
+    def as_stored(self) -> "FieldType":
+        """The type without the names of its members, which change no digest."""
+        return self
 
     @property
     def width(self) -> int:
@@ -66,6 +99,14 @@ class FieldType:
     def from_numpy(self, array: NDArray[Any]) -> Any:
         """One value, as Python code is given it. `np.ravel` turns that back into a number per column."""
         return array.item()
+
+    def for_python(self, value: Any) -> Any:
+        """A value of `from_numpy` as an attribute of `Params` or `Totals`."""
+        return value
+
+    def starting_at(self, default: Any) -> "FieldType":
+        """The type of a total that was declared with this default."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -119,6 +160,11 @@ class Schema:
         """Two declarations with the same identity are one archetype, whatever their order and defaults."""
         return self.name, [(field.name, field.type) for field in self.stored]
 
+    @property
+    def digested(self) -> str:
+        """What a digest says of the archetype."""
+        return str((self.name, [(field.name, field.type.as_stored) for field in self.stored]))
+
     @functools.cached_property
     def columns(self) -> tuple[FieldType, ...]:
         return tuple(field.type for field in self.stored for _ in range(field.type.width))
@@ -140,4 +186,4 @@ class Schema:
         return self.record.fields[name][1]
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(f'{field.name}: {field.type}' for field in self.fields)})"
+        return f"{self.name}({', '.join(f'{field.name}: {field.type!r}' for field in self.fields)})"

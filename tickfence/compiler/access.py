@@ -23,6 +23,7 @@ from tickfence.workers.program import Code
 #   ("salt",)                        the seed of this system's random draws, from its name
 Binding = tuple[Any, ...]
 
+BLAMED = "<number>"  # in the message of a failure, the place of a number that is known only then
 CANCELLED = "it was still in this loop when the tick was stopped"
 
 

@@ -99,8 +99,8 @@ def short_way(period: int, per_period: int, difference: Vec) -> Vec:
 
 
 @inline
-def blame(line: int) -> None:
-    local("line")[0] = line
+def blame(line: int, number: int = 0) -> None:
+    local("line")[0], local("blamed")[0] = line, number
 
 
 @inline

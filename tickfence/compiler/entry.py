@@ -139,6 +139,7 @@ def _report(worker: WorkerState, table: Table, row: int, exception: int) -> None
     """Record a failure in `worker.fault`. numba's exception is the address of a pickle, then its length."""
     fault = worker.fault
     fault.cluster, fault.entity_id, fault.line = row >> 6, id_at(table, row), local("line")[0]
+    fault.number = local("blamed")[0]
     size = view(exception, i32)[2] if exception > 0 else 0
     fault.exception_size = size if size <= EXCEPTION_BYTES else 0
     if fault.exception_size:

@@ -4,17 +4,20 @@ import abc
 import inspect
 import sys
 from collections import ChainMap
+from enum import Enum
 from numbers import Real
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, get_origin
 
+import numpy as np
+
 from tickfence.errors import ConfigError, ModelError, suggest
 from tickfence.shm_layout.spatial.settings import checked_setting
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
-from .field_types import FIELD_TYPES, PARAMETER_TYPES, TOTAL_TYPES, VectorType
+from .field_types import FIELD_TYPES, PARAMETER_TYPES, TOTAL_TYPES, ExtremeType, VectorType, choices, spelt, type_for
 from .marks import mark_of, types_around
 from .places import Place, located, warn
-from .values import checked_value
+from .values import field_with
 from .vectors import Vec2, Vec3
 
 MAX_FIELDS = 256
@@ -75,23 +78,31 @@ class _Declaration:
                 continue
             if name in ("_fields", "_schema", "_place", "_to_change") or name.startswith("__"):
                 raise self.refuse(f"'{name}' cannot name a field: the class itself needs it. Rename it.")
-            if not isinstance(resolved, type) or resolved not in types:
-                shown, choices = getattr(resolved, "__name__", resolved), ", ".join(map(str, types.values()))
-                raise self.refuse(f"{cls.__name__}.{name} cannot be of type {shown}. Use one of: {choices}.")
-            kinds[name] = types[resolved]
+            kinds[name] = self.type_of(name, resolved, types)
         for name in sorted(vars(cls).keys() - kinds.keys() - inspect.get_annotations(cls).keys()):
             value = vars(cls)[name]
             if isinstance(value, int | float | Vec2 | Vec3) and not name.startswith("_"):
-                remedy = f"Write `{name}: {type(value).__name__} = {value}`."
+                kind = type(value).__name__
+                remedy = f"Write `{name}: {kind} = {f'{kind}.{value.name}' if isinstance(value, Enum) else value}`."
                 raise self.refuse(f"{cls.__name__}.{name} has no type, so it is not a field. {remedy}")
         if len(kinds) > MAX_FIELDS:
             raise self.refuse(f"{cls.__name__} has {len(kinds)} fields, and the limit is {MAX_FIELDS}. Split it.")
-        return tuple(Field(name, kind, self.default(name, kind)) for name, kind in kinds.items())
+        return tuple(self.field(name, kind) for name, kind in kinds.items())
 
-    def default(self, name: str, kind: FieldType) -> Any:
+    def type_of(self, name: str, annotation: Any, types: dict[Any, FieldType]) -> FieldType:
+        refusal = f"{self.cls.__name__}.{name} cannot be of type {spelt(annotation)}"
         try:
-            given = next((vars(base)[name] for base in self.cls.__mro__ if name in vars(base)), kind.scalar())
-            return checked_value(given, kind, f"The default of {self.cls.__name__}.{name}")
+            kind = type_for(annotation, types)
+        except ConfigError as error:
+            raise self.refuse(f"{refusal}: {error}") from None
+        if kind is None:
+            raise self.refuse(f"{refusal}. Use one of: {choices(types)}.")
+        return kind
+
+    def field(self, name: str, kind: FieldType) -> Field:
+        try:
+            given = next((vars(base)[name] for base in self.cls.__mro__ if name in vars(base)), kind.zero)
+            return field_with(name, kind, given, f"The default of {self.cls.__name__}.{name}")
         except ConfigError as error:
             raise self.refuse(str(error)) from None
 
@@ -160,7 +171,7 @@ class _Values(metaclass=_Declared):
     _place: ClassVar[Place]
 
     def __init__(self, /, **values: Any) -> None:
-        defaults = {field.name: field.default for field in self._fields}
+        defaults = {field.name: field.type.for_python(field.default) for field in self._fields}
         for name in sorted(values.keys() - defaults.keys()):
             raise ConfigError(f"{type(self).__name__} has no field '{name}'. {suggest(name, defaults)}")
         vars(self).update(defaults | values)
@@ -185,7 +196,7 @@ def _refuse_assignment(params: Params, name: str, value: Any) -> None:
 
 
 class Totals(_Values):
-    """Sums that systems add to, and that start each tick at zero. Subclass it, and annotate them as int or float.
+    """Sums and extremes over entities, which start afresh in each tick. Subclass it, and annotate them.
 
     A hook may assign one, and the tick's report and history then have that value.
     """
@@ -204,5 +215,5 @@ class Totals(_Values):
         declaration = _Declaration(cls, sys._getframe(1))
         cls._fields, cls._place = declaration.fields(TOTAL_TYPES), declaration.place
         for field in cls._fields:
-            if field.default:
+            if np.any(np.asarray(field.default)) and not isinstance(field.type, ExtremeType):
                 raise declaration.refuse(f"{cls.__name__}.{field.name} starts each tick at zero. Remove its default.")

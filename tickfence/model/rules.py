@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tickfence.errors import ModelError, suggest
-from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, Schema
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
+from .field_types import ExtremeType
 
 T = TypeVar("T")
 
@@ -17,6 +18,8 @@ SETS_OTHER = (
 )
 SETS_PARAMETER = "Parameters are read-only in a system. Change '{name}' with `world.set`, in a hook."
 SETS_TOTAL = "A total is a sum over entities, and cannot be set. Change '{name}' with `+=` or `-=`."
+SETS_EXTREME = "'{name}' is a {kind}, and cannot be set. Write `totals.{name} = {choose}(totals.{name}, value)`."
+SETS_STRANGER = "{what} is of type {kind}, which holds {kind.holds}, and {number} is no member."
 SETS_FLOAT = "{what} holds {kind.holds}, and this is a float. Wrap it in {cast}()."
 READS_NEWBORN_ID = "A newborn has no id until the fence. Give it its parent's id instead, in a field of its own."
 READS_TEXT = "{owner}.{name} is text, which only `grid`, `setup` and hooks can read. Use an int or a bool."
@@ -86,8 +89,15 @@ def require_living(method: str, given: Given, is_entity: bool, is_newborn: bool)
         raise Refusal(f"ctx.{method} takes an entity, such as `me` or a query's result, and not {given.text}.")
 
 
+def sets_total(name: str, kind: FieldType) -> str:
+    """What a system is told when it changes a total in another way than the total's own."""
+    if isinstance(kind, ExtremeType):
+        return SETS_EXTREME.format(name=name, kind=kind, choose=kind.reduction.name.lower())
+    return SETS_TOTAL.format(name=name)
+
+
 def is_addable(field: Field) -> bool:
-    return field.name not in ("id", *PLACE_FIELDS) and field.type.scalar is not bool
+    return field.name not in ("id", *PLACE_FIELDS) and field.type.scalar is not bool and not field.type.members
 
 
 def require_addable(field: Field) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError
-from tickfence.shm_layout.storage.schema import PLACE_FIELDS, FieldType
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType
 from .field_types import TEXT
+from .members import no_member, numbered
 
 
 def has_masked(value: Any) -> bool:
@@ -46,6 +47,9 @@ def as_numbers(value: Any, what: str) -> NDArray[Any]:
 
 def fit(array: NDArray[Any], kind: FieldType, place: Callable[[int], str]) -> NDArray[Any]:
     """`array` in the field's own type. `place(index)` says where a flat index is, for the error."""
+    if kind.members and (strangers := ~np.isin(array, list(kind.names))).any():
+        index = int(np.argmax(strangers.ravel()))
+        raise no_member(place(index), array.ravel()[index].item(), kind)
     if array.dtype == kind.dtype:
         return array
     with np.errstate(all="ignore"):
@@ -69,11 +73,19 @@ def checked_value(value: Any, kind: FieldType, what: str) -> Any:
         if not isinstance(value, str):
             raise ConfigError(f"{what} is {value!r}, but it takes text.")
         return value
-    array = as_numbers(value, what)
+    array = as_numbers(numbered(value, kind, what), what)
     if array.shape not in ((), kind.shape):
         wanted = f"{kind.width} numbers" if kind.shape else "one value"
         raise ConfigError(f"{what} is {value!r}, but {kind} takes {wanted}.")
-    return kind.from_numpy(fit(array, kind, lambda _: what))
+    return kind.from_numpy(fit(array, kind.in_system, lambda _: what))
+
+
+def field_with(name: str, kind: FieldType, default: Any, what: str) -> Field:
+    """A declared field, parameter or total. Its default may complete its type."""
+    value = checked_value(default, kind, what)
+    if value != value and kind.starting_at(value) != kind:
+        raise ConfigError(f"{what} is NaN, which nothing is above or below. Give a number, or no default.")
+    return Field(name, kind.starting_at(value), value)
 
 
 def first_misplaced(name: str, values: NDArray[Any]) -> tuple[int, str] | None:

@@ -27,12 +27,18 @@ function unpack(frame) {
 
 function colouring(layers, colour) {
   if (colour.endsWith(".direction")) return { least: -Math.PI, most: Math.PI, ramp: WHEEL, ends: ["−180°", "180°"] };
-  let [least, most] = [Infinity, -Infinity];
+  const members = layers.flatMap((layer) => layer.members ?? []);
+  let [least, most] = [Math.min(...members.map(([value]) => value)), Math.max(...members.map(([value]) => value))];
   for (const value of layers.flatMap((layer) => (layer.values ? Array.from(layer.values) : []))) {
     if (Number.isFinite(value)) [least, most] = [Math.min(least, value), Math.max(most, value)];
   }
   if (least > most) least = most = 0;
-  return { least, most, ramp: RAMP, ends: [number(least), number(most)] };
+  return { least, most, ramp: RAMP, ends: [number(least), number(most)], members };
+}
+
+function shadeOf(value, { least, most }) {
+  const shade = Math.round((value - least) / (most - least || 1) * (SHADES - 1));
+  return Number.isFinite(shade) ? Math.min(Math.max(shade, 0), SHADES - 1) : SHADES;
 }
 
 export class Scene {
@@ -75,12 +81,8 @@ export class Scene {
   // Rows by colour, since changing the pen's colour costs more than a dot.
   groups(layer, index) {
     if (!layer.values) return [[this.colourOf(index), layer.pos[0].keys()]];
-    const { least, most, ramp } = this.scale;
-    const groups = [...ramp, UNCOLOURED].map((colour) => [colour, []]);
-    layer.values.forEach((value, row) => {
-      const shade = Math.round((value - least) / (most - least || 1) * (SHADES - 1));
-      groups[Number.isFinite(shade) ? Math.min(Math.max(shade, 0), SHADES - 1) : SHADES][1].push(row);
-    });
+    const groups = [...this.scale.ramp, UNCOLOURED].map((colour) => [colour, []]);
+    layer.values.forEach((value, row) => groups[shadeOf(value, this.scale)][1].push(row));
     return groups;
   }
 
@@ -132,7 +134,10 @@ export class Scene {
       const mark = layer.values ? [] : [swatch(this.colourOf(index))];
       return element("div", "", ...mark, `${number(layer.count)} ${layer.name}`, ...sample);
     });
-    if (this.colour) {
+    if (this.colour && this.scale.members?.length) {
+      const shaded = new Map(this.scale.members.map(([value, name]) => [name, shadeOf(value, this.scale)]));
+      for (const [name, shade] of shaded) lines.push(element("div", "dim", swatch(this.scale.ramp[shade]), name));
+    } else if (this.colour) {
       const { ramp, ends } = this.scale;
       lines.push(element("div", "dim", ends[0], swatch(`linear-gradient(90deg, ${ramp})`, "ramp"), ends[1]));
     }

@@ -19,6 +19,7 @@ export function swatch(colour, className = "swatch") {
 
 export function number(value) {
   if (value === null) return "not finite";
+  if (Array.isArray(value)) return `[${value.slice(0, 16).map(number).join(" ")}${value.length > 16 ? " …" : ""}]`;
   const whole = Number.isInteger(value) || Math.abs(value) >= 1000;
   return value.toLocaleString("en", whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
 }

@@ -107,13 +107,16 @@ class Emit:
             value = self.builder.insert_value(value, member, index)
         return value
 
-    def blame(self, message: str = "") -> None:
-        self.call(accessors.blame, (self.build.line(message),), None)
+    def blame(self, message: str = "", *number: Any) -> None:
+        self.call(accessors.blame, (self.build.line(message),), None, *number)
 
-    def fail_if(self, condition: Any, message: str) -> None:
-        """Emit a check that fails the tick. A message without a final full stop gets a general remedy added."""
+    def fail_if(self, condition: Any, message: str, *number: Any) -> None:
+        """Emit a check that fails the tick. A message without a final full stop gets a general remedy added.
+
+        An int64 `number` takes the place of `BLAMED` in it.
+        """
         with cgutils.if_unlikely(self.builder, condition):
-            self.blame(message)
+            self.blame(message, *number)
             self.context.call_conv.return_user_exc(self.builder, RuntimeError)
             self.builder.block.blamed = True
 

@@ -12,15 +12,14 @@ from tickfence.kernel.kinds import F64, I1, I32, I64
 from tickfence.model.places import Place, describe, is_ours
 from .. import accessors
 from ..access import CANCELLED
-from ..numba_internals import definitions
 from .base import Function, ModelType, as_number, is_number, is_whole, plain
 from .build import Arg, Emit, current
 from .entities import Entity
-from .fields import TotalsType
 from .functions import Helper
 from .integers import SignedResult
 from .messages import explain
 from .queries import Query, Results
+from .updates import sources_of, updates_of_totals
 from .vectors import VecType, components
 
 POWERS = (operator.pow, operator.ipow, pow)
@@ -97,33 +96,13 @@ class _Lower(lowering.Lower):
         super().pre_lower()
         loops = analysis.compute_cfg_from_blocks(self.blocks).loops()
         self.endless = [self.blocks[header] for header in loops if not self._is_bounded(self.blocks[header])]
-        self.counting: list[Any] = []
-        for block in self.blocks.values():
-            for statement in block.find_insts(ir.SetAttr):
-                if isinstance(self.typeof(statement.target.name), TotalsType):
-                    self._find_counting(statement)
+        self.counting = updates_of_totals(self.func_ir, self.typeof)
 
     def _is_bounded(self, header: Any) -> bool:
         if isinstance(header.terminator, ir.Jump):
             header = self.blocks[header.terminator.target]  # a long loop begins with a block of its own
         iterators = [self.typeof(step.value.name) for step in header.find_exprs("iternext")]
         return any(isinstance(getattr(kind, "source_type", kind), Results | types.UniTupleIter) for kind in iterators)
-
-    def _sources(self, variable: Any, seen: set[str]) -> list[Any]:
-        """The expressions that a variable may hold, through copies."""
-        if variable.name in seen:
-            return []
-        seen.add(variable.name)
-        assigned = definitions(self.func_ir, variable.name)
-        return [found for d in assigned for found in (self._sources(d, seen) if isinstance(d, ir.Var) else [d])]
-
-    def _find_counting(self, store: Any) -> None:
-        """Recognise `totals.x += y`, whose read and write are both of the entity's subtotal."""
-        for update in self._sources(store.value, set()):
-            if getattr(update, "op", None) == "inplace_binop" and update.fn in (operator.iadd, operator.isub):
-                reads = self._sources(update.lhs, set())
-                if all(getattr(read, "op", None) == "getattr" and read.attr == store.attr for read in reads):
-                    self.counting += [store, *reads]
 
     def _is_counting(self, node: Any) -> bool:
         return any(node is known for known in self.counting)
@@ -170,7 +149,7 @@ class _Lower(lowering.Lower):
                 Emit(self.context, builder).blame(_describe_raise(inst) if raised else "")
 
     def _operand(self, variable: Any) -> Operand:
-        sources = self._sources(variable, set())
+        sources = sources_of(self.func_ir, variable)
         is_argument = any(isinstance(source, ir.Arg) for source in sources)
         is_constant = all(isinstance(source, ir.Global | ir.FreeVar) for source in sources)
         return Operand(self.typeof(variable.name), is_argument, is_constant)

@@ -47,6 +47,10 @@ _REWORDINGS = (
     (r">>> norm\(Vec", "A vector is not an array. Use its `.length()`."),
     (r">>> (mean|std|var|median)\(list", "np.{} takes an array here. Wrap the list in np.array(), or sum in a loop."),
     (r">>> (?:eq|ne)\(.*Enum<", "A field cannot equal a member of a plain Enum. Derive it from IntEnum."),
+    (
+        r"attribute '(value|name)' of type (?:int64|Literal\[int)",
+        "In a system an enum is its number, with no .{}.",
+    ),
     (r"exception_match\(", "Compiled code cannot tell exceptions apart. Test first, or write `except Exception:`."),
     (r"DictType\[undefined", "An empty dict has no type yet. Give it a first item, or count in an array."),
     (

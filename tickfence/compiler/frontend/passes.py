@@ -12,6 +12,7 @@ import numpy as np
 from numba.core import analysis, inline_closurecall, ir, ir_utils, types
 
 from tickfence.model.declare import Archetype, Params, Totals
+from tickfence.model.field_types import FIELD_TYPES, type_for
 from tickfence.model.places import Place
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vec2, Vec3
@@ -21,6 +22,7 @@ from ..numba_internals import Typed, as_pass, refresh_definitions
 from .base import Function, Operation
 from .build import Arg, Emit, current
 from .entities import IS_INSTANCE, TYPE_OF, ArchetypeType, Entity
+from .fields import enum_constructor
 from .vectors import CONSTRUCTORS
 
 _LONGEST_TUPLE = 1000  # numba's limit
@@ -120,6 +122,16 @@ def _decide_isinstance(state: Any, statement: Any) -> None:
             statement.value = ir.Const(kind.schema.name == wanted.__name__, statement.loc)
 
 
+def _convert_to_enum(state: Any, statement: Any) -> None:
+    """Make `State(number)` a function of ours. Anywhere else, the class stays what numba makes of it."""
+    callee = constant(state.func_ir, statement.value.func) if getattr(statement.value, "op", "") == "call" else None
+    if isinstance(callee, enum.EnumType) and (kind := type_for(callee, FIELD_TYPES)):
+        loading = ir_utils.get_definition(state.func_ir, statement.value.func, lhs_only=True)
+        for other in assignments(state.func_ir):
+            if other.target.name == loading.name:
+                other.value = ir.Global(kind.name, Typed(enum_constructor(kind)), other.loc)
+
+
 def _drop_message(block: Any) -> None:
     """Drop the formatted text of a `raise`, which numba takes seconds to compile. The error quotes the line."""
     last = block.terminator
@@ -137,6 +149,7 @@ def resolve_names(state: Any) -> None:
             lookup.index = int(lookup.index) if isinstance(lookup.index, enum.IntEnum) else lookup.index
     for statement in assignments(state.func_ir):
         _decide_isinstance(state, statement)
+        _convert_to_enum(state, statement)
     for statement in assignments(state.func_ir):
         if not isinstance(statement.value, ir.Var):
             value = constant(state.func_ir, statement.value)

@@ -1,0 +1,102 @@
+"""Totals in debug mode. What a system reads of one remembers how it is updated, and only an update may be assigned."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tickfence.errors import ModelError
+from tickfence.model import rules
+from tickfence.model.field_types import ExtremeType
+from tickfence.model.vectors import Vector
+from .arguments import NamedView, is_number, scalars_for, value_of
+from .numbers import VECTORS, Whole, kind_of
+
+
+class _Read:
+    """A mixin for the value of a total. After an update, `update` does the same to the entity's own subtotal."""
+
+    total = reduction = ""  # the names of both; arithmetic makes values of this class that have neither
+    update: Callable[[Any], Any] | None = None
+
+    def _after(self, reduction: str, update: Callable[[Any], Any]) -> Any:
+        result = update(self)
+        return _marked(result, self.total, reduction, update) if reduction == self.reduction else result
+
+    def __iadd__(self, amount: Any) -> Any:
+        return self._after("SUM", lambda value: value + amount) if _is_amount(amount) else NotImplemented
+
+    def __isub__(self, amount: Any) -> Any:
+        return self._after("SUM", lambda value: value - amount) if _is_amount(amount) else NotImplemented
+
+
+def _is_amount(value: Any) -> bool:
+    return is_number(value) or isinstance(value, Vector)
+
+
+@functools.cache
+def _read_type(base: type) -> Any:
+    return type(base.__name__, (_Read, base), {})
+
+
+def _marked(value: Any, total: str, reduction: str, update: Callable[[Any], Any] | None = None) -> Any:
+    if isinstance(value, Vector):
+        read = _read_type(VECTORS[len(value)])(*value)
+    else:
+        read = _read_type(Whole if isinstance(value, int) else kind_of(value))(value)
+    vars(read).update(total=total, reduction=reduction, update=update)
+    return read
+
+
+def updating(reduction: str, choose: Callable[..., Any]) -> Callable[..., Any]:
+    """`min` or `max`, which also knows `max(totals.x, y)` for an update."""
+
+    def function(*values: Any, **options: Any) -> Any:
+        read = next((value for value in values if isinstance(value, _Read) and value.reduction == reduction), None)
+        if read is None or options:
+            return choose(*values, **options)
+        return read._after(reduction, lambda own: choose(*(own if value is read else value for value in values)))
+
+    return function
+
+
+class TotalsView(NamedView):
+    """A Totals argument. Reads give the totals so far, and updates gather in `_subtotals` for the current entity."""
+
+    _subtotals: dict[str, list[Any]]  # a number for each column
+    _reads: dict[str, int]  # less those that began an update
+
+    def __init__(self, cls: Any, values: dict[str, Any]) -> None:
+        super().__init__(cls, values)
+        vars(self).update(_subtotals={}, _reads={})
+
+    def _count_read(self, name: str, change: int) -> None:
+        if not sys._getframe(2).f_code.co_filename.startswith(("<stdin", "<string")):  # not typed into a debugger
+            self._reads[name] = self._reads.get(name, 0) + change
+
+    def __getattr__(self, name: str) -> Any:
+        kind = self._kind(name)
+        self._count_read(name, 1)
+        value = value_of(kind.in_system, np.ravel(self._values[name]).tolist())
+        return _marked(value, f"{self._name}.{name}", kind.reduction.name if isinstance(kind, ExtremeType) else "SUM")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind, what = self._kind(name), f"{self._name}.{name}"
+        if getattr(value, "update", None) is None or value.total != what:
+            raise ModelError(rules.sets_total(name, kind))
+        self._count_read(name, -1)
+        before = self._subtotals.get(name, [kind.identity] * kind.width)
+        after = scalars_for(value.update(value_of(kind.in_system, before)), kind.in_system, what)
+        self._subtotals[name] = before if isinstance(kind, ExtremeType) and after[0] != after[0] else after
+
+    def _take(self, amounts: dict[str, Any], row: int, counted: set[str]) -> None:
+        """Move the entity's subtotals to its row of `amounts`, which has the columns of each total by full name."""
+        for name, subtotal in self._subtotals.items():
+            amounts[f"{self._name}.{name}"][:, row] = subtotal
+            counted.add(f"{self._name}.{name}")
+        self._subtotals.clear()
+        for name in (f"{self._name}.{name}" for name, reads in self._reads.items() if reads > 0):
+            if name in counted:
+                raise ModelError(rules.READS_OWN_TOTAL.format(name=name))
