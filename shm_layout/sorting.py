@@ -20,7 +20,7 @@ def _insertion_sort(pairs: Ptr[Pair], count: int) -> None:
 
 @kernel
 def sort_pairs(pairs: Ptr[Pair], spare: Ptr[Pair], count: int) -> None:
-    """A stable sort by non-negative key: buckets on the highest bits that differ, then each bucket alike."""
+    """A stable sort by key: buckets on the highest bits that differ, then each bucket alike."""
     if count <= _FEW:
         _insertion_sort(pairs, count)
         return

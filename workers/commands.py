@@ -43,11 +43,12 @@ class OrderedCommand(Struct):
 
 @struct
 class Claim(Struct):
-    """One entity's claims lie together in the log, best first."""
+    """A claim or a proposal. One entity's lie together in the log, best first."""
 
     caller_id: int
     caller: int  # a handle
     target: int  # a handle
+    capacity: int
 
 
 @struct

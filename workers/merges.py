@@ -163,14 +163,21 @@ def mark_destroyed(shared: SharedWorld, worker: WorkerState, task: Task, first: 
 
 
 @inline
-def _lives(shared: SharedWorld, entity: int) -> bool:
+def lives(shared: SharedWorld, entity: int) -> bool:
     return is_live(shared.tables[table_in(entity)][0], row_in(entity))
 
 
 @inline
-def _turn(shuffle: int, claim: Claim) -> int:
+def turn_of(shuffle: int, claim: Claim) -> int:
     """A claimant's place in the shuffled order. `mix` is a bijection, so no two share one."""
     return mix(shuffle ^ mix(claim.caller_id)) ^ 1 << 63
+
+
+@inline
+def begins_claims(shared: SharedWorld, log: Log, index: int) -> bool:
+    """Whether an entry is the first claim of a living claimant."""
+    caller = entry_of(log, index, Claim).caller
+    return (index == 0 or caller != entry_of(log, index - 1, Claim).caller) and lives(shared, caller)
 
 
 @inline
@@ -184,11 +191,11 @@ def _propose(shared: SharedWorld, log: Log, shuffle: int, outcome: ClaimResult, 
     index, caller = first, entry_of(log, first, Claim).caller
     while index < log.count and entry_of(log, index, Claim).caller == caller:
         claim = entry_of(log, index, Claim)
-        if _lives(shared, claim.target):
+        if lives(shared, claim.target):
             entry = _prize_entry(log, outcome, index)
             seen = atomic_load(entry)
             holder = unstamped(seen, outcome.stamp)
-            if holder == NONE or _turn(shuffle, claim) < _turn(shuffle, entry_of(log, holder, Claim)):
+            if holder == NONE or turn_of(shuffle, claim) < turn_of(shuffle, entry_of(log, holder, Claim)):
                 if not compare_exchange(entry, seen, outcome.stamp << STAMP_SHIFT | index):
                     continue
                 if holder == NONE:
@@ -208,8 +215,7 @@ def propose_claims(shared: SharedWorld, worker: WorkerState, task: Task, first: 
     log, shuffle = outcome.claims[0], stream_of(shared.seed, shared.tick, ~outcome.salt)
     for index in range(log.count * first // PARTITIONS, log.count * last // PARTITIONS):
         prefetch(_prize_entry(log, outcome, min(index + _CLAIMS_AHEAD, log.count - 1)), False)
-        caller = entry_of(log, index, Claim).caller
-        if (index == 0 or caller != entry_of(log, index - 1, Claim).caller) and _lives(shared, caller):
+        if begins_claims(shared, log, index):
             _propose(shared, log, shuffle, outcome, index)
     return 0
 

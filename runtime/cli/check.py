@@ -24,6 +24,7 @@ def _facts(part: Compiled) -> Iterator[tuple[str, str]]:
         "spawns": sorted(access.spawns),
         "destroys": sorted(access.destroys),
         "claims": sorted(access.claims),
+        "asks": [f"{name} to pair off" for name in sorted(access.proposals)],
         "adds to": [f"{kind}.{name}" for kind, name in sorted(access.adds)],
         "counts": access.counts,
         "sums": access.sums,

@@ -24,6 +24,8 @@ from tickfence.workers.program import Code
 from tickfence.workers.queries.catalog import QUERIES
 from ..modules.admission import Compiler
 
+_ASKS = ("claim", "propose")
+
 
 class Reach:
     """The functions, archetypes and names that a system's code can reach."""
@@ -36,6 +38,7 @@ class Reach:
         self.stores: dict[str, Place] = {}  # the attributes that it assigns
         self.queried: dict[str, Place] = {}
         self.claimed: set[str] = set()  # the archetypes that its code plainly claims, or that it was seen to
+        self.proposed: set[str] = set()  # the same for proposals
         self.uses_is = False
         self.globals: list[tuple[dict[str, Any], str]] = []
         self._visit(system, Place.of(system))
@@ -88,8 +91,8 @@ class Reach:
                 source = source or value._schema.name
                 if QUERIES[method].index == "grid":
                     self.queried.setdefault(value._schema.name, place)
-            elif method == "claim" and step.opname.startswith("LOAD_FAST") and (held := holders.get(step.argval)):
-                self.claimed.add(held)
+            elif method in _ASKS and step.opname.startswith("LOAD_FAST") and (held := holders.get(step.argval)):
+                (self.claimed if method == "claim" else self.proposed).add(held)
             elif step.opname == "POP_TOP" or "JUMP" in step.opname:
                 source = None
             if step.opname != "EXTENDED_ARG" and not isinstance(value, ModuleType):
@@ -114,7 +117,8 @@ def _writes(system: System, me: Schema, reach: Reach) -> dict[str, Place]:
 
 
 def _commands(access: Access, reach: Reach) -> None:
-    for command, archetypes in (("spawn", access.spawns), ("destroy", access.destroys), ("claim", access.claims)):
+    targets = {"spawn": access.spawns, "destroy": access.destroys, "claim": access.claims, "propose": access.proposals}
+    for command, archetypes in targets.items():
         if command in reach.words:
             archetypes.update(access.schemas)
             access.bindings.append(("log", command))
@@ -136,7 +140,7 @@ def _totals(access: Access, system: System) -> None:
 class DebugCompiler(Compiler):
     def _access(self, system: System, me: Schema, reach: Reach) -> Access:
         schemas = {p.name: p.store.schema for p in self._registry} | reach.schemas | {me.name: me}
-        access = WideAccess([("salt",)], schemas, reach=reach)
+        access = WideAccess([("salt",)], schemas, reach=reach, is_guessed=True, has_capacity=True)
         access.writes, access.queried = _writes(system, me, reach), reach.queried
         access.searched = set(reach.queried)
         access.others = {(name, field) for name, schema in access.schemas.items() for field in schema.by_name}

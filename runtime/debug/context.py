@@ -207,10 +207,18 @@ class DebugContext:
         table = self._target(entity, "destroy").table
         self._view.log(Command(entity._row, self._row, table.number), "destroy")
 
-    def claim(self, entity: Any) -> None:
-        target = handle(self._target(entity, "claim"), entity._row)
-        self._view.log(Claim(self._id, handle(self._own, self._row), target), "claim")
+    def _ask(self, method: str, entity: Any, capacity: int) -> None:
+        target = handle(self._target(entity, method), entity._row)
+        self._view.log(Claim(self._id, handle(self._own, self._row), target, capacity), method)
+
+    def claim(self, entity: Any, capacity: int = 1) -> None:
+        rules.require_number(given(capacity), "The capacity of ctx.claim", whole=True)
+        self._ask("claim", entity, wrapped(capacity))
         reach_of(self._view.step).claimed.add(entity._schema.name)
+
+    def propose(self, other: Any) -> None:
+        self._ask("propose", other, 1)
+        reach_of(self._view.step).proposed.add(other._schema.name)
 
     def add(self, entity: Any, field: str, amount: Any) -> None:
         schema, declared = self._living(entity, "add")._schema, entity._field(field)

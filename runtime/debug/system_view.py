@@ -13,7 +13,7 @@ from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS
 from tickfence.workers.commands import Command, post_batch
-from tickfence.workers.queries.claimed import ClaimResult
+from tickfence.workers.queries.claimed import ClaimResult, pairing
 from ..engine import Engine
 from ..tick.logs import PartitionedLog
 from . import kernels
@@ -71,14 +71,17 @@ class SystemView:
                 return getattr(self.engine.shared, name)
         return self.engine.kinds[binding[0]].bind(own, self.step, binding)
 
-    def _outcome(self, archetype: str) -> ClaimResult:
-        """Of the latest earlier system that claims the archetype."""
+    def _outcome(self, name: str) -> ClaimResult:
+        """Of the latest earlier system that holds a round of this name."""
         latest = _NO_CLAIMS
         for step in (step for stage in self.engine.plan.stages for step in stage.steps):
             if step is self.step:
                 break
-            if archetype in reach_of(step).claimed:
-                latest = next(effects.outcome for effects in self.engine.plan.effects if effects.step is step)
+            pairings = {
+                pairing(part.archetype, other) for part in step.built.parts for other in reach_of(step).proposed
+            }
+            if name in reach_of(step).claimed | pairings:
+                latest = next(effects.outcome_of(name) for effects in self.engine.plan.effects if effects.step is step)
         return latest
 
     def log(self, entry: Any, *key: Any) -> None:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from tickfence.compiler.schedule import CompiledSystem
+from tickfence.compiler.schedule import CompiledSystem, describe_round
 from tickfence.model.loader import Module
 from tickfence.model.places import Place
 from tickfence.model.signature import annotations
+from tickfence.workers.queries.claimed import is_pairing
 
 Doubt = tuple[object, Place, str]  # the system or hook, the line, and the warning
 
@@ -38,13 +39,14 @@ def _stale_positions(systems: list[CompiledSystem]) -> Iterator[Doubt]:
 def _early_prizes(systems: list[CompiledSystem]) -> Iterator[Doubt]:
     claimed: set[str] = set()
     for index, built in enumerate(systems):
-        claimed |= built.union("claims") if built.system.repeat > 1 else set()  # each turn reads the one before
-        later = {archetype for other in systems[index:] for archetype in other.union("claims")}
-        for archetype in sorted(built.rounds & later - claimed):
-            cause = f"System '{built.system.name}' reads the claims on {archetype} before any is settled"
-            remedy = "Read `won` and `claimed_by` in a system after the one that claims."
+        claimed |= built.settles if built.system.repeat > 1 else set()  # each turn reads the one before
+        later = {name for other in systems[index:] for name in other.settles}
+        for name in sorted(built.rounds & later - claimed):
+            cause = f"System '{built.system.name}' reads {describe_round(name)} before any is settled"
+            reads, makes = ("`partner`", "proposes") if is_pairing(name) else ("`won` and `claimed_by`", "claims")
+            remedy = f"Read {reads} in a system after the one that {makes}."
             yield built.system, Place.of(built.system.function), f"{cause}, and will find none. {remedy}"
-        claimed |= built.union("claims")
+        claimed |= built.settles
 
 
 def _early_sums(systems: list[CompiledSystem]) -> Iterator[Doubt]:

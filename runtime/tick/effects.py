@@ -1,4 +1,4 @@
-"""One system's command logs (spawns, destroys, adds, claims) and partial totals, and the order of their merges."""
+"""One system's command logs (spawns, destroys, adds, claims, proposals), partial totals, and their merges."""
 
 import ctypes
 import hashlib
@@ -17,11 +17,11 @@ from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import Log
 from tickfence.workers.commands import OrderedCommand
-from tickfence.workers.queries.claimed import ClaimResult
+from tickfence.workers.queries.claimed import ClaimResult, is_pairing
 from ..entities.registry import Registry
 from ..fence.apply import order_births
 from ..fence.merge import merge_totals
-from .logs import AddLog, ClaimLog, DestroyLog, LogOwner, RunJobs, SystemLog
+from .logs import AddLog, ClaimLog, DestroyLog, LogOwner, ProposalLog, RoundLog, RunJobs, SystemLog
 
 
 def salt_for(name: str, namesakes: int) -> int:
@@ -45,13 +45,14 @@ class Effects:
         self.step, self.salt = step, salt
         self.logs: dict[tuple[Any, ...], SystemLog] = {}
         self.outcome: ClaimResult = new(ClaimResult)
-        self.outcome.salt = salt
+        self.pairs: ClaimResult = new(ClaimResult)
+        self.outcome.salt, self.pairs.salt = salt, salt ^ 1
         self.births: Births | None = None
         self._owner = LogOwner(shared, self._arena, new, self._stores(part.archetype for part in step.built.parts))
         self._partials: list[tuple[Rows, Block, Any, Callable[..., None], int]] = []
         self._birth_order: Any = np.zeros((0, 2), np.int64)
         self._destroys: DestroyLog | None = None
-        self._claims: ClaimLog | None = None
+        self._rounds: list[RoundLog] = []
         self._adds: list[tuple[AddLog, Rows, int, ctypes.c_int64]] = []  # each with its column and its `bank_word`
 
     def _stores(self, names: Iterable[str]) -> list[Rows]:
@@ -67,8 +68,12 @@ class Effects:
             self._destroys = DestroyLog(self._owner, self._stores(built.union("destroys")))
             return self._destroys
         if command == "claim":
-            self._claims = ClaimLog(self._owner, self._stores(built.union("claims")), self.outcome)
-            return self._claims
+            has_capacity = any(part.access.has_capacity for part in built.parts)
+            self._rounds.append(ClaimLog(self._owner, self._stores(built.union("claims")), self.outcome, has_capacity))
+            return self._rounds[-1]
+        if command == "propose":
+            self._rounds.append(ProposalLog(self._owner, self._stores(built.union("proposals")), self.pairs))
+            return self._rounds[-1]
         store, column = self._registry.rows(target[0]), target[1]
         log = AddLog(self._owner, store, store.schema.columns[column].scalar, lambda: store.row_count)
         self._adds.append((log, store, column, ctypes.c_int64.from_address(bank_word(store, self.step.after, column))))
@@ -78,6 +83,9 @@ class Effects:
         if key not in self.logs:
             self.logs[key] = self._new_log(*key)
         return self.logs[key].log
+
+    def outcome_of(self, round_name: str) -> ClaimResult:
+        return self.pairs if is_pairing(round_name) else self.outcome
 
     def partials(self, store: Rows, kind: FieldType, total_address: int) -> int:
         """The address of a word that holds the address of one partial total per cluster."""
@@ -113,8 +121,8 @@ class Effects:
             # Only bank 0 needs an undo. Any other is forgotten if the tick fails.
             if log.log.count and (misfit := log.merge(word.value, word.value == store.banks[0, column], run_jobs)):
                 raise self._overflow(misfit, store, column)
-        if self._claims:
-            self._claims.merge(run_jobs)
+        for claims in self._rounds:
+            claims.merge(run_jobs)
         if self.births is not None and (count := self.logs["spawn",].log.count):
             if len(self._birth_order) < 2 * count:
                 self._birth_order = np.empty((3 * count, 2), np.int64)

@@ -19,7 +19,8 @@ from tickfence.workers import merges
 from tickfence.workers.commands import PARTITIONS, Claim, Command, CommandBatch, CommandLog
 from tickfence.workers.dispatch import most_chunks
 from tickfence.workers.program import Code
-from tickfence.workers.queries.claimed import LAST_STAMP, PRIZE, WINNER, ClaimResult
+from tickfence.workers.queries.claimed import LAST_STAMP, PRIZE, WINNER, ClaimResult, Grant
+from ..fence.matching import pair_off, share_out
 from ..fence.merge import hide_destroyed, open_merge, undo_adds
 
 RunJobs = Callable[[range], None]
@@ -163,37 +164,72 @@ class DestroyLog(PartitionedLog):
             hide_destroyed(store.table)
 
 
-class ClaimLog(SystemLog):
-    """Its merge needs no undo, as the next one has a new stamp."""
+class RoundLog(SystemLog):
+    """Claims or proposals. Their merge needs no undo, as the next one has a new stamp."""
 
-    def __init__(self, owner: LogOwner, prizes: list[Rows], outcome: ClaimResult) -> None:
+    def __init__(self, owner: LogOwner, outcome: ClaimResult, roles: list[tuple[Rows, tuple[int, ...]]]) -> None:
+        """Each of `roles` is an array of entries for the rows of a store, and the roles that it serves."""
         super().__init__(owner, owner.new(Log), ctypes.sizeof(Claim))
-        self.kernels = (
-            MergeKernel("claim merge", prizes[0], merges.propose_claims),
-            MergeKernel("claim award", prizes[0], merges.award_claims),
-        )
-        roles = [(store, WINNER) for store in owner.callers] + [(store, PRIZE) for store in prizes]
-        self._outcome, self._partners = outcome, [(store, role, owner.arena.block()) for store, role in roles]
+        self._outcome, self._partners = outcome, [(store, served, owner.arena.block()) for store, served in roles]
+        self._order, self._grants = owner.arena.block(), owner.arena.block()
         outcome.tables = max(store.table.number for store, _ in roles) + 1
         self._addresses = owner.new(ctypes.c_int64 * (2 * outcome.tables))
         outcome.claims, outcome.partners = map(ctypes.addressof, (self.log, self._addresses))  # type: ignore[assignment]
 
-    def merge(self, run_jobs: RunJobs | None) -> None:
-        outcome = self._outcome
-        if outcome.stamp >= LAST_STAMP:
+    def _open(self) -> None:
+        if self._outcome.stamp >= LAST_STAMP:
             for *_, block in self._partners:
                 block.clear()
-            outcome.stamp = 0
-        for store, role, block in self._partners:
+            self._outcome.stamp = 0
+        for store, served, block in self._partners:
             size = 8 * store.row_capacity
             block.shrink(size)
             block.grow(size)
-            self._addresses[2 * store.table.number + role] = block.address
-        for step in self.kernels:
-            outcome.stamp += 1
-            step.run(self._owner.shared, outcome, self.log.count, run_jobs)
+            for role in served:
+                self._addresses[2 * store.table.number + role] = block.address
+
+    def _serve_in_turn(self, kernel: Any) -> None:
+        self._order.grow(2 * self.log.capacity * ctypes.sizeof(Pair))
+        self._outcome.stamp += 1
+        kernel(self._owner.shared, self._outcome, self._order.address)
+
+    def merge(self, run_jobs: RunJobs | None) -> None:
+        raise NotImplementedError
 
     def release(self) -> None:
         super().release()
-        for *_, block in self._partners:
+        for block in (self._order, self._grants, *(block for *_, block in self._partners)):
             block.clear()
+
+
+class ClaimLog(RoundLog):
+    def __init__(self, owner: LogOwner, prizes: list[Rows], outcome: ClaimResult, has_capacity: bool) -> None:
+        sides = (WINNER, owner.callers), (PRIZE, prizes)
+        super().__init__(owner, outcome, [(store, (role,)) for role, stores in sides for store in stores])
+        if has_capacity:
+            preload(share_out)
+        else:
+            self.kernels = (
+                MergeKernel("claim merge", prizes[0], merges.propose_claims),
+                MergeKernel("claim award", prizes[0], merges.award_claims),
+            )
+
+    def merge(self, run_jobs: RunJobs | None) -> None:
+        self._open()
+        for step in self.kernels:
+            self._outcome.stamp += 1
+            step.run(self._owner.shared, self._outcome, self.log.count, run_jobs)
+        if not self.kernels:
+            self._grants.grow(self.log.capacity * ctypes.sizeof(Grant))
+            self._outcome.grants = self._grants.address
+            self._serve_in_turn(share_out)
+
+
+class ProposalLog(RoundLog):
+    def __init__(self, owner: LogOwner, asked: list[Rows], outcome: ClaimResult) -> None:
+        super().__init__(owner, outcome, [(store, (WINNER, PRIZE)) for store in dict.fromkeys(owner.callers + asked)])
+        preload(pair_off)
+
+    def merge(self, run_jobs: RunJobs | None) -> None:
+        self._open()
+        self._serve_in_turn(pair_off)

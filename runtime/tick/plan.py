@@ -221,9 +221,8 @@ class TickPlan:
             case ("log", *key):
                 return self._holding(effects.log(*key))
             case ("round", name):
-                return self._holding(
-                    self._effects[id(step.rounds[name])].outcome if name in step.rounds else self._new(ClaimResult)
-                )
+                latest = self._effects[id(step.rounds[name])] if name in step.rounds else None
+                return self._holding(latest.outcome_of(name) if latest else self._new(ClaimResult))
             case ("shared", name, index):
                 return ctypes.addressof(self._shared) + getattr(SharedWorld, name).offset + 8 * index
             case ("salt",):

@@ -16,8 +16,8 @@ from tickfence.workers.program import Code
 #   ("param", name, column)          one column of a parameter
 #   ("total", name, column)          one column of a total, as earlier stages left it
 #   ("partials", name, column)       per cluster, what this system adds to a total
-#   ("log", kind, ...)               the system's log of spawns, destroys, claims, or adds to one column
-#   ("round", archetype)             the outcome of the latest claims on an archetype
+#   ("log", kind, ...)               the system's log of spawns, destroys, claims, proposals, or adds to one column
+#   ("round", name)                  the outcome of the latest claims on an archetype, or proposals between two
 #   ("contacts", archetype)          the `ContactStore` of swept bodies
 #   ("shared", field, index)         a word of the `SharedWorld`
 #   ("salt",)                        the seed of this system's random draws, from its name
@@ -62,12 +62,15 @@ class Access:
     spawns: set[str] = field(default_factory=set)
     destroys: set[str] = field(default_factory=set)
     claims: set[str] = field(default_factory=set)
+    has_capacity: bool = False  # a claim may have another than 1
+    proposals: set[str] = field(default_factory=set)  # the archetypes that it proposes to
     adds: set[tuple[str, str]] = field(default_factory=set)
     counts: dict[str, Place] = field(default_factory=dict)  # totals that it adds to
     sums: dict[str, Place] = field(default_factory=dict)  # totals that it reads
     lines: list[tuple[Place, str]] = field(default_factory=list)  # where it can fail, and how if that is known
     bound_at: dict[Binding, Place] = field(default_factory=dict)  # the line of the query that needs a binding
     loops: list[Loop] = field(default_factory=list)
+    is_guessed: bool = False  # nothing was compiled, so it may read whatever an earlier system made
     vectorised: bool = False
     obstacle: str = ""  # why it does not run in lanes
 

@@ -189,11 +189,12 @@ def command(log: int, caller: int, row: int, value: int) -> None:
 
 
 @inline
-def claim(log: int, own_table: int, their_table: int, row: int) -> None:
+def claim(log: int, own_table: int, their_table: int, row: int, capacity: int) -> None:
+    """A claim or a proposal."""
     entry = new_entry(command_buffer_of(log), size_of(Claim), Claim)
     own, own_row = bound(own_table, Table), local("row")[0]
     entry.caller_id, entry.caller = id_at(own, own_row), handle(own, own_row)
-    entry.target = handle(bound(their_table, Table), row)
+    entry.target, entry.capacity = handle(bound(their_table, Table), row), capacity
 
 
 @inline

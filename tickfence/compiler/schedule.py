@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tickfence.model.signature import System
+from tickfence.workers.queries.claimed import is_pairing, pairing
 from .access import Access, Compiled
 
 Field = tuple[str, str]  # an archetype and one of its fields
@@ -35,7 +36,18 @@ class CompiledSystem:
 
     @property
     def rounds(self) -> set[str]:
+        """The rounds of claims and of proposals whose outcome it reads."""
         return {name for part in self.parts for (name,) in part.access.bound("round")}
+
+    @property
+    def settles(self) -> set[str]:
+        """The rounds that it holds."""
+        pairings = {pairing(part.archetype, other) for part in self.parts for other in part.access.proposals}
+        return self.union("claims") | pairings
+
+
+def describe_round(name: str) -> str:
+    return f"the proposals between {name}" if is_pairing(name) else f"the claims on {name}"
 
 
 @dataclass
@@ -45,7 +57,7 @@ class Step:
     built: CompiledSystem
     before: dict[Field, int]  # the bank of each field when it begins; 0 if not listed
     after: dict[Field, int]
-    rounds: dict[str, "Step"]  # per archetype, the latest system that claimed it
+    rounds: dict[str, "Step"]  # by name, the latest system that held each
 
 
 @dataclass
@@ -91,9 +103,9 @@ def _conflict(stage: Stage, built: CompiledSystem) -> str:
         return f"sees what was destroyed or added in {min(touched)}"
     if summed := built.union("sums") & stage.union("counts"):
         return f"reads the total {min(summed)}"
-    if claimed := built.rounds & stage.union("claims"):
-        return f"reads the claims on {min(claimed)}"
-    return ""
+    if settled := built.rounds & {name for other in stage.systems for name in other.settles}:
+        return f"reads {describe_round(min(settled))}"
+    return "is not compiled" if built.parts[0].access.is_guessed else ""
 
 
 def schedule(systems: Sequence[CompiledSystem]) -> list[Stage]:
@@ -113,7 +125,7 @@ def schedule(systems: Sequence[CompiledSystem]) -> list[Stage]:
             bank = banks.get(item, 0)
             banks[item] = 1 if bank == 0 else 3 - bank if (item, bank) in watched else bank
         step.after = dict(banks)
-        rounds |= dict.fromkeys(built.union("claims"), step)
+        rounds |= dict.fromkeys(built.settles, step)
     moved = list(dict.fromkeys(part.archetype for built in systems for part in built.parts if moves(part.access)))
     if stages and stages[-1].merged & set(moved):
         stages.append(Stage(reason="the survey sees what was destroyed or added"))

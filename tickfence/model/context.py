@@ -108,11 +108,17 @@ class Context(Protocol):
     def add(self, entity: Archetype, field: str, amount: float | Vec2 | Vec3) -> None:
         """Add to an entity's field when this system ends."""
 
-    def claim(self, entity: Archetype) -> None:
-        """Ask for sole use of an entity. Claim several, best first; each claimant wins at most one."""
+    def claim(self, entity: Archetype, capacity: int = 1) -> None:
+        """Ask for an entity, while fewer than `capacity` have won it. Claim several, best first, to win at most one."""
 
     def won(self, archetype: type[A]) -> Query[A]:
         """What `me` won in this tick's latest round of claims on `archetype`: one entity or none."""
 
     def claimed_by(self, archetype: type[A]) -> Query[A]:
-        """Who won `me` in this tick's latest round of claims on its kind: one entity or none."""
+        """Who won `me` in this tick's latest round of claims on its kind, in the order of their ids."""
+
+    def propose(self, other: Archetype) -> None:
+        """Ask to pair off with an entity. Propose to several, best first; each entity gets at most one partner."""
+
+    def partner(self, archetype: type[A]) -> Query[A]:
+        """Whom `me` was paired with in this tick's latest round of proposals between the two kinds: one or none."""

@@ -6,7 +6,7 @@ from tickfence.kernel import f32
 from ..contacts.query import CONTACTS
 from .box import in_box
 from .by_id import get, row_of
-from .claimed import PRIZE, WINNER, ClaimResult, partner
+from .claimed import PRIZE, WINNER, ClaimResult, pairing, partner
 from .description import Description, Detail, Single
 from .frustum import in_frustum
 from .inputs import DRAW, OWN_ROW, OWN_TABLE, SKIP_ME, SKIP_NOBODY, Bound, Fixed, Number, OwnPosition, Planes, Point
@@ -22,6 +22,7 @@ _RAY = Point("origin"), Point("direction"), Number("max_distance", float)
 _SAMPLE_OF_ONE = Single(sample_one, sample_one_in_lanes, is_sized=True)
 _CLAIMS_ON_THEM = Bound(lambda me, other: ("round", other), ClaimResult)
 _CLAIMS_ON_ME = Bound(lambda me, other: ("round", me), ClaimResult)
+_PROPOSALS = Bound(lambda me, other: ("round", pairing(me, other)), ClaimResult)
 
 _ALL = (
     Description("neighbors", within, (OwnPosition(instead="within"), _RADIUS, SKIP_ME), lanes="radius"),
@@ -36,6 +37,7 @@ _ALL = (
     Description("sample", sample, (SAMPLE_SIZE, DRAW), index="roster", single=_SAMPLE_OF_ONE),
     Description("won", partner, (_CLAIMS_ON_THEM, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
     Description("claimed_by", partner, (_CLAIMS_ON_ME, OWN_TABLE, OWN_ROW, Fixed(PRIZE, int)), index=None),
+    Description("partner", partner, (_PROPOSALS, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
     CONTACTS,
 )
 QUERIES = {query.name: query for query in _ALL}

@@ -1,14 +1,34 @@
-"""`won` and `claimed_by`: read the outcome of a round of claims."""
+"""`won`, `claimed_by` and `partner`: read the outcome of a round of claims or of proposals."""
 
-from tickfence.kernel import Ptr, Struct, inline, struct
+from tickfence.kernel import Ptr, Struct, inline, kernel, struct
+from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.structs import NONE, Log, Table
 from ..commands import handle, row_in, table_in
 from .by_id import is_live, zero_or_one
-from .site import Site
+from .site import Site, room_for_hits, room_for_pairs
 
 WINNER, PRIZE = 0, 1
 STAMP_SHIFT = 40  # a handle fits below it
 LAST_STAMP = 1 << 22
+
+
+def pairing(first: str, second: str) -> str:
+    """The name of a round of proposals between two archetypes. One of claims has the name of the claimed archetype."""
+    return " and ".join(sorted((first, second)))
+
+
+def is_pairing(name: str) -> bool:
+    return " " in name
+
+
+@struct
+class Grant(Struct):
+    """A link in the list of a prize's winners."""
+
+    winner: int  # a handle
+    winner_id: int
+    previous: int  # or NONE
+    winners: int  # so far, with this one
 
 
 @struct
@@ -20,6 +40,7 @@ class ClaimResult(Struct):
     salt: int  # of the system that claims
     tables: int  # how many archetypes `partners` covers
     partners: Ptr[Ptr[int]]  # at `2 * table + role`; null where an archetype cannot have that role
+    grants: Ptr[Grant]  # null unless claims have a capacity; then a prize's entry is the index of its latest
 
 
 @inline
@@ -34,9 +55,35 @@ def unstamped(entry: int, stamp: int) -> int:
 
 
 @inline
-def partner(table: Table, site: Site, outcome: ClaimResult, own: Table, row: int, role: int) -> int:
-    entity, other = handle(own, row), NONE
+def _held(outcome: ClaimResult, entity: int, role: int) -> int:
     if table_in(entity) < outcome.tables and int(outcome.partners[2 * table_in(entity) + role]):  # type: ignore[call-overload]
-        other = unstamped(entry_for(outcome, entity, role)[0], outcome.stamp)
-    found = other != NONE and table_in(other) == table.number and is_live(table, row_in(other))
-    return zero_or_one(site, row_in(other) if found else NONE)
+        return unstamped(entry_for(outcome, entity, role)[0], outcome.stamp)
+    return NONE
+
+
+@inline
+def _is_in(table: Table, entity: int) -> bool:
+    return entity != NONE and table_in(entity) == table.number and is_live(table, row_in(entity))
+
+
+@kernel
+def _list_winners(table: Table, site: Site, grants: Ptr[Grant], latest: int) -> int:
+    """In the order of their ids."""
+    hits, found = room_for_hits(site, grants[latest].winners), room_for_pairs(site, grants[latest].winners)
+    count, index = 0, latest
+    while index != NONE:
+        found[count].key, found[count].value = grants[index].winner_id, row_in(grants[index].winner)
+        count += _is_in(table, grants[index].winner)
+        index = grants[index].previous
+    sort_pairs(found, found + count, count)
+    for hit in range(count):
+        hits[hit] = found[hit].value
+    return count
+
+
+@inline
+def partner(table: Table, site: Site, outcome: ClaimResult, own: Table, row: int, role: int) -> int:
+    other = _held(outcome, handle(own, row), role)
+    if role == PRIZE and other != NONE and outcome.grants:
+        return _list_winners(table, site, outcome.grants, other)
+    return zero_or_one(site, row_in(other) if _is_in(table, other) else NONE)

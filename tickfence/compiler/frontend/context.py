@@ -101,13 +101,30 @@ def destroy(ctx: Any, entity: Any) -> Operation:
     return types.none, emit
 
 
-def claim(ctx: Any, entity: Any) -> Operation:
+def _ask(g: Emit, log: str, target: Arg, capacity: Any) -> None:
+    constants = g.build.bind("log", log), g.build.table(g.build.me), g.build.table(target.type.schema)
+    g.call(accessors.claim, constants, None, target.type.row(g, target), capacity)
+
+
+def claim(ctx: Any, entity: Any, capacity: Any = None) -> Operation:
     schema = _living(entity, "claim").schema
+    if capacity is not None:
+        rules.require_number(given(capacity), "The capacity of ctx.claim", whole=True)
+
+    def emit(g: Emit, _: Arg, target: Arg, capacity: Arg | None) -> None:
+        g.build.access.claims.add(schema.name)
+        g.build.access.has_capacity |= capacity is not None and getattr(capacity.type, "literal_value", 0) != 1
+        _ask(g, "claim", target, as_number(g, capacity, types.int64) if capacity else I64(1))
+
+    return types.none, emit
+
+
+def propose(ctx: Any, other: Any) -> Operation:
+    schema = _living(other, "propose").schema
 
     def emit(g: Emit, _: Arg, target: Arg) -> None:
-        g.build.access.claims.add(schema.name)
-        constants = g.build.bind("log", "claim"), g.build.table(g.build.me), g.build.table(schema)
-        g.call(accessors.claim, constants, None, target.type.row(g, target))
+        g.build.access.proposals.add(schema.name)
+        _ask(g, "propose", target, I64(1))
 
     return types.none, emit
 
@@ -131,7 +148,7 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
     return types.none, emit
 
 
-_PLANS: tuple[Any, ...] = (offset, distance, random, normal, randint, spawn, add, destroy, claim)
+_PLANS: tuple[Any, ...] = (offset, distance, random, normal, randint, spawn, add, destroy, claim, propose)
 _METHODS = {plan.__name__: plan for plan in _PLANS}
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 

@@ -44,6 +44,8 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
         cause = f"{query} is inside another query's loop" if nested else f"{_IN_LANES} run in lanes, not {query}"
     elif kernel is accessors.blame:
         place, cause = build.access.lines[constants[0] - 1][0], "it raises"
+    elif kernel is accessors.claim and build.access.bindings[constants[0]] == ("log", "propose"):
+        cause = "it proposes"
     elif kernel in _COMMANDS:
         cause = "it spawns or claims"
     else:
