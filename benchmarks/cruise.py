@@ -4,7 +4,7 @@ from statistics import mean, median
 
 import numpy as np
 
-from benchmarks.harness import OURS, Tick, race
+from benchmarks.harness import OURS, Tick, laps, race
 from benchmarks.models.cruise import Mover, Rock
 from benchmarks.rivals.cruise import CruiseCellList
 from benchmarks.tables import ms, ns_each, ratio, show, show_race
@@ -16,9 +16,9 @@ BUDGETS_MS = (0, 0.1, 0.25, 0.5, 1, 2, 8)
 
 
 def main(*, quick: bool) -> None:
-    for count, rounds in ((8_000, 2),) if quick else ((64_000, 10), (1_000_000, 4)):
+    for count, rounds in ((8_000, 1),) if quick else ((64_000, 20), (1_000_000, 20)):
         rows = [_against_rival(Cruise(variant, count), rounds) for variant in VARIANTS]
-        headers = ("variant", "our ms", "our ns per entity", "cell list ms", "its ns per entity", "ours / cell list")
+        headers = ("variant", "our ns per entity", "the cell list's", "ours / its", "by medians", "our worst tick, ms")
         show(f"cruise: {count:,} entities, against a numba move and rebuild", headers, rows)
     _static_entities(*((8_000, 100_000, 2) if quick else (64_000, 1_000_000, 30)))
     ticks = 10 if quick else 100
@@ -27,10 +27,12 @@ def main(*, quick: bool) -> None:
 
 
 def _against_rival(run: Cruise, rounds: int) -> tuple[str, ...]:
+    """A whole run from its second tick, so the time before the cell size has settled counts too."""
     with cruise_world(run) as world:
         tick = _churning(world) if run.variant == "churn" else world.step
-        ours, theirs = race({OURS: tick, "rival": CruiseCellList(run).tick}, rounds=rounds, warmup=10).values()
-    return run.variant, ms(ours), ns_each(ours, run.count), ms(theirs), ns_each(theirs, run.count), ratio(ours, theirs)
+        ours, theirs = laps({OURS: tick, "rival": CruiseCellList(run).tick}, rounds=rounds, turn=25, warmup=1).values()
+    each = ns_each(mean(ours), run.count), ns_each(mean(theirs), run.count)
+    return run.variant, *each, ratio(sum(ours), sum(theirs)), ratio(median(ours), median(theirs)), ms(max(ours))
 
 
 def _churning(world: World) -> Tick:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
+from benchmarks import planet
 from benchmarks.models import crowding
 from benchmarks.rivals.flocking import Rules
 from benchmarks.tables import ratio, show
@@ -19,6 +20,8 @@ def main(*, quick: bool) -> None:
     count, ticks = (50_000, 40) if quick else (1_000_000, 500)
     runs = [(name, workers) for name in ("flock", "growing", "collapsing") for workers in (1, 2)]
     rows = [whole_run(f"{name}, {workers}", builder(name, count, ticks, workers), ticks) for name, workers in runs]
+    load_planet = partial(World.load, planet.MODEL, params=planet.SMALL if quick else None, workers=1)
+    rows.append(whole_run("planet, 1", load_planet, ticks))
     headers = ("workload, workers", "median ms", "worst / median", "worst fence / median", "serial")
     show(f"fence: {count:,} entities for {ticks} ticks", (*headers, *(f"projected on {n}" for n in PROJECTED)), rows)
 

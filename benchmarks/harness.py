@@ -24,7 +24,12 @@ class Result(NamedTuple):
 
 
 def race(contenders: Mapping[str, Tick], *, rounds: int, turn: int = 5, warmup: int = 3) -> dict[str, float]:
-    """The median seconds of one call of each contender, timed from outside.
+    """The median seconds of one call of each contender."""
+    return {name: median(times) for name, times in laps(contenders, rounds=rounds, turn=turn, warmup=warmup).items()}
+
+
+def laps(contenders: Mapping[str, Tick], *, rounds: int, turn: int, warmup: int) -> dict[str, list[float]]:
+    """The seconds of every call of each contender, timed from outside.
 
     Each is called `warmup` times untimed, then `turn` times in each of `rounds` rounds. A pause before
     every turn lets the last contender's threads stop spinning, and the order rotates between rounds.
@@ -39,7 +44,7 @@ def race(contenders: Mapping[str, Tick], *, rounds: int, turn: int = 5, warmup: 
             time.sleep(PAUSE_S)
             samples[name] += [seconds(contenders[name]) for _ in range(turn)]
         names.append(names.pop(0))
-    return {name: median(times) for name, times in samples.items()}
+    return samples
 
 
 def seconds(call: Tick) -> float:

@@ -1,9 +1,5 @@
 """How a tick's cost follows the workers and the population, and what the smallest tick costs."""
 
-import time
-from functools import partial
-
-from benchmarks import planet
 from benchmarks.harness import race
 from benchmarks.models.trivial import Clock, Mote, grow_older, waft
 from benchmarks.rivals.flocking import Rules
@@ -12,7 +8,6 @@ from benchmarks.worlds import flock_world
 from tickfence import Grid, World
 
 TRIVIAL_COUNT = 1_000
-PROJECTED = (8, 32, 64)
 
 
 def main(*, quick: bool) -> None:
@@ -20,7 +15,6 @@ def main(*, quick: bool) -> None:
     _workers(large, rounds)
     _population(small, large, rounds)
     _smallest_tick(rounds)
-    _serial_share(large, planet.SMALL if quick else None, 5 * rounds)
 
 
 def _workers(count: int, rounds: int) -> None:
@@ -57,23 +51,3 @@ def _smallest_tick(rounds: int) -> None:
             (seconds,) = race({"trivial": world.step}, rounds=rounds, turn=200).values()
         rows.append((f"one system that {label}", f"{seconds * 1e6:.1f}"))
     show(f"scaling: the smallest tick, {TRIVIAL_COUNT:,} entities on 2 workers", ("", "µs per tick"), rows)
-
-
-def _serial_share(count: int, planet_params: dict[str, int] | None, ticks: int) -> None:
-    """All of a one-worker tick, timed from outside, that the worker did not spend in systems or the survey."""
-    rows = []
-    for label, build in (
-        (f"flock, {count:,}", partial(flock_world, count, Rules.at_unit_density(count, 10), workers=1)),
-        ("planet", partial(World.load, planet.MODEL, params=planet_params, workers=1)),
-    ):
-        with build() as world:
-            world.step(5)
-            whole = parallel = 0.0
-            for _ in range(ticks):
-                began, report = time.perf_counter(), world.step()
-                whole += time.perf_counter() - began
-                parallel += (sum(report.systems.values()) + report.phases["survey"]) / 1e3
-        serial = 1 - parallel / whole
-        rows.append((label, f"{serial:.1%}", *(f"{1 / (serial + (1 - serial) / cores):.1f}x" for cores in PROJECTED)))
-    headers = ("", "serial share", *(f"projected on {cores} cores" for cores in PROJECTED))
-    show("scaling: the serial share of a one-worker tick, and Amdahl's bound", headers, rows)

@@ -35,7 +35,6 @@ _PHASES = {
     find_runs: Phase("repacking", "while choosing a cell size", "Set a cell_size"),
     repack: Phase("repacking", "while laying entities out anew", "Set a cell_size"),
 }
-_KEEP_LAYOUT_MEMORY_TICKS = 100
 FEWEST_MIGRANTS_FOR_WORKERS = 1024  # fewer are placed in less time than the workers take to meet
 
 
@@ -105,13 +104,10 @@ class Entities(StateKind):
         tick = self.shared.tick
         for adviser in self._advisers:
             if adviser.population.is_due(tick):
-                adviser.population.review()
+                adviser.population.review(self.rearranger)
                 adviser.mark(tick)
-            if adviser.population.upkeep.is_committing:
-                adviser.population.upkeep.commit_ahead()
             adviser.warn(tick)
-        if tick == self._rearranged[0] + _KEEP_LAYOUT_MEMORY_TICKS:
-            self.rearranger.release()
+        self.rearranger.age()
 
     # The tick
 

@@ -16,10 +16,9 @@ class MemoryUpkeep:
         self._store = store
         self.index_is_needed = False  # by a system
         self.last_banks: dict[int, int] = {}  # per column, the highest bank that a system has written
-        self.is_committing = False  # `commit_ahead` has work left
         self._index_idle = self._oversized = 0
         self._spares_idle = _SPARE_BANK_REVIEWS
-        self._used = self._expected = 0  # clusters: at the last review, and soon
+        self._used = 0  # clusters, at the last review
 
     def require_bank(self, column: int, bank: int) -> None:
         if bank > self.last_banks.get(column, 0):
@@ -36,12 +35,8 @@ class MemoryUpkeep:
 
     def _expect(self, clusters: int) -> None:
         if clusters >= _FEWEST_CLUSTERS:
-            self._expected, self.is_committing = max(clusters, self._expected * self.is_committing), True
-
-    def commit_ahead(self) -> None:
-        self.is_committing = False
-        with uninterrupted(), contextlib.suppress(CapacityError):  # the tick that needs the memory reports it
-            self.is_committing = self._store.commit_ahead(self._expected, self._spares_idle < _SPARE_BANK_REVIEWS)
+            with uninterrupted(), contextlib.suppress(CapacityError):  # the tick that needs the memory reports it
+                self._store.expect(clusters, self._spares_idle < _SPARE_BANK_REVIEWS)
 
     def review(self) -> None:
         store, pool = self._store, self._store.table.cluster_pool
@@ -54,7 +49,6 @@ class MemoryUpkeep:
             store.index.drop()
         if self._spares_idle == _SPARE_BANK_REVIEWS or self._oversized == _CAPACITY_REVIEWS:
             with uninterrupted(), contextlib.suppress(CapacityError):
-                self.is_committing = False
                 for column in range(store.table.columns.count):
                     store.drop_banks_above(column, self.last_banks.get(column, 0))
                 if self._oversized == _CAPACITY_REVIEWS:

@@ -215,7 +215,7 @@ class Population:
         """Whether to `review` after this tick: every few, and at once if systems have multiplied the population."""
         return tick % REVIEW_EVERY_TICKS == 0 or (self._sizing.has_boomed(self.table.population) and self.is_automatic)
 
-    def review(self) -> None:
+    def review(self, rearranger: Rearranger) -> None:
         """Judge the cell size, and give back idle memory. It moves nothing, so it cannot fail a tick that stands."""
         table = self.table
         if self.is_automatic and table.population:
@@ -226,6 +226,7 @@ class Population:
             excess = self.crowd() / max(self._sizing.target, self._sizing.crowd)
             if abs(math.log(excess)) > _NEARLY * math.log(cell_size.FAR) and self._sizing.target == TARGET_CROWD:
                 self.upkeep.expect_layout(int(table.cluster_pool.used * min(max(excess, 1), 2)))
+                rearranger.expect(table.cluster_pool.used)
         self.upkeep.review()
 
     def needs_rearranging(self, tick: int) -> bool:

@@ -4,6 +4,7 @@ Workers copy the entities into the spare bank (`workers/repacking.py`). The coor
 rebuilds the cells and clusters, so its share follows the number of clusters, and not the bytes that move.
 """
 
+import contextlib
 import ctypes
 import math
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tickfence.errors import CapacityError
 from tickfence.kernel import kernel
 from tickfence.kernel.ops import popcount
 from tickfence.shm_layout.spatial.cells import lay_out, open_cell
@@ -31,6 +33,7 @@ RUN, GROUP = np.dtype(Run), np.dtype(Group)
 _FEWEST_CLUSTERS = 1024  # fewer fit the cache in any order
 _SCATTERED = 0.1  # the share of clusters whose key is below the one's before them
 _RUNS_PER_CLUSTER = 6  # a first guess
+_KEEP_MEMORY_TICKS = 100
 
 
 def disorder(store: Store, is_queried: bool = True) -> float:
@@ -78,11 +81,22 @@ class Rearranger:
         self._groups = arena.block()
         self._size: float | None = None  # that the runs are for
         self._keys = self._starts = self._populations = np.zeros(0, np.int64)  # of the groups
+        self._ticks_left = 0  # until its memory goes
+
+    def expect(self, clusters: int) -> None:
+        """A new cell size may be near, for an archetype of so many clusters."""
+        if clusters >= _FEWEST_CLUSTERS:
+            self._ticks_left = _KEEP_MEMORY_TICKS
+            with uninterrupted(), contextlib.suppress(CapacityError):
+                self._runs.expect(_RUNS_PER_CLUSTER * clusters)
+                self._order.expect(8 * _RUNS_PER_CLUSTER * clusters)
+                self._groups.expect(2 * clusters * GROUP.itemsize)
 
     def _sort_runs(self, joined: bool) -> None:
         """Order the runs by key, and make a group of each cell's if `joined`, or else of each one."""
         runs = array_at(self.layout.runs.data, RUN, self.layout.runs.count)
         order, keys = cell_size.key_order(runs["key"])
+        self._ticks_left = _KEEP_MEMORY_TICKS
         with uninterrupted():
             self._order.grow(order.nbytes)
         self._order.array(np.int64, len(order))[:] = order
@@ -154,7 +168,10 @@ class Rearranger:
         """The runs that were found are no longer true."""
         self._size = None
 
-    def release(self) -> None:
-        self._runs.release()
-        self._order.clear()
-        self._groups.clear()
+    def age(self) -> None:
+        """After a tick: give back memory that has been idle for long."""
+        self._ticks_left -= 1
+        if not self._ticks_left:
+            self._runs.release()
+            self._order.clear()
+            self._groups.clear()

@@ -82,14 +82,16 @@ def _header(status: Status) -> list[Text]:
 
 
 def _timings(status: Status, height: int, bar_width: int) -> Table:
-    """If not all systems fit, the slowest are shown, and the rest are summed."""
-    systems, room = status["systems"], max(height - 3 - len(status["phases"]), 1)
+    """If not all fit, the slowest are shown. The other systems are summed, and the other phases left out."""
+    systems, phases = status["systems"], status["phases"]
+    shown = sorted(phases, key=lambda name: -phases[name]["p99"])[: max(height - 3 - min(len(systems), 3), 0)]
+    phases, room = {name: times for name, times in phases.items() if name in shown}, max(height - 3 - len(shown), 1)
     if len(systems) > room:
         slowest = sorted(systems, key=lambda name: -systems[name]["p50"])[: room - 1]
         rest = [times for name, times in systems.items() if name not in slowest]
         systems = {name: times for name, times in systems.items() if name in slowest}
         systems[f"{len(rest)} more"] = {key: sum(times[key] for times in rest) for key in rest[0]}
-    rows = timing_rows({**status, "systems": systems})
+    rows = timing_rows({**status, "systems": systems, "phases": phases})
     for label, *_ in rows:
         label.truncate(14 if bar_width < 12 else 24, overflow="ellipsis")
     return timing_table(rows, ("p50", "p99"), bar_width, with_share=False)

@@ -20,6 +20,7 @@ from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.dispatch import await_barrier, open_stage, run_chunks, run_stage, serve, time_stage
 from tickfence.workers.program import Code, Program
+from ..signals import uninterrupted
 from .child import Child
 
 _CHECK_EVERY_NS = 20_000_000
@@ -211,14 +212,20 @@ class WorkerPool:
             raise losses[0]
 
     def run(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
-        """Run one stage to its barrier. When this returns or raises, no worker is writing."""
-        shared = self._shared
+        """Run one stage to its barrier. When this returns or raises, no worker is writing.
+
+        While it waits for a tick's first stage, the coordinator commits memory that will soon be needed.
+        """
+        shared, commits = self._shared, not first_job and self._arena.expected
         if not self._workers:
+            if commits:
+                self._commit_ahead()
             self._run_here(first_job, last_job, should_stop)
         elif first_job < last_job:
+            wait_ns = 0 if commits else _CHECK_EVERY_NS
             try:
-                if not self._run_stage(ctypes.addressof(shared), first_job, last_job, _CHECK_EVERY_NS) & 1:
-                    self._check(should_stop)
+                if not self._run_stage(ctypes.addressof(shared), first_job, last_job, wait_ns) & 1:
+                    self._commit_ahead() if commits else self._check(should_stop)
                     while not await_barrier(shared, _CHECK_EVERY_NS):
                         self._check(should_stop)
                     time_stage(shared)
@@ -227,6 +234,10 @@ class WorkerPool:
                 raise
         if self.after_stage:
             self.after_stage(first_job, last_job)
+
+    def _commit_ahead(self) -> None:
+        with uninterrupted():
+            self._arena.commit_ahead()
 
     def _run_here(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
         self._stop_callback.should_stop = should_stop

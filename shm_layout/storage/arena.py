@@ -24,6 +24,7 @@ S = TypeVar("S", bound=ctypes.Structure)
 _MB, _HUGE = 2**20, linux.HUGE_PAGE
 _HEADROOM_BYTES = 256 * _MB
 _LEAST_BYTES = 16 * _MB  # of addresses for a world
+_CALLS_TO_COMMIT = 48  # in which `commit_ahead` gets through what is expected, if a huge page each would not
 # Ranges that a fresh process leaves empty, with 47-bit and with 39-bit addresses.
 _ADDRESS_RANGES = ((0x1000_0000_0000, 0x5000_0000_0000), (0x10_0000_0000, 0x50_0000_0000))
 
@@ -77,6 +78,7 @@ class Arena:
         self.committed_bytes = 0
         self._top = self.base
         self._blocks = 0
+        self.expected: dict[Block, int] = {}  # the sizes that blocks will soon have
 
     def close(self) -> None:
         linux.unmap(self.base, self.size)
@@ -115,6 +117,23 @@ class Arena:
             ) from None
         self.committed_bytes += size
 
+    def commit_ahead(self) -> None:
+        """Commit a few of the pages that blocks expect. Nothing moves, so the workers may be running.
+
+        Fresh pages are slow to get, and taking them all in the tick that needs them would stall it.
+        """
+        left = max(sum(self.expected.values()) // _CALLS_TO_COMMIT, _HUGE // 2)
+        try:
+            while left > 0 and self.expected:
+                block, size = next(iter(self.expected.items()))
+                before = block.size
+                block.grow(min(size, before + _HUGE - (block.address + before) % _HUGE))
+                left -= block.size - before
+                if block.size >= size:
+                    del self.expected[block]
+        except CapacityError:  # the tick that needs the memory reports it
+            self.expected.clear()
+
     def release(self, address: int, size: int) -> None:
         linux.give_back(address, size)
         self.committed_bytes -= size
@@ -150,29 +169,43 @@ class Block:
     def _pages_for(self, size: int) -> int:
         return -(-(size + self._skew) // mmap.PAGESIZE) * mmap.PAGESIZE
 
+    def _move(self, wanted: int, committed: int) -> None:
+        """Go to addresses with room for `wanted` bytes, and have pages behind `committed` of them."""
+        require_memory(wanted, "the world to grow")
+        # Moving a large block stalls a tick, so it gets room to grow for as long as addresses are plentiful.
+        room = max(4 * wanted, min(256 * wanted, self._arena.unclaimed_bytes // 256) if wanted > _HUGE // 8 else 0)
+        start = self._arena.claim(room, _HUGE if room > _HUGE else mmap.PAGESIZE)
+        self._arena.commit(start, committed, start)
+        ctypes.memmove(start, self._start, self._committed)
+        self._give_back(0)
+        self._start, self._reserved, self._committed = start, room, committed
+
     def grow(self, size: int) -> None:
         wanted = self._pages_for(size)
         if size == 0 or wanted <= self._committed:
             return
         if wanted <= self._reserved:
             self._arena.commit(self._start + self._committed, wanted - self._committed, self._start)
+            self._committed = wanted
         else:
-            require_memory(wanted, "the world to grow")
-            # Moving a large block stalls a tick, so it gets room to grow for as long as addresses are plentiful.
-            room = max(4 * wanted, min(64 * wanted, self._arena.unclaimed_bytes // 256) if wanted > _HUGE // 8 else 0)
-            start = self._arena.claim(room, _HUGE if room > _HUGE else mmap.PAGESIZE)
-            self._arena.commit(start, wanted, start)
-            ctypes.memmove(start, self._start, self._committed)
-            self.clear()
-            self._start, self._reserved = start, room
-        self._committed = wanted
+            self._move(wanted, wanted)
 
-    def shrink(self, size: int) -> None:
-        """Give back the pages past `size` bytes; the addresses stay for the next `grow`."""
-        kept = self._pages_for(size) if size else 0
+    def expect(self, size: int) -> None:
+        """Take the addresses for `size` bytes now, which may move it, and leave the pages to `commit_ahead`."""
+        if size > max(self.size, self._arena.expected.get(self, 0)):
+            if self._pages_for(size) > self._reserved:
+                self._move(self._pages_for(size), max(self._committed, mmap.PAGESIZE))
+            self._arena.expected[self] = size
+
+    def _give_back(self, kept: int) -> None:
         if kept < self._committed:
             self._arena.release(self._start + kept, self._committed - kept)
             self._committed = kept
+
+    def shrink(self, size: int) -> None:
+        """Give back the pages past `size` bytes; the addresses stay for the next `grow`."""
+        self._arena.expected.pop(self, None)
+        self._give_back(self._pages_for(size) if size else 0)
 
     def clear(self) -> None:
         self.shrink(0)

@@ -25,10 +25,13 @@ class SharedLog:
             self._block.grow(entries * self.log.stride)
             self.log.data, self.log.capacity = self._block.address, entries
 
+    def expect(self, entries: int) -> None:
+        self._block.expect(entries * self.log.stride)
+        self.log.data = self._block.address
+
     def shrink(self, entries: int) -> None:
-        if entries < self.log.capacity:
-            self._block.shrink(entries * self.log.stride)
-            self.log.capacity = entries
+        self.log.capacity = min(entries, self.log.capacity)
+        self._block.shrink(self.log.capacity * self.log.stride)
 
     def release(self) -> None:
         self.shrink(0)
@@ -61,8 +64,13 @@ class SharedMap:
         if (capacity := self._capacity_for(count, key_limit)) < self.map.capacity:
             self._rehash(capacity, key_limit)
 
+    def expect(self, count: int, key_limit: float = math.inf) -> None:
+        if (capacity := self._capacity_for(count, key_limit)) > self.map.capacity:
+            self._blocks[1].expect(capacity * PAIR.itemsize)
+
     def _rehash(self, capacity: int, key_limit: float) -> None:
         old, new = self._blocks
+        new.shrink(capacity * PAIR.itemsize)  # a larger one may have been expected
         new.grow(capacity * PAIR.itemsize)
         entries = old.array(PAIR, self.map.capacity)
         entries = entries[entries["key"] != 0]
@@ -77,7 +85,8 @@ class SharedMap:
         self.map.direct = key_limit <= self.map.capacity
 
     def drop(self) -> None:
-        self._blocks[0].clear()
+        for block in self._blocks:
+            block.clear()
         self.map.capacity = 0
 
     def put(self, keys: Any, values: Any) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError
-from ..linux import HUGE_PAGE
 from ..spatial.cells import lay_out
 from ..spatial.rtree import nodes_for
 from ..spatial.settings import PLACEMENTS, Grid, sides
@@ -21,7 +20,6 @@ from .schema import Schema
 
 MAX_CLUSTERS = 2**31 // SLOTS - 1
 SCRATCH_BYTES_PER_SLOT = 26
-_TICKS_TO_COMMIT = 128  # at the pace of `commit_ahead`, for a whole archetype
 _STRUCTS = {"clusters": Cluster, "links": ClusterLinks, "surveys": SurveyResult, "inboxes": Inbox}
 _BYTES_PER_CLUSTER = {name: ctypes.sizeof(kind) for name, kind in _STRUCTS.items()}
 _BYTES_PER_CLUSTER |= {"unplaced": 8, "marks": 1, "synced": 8}
@@ -105,8 +103,8 @@ class Store(Rows):
         for column in range(len(self._columns)):
             self.require_bank(column, 1)
 
-    def _grow(self, name: str, size: int) -> None:
-        self._blocks[name].grow(size)
+    def _grow(self, name: str, size: int, grow: Callable[[Block, int], None] = Block.grow) -> None:
+        grow(self._blocks[name], size)
         setattr(self.table.spatial if name in _SPATIAL_ARRAYS else self.table, name, self._blocks[name].address)
 
     def _reserve_extras(self, grid: Grid, clusters: int) -> None:
@@ -136,23 +134,16 @@ class Store(Rows):
             resize(self._blocks[name], (capacity + 64) * size)  # kernels read up to 64 at a time
             setattr(self.table, name, self._blocks[name].address)
 
-    def commit_ahead(self, clusters: int, with_spare_banks: bool) -> bool:
-        """Commit a few of the pages that so many clusters will need, and say whether any are still missing.
-
-        Fresh pages are slow to get, so taking them all in the tick that needs them would stall it.
-        """
-        left = min(max(clusters * self.bytes_per_cluster() // _TICKS_TO_COMMIT, HUGE_PAGE // 16), 8 * HUGE_PAGE)
-
-        def grow_a_little(block: Block, size: int) -> None:
-            nonlocal left
-            if (step := min(size - block.size, left)) > 0:
-                block.grow(block.size + step)
-                left -= step
-
+    def expect(self, clusters: int, with_spare_banks: bool) -> None:
+        """Have the pages that so many clusters will need committed over the next ticks."""
+        table, capacity = self.table, max(_grown(clusters), self.table.cluster_pool.capacity)
         for column in range(len(self._columns) if with_spare_banks else 0):
             self._add_banks(column, 1)
-        self._resize_clusters(max(_grown(clusters), self.table.cluster_pool.capacity), grow_a_little)
-        return not left
+        self._resize_clusters(capacity, Block.expect)
+        cells = _grown(table.spatial.cell_pool.used * clusters // max(table.cluster_pool.used, 1))
+        for name, size in (_extra_bytes(self.grid, capacity) | _cell_bytes(cells)).items():
+            self._grow(name, size, Block.expect)
+        self.cell_map.expect(cells, self.key_count)
 
     @property
     def is_oversized(self) -> bool:

@@ -24,7 +24,8 @@ def test_json_is_alone_on_standard_output_and_agrees_with_python(tickfence, writ
     with World.load(WALK, params={"drift": (1, -2)}, seed=3, workers=0) as world:
         world.step(7)
         assert (result["ticks"], result["entities"], result["digest"]) == (7, 200, world.digest())
-    assert list(result["phases"]) == ["survey", "apply", "migrate", "repair", "relocate", "bounds", "refit"]
+    in_fence = ["rearrange", "apply", "migrate", "repair", "relocate", "bounds", "refit"]
+    assert list(result["phases"]) == ["survey", "repack", *in_fence]
     for times in (result["tick_ms"], result["upkeep_ms"], result["systems"]["walk"], *result["phases"].values()):
         assert 0 <= times["p50"] <= times["p99"] <= times["max"]
     assert done.stderr == "loading\n"

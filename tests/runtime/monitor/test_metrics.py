@@ -69,7 +69,7 @@ def test_an_otlp_receiver_gets_the_metrics_unless_they_are_disabled(tickfence, v
         assert not received
         return
     metrics = {metric.name: metric for metric in received[-1].resource_metrics[0].scope_metrics[0].metrics}
-    assert [point.count for point in metrics["tickfence.phase.duration"].histogram.data_points] == [9] * 7
+    assert [point.count for point in metrics["tickfence.phase.duration"].histogram.data_points] == [9] * 9
     assert metrics["tickfence.entities"].gauge.data_points[0].as_int == 200
 
 

@@ -163,7 +163,7 @@ def test_a_repeated_system_is_compiled_once_and_each_turn_has_its_own_draws(new_
     world.spawn(Clock, 2000)
     world.submit(toss)
     world.step()
-    assert len(engine_of(world).plan.kernels) == 1
+    assert len(engine_of(world).plan.codes) == 60 and len(set(engine_of(world).plan.codes)) == 1
     heads = world.read(Clock)["n"]
     assert np.allclose([heads.mean(), heads.var()], [30, 15], rtol=0.1)
 
