@@ -10,11 +10,12 @@ from tickfence.shm_layout.basics import Buffer, append_entries, free_buffer, low
 from tickfence.shm_layout.hashmap import put
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.sorting import group_start, set_item, sort_pairs, split_into_groups, tag_of
-from tickfence.shm_layout.spatial.cells import key_of
+from tickfence.shm_layout.spatial.cells import coords_along, key_of
 from tickfence.shm_layout.storage.clusters import column, each_column, half_at, id_at, pos_at, range_of
 from tickfence.shm_layout.structs import SLOTS, Geometry, Log, Pair, Table
 
 _RUNS_AT_ONCE = 512
+_STEP = 8
 
 
 @struct
@@ -41,6 +42,23 @@ class NewLayout(Struct):
     sorts: int  # whether a group of several clusters is split into compact ones
 
 
+@inline
+def _find_keys(table: Table, geometry: Geometry, cluster: int, keys: Ptr[int]) -> None:
+    """Each live slot's key in the new geometry. Points have one level, so theirs are found several at a time."""
+    live, first = table.clusters[cluster].live, SLOTS * cluster
+    if table.boxes:
+        for slot in set_bits(live):
+            keys[slot] = key_of(geometry, pos_at(table, first + slot), half_at(table, first + slot))
+        return
+    for slot in range(0, ops.bit_length(live), _STEP):
+        key = ops.splat(0, int, _STEP)
+        for axis in (2, 1, 0):
+            if axis < table.dims:
+                places = ops.load(column(table, table.columns.pos + axis, f32) + (first + slot), _STEP)
+                key = key * (geometry.last[axis] + 1) + int(coords_along(geometry, axis, places))
+        ops.store(keys + slot, key + geometry.first_key[0])
+
+
 @kernel
 def find_runs(shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
     """Log each cluster's runs under the new geometry."""
@@ -48,9 +66,7 @@ def find_runs(shared: SharedWorld, worker: WorkerState, task: Task, first: int, 
     keys, runs, count = ops.stack(int, SLOTS), ops.stack(Run, _RUNS_AT_ONCE + SLOTS), 0
     for cluster in range(first, last):
         left = table.clusters[cluster].live
-        for slot in set_bits(left):
-            row = SLOTS * cluster + slot
-            keys[slot] = key_of(layout.geometry, pos_at(table, row), half_at(table, row))
+        _find_keys(table, layout.geometry, cluster, keys)
         while left:
             run = runs[count]
             run.key, run.cluster = keys[ops.lowest_bit(left)], cluster

@@ -105,6 +105,13 @@ def coords_of(geometry: Geometry, place: F64x4) -> I32x4:
 
 
 @inline
+def coords_along(geometry: Geometry, axis: int, places: Vec) -> Vec:
+    """What `coords_of` gives on one axis, for several float32 places."""
+    exact = floor((float(places) - float(geometry.lo[axis])) * geometry.per_edge[axis])
+    return convert(min(max(exact, 0.0), float(geometry.last[axis])), i32)
+
+
+@inline
 def largest_half(geometry: Geometry, level: int) -> float:
     """The largest `half` on any level but the last, which takes the rest."""
     return geometry.cell_size * (1 << 2 * level) * 0.5
