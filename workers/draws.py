@@ -41,6 +41,13 @@ def randint(state: Vec, lo: Vec, hi: Vec) -> Vec:
 
 
 @inline
+def index_below(state: Vec, count: int) -> Vec:
+    """What `randint` gives from 0 to a count below 2**32, with half the products."""
+    draw, low = mix(state), 0xFFFFFFFF
+    return (draw >> 32) * (count & low) + ((draw & low) * (count & low) >> 32) >> 32
+
+
+@inline
 def rank_of(state: Vec, entity_id: int) -> int:
     """A place in a random order that depends on ids and not on layout."""
     return mix(mix(state) ^ mix(entity_id)) >> 1

@@ -224,7 +224,8 @@ class Population:
             self._sizing.review(table.population, self.crowd(), table.dims, table.counters.migrations, queries)
             self.sizing = self._sizing
             excess = self.crowd() / max(self._sizing.target, self._sizing.crowd)
-            if abs(math.log(excess)) > _NEARLY * math.log(cell_size.FAR) and self._sizing.target == TARGET_CROWD:
+            is_drifting = abs(math.log(excess)) > _NEARLY * math.log(cell_size.FAR)
+            if self._sizing.strikes or (is_drifting and self._sizing.target == TARGET_CROWD):
                 self.upkeep.expect_layout(int(table.cluster_pool.used * min(max(excess, 1), 2)))
                 rearranger.expect(table.cluster_pool.used)
         self.upkeep.review()

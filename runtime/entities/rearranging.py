@@ -145,7 +145,7 @@ class Rearranger:
         with uninterrupted():
             self._groups.grow((count + 1) * GROUP.itemsize)
             store.reserve(int(ends.max(initial=0)), len(cell_size.run_starts(self._keys)) + 1)
-            store.require_spare_banks()
+            capacity = store.require_spare_banks(int(ends.max(initial=0)))
         groups = self._groups.array(GROUP, count + 1)
         groups["key"][:count], groups["first_cluster"][0], groups["first_cluster"][1:] = self._keys, 0, ends
         groups["first_run"][:count], groups["first_run"][count] = self._starts, layout.runs.count
@@ -161,6 +161,8 @@ class Rearranger:
             store.banks[[0, 1]] = store.banks[[1, 0]]
             store.reset(size, keep_index=True)
             adopt_layout(store.table, layout)
+            if capacity < store.table.cluster_pool.capacity:
+                store.limit_clusters(capacity)
             settle(store.table)
             then()
 

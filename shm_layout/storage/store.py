@@ -99,9 +99,18 @@ class Store(Rows):
 
     # Memory
 
-    def require_spare_banks(self) -> None:
+    def require_spare_banks(self, clusters: int) -> int:
+        """Give each column a bank 1 for a new layout of so many clusters, and return the capacity that it has."""
+        capacity = min(2 * clusters + 64, self.table.cluster_pool.capacity)
         for column in range(len(self._columns)):
-            self.require_bank(column, 1)
+            self._add_banks(column, 1)
+            self._resize_column(column, capacity, Block.grow)
+        return capacity
+
+    def limit_clusters(self, capacity: int) -> None:
+        """Give back the memory of the clusters from this number on, none of which is in use."""
+        self.table.cluster_pool.capacity = capacity
+        self._resize_clusters(capacity, Block.shrink)
 
     def _grow(self, name: str, size: int, grow: Callable[[Block, int], None] = Block.grow) -> None:
         grow(self._blocks[name], size)
@@ -153,9 +162,9 @@ class Store(Rows):
     def shrink(self) -> None:
         """Give back the memory that the present clusters, cells and entities do not need. No entity moves."""
         table, cells = self.table, self.table.spatial.cell_pool
-        capacity = table.cluster_pool.capacity = min(_grown(table.cluster_pool.top), table.cluster_pool.capacity)
+        capacity = min(_grown(table.cluster_pool.top), table.cluster_pool.capacity)
         cells.capacity = min(_grown(cells.top), cells.capacity)
-        self._resize_clusters(capacity, Block.shrink)
+        self.limit_clusters(capacity)
         for name, size in (_extra_bytes(self.grid, capacity) | _cell_bytes(cells.capacity)).items():
             self._blocks[name].shrink(size)
         self.movers.shrink(_grown(table.population // 4 + 1024))

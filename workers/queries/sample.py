@@ -7,7 +7,7 @@ from tickfence.shm_layout.hashmap import lookup, put
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.clusters import id_at, live_rows
 from tickfence.shm_layout.structs import NONE, Map, Pair, Table
-from ..draws import randint, rank_of
+from ..draws import index_below, randint, rank_of
 from .by_id import is_live, row_of
 from .site import Site, hits_of, room_for_hits, room_for_pairs
 
@@ -109,7 +109,7 @@ def sample_one(table: Table, state: int) -> int:
 @inline
 def sample_one_in_lanes(width: int, table: Table, active: Vec, state: Vec) -> Vec:
     """`sample_one` for each active lane. All lanes' ids are loaded before any is looked up, so the misses overlap."""
-    places = randint(rank_of(state, 0) + GOLDEN, 0, table.roster.count)
+    places = index_below(rank_of(state, 0) + GOLDEN, table.roster.count)
     if _follows_roster(table) and not _is_ranked(table):
         return places
     rows, states = stack(int, width), stack(int, width)

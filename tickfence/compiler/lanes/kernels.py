@@ -166,9 +166,10 @@ def command(layout: Layout, log: int, active: Vec, callers: Vec, rows: Vec, valu
     words = room_for(gathered.buffer, (count + width) * size_of(Command), int)
     store(held, rows | callers << 32)  # the first word of a `Command`
     store(held + width, values)
-    for lane in set_bits(bits(active)):
+    chosen = bits(active)
+    for lane in layout.lanes:  # a loop over the active ones would end on a mispredicted branch
         words[2 * count], words[2 * count + 1] = held[lane], held[width + lane]
-        count += 1
+        count += chosen >> lane & 1
     gathered.count = count
 
 

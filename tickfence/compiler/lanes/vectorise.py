@@ -75,6 +75,12 @@ def _describe(analysis: Analysis, build: Build) -> None:
         access.loops[site] = Loop(loop.place, loop.query, MASK_WALK, _reason(analysis, build, first) if first else "")
 
 
+def _width(build: Build, searching: bool) -> int:
+    """A draw is one long chain of multiplications, and eight lanes leave the processor waiting for each."""
+    draws = ("salt",) in build.access.bindings
+    return 16 if build.target.lanes == 8 and draws and not searching else build.target.lanes
+
+
 def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
     """`module` is a copy of the system, linked to the arithmetic that it calls."""
     prepared = Prepared(module, build)
@@ -87,7 +93,7 @@ def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
     if not build.access.vectorised:
         return None
     searching = any(analysis.block_of[id(search.call)] in analysis.reached for search in analysis.searches.values())
-    layout = Layout(build.target.lanes, build.me.dims if searching else 0)
+    layout = Layout(_width(build, searching), build.me.dims if searching else 0)
     writer = Writer(layout.width, unit)
     active = writer.kernel(active_lanes, (layout,), writer.mask_type, Operand("i64", "%active"))
     Linearizer(Widener(analysis, build, writer, layout)).write(active)

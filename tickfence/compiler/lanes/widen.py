@@ -130,7 +130,7 @@ class Widener:
         operands = [*map(self.wide, instruction.operands)]
         if op in DIVISIONS and instruction.operands[1].is_local:
             operands[1] = w.select(mask, operands[1], w.splat(Operand(instruction.type, "1")))
-        if op == "sitofp" and instruction.operands[0].type == "i64" and w.width == 8:
+        if op == "sitofp" and instruction.operands[0].type == "i64" and self.build.target.lanes == 8:
             whole = w.select(mask, operands[0], Operand(operands[0].type, "zeroinitializer"))
             kind = f32 if instruction.type == "float" else float
             return w.kernel(kernels.as_real, (kind,), result, w.value(whole.type, f"freeze {whole}"))
