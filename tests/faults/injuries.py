@@ -115,7 +115,7 @@ def die_in_repacking(world: World, rng: random.Random) -> contextlib.AbstractCon
     store, runs = engine_of(world).registry["Fish"].store, engine_of(world).entities.rearranger.layout.runs
     if runs.capacity and rng.random() < 0.3:
         return _trapped(world, rng, runs.data, runs.count * runs.stride)
-    store.require_spare_banks()
+    store.require_spare_banks(store.table.cluster_pool.capacity)
     return _trapped(world, rng, int(store.banks[1, 0]), store.column(0).nbytes)
 
 
