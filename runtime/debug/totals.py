@@ -45,7 +45,8 @@ def _marked(value: Any, total: str, reduction: str, update: Callable[[Any], Any]
     if isinstance(value, Vector):
         read = _read_type(VECTORS[len(value)])(*value)
     else:
-        read = _read_type(Whole if isinstance(value, int) else kind_of(value))(value)
+        base: type = Whole if isinstance(value, int) else kind_of(value)
+        read = _read_type(base)(value)
     vars(read).update(total=total, reduction=reduction, update=update)
     return read
 

@@ -48,7 +48,8 @@ class EnumType(FieldType):
             raise ConfigError(f"{name} has no members. Give it some.")
         least, most = min(members.values()), max(members.values())
         for scalar in (u8, i32, int):
-            if np.iinfo(np.dtype(scalar)).min <= least and most <= np.iinfo(np.dtype(scalar)).max:
+            limits = np.iinfo(np.dtype(scalar).name)
+            if limits.min <= least and most <= limits.max:
                 return cls(name, scalar, members=tuple(members.items()), cls=declared)
         raise ConfigError(f"{name} has a member beyond 64 bits. Give it a smaller number.")
 
