@@ -25,6 +25,7 @@ RELEASE = "d69f90f"
 CASES = ("digests", "flock", "planet", "start")
 ROUNDS = 4
 DIGEST_TICKS, DIGEST_WORKERS = 25, (0, 2)
+FOLLOW_THE_LAYOUT = ("circles", "flock", "wolf_sheep")  # they sum floats, or claim, in the order of a query's hits
 TICKS, QUICK_TICKS = {"flock": 600, "planet": 100}, 10
 QUICK_PARAMS = {
     "flock": {"count": 10_000, "size": 100.0},
@@ -87,14 +88,12 @@ def _extract(revision: str, tree: Path) -> Path:
 
 
 def _compare_digests(sides: Sequence[Side], examples: Path) -> list[str]:
-    """The examples that do not give one digest on both sides and on each number of workers."""
+    """The examples whose digest depends on the number of workers or, unless they follow the layout, on the side."""
     models = sorted(map(str, examples.glob("*.py")))
     old, new = (side.job("digests", models=models, ticks=DIGEST_TICKS, workers=DIGEST_WORKERS) for side in sides)
-    different = [name for name in old if len({*old[name], *new[name]}) > 1]
-    rows = [
-        (name, *(" ".join(d[:8] for d in side[name]) for side in (old, new)), "NO" if name in different else "yes")
-        for name in old
-    ]
+    different = [name for name in old if len({*new[name], *(() if name in FOLLOW_THE_LAYOUT else old[name])}) > 1]
+    verdicts = {name: "NO" if name in different else "yes" if old[name] == new[name] else "by layout" for name in old}
+    rows = [(name, *(" ".join(d[:8] for d in side[name]) for side in (old, new)), verdicts[name]) for name in old]
     title = f"digests after {DIGEST_TICKS} ticks, on {' and '.join(map(str, DIGEST_WORKERS))} workers"
     show(title, ("", *(side.name for side in sides), "same"), rows)
     return different
