@@ -14,7 +14,7 @@ from tickfence.model.field_types import TEXT, VectorType
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
-from .numbers import VECTORS, Double, Single, Whole, wrapped
+from .numbers import VECTORS, Double, Single, Whole, as_operand, wrapped
 
 Columns = dict[str, list[Any]]  # by field, an array for each of its scalars
 
@@ -43,6 +43,7 @@ def value_of(kind: FieldType, scalars: Sequence[Any]) -> Any:
 def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
     """A value as one number per column of a field."""
     parts = list(value) if kind.shape and isinstance(value, Vector | tuple) else [value]
+    parts = [as_operand(part) for part in parts]
     if len(parts) != kind.width or not all(map(is_number, parts)):
         raise ModelError(f"{what} is a {kind}, and cannot take {value!r}.")
     if kind.dtype.kind == "f":

@@ -171,10 +171,16 @@ def _integer(name: str, left: Any, right: Any) -> Any:
     return kind(getattr(operator, f"__{name}__")(a, b))
 
 
+def as_operand(value: Any) -> Any:
+    """Python itself computes `True + n`, and does not wrap the sum. It is wrapped when it meets another number."""
+    return Whole(value) if type(value) is int and abs(value) < 2**64 else value
+
+
 def _define(name: str, real: Callable[[Any, Any], float] | None) -> None:
     def apply(left: Any, right: Any, *modulus: Any) -> Any:
         if not (isinstance(left, _NUMBERS) and isinstance(right, _NUMBERS)):
             return NotImplemented
+        left, right = as_operand(left), as_operand(right)
         if modulus:
             return pow(int(left), int(right), *modulus)
         if isinstance(left, int | np.integer) and isinstance(right, int | np.integer):
@@ -190,6 +196,7 @@ def _define_comparison(name: str) -> None:
     """An integer that meets a float is first rounded to one, where Python would compare exactly."""
 
     def compare(left: Any, right: Any) -> Any:
+        right = as_operand(right)
         if isinstance(left, int) and isinstance(right, int):
             return getattr(int, name)(left, right)
         return getattr(float, name)(float(left), float(right)) if isinstance(right, _NUMBERS) else NotImplemented

@@ -11,6 +11,11 @@ def test_compiled_cached_and_debug_runs_agree_until_a_bug_is_planted(tmp_path, m
     assert any("debug" in difference for difference in arithmetic.differences(tmp_path, 1))
 
 
+@pytest.mark.parametrize("seed", [11, 13, 18, 106])
+def test_products_powers_and_sums_with_a_bool_wrap_alike(tmp_path, seed):
+    assert arithmetic.differences(tmp_path, seed) == []
+
+
 @pytest.mark.parametrize("seed", range(len(edits.STORES)), ids=list(edits.STORES))
 def test_an_edit_is_never_served_old_code(tmp_path, seed):
     assert not edits.stale(tmp_path, seed)

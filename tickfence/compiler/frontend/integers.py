@@ -13,6 +13,16 @@ from numba.core.typing.templates import Signature
 _ARITHMETIC_MODULES = ("_operator", "builtins", "math")
 
 
+def wrapping_power(base: Any, exponent: Any) -> Any:
+    """Of two uint64, for numba to compile. Its own integer power goes through a float past an exponent of 65,536."""
+    result = one = np.uint64(1)
+    while exponent:
+        if exponent & one:
+            result *= base
+        base, exponent = base * base, exponent >> one
+    return result
+
+
 class SignedResult(Signature):
     """A call such as `narrow.sum()`, which numba computes as `unsigned` says, and whose result is read as int64."""
 

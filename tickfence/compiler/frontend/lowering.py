@@ -16,7 +16,7 @@ from .base import Function, ModelType, as_number, is_number, is_whole, plain
 from .build import Arg, Emit, current
 from .entities import Entity
 from .functions import Helper
-from .integers import SignedResult
+from .integers import SignedResult, wrapping_power
 from .messages import explain
 from .queries import Query, Results
 from .updates import sources_of, updates_of_totals
@@ -196,6 +196,12 @@ class _Lower(lowering.Lower):
             base, exponent = times(base, base), exponent >> 1
         return result
 
+    def _whole_power(self, resty: Any, *operands: Any) -> Any:
+        g, word = self.g, types.uint64
+        values = [as_number(g, g.present(self.arg(operand)), types.int64) for operand in operands]
+        result = self.context.compile_internal(self.builder, wrapping_power, word(word, word), values)
+        return g.cast(Arg(types.int64, result), resty)
+
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
         """Floats divide as IEEE says, and integers as Python does."""
         self._guard(op, expr.lhs, expr.rhs)
@@ -204,6 +210,8 @@ class _Lower(lowering.Lower):
             kind = self.fndesc.calltypes[expr].return_type
             if isinstance(kind, types.Float | types.Integer):
                 return self.g.cast(Arg(kind, self._power(self.g.cast(self.arg(expr.lhs), kind), exponent)), resty)
+        if op in POWERS and self._all_whole(expr.lhs, expr.rhs) and is_whole(resty):
+            return self._whole_power(resty, expr.lhs, expr.rhs)
         if op in _DIVISIONS and self._all_whole(expr.lhs, expr.rhs):
             return self._with_python_errors(super().lower_binop, resty, expr, op)
         if op in _SHIFTS and self._all_whole(expr.rhs):
@@ -212,7 +220,7 @@ class _Lower(lowering.Lower):
         block, earlier = self.builder.block, len(self.builder.block.instructions)
         result = super().lower_binop(resty, expr, op)
         for step in block.instructions[earlier:]:
-            if step.opname in ("add", "sub"):
+            if step.opname in ("add", "sub", "mul"):
                 step.flags = []  # numba promises LLVM that it never overflows, and a user's may
         return result
 
@@ -236,6 +244,8 @@ class _Lower(lowering.Lower):
             return _LISTED.invoke(self.g, Arg(_LISTED, None), [self.arg(first)], {}).value
         if builtin is pow:
             self._guard(pow, *expr.args)
+            if len(expr.args) == 2 and self._all_whole(*expr.args) and is_whole(resty):
+                return self._whole_power(resty, *expr.args)
         if builtin is divmod and self._all_whole(*expr.args):
             return self._with_python_errors(super().lower_call, resty, expr)
         if isinstance(signature := self.fndesc.calltypes[expr], SignedResult):
