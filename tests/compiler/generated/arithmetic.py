@@ -90,6 +90,11 @@ ROWS = {
 }
 
 
+def unfolded(operand):
+    """Python would fold `2**62 << 33` into a constant beyond 64 bits, which is refused."""
+    return operand.replace("2**62", "int(2**62)")
+
+
 class Generator:
     def __init__(self, seed):
         self.rng = random.Random(seed)
@@ -113,7 +118,7 @@ class Generator:
         a, b, x = (lambda: self.whole(depth - 1)), (lambda: self.whole(0)), (lambda: self.real(depth - 1))
         return self.pick(
             *[lambda: f"({a()} {self.pick('+', '-', '-', '*', '//', '%', '&', '|', '^')} {a()})"] * 7,
-            lambda: f"({a()} {self.pick('<<', '>>')} {self.pick('1', '33', 'me.small', 'UINT8[j] % 64')})",
+            lambda: f"({unfolded(a())} {self.pick('<<', '>>')} {self.pick('1', '33', 'me.small', 'UINT8[j] % 64')})",
             lambda: f"({a()} ** {self.pick('2', '5', 'i', '(j - 1)')})",
             lambda: f"{self.pick('-', '~', 'abs', 'int', 'less')}({a()})",
             lambda: f"{self.pick('min', 'max', 'less')}({a()}, {b()})",
