@@ -172,7 +172,11 @@ def _integer(name: str, left: Any, right: Any) -> Any:
 
 
 def as_operand(value: Any) -> Any:
-    """Python itself computes `True + n`, and does not wrap the sum. It is wrapped when it meets another number."""
+    """A plain `int` as an int64; any other value as it is.
+
+    With a bool on the left, as in `True + n`, Python does the arithmetic itself, and gives a plain `int` that has not
+    wrapped. One beyond 64 bits is left alone: it may be a constant that only debug mode accepts.
+    """
     return Whole(value) if type(value) is int and abs(value) < 2**64 else value
 
 

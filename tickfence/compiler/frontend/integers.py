@@ -14,7 +14,10 @@ _ARITHMETIC_MODULES = ("_operator", "builtins", "math")
 
 
 def wrapping_power(base: Any, exponent: Any) -> Any:
-    """Of two uint64, for numba to compile. Its own integer power goes through a float past an exponent of 65,536."""
+    """`base ** exponent` for two uint64, wrapping at 64 bits.
+
+    It is compiled in place of numba's integer power, which goes through a float past an exponent of 65,536.
+    """
     result = one = np.uint64(1)
     while exponent:
         if exponent & one:
