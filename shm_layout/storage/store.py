@@ -45,6 +45,7 @@ def _cell_bytes(cells: int) -> dict[str, int]:
 class Store(Rows):
     def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int) -> None:
         super().__init__(arena, schema, grid, number, table := arena.new(Table))
+        self._peak_capacity = 0  # in clusters, since the last `shrink`
         widths = [kind.dtype.itemsize for kind in schema.columns]
         table.columns.wide, table.columns.narrow_start = widths.count(8), len(widths) - widths.count(1)
         if schema.dims:
@@ -134,7 +135,7 @@ class Store(Rows):
         require_memory((capacity - pool.capacity) * self.bytes_per_cluster(), purpose)
         self._resize_clusters(capacity, Block.grow)
         self._reserve_extras(self.grid, capacity)
-        pool.capacity = capacity
+        pool.capacity, self._peak_capacity = capacity, max(capacity, self._peak_capacity)
 
     def _resize_clusters(self, capacity: int, resize: Callable[[Block, int], None]) -> None:
         for column in range(len(self._columns)):
@@ -156,8 +157,8 @@ class Store(Rows):
 
     @property
     def is_oversized(self) -> bool:
-        pool = self.table.cluster_pool
-        return pool.capacity > 3 * pool.top + 64
+        """By the peak capacity: a new layout may lower the present one, but leaves the index, cells and logs large."""
+        return self._peak_capacity > 3 * self.table.cluster_pool.top + 64
 
     def shrink(self) -> None:
         """Give back the memory that the present clusters, cells and entities do not need. No entity moves."""
@@ -165,6 +166,7 @@ class Store(Rows):
         capacity = min(_grown(table.cluster_pool.top), table.cluster_pool.capacity)
         cells.capacity = min(_grown(cells.top), cells.capacity)
         self.limit_clusters(capacity)
+        self._peak_capacity = capacity
         for name, size in (_extra_bytes(self.grid, capacity) | _cell_bytes(cells.capacity)).items():
             self._blocks[name].shrink(size)
         self.movers.shrink(_grown(table.population // 4 + 1024))
