@@ -22,6 +22,7 @@ OTHERS = (
     "wealth",
     "churn",
     "schedules",
+    "draws",
     "cliffs",
     "data",
     "live",

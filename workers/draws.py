@@ -26,6 +26,12 @@ def uniform(state: Vec) -> Vec:
 
 
 @inline
+def open_uniform(state: Vec) -> Vec:
+    """Half a step above `uniform`, so neither 0 nor 1."""
+    return uniform(state) + 2.0**-53
+
+
+@inline
 def normal(state: Vec) -> Vec:
     """Box and Muller's method, on the draws at `state` and the one before it."""
     return sqrt(-2.0 * log(1.0 - uniform(state - GOLDEN))) * cos(2 * math.pi * uniform(state))

@@ -121,4 +121,10 @@ def log(given: Vec) -> Vec:
     return f32(result) if is_single(given) else result
 
 
+@inline
+def log_to_base(x: float, base: float) -> float:
+    """From the C library, as Python's is, so that `int(math.log(8, 2))` and its like have Python's answers."""
+    return call_c("log", float, x) / call_c("log", float, base)
+
+
 _ODD, _ODD_SINGLE = tuple(range(21, 2, -2)), tuple(range(9, 2, -2))

@@ -1,4 +1,4 @@
-"""`ctx` in debug mode: queries, run from their descriptions as in compiled code, geometry, draws and commands."""
+"""`ctx` in debug mode: queries, run from their descriptions as in compiled code, geometry and commands."""
 
 import functools
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ from ..entities.queries import QueryRunner
 from . import kernels
 from .arguments import Entity, Newborn, NoSuchName, is_number, is_whole, scalars_for
 from .compiler import reach_of
+from .draws import DRAWS
 from .numbers import VECTORS, Double, Single, Whole, wrapped
 from .system_view import SystemView, handle
 
@@ -126,6 +127,8 @@ class DebugContext:
         return Results(self, store, items)
 
     def __getattr__(self, name: str) -> Any:
+        if name in DRAWS:
+            return functools.partial(DRAWS[name], self._draw)
         if name not in QUERIES:
             raise NoSuchName(f"ctx has no '{name}'. {suggest(name, dir(self))}")
         return functools.partial(self._query, QUERIES[name])
@@ -163,22 +166,6 @@ class DebugContext:
 
     def distance(self, a: Any, b: Any) -> float:
         return self.offset(a, b, method="distance").length()
-
-    def random(self) -> float:
-        return Double(kernels.uniform(self._draw()))
-
-    def normal(self) -> float:
-        return Double(kernels.normal(self._draw(2)))
-
-    def randint(self, lo: int, hi: int) -> int:
-        for bound in (lo, hi):
-            rules.require_number(given(bound), "A bound of ctx.randint", whole=True)
-        lo, hi = wrapped(lo), wrapped(hi)
-        if lo >= hi:
-            raise ModelError(
-                f"ctx.randint({lo}, {hi}) has nothing to choose from: hi is excluded, and must be above lo."
-            )
-        return Whole(kernels.randint(self._draw(), lo, hi))
 
     def spawn(self, archetype: Any, pos: Any = None) -> Any:
         store, schema = self._store(archetype, "spawn"), archetype._schema

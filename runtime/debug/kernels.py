@@ -1,9 +1,12 @@
 """The routines that compiled systems have inlined, made callable from Python so that both get the same bits."""
 
+import struct
 from typing import Any
 
+import numpy as np
+
 from tickfence.kernel import Const, Ptr, f32, kernel
-from tickfence.kernel.ops import load, view
+from tickfence.kernel.ops import load, reinterpret, view
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import wrap_offset
 from tickfence.shm_layout.structs import SLOTS, Record, Table
@@ -23,18 +26,16 @@ def first_state(shared: SharedWorld, salt: int, entity_id: int) -> int:
 
 
 @kernel
-def uniform(state: int) -> float:
-    return draws.uniform(state)
+def _apply(function: Const[Any], kinds: Const[Any], returns: Const[Any], words: Ptr[int]) -> int:
+    result = function(*[view(words + index, kind)[0] for index, kind in enumerate(kinds)])
+    return reinterpret(returns(result), int)
 
 
-@kernel
-def normal(state: int) -> float:
-    return draws.normal(state)
-
-
-@kernel
-def randint(state: int, lo: int, hi: int) -> int:
-    return draws.randint(state, lo, hi)
+def apply(function: Any, returns: type, *values: float) -> Any:
+    """Call an inline kernel that takes and returns `int` and `float`."""
+    kinds = tuple(int if isinstance(value, int) else float for value in values)
+    words = np.frombuffer(struct.pack("".join("q" if kind is int else "d" for kind in kinds), *values), np.int64)
+    return np.int64(_apply(function, kinds, returns, words)).view(returns).item()  # type: ignore[arg-type]
 
 
 @kernel

@@ -154,6 +154,10 @@ class Ref:
 class Inline:
     function: Callable[..., Any]
 
+    def __repr__(self) -> str:
+        """Cache keys hold this, where it specialises a kernel."""
+        return f"{self.function.__module__}.{self.function.__qualname__}"
+
 
 def inline(function: F) -> F:
     """A kernel that is expanded where it is called, for any argument types. It may be a generator."""

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from .declare import Archetype
@@ -93,11 +93,32 @@ class Context(Protocol):
     def random(self) -> float:
         """Uniform in [0, 1). A draw depends only on the seed, tick, system, entity id and draw number."""
 
-    def normal(self) -> float:
-        """Normal, with mean 0 and deviation 1."""
-
     def randint(self, lo: int, hi: int) -> int:
         """A whole number from `lo` up to, but not including, `hi`."""
+
+    def uniform(self, low: float, high: float) -> float:
+        """Uniform from `low` up to, but not including, `high`."""
+
+    def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
+        """Normal, with mean `loc` and standard deviation `scale`."""
+
+    def lognormal(self, mean: float, sigma: float) -> float:
+        """`exp(normal(mean, sigma))`: the arguments describe the logarithm."""
+
+    def exponential(self, scale: float) -> float:
+        """Exponential, with mean `scale`, which is one over the rate."""
+
+    def gamma(self, shape: float, scale: float) -> float:
+        """Gamma, with mean `shape * scale`."""
+
+    def poisson(self, lam: float) -> int:
+        """A Poisson count, with mean `lam`."""
+
+    def binomial(self, n: int, p: float) -> int:
+        """The successes among `n` trials, each with probability `p`."""
+
+    def choice(self, weights: Iterable[float]) -> int:
+        """An index into a tuple or an array, drawn in proportion to its weights. They need not sum to 1."""
 
     def spawn(self, archetype: type[A], pos: Point | None = None) -> A:
         """A new entity whose fields may be assigned. It appears, and gets its id, at the fence."""

@@ -1,4 +1,4 @@
-"""`ctx` in compiled code: geometry, random draws and commands. Its queries are in `queries`."""
+"""`ctx` in compiled code: geometry and commands. Its queries are in `queries`, and its random draws in `draws`."""
 
 from typing import Any
 
@@ -8,11 +8,11 @@ from tickfence.errors import suggest
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import F32, F64, I64
 from tickfence.model import rules
-from tickfence.workers import draws
 from tickfence.workers.queries.catalog import QUERIES
 from .. import accessors
-from .base import ModelType, Operation, as_number, method
+from .base import ModelType, Operation, method
 from .build import Arg, Emit, current, refusal
+from .draws import DRAWS
 from .entities import Entity, Newborn
 from .fields import numba_type, scalars_for
 from .queries import given, query_method, schema_of
@@ -42,27 +42,6 @@ def offset(ctx: Any, a: Any, b: Any) -> Operation:
 def distance(ctx: Any, a: Any, b: Any) -> Operation:
     _between("distance", a, b)
     return types.float32, lambda g, _, a, b: length(g, _offset_parts(g, a, b))
-
-
-def random(ctx: Any) -> Operation:
-    return types.float64, lambda g, _: g.call(draws.uniform, (), float, g.draw())
-
-
-def normal(ctx: Any) -> Operation:
-    return types.float64, lambda g, _: g.call(draws.normal, (), float, g.draw(2))
-
-
-def randint(ctx: Any, lo: Any, hi: Any) -> Operation:
-    for bound in (lo, hi):
-        rules.require_number(given(bound), "A bound of ctx.randint", whole=True)
-
-    def emit(g: Emit, _: Arg, *bounds: Arg) -> Any:
-        low, high = (as_number(g, bound, types.int64) for bound in bounds)
-        cause = "ctx.randint(lo, hi) has nothing to choose from: hi is excluded, so it must be above lo."
-        g.fail_if(g.builder.icmp_signed(">=", low, high), cause)
-        return g.call(draws.randint, (), int, g.draw(), low, high)
-
-    return types.int64, emit
 
 
 def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Operation:
@@ -148,8 +127,8 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
     return types.none, emit
 
 
-_PLANS: tuple[Any, ...] = (offset, distance, random, normal, randint, spawn, add, destroy, claim, propose)
-_METHODS = {plan.__name__: plan for plan in _PLANS}
+_PLANS: tuple[Any, ...] = (offset, distance, spawn, add, destroy, claim, propose)
+_METHODS = {plan.__name__: plan for plan in _PLANS} | DRAWS
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 
 
