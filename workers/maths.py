@@ -1,7 +1,7 @@
-"""`sin`, `cos`, `exp` and `log` as plain arithmetic, so that they vectorise and give the same bits when they do.
+"""Functions of `math` as plain arithmetic, so that they vectorise and give the same bits when they do.
 
-Each reduces its argument to a short range and sums a Taylor series there, to within three units in
-the last place. Arguments outside the range that the reduction is exact for go to the C library.
+`sin`, `cos`, `exp` and `log` reduce the argument to a short range and sum a Taylor series there, to within three units
+in the last place. Arguments outside the range that the reduction is exact for go to the C library.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any
 
 from tickfence.kernel import Vec, f32, i32, inline
 from tickfence.kernel.machine import has_fused_multiply_add
-from tickfence.kernel.ops import call_c, convert, is_single, multiply_add, reinterpret, rint, select
+from tickfence.kernel.ops import call_c, convert, is_single, multiply_add, reinterpret, rint, select, sqrt
 
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291")
 _LN_2 = Fraction("0.69314718055994530941723212145817656807550013436025525")
@@ -125,6 +125,27 @@ def log(given: Vec) -> Vec:
 def log_to_base(x: float, base: float) -> float:
     """From the C library, as Python's is, so that `int(math.log(8, 2))` and its like have Python's answers."""
     return call_c("log", float, x) / call_c("log", float, base)
+
+
+@inline
+def dist(*ends: float) -> float:
+    """Between two points, given one after the other. A power of two keeps the squares from overflow and underflow."""
+    dims = len(ends) // 2
+    parts = [abs(ends[axis] - ends[dims + axis]) for axis in _indices(dims)]
+    size = sum(parts)
+    scale = select(size > 1e150, 2.0**-600, select(size < 1e-150, 2.0**600, 1.0))
+    return sqrt(sum([(part * scale) * (part * scale) for part in parts])) / scale
+
+
+def _indices(count: int) -> tuple[int, ...]:
+    return tuple(range(count))
+
+
+@inline
+def isclose(a: float, b: float, rel_tol: float, abs_tol: float) -> bool:
+    gap = abs(a - b)
+    is_near = (gap <= abs(rel_tol * a)) | (gap <= abs(rel_tol * b)) | (gap <= abs_tol)
+    return (a == b) | (is_near & (abs(a) < math.inf) & (abs(b) < math.inf))
 
 
 _ODD, _ODD_SINGLE = tuple(range(21, 2, -2)), tuple(range(9, 2, -2))

@@ -1,5 +1,6 @@
 """Entities and parameters as Python objects. Each enforces the compiler's rules, at the offending line."""
 
+import functools
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
@@ -11,10 +12,12 @@ from tickfence.errors import ModelError
 from tickfence.model import rules
 from tickfence.model.declare import Archetype
 from tickfence.model.field_types import TEXT, VectorType
+from tickfence.model.methods import methods_of, why_unreadable
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
 from .numbers import VECTORS, Double, Single, Whole, as_operand, wrapped
+from .sums import Broadcast
 
 Columns = dict[str, list[Any]]  # by field, an array for each of its scalars
 
@@ -42,6 +45,7 @@ def value_of(kind: FieldType, scalars: Sequence[Any]) -> Any:
 
 def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
     """A value as one number per column of a field."""
+    value = (value,) * kind.width if kind.shape and isinstance(value, Broadcast) else value
     parts = list(value) if kind.shape and isinstance(value, Vector | tuple) else [value]
     parts = [as_operand(part) for part in parts]
     if len(parts) != kind.width or not all(map(is_number, parts)):
@@ -59,6 +63,11 @@ def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) ->
     if checked and not limits.min <= wrapped(value) <= limits.max:
         raise ModelError(f"{what} holds {kind.holds}, and {value} is outside that. Clamp it, or use a wider type.")
     return [wrapped(value)]
+
+
+class _Method(functools.partial[Any]):
+    def __bool__(self) -> bool:
+        raise ModelError(f"`{self.func.__name__}` has no truth. It is a method, so call it: `{self.func.__name__}()`.")
 
 
 class Entity:
@@ -84,6 +93,11 @@ class Entity:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        if name not in self._schema.by_name and name in (methods := methods_of(self._archetype)):
+            bound = methods[name].__get__(self, self._archetype)
+            return bound if isinstance(methods[name], property) else _Method(bound)
+        if name not in self._schema.by_name and (reason := why_unreadable(self._archetype, name)):
+            raise NoSuchName(reason)
         return value_of(self._field(name).type, [column[self._row] for column in self._columns[name]])
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -93,6 +107,11 @@ class Entity:
         if isinstance(self, Newborn) or isinstance(other, Newborn) or not isinstance(other, Entity):
             return self is other
         return (self._schema.name, self._row) == (other._schema.name, other._row)
+
+    def __lt__(self, other: object) -> bool:
+        raise ModelError(rules.NO_ORDER)
+
+    __gt__ = __le__ = __ge__ = __lt__
 
     def __hash__(self) -> int:
         return hash((self._schema.name, self._row))

@@ -5,14 +5,16 @@ It overstates, as debug mode needs no speed, and so that a line typed at a break
 
 import dis
 import inspect
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType, ModuleType
 from typing import Any
 
 from tickfence.compiler.access import Access, Compiled
+from tickfence.compiler.advice import advice_on_generator, is_generator
 from tickfence.compiler.constants import Constants
-from tickfence.compiler.fingerprint import USES_GENERATOR, codes_in, helper_of, is_generator
+from tickfence.compiler.fingerprint import codes_in, helper_of
 from tickfence.compiler.schedule import CompiledSystem, Step
 from tickfence.errors import ModelError
 from tickfence.model.declare import Archetype, Totals
@@ -41,11 +43,11 @@ class Reach:
         self.proposed: set[str] = set()  # the same for proposals
         self.uses_is = False
         self.globals: list[tuple[dict[str, Any], str]] = []
-        self._visit(system, Place.of(system))
+        self._visit((system, *constants.methods), Place.of(system))
         for constant in constants.all:  # such as a helper in a module that is passed to another
             self._visit(constant.captured, constant.place)
 
-    def _visit(self, value: Any, place: Place) -> None:
+    def _visit(self, value: Any, place: Place, attribute: Any = None) -> None:
         if (function := helper_of(value)) and function not in self.functions:
             self.functions.append(function)
             for code in codes_in(function.__code__):
@@ -59,7 +61,7 @@ class Reach:
             for item in value:
                 self._visit(item, place)
         elif is_generator(value):
-            raise ModelError(located(place, USES_GENERATOR))
+            raise ModelError(located(place, advice_on_generator(value, attribute)))
 
     def _named(self, function: Any, step: dis.Instruction, previous: Any) -> Any:
         """The value that an instruction loads, if it is a constant, a global, or an attribute of a module."""
@@ -78,10 +80,10 @@ class Reach:
         holders: dict[str, str | None] = {}  # by variable, the archetype of the query that it was assigned from
         value: Any = None
         method, source = "", None
-        for step in dis.get_instructions(code):
+        for step, following in itertools.pairwise(dis.get_instructions(code)):
             place = Place(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno)
             value = self._named(function, step, value)
-            self._visit(value, place)
+            self._visit(value, place, following.argval)
             self.uses_is |= step.opname == "IS_OP"
             if step.opname == "STORE_ATTR":
                 self.stores.setdefault(step.argval, place)
@@ -160,7 +162,7 @@ class DebugCompiler(Compiler):
             steps = list(dis.get_instructions(code))
             for owner, following, read in zip(steps, steps[1:], steps[2:], strict=False):
                 names = owner.argval if isinstance(owner.argval, tuple) else (owner.argval,)  # two loads may be fused
-                if names[-1:] in ((me,), ("me",)):
+                if names[-1:] in ((me,), ("me",), ("self",)):
                     continue
                 if (following.opname, read.opname) == ("COPY", "LOAD_ATTR"):
                     updated.add(read.argval)

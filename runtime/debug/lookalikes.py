@@ -10,10 +10,13 @@ import numpy as np
 
 from tickfence.compiler.constants import signed_if_it_fits, with_items
 from tickfence.kernel import f32
-from tickfence.model import vectors
+from tickfence.model import rules, vectors
+from tickfence.workers import maths
 from . import kernels
 from .arguments import is_instance, type_of
+from .context import given
 from .numbers import VECTORS, Double, Natural, Single, Unsigned, Whole, ieee, in_float32, integer_kind, kind_of, rounded
+from .sums import sum_in_order
 from .totals import updating
 
 _SCALARS: dict[str, Any] = {"?": bool, "e": Single, "f": Single, "d": Double, "L": Unsigned, "Q": Unsigned}
@@ -177,6 +180,21 @@ def _ours(name: str) -> Callable[..., float]:
     return function
 
 
+def _log(x: float, base: float | None = None, /) -> float:
+    return _ours("log")(x) if base is None else Double(kernels.apply(maths.log_to_base, float, float(x), float(base)))
+
+
+def _dist(p: Any, q: Any, /) -> float:
+    rules.require_two_points(given(p), given(q))
+    return Double(kernels.apply(maths.dist, float, *map(float, (*p, *q))))
+
+
+def _isclose(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    for value in (a, b, rel_tol, abs_tol):
+        rules.require_comparable(given(value))
+    return math.isclose(a, b, rel_tol=rel_tol, abs_tol=abs_tol)
+
+
 def _from_libm(name: str, lenient: Any) -> Callable[..., float]:
     def function(*values: float) -> float:
         if kind_of(*values) is Single:
@@ -199,7 +217,7 @@ def _math() -> ModuleType:
     module = ModuleType("math")
     names = vars(module)
     names.update({name: Double(value) if type(value) is float else value for name, value in vars(math).items()})
-    names.update({name: _ours(name) for name in ("sin", "cos", "exp", "log")})
+    names.update({name: _ours(name) for name in ("sin", "cos", "exp")}, log=_log, dist=_dist, isclose=_isclose)
     for name in ("sqrt", "tan", "sinh", "cosh", "tanh", "log2", "log10", "log1p", "expm1", "hypot", "fabs", "copysign"):
         names[name] = _from_libm(name, getattr(np, name))
     for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh"):
@@ -216,6 +234,10 @@ def _math() -> ModuleType:
 
 def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
     def function(*values: Any, **options: Any) -> Any:
+        if len(values) == 1 and "default" not in options:
+            if (chosen := choose(*values, **options, default=function)) is function:
+                raise ValueError(rules.NOTHING_TO_CHOOSE)
+            return chosen
         if options or len(values) < 2 or not all(isinstance(value, int | float) for value in values):
             return choose(*values, **options)
         if any(isinstance(value, float) for value in values):
@@ -225,19 +247,14 @@ def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _sum(items: Any, /, start: Any = Whole(0)) -> Any:  # noqa: B008
-    """One by one, where Python's own `sum` may keep more digits."""
-    return functools.reduce(lambda total, item: total + item, items, start)
-
-
 def _type(value: Any, *rest: Any) -> Any:
     if isinstance(value, Whole | Double):
         return _cast(int if isinstance(value, int) else float)
     return type_of(value, *rest)
 
 
-BUILTINS: dict[str, Any] = {"min": updating("MIN", _extreme(min)), "max": updating("MAX", _extreme(max)), "sum": _sum}
-BUILTINS |= {"isinstance": is_instance, "type": _type}
+BUILTINS: dict[str, Any] = {"min": updating("MIN", _extreme(min)), "max": updating("MAX", _extreme(max))}
+BUILTINS |= {"sum": sum_in_order, "isinstance": is_instance, "type": _type}
 BUILTINS |= {"int": _cast(int), "float": _cast(float), "len": lambda sized: Whole(len(sized))}
 
 

@@ -262,5 +262,8 @@ class Vec3(_Vector, vectors.Vec3):
     __slots__ = ()
     z = property(lambda self: Single(super().z))
 
+    def cross(self, v: Any) -> Any:
+        return super().cross(Vec3(v.x, v.y, v.z))  # it may be an empty sum
+
 
 VECTORS: dict[int, Any] = {2: Vec2, 3: Vec3}

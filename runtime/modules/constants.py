@@ -23,7 +23,7 @@ class ConstantWatch:
     def of(self, system: System) -> Constants:
         """As they were when this was first asked, which is at `submit`."""
         if system not in self._captured:
-            self._captured[system] = Constants(system.function)
+            self._captured[system] = Constants(system.function, system.archetypes)
         return self._captured[system]
 
     def changed(self, modules: list[Module]) -> dict[Constant, System]:

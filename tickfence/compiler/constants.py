@@ -15,7 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from tickfence.model.declare import Archetype
+from tickfence.model.methods import function_of, methods_of
 from tickfence.model.places import Place
+from tickfence.model.signature import is_kind
 from .fingerprint import PLAIN, codes_in, helper_of, is_library, plain_bytes
 
 _MISSING = object()
@@ -102,21 +105,39 @@ class Constant:
 
 
 class Constants:
-    def __init__(self, system: Callable[..., Any]) -> None:
+    def __init__(self, system: Callable[..., Any], archetypes: tuple[type, ...]) -> None:
         self._found: dict[tuple[int, str], Constant] = {}
         self._functions: set[Any] = set()
         self._names: dict[str, Place] = {}
         self._passed: list[ModuleType] = []  # modules used as values, of which any name may be read
-        self._visit(system)
-        while untried := [
+        self._uncalled: list[tuple[type, str, Any]] = []  # the methods of its archetypes, until its code names them
+        self._archetypes: set[type] = set()
+        self.methods: list[Any] = []  # the functions of those that it may call
+        self._visit((system, *archetypes))
+        while self._visit_methods() or self._visit_passed():
+            pass
+        self.all = [constant for constant in self._found.values() if constant.captured is not _MISSING]
+        self.size = sum(_size(constant.captured) for constant in self.all if not callable(constant.captured))
+
+    def _visit_methods(self) -> bool:
+        named = [entry for entry in self._uncalled if entry[1] in self._names]
+        self._uncalled = [entry for entry in self._uncalled if entry not in named]
+        for archetype, name, member in named:
+            self.methods.append(function := function_of(member))
+            if function is member:
+                self._capture(archetype, name, f"{archetype.__name__}.{name}", self._names[name])
+            self._visit(function)
+        return bool(named)
+
+    def _visit_passed(self) -> bool:
+        untried = [
             (module, name, place)
             for module, (name, place) in itertools.product(self._passed, self._names.items())
             if (id(vars(module)), name) not in self._found
-        ]:
-            for module, name, place in untried:
-                self._visit(self._capture(vars(module), name, name, place))
-        self.all = [constant for constant in self._found.values() if constant.captured is not _MISSING]
-        self.size = sum(_size(constant.captured) for constant in self.all if not callable(constant.captured))
+        ]
+        for module, name, place in untried:
+            self._visit(self._capture(vars(module), name, name, place))
+        return bool(untried)
 
     def _capture(self, owner: Any, key: str, name: str, place: Place, is_edited: bool = False) -> Any:
         """Record a variable if compiled code could read it, and return its value."""
@@ -142,6 +163,9 @@ class Constants:
         elif isinstance(value, tuple | list):
             for item in value:
                 self._visit(item)
+        elif is_kind(value, Archetype) and value not in self._archetypes:
+            self._archetypes.add(value)
+            self._uncalled += [(value, name, member) for name, member in methods_of(value).items()]
         elif isinstance(value, ModuleType) and not is_library(value.__name__) and value not in self._passed:
             self._passed.append(value)
 

@@ -4,7 +4,6 @@ import dis
 import enum
 import hashlib
 import inspect
-import random
 import struct
 import sys
 from collections.abc import Callable, Iterator
@@ -14,15 +13,12 @@ from typing import Any
 import numpy as np
 
 from tickfence.model.declare import Archetype, Params, Totals
+from tickfence.model.methods import function_of, methods_of
 from tickfence.model.signature import closure_of, is_kind
 from tickfence.model.vectors import Vector
 from tickfence.workers.queries.catalog import QUERIES
 
 _LIBRARIES = {"numpy", "numba", "tickfence"}
-USES_GENERATOR = (
-    "This generator would differ from worker to worker. Use ctx.random(), ctx.normal() or ctx.randint(lo, hi)."
-)
-_GENERATORS = random.Random | np.random.RandomState | np.random.Generator
 PLAIN = None | int | float | complex | str | bytes | range | np.generic | np.dtype | Vector
 
 
@@ -42,11 +38,6 @@ def helper_of(value: Any) -> Callable[..., Any] | None:
     """The user's Python function behind a value, also if they decorated it with `njit`."""
     function = getattr(value, "py_func", None) if type(value).__module__.startswith("numba") else value
     return function if inspect.isfunction(function) and not is_library(function.__module__) else None
-
-
-def is_generator(value: Any) -> bool:
-    """Whether a value is a random generator with state of its own, or a method of one."""
-    return value is np.random or isinstance(getattr(value, "__self__", value), _GENERATORS)
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -71,7 +62,7 @@ class Fingerprint:
     def __init__(self) -> None:
         self._hash = hashlib.sha256()
         self._seen: dict[Any, int] = {}
-        # The modules, enums and members whose attributes are read when compiling, with the names hashed so far.
+        # The modules, archetypes, enums and members whose attributes are read when compiling, and the names hashed.
         self._owners: dict[int, tuple[Any, set[str]]] = {}
         self._names: set[str] = set()  # that the code may look up
         self._functions: set[str] = set()  # the names of the libraries' functions that it reaches
@@ -104,6 +95,11 @@ class Fingerprint:
     def _add_attribute(self, owner: Any, name: str) -> None:
         if isinstance(owner, ModuleType) and is_library(owner.__name__):
             self._add_library_attribute(vars(owner).get(name), name)
+            return
+        if is_kind(owner, Archetype):
+            if member := methods_of(owner).get(name):
+                self.note(owner.__name__, name, type(member).__name__)
+                self._add(function_of(member))
             return
         try:
             value = getattr(owner, name)
@@ -162,7 +158,9 @@ class Fingerprint:
     def _add_class(self, cls: type) -> None:
         self.note(cls.__name__, cls.__qualname__, getattr(cls, "_fields", None))
         if is_kind(cls, Archetype):
-            self.note(vars(cls)["_schema"])
+            self.note(vars(cls)["_schema"], sorted(methods_of(cls)))
+            if methods_of(cls):
+                self._owners.setdefault(id(cls), (cls, set()))
         elif issubclass(cls, enum.Enum):
             if self._is_new(id(cls)):
                 self._owners[id(cls)] = cls, set()

@@ -105,7 +105,7 @@ def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> 
 
 def linked(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Build]:
     """The whole kernel, not yet optimised."""
-    state, unit = Build(system.name, archetype._schema, target), Unit()
+    state, unit = Build(system.name, archetype._schema, target, functions.Helper, {archetype}), Unit()
     token = current.set(state)
     try:
         module, used = _body(state, system)

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import imputils, interpreter, ir_utils
+from numba.core import bytecode, imputils, interpreter, ir_utils
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typing import templates
 
@@ -71,6 +71,12 @@ class _Interpreter(interpreter.Interpreter):
 def translate_bytecode(state: Any) -> None:
     """Replaces the first pass of numba's pipeline."""
     state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
+
+
+def untyped_ir(function: Callable[..., Any]) -> Any:
+    """A function's IR, before any pass."""
+    identity = bytecode.FunctionIdentity.from_function(function)
+    return _Interpreter(identity).interpret(bytecode.ByteCode(identity))
 
 
 def _is_foreign(code: Any) -> bool:

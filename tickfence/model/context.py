@@ -24,6 +24,10 @@ class Query(ABC, Generic[T]):
     def count(self) -> int:
         """How many results there are, usually much faster than a loop."""
 
+    def __len__(self) -> int:
+        """`count()`. So a query is true if it finds anything."""
+        return self.count()
+
     @abstractmethod
     def sample(self, k: int) -> "Query[T]":
         """Up to `k` of the results, in a random order that does not depend on layout."""

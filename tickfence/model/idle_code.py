@@ -12,14 +12,15 @@ from types import CodeType
 from typing import Any
 
 from .context import Context
-from .declare import Params
+from .declare import Archetype, Params
 from .marks import mark_of
+from .methods import function_of, methods_of
 from .places import Place, is_library, is_ours, warn
 from .signature import closure_of, is_kind
 
 _NAMES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_DEREF")
 _OPERATORS = ("BINARY_OP", "UNARY_NEGATIVE", "UNARY_NOT")
-_PURE = {"unit", "length", "dot", "min", "max", "abs", "round", "Vec2", "Vec3", "offset", "distance"}
+_PURE = {"unit", "length", "dot", "cross", "min", "max", "abs", "round", "Vec2", "Vec3", "offset", "distance"}
 _PURE |= {name for name, method in vars(Context).items() if "Query" in str(getattr(method, "__annotations__", ""))}
 _SETUPS = ("set_up", "setUp", "Setup", "SETUP", "setup_world", "init", "initialise", "initialize")
 
@@ -69,9 +70,12 @@ def _idle_reads(function: Callable[..., Any], in_system: bool) -> Iterator[tuple
             yield place, f"The method `{name}` is always true without its call. Write `{name}(...)`."
 
 
-def warn_of_idle_statements(function: Callable[..., Any], in_system: bool) -> None:
-    """In a function, and in a system's helpers. Other Python may have operators and methods with effects of its own."""
-    functions = [function]
+def warn_of_idle_statements(function: Callable[..., Any], in_system: bool, own: tuple[type, ...] = ()) -> None:
+    """In a function, and in a system's helpers and the methods of its `own` and other archetypes.
+
+    Other Python may have operators and methods with effects of its own.
+    """
+    functions, archetypes = [function], list(own)
     for each in functions:
         for place, why in _idle_statements(each.__code__, in_system):
             if not linecache.getline(place.file, place.line).lstrip().startswith(("match ", "case ")):
@@ -79,6 +83,8 @@ def warn_of_idle_statements(function: Callable[..., Any], in_system: bool) -> No
         for place, doubt in _idle_reads(each, in_system):
             warn(doubt, place)
         named = [*map(each.__globals__.get, each.__code__.co_names), *closure_of(each).values()]
+        archetypes += [value for value in named if is_kind(value, Archetype)]
+        named += [function_of(methods_of(kind).get(name)) for kind in archetypes for name in each.__code__.co_names]
         for helper in filter(inspect.isfunction, named if in_system else ()):
             file = helper.__code__.co_filename
             if helper not in functions and not (is_ours(file) or is_library(file)):

@@ -64,11 +64,12 @@ class Module:
 
     def add(self, name: str, function: Callable[..., Any]) -> None:
         mark = mark_of(function)
-        warn_of_idle_statements(function, in_system=not mark or mark.is_system)
         if mark and not mark.is_system:
+            warn_of_idle_statements(function, in_system=False)
             self.hooks.append(Hook(name, function, mark.every))
         else:
             self.systems.append(read_system(self.name, name, function))
+            warn_of_idle_statements(function, in_system=True, own=self.systems[-1].archetypes)
 
 
 @contextlib.contextmanager

@@ -24,6 +24,8 @@ SETS_FLOAT = "{what} holds {kind.holds}, and this is a float. Wrap it in {cast}(
 READS_NEWBORN_ID = "A newborn has no id until the fence. Give it its parent's id instead, in a field of its own."
 READS_TEXT = "{owner}.{name} is text, which only `grid`, `setup` and hooks can read. Use an int or a bool."
 READS_OWN_TOTAL = "It adds to {name}, so the sum is not known yet. Read it in a later system."
+NO_ORDER = "Entities have no order. Say what to compare, as in min(query, key=lambda other: other.energy)."
+NOTHING_TO_CHOOSE = "min() or max() had nothing to choose from; give it a default="
 
 
 def lookup(owner: str, fields: Mapping[str, T], name: str, error: Callable[[str], Exception]) -> T:
@@ -72,6 +74,16 @@ def require_points(method: str, schema: Schema, **points: Given) -> None:
 def require_ends(method: str, dims: int, a: Given, b: Given) -> None:
     if not a.length == b.length == dims:
         raise Refusal(f"ctx.{method} takes two Vec{dims}, as the world is {dims}D, and not {a.text} and {b.text}.")
+
+
+def require_two_points(p: Given, q: Given) -> None:
+    if not 0 < p.length == q.length:
+        raise Refusal(f"math.dist takes two vectors or tuples of one length, and not {p.text} and {q.text}.")
+
+
+def require_comparable(given: Given) -> None:
+    if not given.is_number:
+        raise Refusal(f"math.isclose takes numbers, and not {given.text}. For vectors, test (a - b).length().")
 
 
 def require_birthplace(schema: Schema, pos: Given | None) -> None:

@@ -117,5 +117,11 @@ class Vec3(Vector):
     def z(self) -> float:
         return self._parts[2]
 
+    def cross(self, v: "Vec3") -> Self:
+        """At right angles to both, by the right-hand rule."""
+        (x, y, z), (vx, vy, vz) = self._parts, v._parts
+        with np.errstate(all="ignore"):
+            return type(self)(y * vz - z * vy, z * vx - x * vz, x * vy - y * vx)
+
 
 VECTORS: dict[int, Any] = {2: Vec2, 3: Vec3}

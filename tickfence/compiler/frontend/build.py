@@ -37,6 +37,8 @@ class Build:
     system: str
     me: Schema
     target: CompileOptions
+    helper_type: Any  # `functions.Helper`, for the parts of the frontend that it is built from
+    archetypes: set[type] = field(default_factory=set)  # the classes that it names, which have the methods
     access: Access = field(default_factory=Access)
     markers: dict[Marker, str] = field(default_factory=dict)
     sites: list[tuple[Place, str]] = field(default_factory=list)

@@ -15,6 +15,7 @@ from .. import accessors
 from .base import Function, ModelType, Operation, plain, typing_rule
 from .build import Arg, Emit, current, refusal
 from .fields import assemble, numba_type, scalars_for
+from .methods import method_of
 
 
 def declare(schema: Schema) -> Schema:
@@ -33,6 +34,8 @@ class ArchetypeType(ModelType):
         super().__init__(f"type[{schema.name}]", schema)
 
     def attribute(self, name: str) -> Operation:
+        if found := method_of(None, self, name):
+            return found
         raise refusal(
             f"{self.schema.name} is the archetype, not an entity. Read '{name}' from `me` or a query's result."
         )
@@ -47,6 +50,8 @@ class Entity(ModelType):
         return rules.lookup(self.schema.name, self.schema.by_name, name, refusal)
 
     def attribute(self, name: str) -> Operation:
+        if name not in self.schema.by_name and (found := method_of(self, ArchetypeType(self.schema), name)):
+            return found
         kind = self.field(name).type
         return numba_type(kind), lambda g, own: assemble(g, kind, self.read(g, own, name))
 

@@ -17,7 +17,9 @@ from .base import Function, Operation
 from .build import Arg, Emit, current, refusal
 from .integers import WideningContext
 from .messages import explain, place_of_refused
-from .passes import as_seen, expand_reductions, guard_variables, resolve_names
+from .passes import as_seen, guard_variables, resolve_names
+from .reductions import expand_reductions
+from .standard import overload_of
 
 
 def flags() -> Any:
@@ -50,12 +52,17 @@ class _UpToLowering(compiler.CompilerBase):
         manager.add_pass_after(expand_reductions, untyped_passes.IRProcessing)
         manager.add_pass_after(guard_variables, untyped_passes.IRProcessing)
         manager.add_pass_after(resolve_names, untyped_passes.MakeFunctionToJitFunction)
-        self.state.helper_type = Helper
         manager.passes += default.define_typed_pipeline(self.state).passes
         for step in (typed_passes.NoPythonSupportedFeatureValidation, typed_passes.IRLegalization, _FINISH):
             manager.add_pass(step)
         manager.finalize()
         return [manager]
+
+
+class _TypingContext(WideningContext):
+    def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
+        ours = overload_of(function, list(args))
+        return super().resolve_function_type(ours or function, args, keywords)
 
 
 def typed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -71,7 +78,7 @@ def typed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         build.functions[key] = None
         context = cpu_target.target_context.subtarget(allow_dynamic_globals=False)
         try:
-            typing = WideningContext(cpu_target.typing_context)
+            typing = _TypingContext(cpu_target.typing_context)
             pipeline = _UpToLowering(typing, context, None, arguments, None, flags(), {})
             state = pipeline.compile_extra(function)
         except ModelError:
@@ -87,8 +94,8 @@ def typed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 
 class Helper(Function):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function.__name__, function)
+    def __init__(self, function: Callable[..., Any], receiver: Any = None) -> None:
+        super().__init__(function.__name__, function, receiver)
 
     def ordered(self, args: list[Any], keywords: dict[str, Any]) -> list[Any]:
         """Arguments by position, with an `Omitted` type for each default."""
@@ -100,15 +107,16 @@ class Helper(Function):
         return [given[name] if name in given else self._default(p.default) for name, p in declared.parameters.items()]
 
     def _default(self, value: Any) -> Any:
-        return types.Omitted(as_seen(value, Place.of(self.plan), Helper))
+        return types.Omitted(as_seen(value, Place.of(self.plan)))
 
     def _typed(self, kinds: list[Any]) -> Any:
         return typed(self.plan, tuple(k if isinstance(k, types.StringLiteral) else types.unliteral(k) for k in kinds))
 
     def resolve(self, args: list[Any], keywords: dict[str, Any]) -> Operation:
-        return self._typed(self.ordered(args, keywords)).return_type, self.plan
+        return self._typed(self.ordered([*self.members, *args], keywords)).return_type, self.plan
 
     def invoke(self, g: Emit, callee: Arg, args: list[Arg], keywords: dict[str, Arg]) -> Arg:
+        args = [*g.parts(callee), *args]
         given = [arg if isinstance(arg, Arg) else Arg(arg, None) for arg in self.ordered(args, keywords)]
         state = self._typed([arg.type for arg in given])
         if not any(state is queued for queued, _ in g.build.called):

@@ -15,10 +15,10 @@ from ..access import CANCELLED
 from .base import Function, ModelType, as_number, is_number, is_whole, plain
 from .build import Arg, Emit, current
 from .entities import Entity
-from .functions import Helper
 from .integers import SignedResult, wrapping_power
 from .messages import explain
 from .queries import Query, Results
+from .standard import overload_of
 from .updates import sources_of, updates_of_totals
 from .vectors import VecType, components
 
@@ -56,7 +56,7 @@ def pitfall(function: Any, operands: list[Operand]) -> str | None:
         return "`is` does not compare numbers, and a field holds an IntEnum as a number. Use `==` or `!=`."
     has_query = any(isinstance(operand.kind, Query) and not operand.is_argument for operand in operands)
     if function in _EQUALITIES and types.none in kinds and has_query:
-        return "A query is never None, even if it finds nothing. Loop over it, or use its `.count()`."
+        return "A query is never None, even if it finds nothing. Write `if query:`, or loop over it."
     has_number = any(is_number(plain(operand.kind)) and not operand.is_constant for operand in operands)
     if function in (*_EQUALITIES, operator.contains) and has_number and any(map(_is_text, kinds)):
         return "A number never equals text. Name states with an IntEnum, and compare with its members."
@@ -66,7 +66,6 @@ def pitfall(function: Any, operands: list[Operand]) -> str | None:
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod, operator.itruediv, operator.ifloordiv, operator.imod)
 _SHIFTS = (operator.lshift, operator.rshift, operator.ilshift, operator.irshift)
 _ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
-_LISTED = Helper(lambda query: [result for result in query])
 
 
 class Library:
@@ -163,9 +162,18 @@ class _Lower(lowering.Lower):
             is_no_sign = b.and_(b.icmp_signed("!=", base, I64(1)), b.icmp_signed("!=", base, I64(-1)))
             g.fail_if(b.and_(b.icmp_signed("<", exponent, I64(0)), is_no_sign), NEGATIVE_POWER)
 
+    def _overloaded(self, resty: Any, callee: Any, variables: Any, keywords: Any = ()) -> Any:
+        """The result of a builtin or an operator, if for these types it is a function of ours."""
+        if not (ours := overload_of(callee, [self.typeof(variable.name) for variable in variables])):
+            return None
+        named = {name: self.arg(variable) for name, variable in keywords}
+        return self.g.cast(ours.invoke(self.g, Arg(ours, None), [*map(self.arg, variables)], named), resty)
+
     def lower_expr(self, resty: Any, expr: Any) -> Any:
         if expr.op == "unary":
             self._guard(expr.fn, expr.value)
+            if (result := self._overloaded(resty, expr.fn, [expr.value])) is not None:
+                return result
         if expr.op == "getattr" and self._is_counting(expr):
             kind = self.typeof(expr.value.name)
             return self.g.cast(Arg(kind.attribute(expr.attr)[0], kind.read_subtotal(self.g, expr.attr)), resty)
@@ -205,6 +213,8 @@ class _Lower(lowering.Lower):
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
         """Floats divide as IEEE says, and integers as Python does."""
         self._guard(op, expr.lhs, expr.rhs)
+        if (result := self._overloaded(resty, op, [expr.lhs, expr.rhs])) is not None:
+            return result
         exponent = getattr(self.typeof(expr.rhs.name), "literal_value", None)
         if op in (operator.pow, operator.ipow) and type(exponent) is int and 1 <= exponent <= 64:
             kind = self.fndesc.calltypes[expr].return_type
@@ -240,8 +250,6 @@ class _Lower(lowering.Lower):
         if builtin is bool and first and isinstance(plain(kind := self.typeof(first.name)), Entity):
             is_optional = isinstance(kind, types.Optional)
             return self.context.make_helper(self.builder, kind, self.arg(first).value).valid if is_optional else I1(1)
-        if builtin is list and first and isinstance(self.typeof(first.name), Query):
-            return _LISTED.invoke(self.g, Arg(_LISTED, None), [self.arg(first)], {}).value
         if builtin is pow:
             self._guard(pow, *expr.args)
             if len(expr.args) == 2 and self._all_whole(*expr.args) and is_whole(resty):
@@ -251,6 +259,8 @@ class _Lower(lowering.Lower):
         if isinstance(signature := self.fndesc.calltypes[expr], SignedResult):
             del self.fndesc.calltypes[expr]
             self.fndesc.calltypes[expr] = signature.unsigned
+        if (result := self._overloaded(resty, callee, expr.args, expr.kws)) is not None:
+            return result
         if not isinstance(callee, Function):
             return super().lower_call(resty, expr)
         args = [self.arg(variable) for variable in expr.args]

@@ -9,11 +9,11 @@ from numba.core.errors import UnsupportedBytecodeError
 
 from tickfence.errors import ModelError
 from tickfence.model.places import Place, is_library, is_ours
+from tickfence.model.rules import NO_ORDER
 from .build import REFUSAL_MARKS, current
 
 _SUBSET = "A system is compiled by numba: numbers, vectors, tuples, arrays, most of `math`, loops and plain helpers."
 _IN_DEBUG_MODE = "works only in debug mode: run with --debug, or debug=True."
-_SUM_OF_VECTORS = r"Cannot unify (?:Literal\[int\]\(0\)|int64) and (Vec\d) for '\$tickfence"
 _REWORDINGS = (
     (r"NameError: name '(\w+)' is not defined", "The name '{}' is not defined. Define or import it."),
     (r"Untyped global name 'breakpoint'", f"`breakpoint()` {_IN_DEBUG_MODE}"),
@@ -28,22 +28,24 @@ _REWORDINGS = (
     ),
     (
         r"yield in a closure|unsupported opcode \(YIELD",
-        "A generator expression must stand directly in sum, min, max, any or all, not nested and with no key=. "
+        "A generator expression must stand directly in sum, min, max, any, all, next, list or sorted. "
         "Use a loop, or [...].",
     ),
-    (r">>> (min|max|sorted)\(.*key=", "Compiled code has no {}(..., key=). Keep the best so far in a loop."),
+    (r"use of cell variable", "A lambda or a generator uses a variable that has no value yet. Give it one first."),
+    (r"Cannot capture the non-constant", "Only min, max and sorted take a lambda that reads variables. Use a loop."),
+    (r">>> [lg][te]\((?:\w*Tuple\(.*?)?\b(?!Vec|Literal|\w*Tuple|Optional)[A-Z]", NO_ORDER),
+    (r">>> (?:[lg][te]|abs)\(Vec", "A vector has no order and no `abs`. Use its `.length()`."),
+    (r">>> bool\((\w+)\)(?<!Vec\d\))", "`{0}` has no truth. If it is a method, call it: `{0}()`."),
     (r"opcode \(IMPORT_", "A system or a helper cannot import. Move the import to the top of the file."),
     (r"opcode \(STORE_GLOBAL", "A global is a constant in compiled code. Keep what changes in a field or a total."),
     (r">>> \w*setitem\(readonly", "An array from outside is a constant here. Keep what changes in a field."),
-    (r">>> (?:len|bool)\([\w ]+\(\w+\)\)", "A query has no length or truth. Use its `.count()`, or loop over it."),
     (r">>> \w*getitem\(Vec\d", "A vector has no index. Use `.x`, `.y` and `.z`, or `x, y = v`."),
     (r">>> \w*getitem\(Tuple", "A tuple with an index that varies must hold one type: write 1.0 for 1."),
     (r">>> \w+\((Vec\d), \w*Tuple", "A tuple is not a vector. Write {}(...)."),
-    (r">>> \w*getitem\([\w ]+\(\w+\), ", "A query has no index. Loop over it, and `break` after the first."),
+    (r">>> \w*getitem\([\w ]+\(\w+\), ", "A query has no index. Loop over it, or write next((x for x in query), None)."),
     (r">>> \w*getitem\(.*array.*, float", "An index must be a whole number. Wrap it in int()."),
     (r">>> i?mod\(Vec", "A vector has no `%`. A Grid with wrap=True wraps positions by itself."),
     (r">>> (?:clip)\((?:float|int)", "np.clip takes only arrays here. Write min(max(x, lo), hi)."),
-    (r">>> log\(.*, ", "math.log takes no base here. Divide by math.log(base)."),
     (r">>> norm\(Vec", "A vector is not an array. Use its `.length()`."),
     (r">>> (mean|std|var|median)\(list", "np.{} takes an array here. Wrap the list in np.array(), or sum in a loop."),
     (r">>> (?:eq|ne)\(.*Enum<", "A field cannot equal a member of a plain Enum. Derive it from IntEnum."),
@@ -57,7 +59,6 @@ _REWORDINGS = (
         r"Unknown attribute '(?:append|extend|insert|pop)' of type \w*Tuple",
         "A list from outside is a constant here. Keep what changes in a field or a total.",
     ),
-    (_SUM_OF_VECTORS, "A sum of vectors must start from a vector. Write sum(..., {}(...)), with zeros."),
     (r"Cannot unify (.+?) and (.+?) for '\$", "A value is {} on one path and {} on another. Give it one type."),
     (r"OverloadSelector.*\((\w+)\(", "It uses a {} that compiled code cannot hold. Make it a tuple or a numpy array."),
     (r"Can't unify return type from the following types: (.*)", "It returns different types: {}. Return one."),
@@ -92,8 +93,6 @@ def _in_python_terms(text: str) -> str:
 
 
 def _is_culprit(step: dis.Instruction, text: str) -> bool:
-    if re.search(_SUM_OF_VECTORS, text):
-        return step.argval == "sum"
     return f"opcode ({step.opname})" in text or ("f-strings" in text and step.opname.startswith("FORMAT_"))
 
 
@@ -110,7 +109,7 @@ def explain(error: Exception, fallback: Place) -> ModelError:
     loc = getattr(error, "loc", None)
     places = [Place(loc.filename, loc.line)] if loc and loc.line else []
     places += [Place(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', text)]
-    places = [] if isinstance(error, UnsupportedBytecodeError) or re.search(_SUM_OF_VECTORS, text) else places
+    places = [] if isinstance(error, UnsupportedBytecodeError) else places
     places = [place for place in places if place.line]
     theirs = [at for at in places if at.file == fallback.file or not (is_ours(at.file) or is_library(at.file))]
     return current.get().error(_in_python_terms(_cause(text)), next(iter(theirs), fallback))

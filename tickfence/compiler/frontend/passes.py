@@ -1,28 +1,28 @@
-"""Our passes over numba's untyped IR: resolve names, check for unassigned variables, and expand generators."""
+"""Our passes over numba's untyped IR: resolve names, and check for unassigned variables."""
 
 import dis
 import enum
-import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from types import ModuleType
+from collections.abc import Iterator
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import analysis, inline_closurecall, ir, ir_utils, types
+from numba.core import analysis, ir, ir_utils, types
 
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.field_types import FIELD_TYPES, type_for
 from tickfence.model.places import Place
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vec2, Vec3
+from ..advice import advice_on, advice_on_generator, is_generator
 from ..constants import signed_if_it_fits, with_items
-from ..fingerprint import USES_GENERATOR, helper_of, is_generator
-from ..numba_internals import Typed, as_pass, refresh_definitions
+from ..fingerprint import helper_of
+from ..numba_internals import Typed, as_pass
 from .base import Function, Operation
 from .build import Arg, Emit, current
 from .entities import IS_INSTANCE, TYPE_OF, ArchetypeType, Entity
 from .fields import enum_constructor
+from .standard import REPLACEMENTS
 from .vectors import CONSTRUCTORS
 
 _LONGEST_TUPLE = 1000  # numba's limit
@@ -71,12 +71,13 @@ def constant(function: Any, node: Any) -> Any:
 # Names
 
 
-def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
+def as_seen(value: Any, place: Place) -> Any:
     """Convert a global or a default to what numba should see, and refuse those that a system may not use."""
     build = current.get()
     if helper := helper_of(value):
-        return Typed(helper_type(helper))
+        return Typed(build.helper_type(helper))
     if is_kind(value, Archetype):
+        build.archetypes.add(value)
         return Typed(ArchetypeType(value._schema))
     if isinstance(value, enum.Enum) and isinstance(value, int):
         return int(value)  # numba's own members lack much that an integer has
@@ -87,13 +88,15 @@ def as_seen(value: Any, place: Place, helper_type: Callable[..., Any]) -> Any:
     if is_kind(value, Params) or is_kind(value, Totals):
         name = value.__name__
         raise build.error(f"{name} is the class. Take its values as an argument: `p: {name}`.", place)
-    if is_generator(value):
-        raise build.error(USES_GENERATOR, place)
+    if advice := advice_on(value):
+        raise build.error(advice, place)
+    if isinstance(value, BuiltinFunctionType) and value in REPLACEMENTS:
+        return Typed(REPLACEMENTS[value])
     if type(value) in (tuple, list):
         if len(value) > _LONGEST_TUPLE:
             raise build.error(f"A list or tuple may have {_LONGEST_TUPLE} items. Make this one a numpy array.", place)
         mixed = type(value) is list and {type(item) for item in value} == {int, float}
-        return tuple(float(item) if mixed else as_seen(item, place, helper_type) for item in value)
+        return tuple(float(item) if mixed else as_seen(item, place) for item in value)
     return _readable(value)
 
 
@@ -145,6 +148,9 @@ def _drop_message(block: Any) -> None:
 def resolve_names(state: Any) -> None:
     for block in state.func_ir.blocks.values():
         _drop_message(block)
+        for read in block.find_exprs("getattr"):
+            if is_generator(owner := constant(state.func_ir, read.value)):
+                raise current.get().error(advice_on_generator(owner, read.attr), Place(read.loc.filename, read.loc.line))
         for lookup in block.find_exprs("static_getitem"):
             lookup.index = int(lookup.index) if isinstance(lookup.index, enum.IntEnum) else lookup.index
     for statement in assignments(state.func_ir):
@@ -153,7 +159,7 @@ def resolve_names(state: Any) -> None:
     for statement in assignments(state.func_ir):
         if not isinstance(statement.value, ir.Var):
             value = constant(state.func_ir, statement.value)
-            seen = as_seen(value, Place(statement.loc.filename, statement.loc.line), state.helper_type)
+            seen = as_seen(value, Place(statement.loc.filename, statement.loc.line))
             if seen is not value or (isinstance(statement.value, ir.Expr) and isinstance(value, int | float)):
                 statement.value = ir.Global(statement.target.name, seen, statement.loc)
 
@@ -212,120 +218,3 @@ def guard_variables(state: Any) -> None:
                 body.assign(ir.Const(True, body.loc), flags[target.name])
         block.body = list(body)
     entry.body[:0] = start
-
-
-# `sum`, `min`, `max`, `any` and `all` of a generator expression, which numba refuses, become plain loops.
-
-
-# numba prunes `best is None` for the first pass, when it is nothing else.
-def _least(best: Any, item: Any) -> Any:
-    if best is None:
-        return item
-    return item if item < best else best
-
-
-def _greatest(best: Any, item: Any) -> Any:
-    if best is None:
-        return item
-    return item if item > best else best
-
-
-def _found(best: Any) -> Any:
-    if best is None:
-        raise ValueError("min() or max() had nothing to choose from; give it a default=")
-    return best
-
-
-def _found_or(best: Any, default: Any) -> Any:
-    if best is None:
-        return default
-    return best
-
-
-@dataclass(frozen=True)
-class _Reduction:
-    start: Any
-    step: Callable[[Any, Any], Any]
-    keyword: str | None = None
-    stops_at: bool | None = None
-
-
-_REDUCTIONS: dict[Any, _Reduction] = {
-    sum: _Reduction(0, lambda total, item: total + item, "start"),
-    min: _Reduction(None, _least, "default"),
-    max: _Reduction(None, _greatest, "default"),
-    any: _Reduction(False, lambda _, item: bool(item), stops_at=True),
-    all: _Reduction(True, lambda _, item: bool(item), stops_at=False),
-}
-
-
-def _match(function: Any, call: Any) -> tuple[_Reduction, Any, Any] | None:
-    """For such a call: its reduction, the call that makes its generator, and its `start` or `default`."""
-    if getattr(call, "op", "") != "call" or not call.args:
-        return None
-    builtin, making = constant(function, call.func), definition(function, call.args[0])
-    if not inspect.isbuiltin(builtin) or builtin not in _REDUCTIONS or getattr(making, "op", "") != "call":
-        return None
-    maker = definition(function, making.func)
-    extras = dict(call.kws) | dict(zip(["start"], call.args[1:], strict=False))
-    reduction = _REDUCTIONS[builtin]
-    is_genexpr = getattr(maker, "op", "") == "make_function" and maker.code.co_name == "<genexpr>"
-    if not is_genexpr or extras.keys() - {reduction.keyword}:
-        return None
-    return reduction, making, extras.get(reduction.keyword)
-
-
-def _remove(function: Any, expression: Any) -> None:
-    for block in function.blocks.values():
-        block.body = [kept for kept in block.body if getattr(kept, "value", None) is not expression]
-
-
-def _expand(state: Any, block: Any, statement: Any, reduction: _Reduction, making: Any, extra: Any) -> None:
-    """Inline the generator where it is consumed, with a step of the reduction for its `yield`."""
-    function = state.func_ir
-    _remove(function, making)
-    _remove(function, definition(function, statement.value.func))
-    before, after = Statements(block.scope, statement.loc), Statements(block.scope, statement.loc)
-    running = before.assign(extra if extra and reduction.keyword == "start" else ir.Const(reduction.start, before.loc))
-    before.assign(making)
-    if reduction.keyword == "default":
-        finish, arguments = (_found_or, (running, extra)) if extra else (_found, (running,))
-        after.call(Typed(state.helper_type(finish)), *arguments, target=statement.target)
-    else:
-        after.assign(running, statement.target)
-    at = next(index for index, other in enumerate(block.body) if other is statement)
-    block.body[at : at + 1] = [*before, *after]
-    new: list[tuple[int, Any]] = []
-    generator, names = definition(function, making.func), function.func_id.func.__globals__
-    inline_closurecall.inline_closure_call(function, names, block, at + len(before) - 1, generator, work_list=new)
-    (end, _), *inlined = new
-    _remove(function, generator)
-    ir_utils.remove_dels(function.blocks)
-    for _, inner in inlined:
-        for at, yielding in enumerate(list(inner.body)):
-            if isinstance(getattr(yielding, "value", None), ir.Yield):
-                step = Statements(block.scope, yielding.loc)
-                step.call(Typed(state.helper_type(reduction.step)), running, yielding.value.value, target=running)
-                step.assign(ir.Const(None, step.loc), yielding.target)
-                rest = inner.body[at + 1 :]
-                if reduction.stops_at is not None:
-                    onward = ir_utils.next_label()
-                    function.blocks[onward] = ir.Block(block.scope, step.loc)
-                    function.blocks[onward].body = rest
-                    targets = (end, onward) if reduction.stops_at else (onward, end)
-                    rest = [ir.Branch(step.call(bool, running), *targets, step.loc)]
-                inner.body[at:] = [*step, *rest]
-
-
-@as_pass
-def expand_reductions(state: Any) -> None:
-    function = state.func_ir
-    while found := [
-        (block, statement, match)
-        for block in function.blocks.values()
-        for statement in block.find_insts(ir.Assign)
-        if (match := _match(function, statement.value))
-    ]:
-        block, statement, match = found[0]
-        _expand(state, block, statement, *match)
-        refresh_definitions(function)

@@ -29,12 +29,14 @@ class VecType(ModelType, types.IterableType):
 
     def attribute(self, name: str) -> Operation:
         methods: dict[str, Any] = {"dot": _dot, "length": _length, "unit": _unit}
+        methods |= {"cross": _cross} if self.dims == 3 else {}
         axes = list(AXES[: self.dims])
         if name in axes:
             return types.float32, lambda g, own: g.parts(own)[axes.index(name)].value
         if name in methods:
             return method(self, name, methods[name])
-        raise refusal(f"A {self} has no '{name}'. {suggest(name, [*axes, *methods])}")
+        hint = "In the plane, write a.x * b.y - a.y * b.x." if name == "cross" else suggest(name, [*axes, *methods])
+        raise refusal(f"A {self} has no '{name}'. {hint}")
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
         raise g.build.error(f"A {self} is immutable. Assign a whole new one, such as `me.pos = {self}(...)`.")
@@ -66,6 +68,17 @@ def _dot(own: VecType, other: Any) -> Operation:
     if other != own:
         raise refusal(f"The dot product of a {own} needs another {own}, not a {other}.")
     return types.float32, lambda g, own, other: dot(g, components(g, own), components(g, other))
+
+
+def _cross(own: VecType, v: Any) -> Operation:
+    if v != own:
+        raise refusal(f"The cross product of a {own} needs another {own}, not a {v}.")
+
+    def emit(g: Emit, *sides: Arg) -> Any:
+        (u, v), b = (components(g, side) for side in sides), g.builder
+        return g.make(own, *(b.fsub(b.fmul(u[i], v[j]), b.fmul(u[j], v[i])) for i, j in ((1, 2), (2, 0), (0, 1))))
+
+    return own, emit
 
 
 def _length(own: VecType) -> Operation:

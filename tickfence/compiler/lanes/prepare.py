@@ -6,6 +6,7 @@ import llvmlite.binding as llvm
 
 from tickfence.kernel import machine
 from tickfence.kernel.kinds import register_type
+from tickfence.workers import maths
 from tickfence.workers.distributions import DRAW_KERNELS
 from .. import accessors, llvm_text, numba_internals
 from ..entry import BODY
@@ -14,7 +15,8 @@ from ..frontend.build import Build, Marker
 READ, WRITE = "tf.read.", "tf.write."
 NEW, MOVED = "new", "moved"
 _NO_EFFECTS = "memory(none) nounwind willreturn"
-ARITHMETIC = (*DRAW_KERNELS,)  # inlined, and widened like the user's own code
+# Inlined, and widened like the user's own code.
+ARITHMETIC = (*DRAW_KERNELS, maths.dist, maths.isclose, maths.log_to_base)
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
 _PURE: tuple[Any, ...] = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
 _PURE += (accessors.has_hit, accessors.hit_row, accessors.table_number)

@@ -1,0 +1,314 @@
+"""Expand `sum`, `min`, `max`, `any`, `all`, `next`, `list` and `sorted` into plain loops, in numba's untyped IR.
+
+numba refuses a generator expression, and has no `default=`, nor a `key=` that reads a variable. A generator is inlined
+where it is consumed, with a step of the reduction in place of its `yield`. Any other source gets a `for` loop. Types
+are not known yet, so whatever can be looped over can be reduced.
+"""
+
+import inspect
+import operator
+from typing import Any, ClassVar
+
+from numba.core import ir, types
+from numba.core.imputils import lower_cast
+from numba.core.registry import cpu_target
+
+from tickfence.model.places import Place
+from tickfence.model.rules import NOTHING_TO_CHOOSE
+from ..advice import advice_on
+from ..fingerprint import codes_in
+from ..numba_internals import Typed, as_pass, refresh_definitions
+from .base import Function, ModelType, Operation, typing_rule
+from .build import Arg, Emit, current
+from .flow import Code, drop_unused, renumber
+from .passes import assignments, constant, definition
+from .vectors import VecType
+
+
+class _Zero(ModelType):
+    """Where a sum starts. It adds as the integer 0 does, and becomes the zero of whatever type that gives."""
+
+    def __init__(self) -> None:
+        super().__init__("0")
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return other if isinstance(other, VecType | types.Number) else None
+
+
+@lower_cast(_Zero, VecType)
+@lower_cast(_Zero, types.Number)
+def _as_zero(context: Any, builder: Any, source: _Zero, to: Any, value: Any) -> Any:
+    return context.get_value_type(to)(None)
+
+
+def _add_to_zero(args: Any) -> Any:
+    """Only inference's first round asks this. By its last, the sum has the type of the result."""
+    if not isinstance(args[0], _Zero):
+        return None
+    return cpu_target.typing_context.resolve_function_type(operator.add, (types.int64, args[1]), {})
+
+
+typing_rule(operator.add, _add_to_zero)
+
+
+def _total(running: Any, latest: Any) -> Operation:
+    """`latest` is there for its type: inference waits for it, so the code that follows never meets a `_Zero`."""
+    return latest, lambda g, running, _: g.cast(running, latest)
+
+
+def _require_found(found: Any, message: Any) -> Operation:
+    def emit(g: Emit, found: Arg, _: Arg) -> None:
+        g.fail_if(g.builder.not_(g.cast(found, types.boolean)), message.literal_value)
+
+    return types.none, emit
+
+
+class _Reduction:
+    """It is made before the loop, takes a `step` for each item, and gives its `result` after."""
+
+    keywords: ClassVar[set[str]] = set()
+    second: ClassVar[str] = ""  # the name of a second positional argument
+
+    def __init__(self, code: Code, done: int, options: dict[str, Any]) -> None:
+        self.code, self.done, self.options = code, done, options
+        self.begin()
+
+    def begin(self) -> None:
+        raise NotImplementedError
+
+    def step(self, item: Any) -> None:
+        raise NotImplementedError
+
+    def result(self) -> Any:
+        raise NotImplementedError
+
+    def key_of(self, item: Any) -> Any:
+        return self.code.apply(self.options["key"], item) if "key" in self.options else item
+
+
+class _Sum(_Reduction):
+    keywords, second = {"start"}, "start"
+
+    def begin(self) -> None:
+        self.latest = self.code.variable()
+        self.running = self.code.assign(self.options.get("start") or ir.Global("zero", Typed(_Zero()), self.code.loc))
+
+    def step(self, item: Any) -> None:
+        self.code.assign(self.code.operate(operator.add, self.running, item, self.latest), self.running)
+
+    def result(self) -> Any:
+        if "start" in self.options:
+            return self.running
+        return self.code.call(Typed(Function("sum", _total)), self.running, self.latest)
+
+
+class _Any(_Reduction):
+    stops_at = True
+
+    def begin(self) -> None:
+        self.answer = self.code.constant(not self.stops_at)
+
+    def step(self, item: Any) -> None:
+        self.code.leave_if(self.code.call(bool, item, target=self.answer), self.stops_at, self.done)
+
+    def result(self) -> Any:
+        return self.answer
+
+
+class _All(_Any):
+    stops_at = False
+
+
+class _Next(_Reduction):
+    """`best` has no value until `found` is true."""
+
+    second = "default"
+    if_empty = "StopIteration: next() found nothing. Give it a default, as in next((...), None)."
+
+    def begin(self) -> None:
+        self.found, self.best = self.code.constant(False), self.code.variable()
+
+    def step(self, item: Any) -> None:
+        self.code.assign(item, self.best)
+        self.code.leave_if(self.code.constant(True, self.found), True, self.done)
+
+    def result(self) -> Any:
+        code, chosen = self.code, self.code.assign(self.best)
+        if "default" in self.options:
+            code.leave_if(self.found, True, onward := code.new_label())
+            code.assign(self.options["default"], chosen)
+            code.jump(onward)
+        else:
+            code.call(Typed(Function("require_found", _require_found)), self.found, code.constant(self.if_empty))
+        return chosen
+
+
+class _Min(_Next):
+    """As in Python, the first of equals wins."""
+
+    keywords, second, if_empty = {"key", "default"}, "", f"ValueError: {NOTHING_TO_CHOOSE}"
+    beats: Any = operator.lt
+
+    def begin(self) -> None:
+        super().begin()
+        self.score = self.code.variable()
+
+    def step(self, item: Any) -> None:
+        code, score = self.code, self.key_of(item)
+        take, onward = code.new_label(), code.new_label()
+        code.leave_if(self.found, False, take)
+        code.leave_if(code.operate(self.beats, score, self.score), False, onward)
+        code.jump(take)
+        code.assign(item, self.best)
+        code.assign(score, self.score)
+        code.constant(True, self.found)
+        code.jump(onward)
+
+
+class _Max(_Min):
+    beats = operator.gt
+
+
+class _List(_Reduction):
+    def begin(self) -> None:
+        self.items = self._new_list()
+
+    def _new_list(self) -> Any:
+        return self.code.assign(ir.Expr.build_list([], self.code.loc))
+
+    def _append(self, items: Any, item: Any) -> None:
+        self.code.apply(self.code.assign(ir.Expr.getattr(items, "append", self.code.loc)), item)
+
+    def step(self, item: Any) -> None:
+        self._append(self.items, item)
+
+    def result(self) -> Any:
+        return self.items
+
+
+def _merge_sort(items: Any, keys: Any, reverse: bool) -> Any:
+    """Equals keep their order, as in Python's sort and not in numba's."""
+    count, width = len(items), 1
+    order, merged = [index for index in range(count)], [index for index in range(count)]
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, stop = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            for place in range(start, stop):
+                is_right = left == middle
+                if left < middle and right < stop:
+                    first, second = keys[order[left]], keys[order[right]]
+                    is_right = first < second if reverse else second < first
+                merged[place] = order[right if is_right else left]
+                left, right = left + (not is_right), right + is_right
+        order, merged, width = merged, order, 2 * width
+    return [items[index] for index in order]
+
+
+class _Sorted(_List):
+    keywords: ClassVar[set[str]] = {"key", "reverse"}
+
+    def begin(self) -> None:
+        self.items, self.keys = self._new_list(), self._new_list()
+
+    def step(self, item: Any) -> None:
+        self._append(self.items, item)
+        self._append(self.keys, self.key_of(item))
+
+    def result(self) -> Any:
+        reverse = self.options.get("reverse") or self.code.constant(False)
+        return self.code.call(Typed(current.get().helper_type(_merge_sort)), self.items, self.keys, reverse)
+
+
+_REDUCTIONS = {sum: _Sum, min: _Min, max: _Max, any: _Any, all: _All, next: _Next, list: _List, sorted: _Sorted}
+_NAMES = {builtin.__name__ for builtin in _REDUCTIONS}
+
+
+def _closure_called(function: Any, call: Any) -> Any:
+    """The expression that made the closure, if this is a call of one."""
+    maker = definition(function, call.func) if getattr(call, "op", "") == "call" else None
+    return maker if getattr(maker, "op", "") == "make_function" else None
+
+
+def _generator_in(function: Any, variable: Any) -> Any:
+    """The call that made a generator expression, if the variable holds one."""
+    maker = _closure_called(function, making := definition(function, variable))
+    return making if maker and maker.code.co_name == "<genexpr>" else None
+
+
+def _match(function: Any, call: Any) -> tuple[Any, list[Any], dict[str, Any]] | None:
+    """For a call that needs expanding: its reduction, what it reduces, and its other arguments."""
+    builtin = constant(function, call.func)
+    reduction = next((kind for known, kind in _REDUCTIONS.items() if known is builtin), None)
+    sources, options = list(call.args), dict(call.kws)
+    if not (reduction and sources) or options.keys() - reduction.keywords:
+        return None
+    if len(sources) == 2 and reduction.second and not options:
+        options[reduction.second] = sources.pop()
+    if len(sources) > 1 and not (issubclass(reduction, _Min) and options.keys() == {"key"}):
+        return None
+    if not (_generator_in(function, sources[0]) or (reduction is not _Next and options.keys() & _Min.keywords)):
+        return None
+    if isinstance(key := "key" in options and definition(function, options["key"]), ir.Const) and key.value is None:
+        del options["key"]
+    return reduction, sources, options
+
+
+def _hides_reduction(function: Any, call: Any) -> bool:
+    """Whether it plainly calls a lambda, a comprehension or an inner function that may have a reduction in it."""
+    if not (maker := _closure_called(function, call)) or call.kws or len(call.args) != maker.code.co_argcount:
+        return False
+    is_plain = not maker.code.co_flags & (inspect.CO_GENERATOR | inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    has_name = any(_NAMES.intersection(code.co_names) for code in codes_in(maker.code))
+    return is_plain and has_name and not maker.code.co_kwonlyargcount
+
+
+def _reduce(code: Code, reduction: Any, sources: list[Any], options: dict[str, Any], spent: list[Any]) -> Any:
+    reducer = reduction(code, done := code.new_label(), options)
+    if len(sources) > 1:
+        for item in sources:
+            reducer.step(item)
+        code.jump(done)
+    elif making := _generator_in(code.function, sources[0]):
+        spent += [making, definition(code.function, making.func)]
+        code.inline(making, done, reducer.step)
+    else:
+        code.loop(sources[0], reducer.step, done)
+    return reducer.result()
+
+
+def _expand_one(function: Any, spent: list[Any]) -> bool:
+    """`spent` gains the expressions that may now be unused, which numba would refuse even so."""
+    for label, block in function.blocks.items():
+        for at, statement in enumerate(body := block.body):
+            call = statement.value if isinstance(statement, ir.Assign) else None
+            if call is None or getattr(call, "op", "") != "call" or call.vararg or call.varkwarg:
+                continue
+            if (match := _match(function, call)) or _hides_reduction(function, call):
+                code = Code(function, label, statement.loc)
+                code.extend(body[:at])
+                spent.append(definition(function, call.func))
+                result = _reduce(code, *match, spent) if match else code.inline(call, code.new_label())
+                code.assign(result, statement.target)
+                code.end(*body[at + 1 :])
+                return True
+    return False
+
+
+def _advise_on_other_consumers(function: Any) -> None:
+    """numba is about to refuse the generators that are left, and `statistics.mean` deserves a word of its own."""
+    for call in (statement.value for statement in assignments(function)):
+        is_consumer = getattr(call, "op", "") == "call" and any(_generator_in(function, arg) for arg in call.args)
+        if is_consumer and (advice := advice_on(constant(function, call.func))):
+            raise current.get().error(advice, Place(call.loc.filename, call.loc.line))
+
+
+@as_pass
+def expand_reductions(state: Any) -> None:
+    function, spent = state.func_ir, list[Any]()
+    while _expand_one(function, spent):
+        refresh_definitions(function)
+    _advise_on_other_consumers(function)
+    if spent:
+        drop_unused(function, spent)
+        renumber(function)

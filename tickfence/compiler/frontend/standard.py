@@ -1,0 +1,103 @@
+"""Builtins and functions of `math` that numba lacks, or lacks for our types."""
+
+import math
+import operator
+from typing import Any
+
+from numba.core import types
+
+from tickfence.kernel.kinds import F64, I64
+from tickfence.model import rules
+from tickfence.workers import maths
+from .base import Function, ModelType, Operation, as_number, is_number
+from .build import Arg, Emit, current, refusal
+from .queries import Query, given
+from .vectors import VecType
+
+
+def _reals(g: Emit, args: Any) -> list[Any]:
+    return [as_number(g, arg, types.float64) for arg in args]
+
+
+def _dist(p: Any, q: Any) -> Operation:
+    rules.require_two_points(given(p), given(q))
+    return types.float64, lambda g, p, q: g.call(maths.dist, (), float, *_reals(g, [*g.parts(p), *g.parts(q)]))
+
+
+def _isclose(a: Any, b: Any, rel_tol: Any = None, abs_tol: Any = None) -> Operation:
+    for kind in filter(None, (a, b, rel_tol, abs_tol)):
+        rules.require_comparable(given(kind))
+
+    def emit(g: Emit, a: Arg, b: Arg, rel_tol: Arg | None, abs_tol: Arg | None) -> Any:
+        tolerances = _reals(g, [rel_tol or Arg(types.float64, F64(1e-9)), abs_tol or Arg(types.float64, F64(0))])
+        for tolerance in tolerances:
+            g.fail_if(g.builder.fcmp_ordered("<", tolerance, F64(0)), "ValueError: tolerances must be non-negative")
+        return g.call(maths.isclose, (), bool, *_reals(g, [a, b]), *tolerances)
+
+    return types.boolean, emit
+
+
+def _log_to_base(x: Any, base: Any) -> Operation:
+    return types.float64, lambda g, *args: g.call(maths.log_to_base, (), float, *_reals(g, args))
+
+
+def _length(query: Any) -> Operation:
+    return query.attribute("count")[0].plan(query)
+
+
+def _emptiness(symbol: str) -> Function:
+    def plan(query: Any) -> Operation:
+        return types.boolean, lambda g, own: g.builder.icmp_signed(symbol, _length(query)[1](g, own), I64(0))
+
+    return Function("bool", plan)
+
+
+# Whatever their arguments are.
+REPLACEMENTS = {math.dist: Function("math.dist", _dist), math.isclose: Function("math.isclose", _isclose)}
+
+_LOG_TO_BASE = Function("math.log", _log_to_base)
+_OF_A_QUERY: dict[Any, Any] = {
+    len: Function("len", _length),
+    bool: _emptiness("!="),
+    operator.not_: _emptiness("=="),
+    list: lambda query: [result for result in query],
+    operator.contains: lambda query, entity: any(result == entity for result in query),
+}
+_OF_A_SEQUENCE: dict[Any, Any] = {
+    sum: lambda items: sum(item for item in items),
+    min: lambda items: min(item for item in items),
+    max: lambda items: max(item for item in items),
+    any: lambda items: any(item for item in items),
+    all: lambda items: all(item for item in items),
+}
+_SUM_FROM: Any = lambda items, start: sum((item for item in items), start)  # noqa: E731
+_OF_RESULTS = {
+    sum: "A query's results cannot be added. Say what to add, as in sum(other.energy for other in ...).",
+    **dict.fromkeys((min, max, sorted), rules.NO_ORDER),
+}
+
+
+def _is_our_sequence(kind: Any) -> bool:
+    """One that numba's own reductions cannot take: it is of a type of ours, or it holds vectors."""
+    if isinstance(kind, types.List | types.UniTuple):
+        return isinstance(kind.dtype, VecType)
+    return isinstance(kind, ModelType) and isinstance(kind, types.IterableType) and not isinstance(kind, VecType)
+
+
+def _find(builtin: Any, kinds: list[Any]) -> Any:
+    if builtin is math.log and len(kinds) == 2 and all(map(is_number, kinds)):
+        return _LOG_TO_BASE
+    if isinstance(kinds[0], Query):
+        if builtin in _OF_RESULTS and len(kinds) == 1 and isinstance(kinds[0].iterator_type.yield_type, ModelType):
+            raise refusal(_OF_RESULTS[builtin])
+        if builtin in _OF_A_QUERY:
+            return _OF_A_QUERY[builtin]
+    if _is_our_sequence(kinds[0]):
+        return _OF_A_SEQUENCE.get(builtin) if len(kinds) == 1 else _SUM_FROM if builtin is sum else None
+    return None
+
+
+def overload_of(callee: Any, kinds: list[Any]) -> Any:
+    """The `Function` that a builtin or an operator means for arguments of these types, or None to leave it to numba."""
+    found = _find(getattr(callee, "typing_key", callee), kinds) if kinds else None
+    return found if found is None or isinstance(found, Function) else current.get().helper_type(found)
