@@ -33,7 +33,7 @@ def _draw(distribution: Distribution, advance: Advance, /, *args: Any, **keyword
 
 def _choice(advance: Advance, /, weights: Any) -> int:
     is_sequence = isinstance(weights, Sized) and not isinstance(weights, Set | Mapping)
-    row = list(weights) if is_sequence else [None]
+    row: list[Any] = list(weights) if is_sequence else [None]
     require_weights(Given(repr(weights)), all(map(is_number, row)))
     index = weighted_index(list(map(float, row)), float(DRAWS["random"](advance)))
     if index in BAD_WEIGHTS:

@@ -1,4 +1,9 @@
+import os
+import signal
+
 import pytest
+
+from tickfence import World
 
 # Each way of running: the lane width, and the world's options.
 WAYS = {
@@ -23,3 +28,15 @@ def each_way(new_world, monkeypatch):
                     yield world
 
     return worlds
+
+
+def survives_a_kill_and_a_checkpoint(world, systems, folder):
+    """Take a tick with a worker killed, if there is one, and compare it with the same tick from a checkpoint."""
+    world.save(folder / "before")
+    for pid in world.worker_pids[:1]:
+        os.kill(pid, signal.SIGKILL)
+    world.step()
+    with World.restore(folder / "before", workers=0) as restored:
+        restored.submit(*systems)
+        restored.step()
+        assert restored.digest() == world.digest()

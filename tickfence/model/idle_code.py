@@ -82,7 +82,7 @@ def warn_of_idle_statements(function: Callable[..., Any], in_system: bool, own: 
                 warn(f"This line of '{each.__name__}' does nothing. {why}", place)
         for place, doubt in _idle_reads(each, in_system):
             warn(doubt, place)
-        named = [*map(each.__globals__.get, each.__code__.co_names), *closure_of(each).values()]
+        named: list[Any] = [*map(each.__globals__.get, each.__code__.co_names), *closure_of(each).values()]
         archetypes += [value for value in named if is_kind(value, Archetype)]
         named += [function_of(methods_of(kind).get(name)) for kind in archetypes for name in each.__code__.co_names]
         for helper in filter(inspect.isfunction, named if in_system else ()):

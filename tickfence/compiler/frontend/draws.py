@@ -6,7 +6,14 @@ from numba.core import types
 
 from tickfence.kernel.kinds import I64
 from tickfence.workers import draws
-from tickfence.workers.distributions import BAD_WEIGHTS, DISTRIBUTIONS, Distribution, choose, require_weights, weighted_index
+from tickfence.workers.distributions import (
+    BAD_WEIGHTS,
+    DISTRIBUTIONS,
+    Distribution,
+    choose,
+    require_weights,
+    weighted_index,
+)
 from .base import Operation, as_number, is_number
 from .build import Arg, Emit
 from .functions import Helper

@@ -18,7 +18,7 @@ from .build import Arg, Emit, current, refusal
 from .integers import WideningContext
 from .messages import explain, place_of_refused
 from .passes import as_seen, guard_variables, resolve_names
-from .reductions import expand_reductions
+from .reductions import expand_reductions, settle_empty_sums
 from .standard import overload_of
 
 
@@ -52,6 +52,7 @@ class _UpToLowering(compiler.CompilerBase):
         manager.add_pass_after(expand_reductions, untyped_passes.IRProcessing)
         manager.add_pass_after(guard_variables, untyped_passes.IRProcessing)
         manager.add_pass_after(resolve_names, untyped_passes.MakeFunctionToJitFunction)
+        manager.add_pass_after(settle_empty_sums, untyped_passes.LiteralUnroll)
         manager.passes += default.define_typed_pipeline(self.state).passes
         for step in (typed_passes.NoPythonSupportedFeatureValidation, typed_passes.IRLegalization, _FINISH):
             manager.add_pass(step)

@@ -42,7 +42,10 @@ _REWORDINGS = (
     (r">>> \w*getitem\(Vec\d", "A vector has no index. Use `.x`, `.y` and `.z`, or `x, y = v`."),
     (r">>> \w*getitem\(Tuple", "A tuple with an index that varies must hold one type: write 1.0 for 1."),
     (r">>> \w+\((Vec\d), \w*Tuple", "A tuple is not a vector. Write {}(...)."),
-    (r">>> \w*getitem\([\w ]+\(\w+\), ", "A query has no index. Loop over it, or write next((x for x in query), None)."),
+    (
+        r">>> \w*getitem\([\w ]+\(\w+\), ",
+        "A query has no index. Loop over it, or write next((x for x in query), None).",
+    ),
     (r">>> \w*getitem\(.*array.*, float", "An index must be a whole number. Wrap it in int()."),
     (r">>> i?mod\(Vec", "A vector has no `%`. A Grid with wrap=True wraps positions by itself."),
     (r">>> (?:clip)\((?:float|int)", "np.clip takes only arrays here. Write min(max(x, lo), hi)."),

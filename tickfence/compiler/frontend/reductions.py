@@ -19,7 +19,7 @@ from ..advice import advice_on
 from ..fingerprint import codes_in
 from ..numba_internals import Typed, as_pass, refresh_definitions
 from .base import Function, ModelType, Operation, typing_rule
-from .build import Arg, Emit, current
+from .build import current
 from .flow import Code, drop_unused, renumber
 from .passes import assignments, constant, definition
 from .vectors import VecType
@@ -56,11 +56,18 @@ def _total(running: Any, latest: Any) -> Operation:
     return latest, lambda g, running, _: g.cast(running, latest)
 
 
-def _require_found(found: Any, message: Any) -> Operation:
-    def emit(g: Emit, found: Arg, _: Arg) -> None:
-        g.fail_if(g.builder.not_(g.cast(found, types.boolean)), message.literal_value)
+_TOTAL = Typed(Function("sum", _total))
 
-    return types.none, emit
+
+@as_pass
+def settle_empty_sums(state: Any) -> None:
+    """A sum whose step numba has pruned, as its condition is a false constant, has no type to wait for. It is 0."""
+    function = state.func_ir
+    assigned = {statement.target.name for statement in assignments(function)}
+    for statement in assignments(function):
+        is_call = getattr(call := statement.value, "op", "") == "call"
+        if is_call and constant(function, call.func) is _TOTAL and call.args[1].name not in assigned:
+            statement.value = ir.Const(0, statement.loc)
 
 
 class _Reduction:
@@ -87,7 +94,8 @@ class _Reduction:
 
 
 class _Sum(_Reduction):
-    keywords, second = {"start"}, "start"
+    keywords: ClassVar[set[str]] = {"start"}
+    second = "start"
 
     def begin(self) -> None:
         self.latest = self.code.variable()
@@ -99,7 +107,7 @@ class _Sum(_Reduction):
     def result(self) -> Any:
         if "start" in self.options:
             return self.running
-        return self.code.call(Typed(Function("sum", _total)), self.running, self.latest)
+        return self.code.call(_TOTAL, self.running, self.latest)
 
 
 class _Any(_Reduction):
@@ -120,38 +128,44 @@ class _All(_Any):
 
 
 class _Next(_Reduction):
-    """`best` has no value until `found` is true."""
-
     second = "default"
-    if_empty = "StopIteration: next() found nothing. Give it a default, as in next((...), None)."
+    if_empty: tuple[type, str] = StopIteration, "next() found nothing. Give it a default, as in next((...), None)."
 
     def begin(self) -> None:
-        self.found, self.best = self.code.constant(False), self.code.variable()
+        self.chosen, self.after = self.code.variable(), self.code.new_label()
 
     def step(self, item: Any) -> None:
-        self.code.assign(item, self.best)
-        self.code.leave_if(self.code.constant(True, self.found), True, self.done)
+        self._choose(item, then=self.code.new_label())
 
     def result(self) -> Any:
-        code, chosen = self.code, self.code.assign(self.best)
+        """The loop has ended with nothing chosen."""
         if "default" in self.options:
-            code.leave_if(self.found, True, onward := code.new_label())
-            code.assign(self.options["default"], chosen)
-            code.jump(onward)
+            self._choose(self.options["default"], then=self.after)
         else:
-            code.call(Typed(Function("require_found", _require_found)), self.found, code.constant(self.if_empty))
-        return chosen
+            error, message = self.if_empty
+            self.code.end(ir.StaticRaise(error, (message,), self.code.loc), then=self.after)
+        return self.chosen
+
+    def _choose(self, item: Any, then: int) -> None:
+        self.code.assign(item, self.chosen)
+        self.code.jump(self.after, then)
 
 
 class _Min(_Next):
-    """As in Python, the first of equals wins."""
+    """As in Python, the first of equals wins. `best` and `score` have no value until `found` is true."""
 
-    keywords, second, if_empty = {"key", "default"}, "", f"ValueError: {NOTHING_TO_CHOOSE}"
+    keywords: ClassVar[set[str]] = {"key", "default"}
+    second, if_empty = "", (ValueError, NOTHING_TO_CHOOSE)
     beats: Any = operator.lt
 
     def begin(self) -> None:
         super().begin()
-        self.score = self.code.variable()
+        self.found, self.best, self.score = self.code.constant(False), self.code.variable(), self.code.variable()
+
+    def result(self) -> Any:
+        self.code.leave_if(self.found, False, empty := self.code.new_label())
+        self._choose(self.best, then=empty)
+        return super().result()
 
     def step(self, item: Any) -> None:
         code, score = self.code, self.key_of(item)
@@ -220,7 +234,8 @@ class _Sorted(_List):
         return self.code.call(Typed(current.get().helper_type(_merge_sort)), self.items, self.keys, reverse)
 
 
-_REDUCTIONS = {sum: _Sum, min: _Min, max: _Max, any: _Any, all: _All, next: _Next, list: _List, sorted: _Sorted}
+_REDUCTIONS: dict[Any, type[_Reduction]] = {sum: _Sum, min: _Min, max: _Max, any: _Any, all: _All}
+_REDUCTIONS |= {next: _Next, list: _List, sorted: _Sorted}
 _NAMES = {builtin.__name__ for builtin in _REDUCTIONS}
 
 

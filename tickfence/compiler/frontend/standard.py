@@ -53,7 +53,10 @@ def _emptiness(symbol: str) -> Function:
 
 
 # Whatever their arguments are.
-REPLACEMENTS = {math.dist: Function("math.dist", _dist), math.isclose: Function("math.isclose", _isclose)}
+REPLACEMENTS: dict[Any, Function] = {
+    math.dist: Function("math.dist", _dist),
+    math.isclose: Function("math.isclose", _isclose),
+}
 
 _LOG_TO_BASE = Function("math.log", _log_to_base)
 _OF_A_QUERY: dict[Any, Any] = {
