@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from tickfence.errors import ConfigError, suggest
 from tickfence.model import loader
 from tickfence.model.declare import Archetype
+from tickfence.model.events import Event
 from tickfence.model.places import warn
 from tickfence.shm_layout import linux
 from tickfence.shm_layout.spatial.settings import Grid, changed, lost_precision
@@ -29,6 +30,7 @@ from .engine import Backend, Engine, Options, compiled
 from .entities import inputs
 from .entities.destroy import destroy
 from .entities.queries import QueryRunner
+from .events.kind import Events, events_of
 from .modules.admission import warn_of_strangers
 from .modules.launch import grid_of, parameters_of, split
 from .report import TickReport
@@ -42,7 +44,7 @@ W = TypeVar("W", bound="World")
 
 MAX_WORKERS = 1024
 _TO_COPY = "For a second world in the same state, use `world.save(path)` and `World.restore(path)`."
-STATE_KINDS: list[type[StateKind]] = [Contacts]  # what a world holds beside its entities
+STATE_KINDS: list[type[StateKind]] = [Contacts, Events]  # what a world holds beside its entities
 
 
 def _positive(value: Any, name: str) -> float:
@@ -355,13 +357,18 @@ class World:
 
     # Watching
 
+    def events(self, event: type[Event] | str) -> dict[str, NDArray[Any]]:
+        """The last tick's events: `sender`, `to` and every field, by system, then the sender's id, then call."""
+        engine = self._open
+        return events_of(engine).last(event, [kind for module in engine.model.modules for kind in module.classes])
+
     def history(self) -> dict[str, NDArray[Any]]:
         """Every total for the last 100,000 ticks. `"tick"` is the value that `world.tick` had after each."""
         engine = self._open
         return engine.model.history.read(engine.shared.tick, engine.model.totals)
 
     def digest(self) -> str:
-        """A hash of every entity's id and fields, which layout and the number of workers do not change."""
+        """A hash of every id and field, and the last tick's events. Layout and the workers do not change it."""
         hasher = hashlib.sha256()
         for kind in self._open.kinds.values():
             kind.digest(hasher)

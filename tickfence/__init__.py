@@ -4,6 +4,7 @@ from tickfence.errors import CapacityError, CheckpointError, ConfigError, ModelE
 from tickfence.kernel.kinds import f32, i32, u8
 from tickfence.model.context import Context
 from tickfence.model.declare import Archetype, Params, Totals
+from tickfence.model.events import Event
 from tickfence.model.field_types import Max, Min
 from tickfence.model.marks import every, system
 from tickfence.model.vectors import Vec2, Vec3
@@ -17,6 +18,7 @@ __all__ = [
     "CheckpointError",
     "ConfigError",
     "Context",
+    "Event",
     "Grid",
     "Max",
     "Min",

@@ -62,7 +62,7 @@ class CommandBatch(Struct):
 
 @struct
 class CommandLog(Struct):
-    """One system's destroys, or its adds to one column."""
+    """One system's destroys, or its adds to one column, or a tick's events of one kind."""
 
     entries: Log  # first, so that a binding of it is also one of the whole
     batches: Log
@@ -119,32 +119,48 @@ def withdraw_commands(commands: CommandBuffer, first: int, slots: int) -> None:
     commands.count = kept
 
 
+@inline
+def places_in_batch(
+    log: CommandLog, count: int, caller_id: int, partition_of: Any, source: Any
+) -> Iterator[tuple[int, int, Ptr[u8]]]:
+    """Add a batch by a counting sort on `partition_of(source, index)`. A log that is too small only counts it.
+
+    It yields each index, the batch's first entry, and the address that the caller is to fill.
+    """
+    first, number = claim_entries(log.entries, count), claim_entries(log.batches, 1)
+    if first >= 0 and number >= 0:
+        batch, stride = entry_of(log.batches, number, CommandBatch), log.entries.stride
+        data, places = log.entries.data + first * stride, stack(int, PARTITIONS + 1)
+        zero_bytes(places, 8 * (PARTITIONS + 1))
+        for index in range(count):
+            assert partition_of(source, index) < PARTITIONS
+            places[partition_of(source, index) + 1] += 1
+            prefetch(data + index * stride, True)
+        batch.caller_id, batch.first, batch.starts[0] = caller_id, first, 0
+        for partition in range(PARTITIONS):
+            places[partition + 1] += places[partition]
+            batch.starts[partition + 1] = places[partition + 1]
+        for index in range(count):
+            own = places + partition_of(source, index)
+            entry = data + own[0] * stride
+            own[0] += 1
+            yield index, first, entry
+
+
+@inline
+def _partition_by_row(source: Any, index: int) -> int:
+    return source[0][index].row >> source[1]
+
+
 @kernel
 def post_batch(log: CommandLog, commands: Ptr[Command], count: int, callers: Table) -> None:
-    """Append a chunk's commands by a counting sort on their partitions. A log that is too small only counts them."""
-    if not count:
-        return
-    first, number = claim_entries(log.entries, count), claim_entries(log.batches, 1)
-    if first < 0 or number < 0:
-        return
-    batch, shift, stride = entry_of(log.batches, number, CommandBatch), log.shift, log.entries.stride
-    data, places = log.entries.data + first * stride, stack(int, PARTITIONS + 1)
-    zero_bytes(places, 8 * (PARTITIONS + 1))
-    for index in range(count):
-        assert commands[index].row >> shift < PARTITIONS
-        places[(commands[index].row >> shift) + 1] += 1
-        prefetch(data + index * stride, True)
-    batch.caller_id, batch.first, batch.starts[0] = id_at(callers, commands[0].caller), first, 0
-    for partition in range(PARTITIONS):
-        places[partition + 1] += places[partition]
-        batch.starts[partition + 1] = places[partition + 1]
-    for index in range(count):
-        own = places + (commands[index].row >> shift)
-        entry = data + own[0] * stride
-        own[0] += 1
-        view(entry, Command)[0] = commands[index]
-        if stride == size_of(OrderedCommand):
-            view(entry, OrderedCommand)[0].caller_id = id_at(callers, commands[index].caller)
+    """Append a chunk's adds or destroys."""
+    if count:
+        is_ordered, caller_id = log.entries.stride == size_of(OrderedCommand), id_at(callers, commands[0].caller)
+        for index, _, entry in places_in_batch(log, count, caller_id, _partition_by_row, (commands, log.shift)):
+            view(entry, Command)[0] = commands[index]
+            if is_ordered:
+                view(entry, OrderedCommand)[0].caller_id = id_at(callers, commands[index].caller)
 
 
 @inline
@@ -154,13 +170,21 @@ def _slice_of(log: CommandLog, turn: int, partition: int) -> tuple[int, int]:
 
 
 @inline
-def commands_in(log: CommandLog, kind: Any, partition: int) -> Iterator[tuple[int, Any]]:
-    """Each command of a partition with its index, batch by batch in the log's `order`. `kind` is the entries' type."""
-    entries, batches = view(log.entries.data, kind), log.batches.count
+def indices_in(log: CommandLog, stride: int, partition: int) -> Iterator[int]:
+    """The index of each entry of a partition, batch by batch in the log's `order`."""
+    entries, batches = log.entries.data, log.batches.count
     for turn in range(batches):
         soon, end = _slice_of(log, min(turn + _BATCHES_AHEAD, batches - 1), partition)
-        for offset in range(0, min((end - soon) * size_of(kind), _BYTES_AHEAD), 64):
-            prefetch(view(entries + soon, u8) + offset, False)
+        for offset in range(0, min((end - soon) * stride, _BYTES_AHEAD), 64):
+            prefetch(entries + (soon * stride + offset), False)
         first, last = _slice_of(log, turn, partition)
-        for index in range(first, last):
-            yield index, entries[index]
+        for index in range(first, last):  # noqa: UP028 - a kernel has no `yield from`
+            yield index
+
+
+@inline
+def commands_in(log: CommandLog, kind: Any, partition: int) -> Iterator[tuple[int, Any]]:
+    """Each command of a partition, with its index. `kind` is the entries' type."""
+    entries = view(log.entries.data, kind)
+    for index in indices_in(log, size_of(kind), partition):
+        yield index, entries[index]

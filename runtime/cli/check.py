@@ -25,6 +25,8 @@ def _facts(part: Compiled) -> Iterator[tuple[str, str]]:
         "destroys": sorted(access.destroys),
         "claims": sorted(access.claims),
         "asks": [f"{name} to pair off" for name in sorted(access.proposals)],
+        "emits": sorted(access.emits),
+        "receives": sorted(access.receives),
         "adds to": [f"{kind}.{name}" for kind, name in sorted(access.adds)],
         "counts": access.counts,
         "sums": access.sums,

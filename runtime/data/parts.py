@@ -69,7 +69,7 @@ def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> It
 
     for names, group in itertools.groupby(frames, layout):  # a module submitted later brings totals of its own
         ticks = list(group)
-        columns = {TICK: np.repeat(ticks, [len(frames[tick].get("id", [0])) for tick in ticks])}
+        columns = {TICK: np.repeat(ticks, [len(next(iter(frames[tick].values()), [0])) for tick in ticks])}
         for name, _ in names:
             pieces = [frames[tick][name] for tick in ticks]
             joined = np.concatenate(pieces).view(pieces[0].dtype) if len(pieces) > 1 else pieces[0]

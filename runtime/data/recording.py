@@ -1,4 +1,4 @@
-"""Stream a run to Parquet: a data set for each archetype, and one of totals.
+"""Stream a run to Parquet: a data set for each archetype and each event, and one of totals.
 
 Ticks gather in memory until they are many or old, and a thread then writes them while the run goes
 on. The next batch waits for that thread, so memory holds two batches at most.
@@ -19,10 +19,11 @@ from tickfence.errors import CapacityError, ConfigError
 from ..checkpoint.durable import sync
 from ..engine import Engine
 from ..entities.inputs import whole_number
+from ..events.kind import events_of
 from ..signals import uninterrupted
 from . import parts
 from .names import scalars_of
-from .tables import columns_of
+from .tables import columns_from, columns_of
 
 TOTALS = "totals"
 BATCH_BYTES, BATCH_TICKS, BATCH_SECONDS = 2 << 20, 1_000, 1.0
@@ -34,11 +35,14 @@ _log = logging.getLogger("tickfence")
 
 
 class Recorder:
-    """Records each tick whose number, as `world.tick` gives it after the fence, is a multiple of `every`."""
+    """Records each tick whose number, as `world.tick` gives it after the fence, is a multiple of `every`.
+
+    Events are recorded in every tick, as one that is left out could not be told from the state.
+    """
 
     def __init__(self, engine: Engine, directory: str | os.PathLike[str], every: int = 1, model: str = "") -> None:
         self._engine, self._folder, self._every = engine, Path(directory), whole_number(every, "every", 1)
-        self._began = self._seen = engine.shared.tick
+        self._began = self._seen = self._heard = engine.shared.tick
         self._run = f"{model!r} with seed {engine.shared.seed % 2**64}"
         self._batch: Batch = {}
         self._bytes = self._ticks = 0
@@ -48,6 +52,8 @@ class Recorder:
         self._unsynced: list[Path] = []
         for population in engine.registry:
             scalars_of(population.store.schema)
+        for mailbox in events_of(engine).mailboxes.values():
+            scalars_of(mailbox.schema)
         try:
             self._prepare_folder()
         except (OSError, ValueError) as error:
@@ -78,17 +84,31 @@ class Recorder:
         for part in later:
             parts.cut_after(part, self._began)
 
+    def _add(self, tick: int, frames: dict[str, Columns]) -> None:
+        for name, columns in frames.items():
+            self._batch.setdefault(name, {})[tick] = columns
+            self._bytes += sum(column.nbytes for column in columns.values())
+
+    def _add_events(self, tick: int) -> None:
+        events = events_of(self._engine).of_last_tick()
+        frames = {schema.name: columns_from(schema, fields) for schema, fields in events}
+        for name in frames.keys() & {TOTALS, *(rows.schema.name for rows in self._engine.registry.all_rows())}:
+            raise ConfigError(f"The event '{name}' cannot be recorded, as another data set has its name. Rename it.")
+        with uninterrupted():
+            self._add(tick, frames)
+            self._heard = tick
+
     def after_tick(self) -> None:
         engine, tick = self._engine, self._engine.shared.tick
+        if tick != self._heard and events_of(engine).mailboxes:
+            self._add_events(tick)
         if tick != self._seen and tick % self._every == 0:
             frames = {population.name: columns_of(population.store) for population in engine.registry}
             if TOTALS in frames:
                 raise ConfigError(f"An archetype named '{TOTALS}' cannot be recorded beside the totals. Rename it.")
             frames[TOTALS] = {name: np.array([value]) for name, value in engine.model.totals.by_column().items()}
             with uninterrupted():
-                for name, columns in frames.items():
-                    self._batch.setdefault(name, {})[tick] = columns
-                    self._bytes += sum(column.nbytes for column in columns.values())
+                self._add(tick, frames)
                 self._seen, self._ticks = tick, self._ticks + 1
         is_full = self._bytes >= BATCH_BYTES or self._ticks >= BATCH_TICKS
         if is_full or (self._batch and time.monotonic() > self._sent_at + BATCH_SECONDS):
@@ -128,8 +148,9 @@ class Recorder:
         with self._thread:
             self.flush()
         if self._seen == self._began:
+            what = "Nothing" if self._heard == self._began else "Nothing but events"
             _log.warning(
-                "Nothing was recorded in %s: no tick's number was a multiple of %d.", self._folder, self._every
+                "%s was recorded in %s: no tick's number was a multiple of %d.", what, self._folder, self._every
             )
 
     def __enter__(self) -> Self:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tickfence.shm_layout.storage.schema import FieldType
+from tickfence.shm_layout.storage.schema import FieldType, Schema
 from tickfence.shm_layout.storage.store import Store
 from .arrow import pa
 from .names import scalars_of
@@ -21,6 +21,14 @@ def columns_of(store: Store) -> dict[str, NDArray[Any]]:
     rows, schema = store.rows_by_id(), store.schema
     return {
         name: labelled(store.column(schema.columns_of(field.name)[axis or 0]).take(rows, mode="wrap"), field.type)
+        for name, (field, axis) in scalars_of(schema).items()
+    }
+
+
+def columns_from(schema: Schema, fields: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """A column for each scalar, from an array for each field."""
+    return {
+        name: labelled(np.ascontiguousarray(field.type.to_columns(fields[field.name])[axis or 0]), field.type)
         for name, (field, axis) in scalars_of(schema).items()
     }
 

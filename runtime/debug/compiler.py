@@ -18,9 +18,11 @@ from tickfence.compiler.fingerprint import codes_in, helper_of
 from tickfence.compiler.schedule import CompiledSystem, Step
 from tickfence.errors import ModelError
 from tickfence.model.declare import Archetype, Totals
+from tickfence.model.events import Event
 from tickfence.model.places import Place, located
 from tickfence.model.rules import is_addable
 from tickfence.model.signature import System, closure_of, is_kind
+from tickfence.shm_layout.storage.events import EventSchema
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Schema
 from tickfence.workers.program import Code
 from tickfence.workers.queries.catalog import QUERIES
@@ -41,6 +43,9 @@ class Reach:
         self.queried: dict[str, Place] = {}
         self.claimed: set[str] = set()  # the archetypes that its code plainly claims, or that it was seen to
         self.proposed: set[str] = set()  # the same for proposals
+        self.events: dict[str, EventSchema] = {}
+        self.emitted: set[str] = set()  # the events that its code plainly emits
+        self.received: dict[str, Place] = {}
         self.uses_is = False
         self.globals: list[tuple[dict[str, Any], str]] = []
         self._visit((system, *constants.methods), Place.of(system))
@@ -55,6 +60,8 @@ class Reach:
             self._visit(function.__defaults__, place)
         elif is_kind(value, Archetype):
             self.schemas.setdefault(value._schema.name, value._schema)
+        elif is_kind(value, Event):
+            self.events.setdefault(value._schema.name, value._schema)
         elif isinstance(value, str):
             self.words.add(value)
         elif isinstance(value, tuple | frozenset):
@@ -93,6 +100,10 @@ class Reach:
                 source = source or value._schema.name
                 if QUERIES[method].index == "grid":
                     self.queried.setdefault(value._schema.name, place)
+            elif method == "emit" and is_kind(value, Event):
+                self.emitted.add(value._schema.name)
+            elif method == "events" and is_kind(value, Event):
+                self.received.setdefault(value._schema.name, place)
             elif method in _ASKS and step.opname.startswith("LOAD_FAST") and (held := holders.get(step.argval)):
                 (self.claimed if method == "claim" else self.proposed).add(held)
             elif step.opname == "POP_TOP" or "JUMP" in step.opname:
@@ -131,6 +142,12 @@ def _commands(access: Access, reach: Reach) -> None:
                 access.bindings += [("log", "add", schema.name, column) for column in schema.columns_of(field.name)]
 
 
+def _events(access: Access, reach: Reach) -> None:
+    access.events, access.emits, access.receives = reach.events, reach.emitted, reach.received
+    roles = [role for role, method in (("outbox", "emit"), ("inbox", "events")) if method in reach.words]
+    access.bindings += [("events", role, name) for name in reach.events for role in roles]
+
+
 def _totals(access: Access, system: System) -> None:
     for kind in system.arguments:
         for field in kind._fields if is_kind(kind, Totals) else ():
@@ -151,6 +168,7 @@ class DebugCompiler(Compiler):
         access.sampled = set(access.schemas) if samples else set()
         access.obstacle = "debug mode runs it as plain Python"
         _commands(access, reach)
+        _events(access, reach)
         _totals(access, system)
         return access
 

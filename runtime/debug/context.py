@@ -1,7 +1,8 @@
 """`ctx` in debug mode: queries, run from their descriptions as in compiled code, geometry and commands."""
 
+import ctypes
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import make_dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from tickfence.kernel import f32
 from tickfence.model import rules
 from tickfence.model.context import Context, Query
 from tickfence.model.declare import Archetype
+from tickfence.model.events import Event, require_event, require_receiver
 from tickfence.model.rules import Given, require_archetype
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
@@ -20,6 +22,7 @@ from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands import Claim, Command
+from tickfence.workers.events import EVENTS, sample_events
 from tickfence.workers.queries import inputs
 from tickfence.workers.queries.catalog import QUERIES, SAMPLE_SIZE
 from tickfence.workers.queries.description import Description, Detail
@@ -29,6 +32,7 @@ from . import kernels
 from .arguments import Entity, Newborn, NoSuchName, is_number, is_whole, scalars_for
 from .compiler import reach_of
 from .draws import DRAWS
+from .events import id_of, is_entity, received
 from .numbers import VECTORS, Double, Single, Whole, wrapped
 from .system_view import SystemView, handle
 
@@ -52,15 +56,15 @@ def _result_type(query: Description) -> Any:
 
 
 class Results(Query[Any]):
-    def __init__(self, ctx: "DebugContext", store: Rows, items: dict[int, Any]) -> None:
-        """`items` are by row, in order."""
-        self._ctx, self._store, self._items = ctx, store, items
+    def __init__(self, ctx: "DebugContext", name: str, items: dict[int, Any], keep: Callable[..., int]) -> None:
+        """`items` are by row, in order. `keep` is the kernel that samples a site's hits."""
+        self._ctx, self._name, self._items, self._keep = ctx, name, items, keep
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._items.values())
 
     def __repr__(self) -> str:
-        return f"<query of {self._store.schema.name}: {list(self)}>"
+        return f"<query of {self._name}: {list(self)}>"
 
     def count(self) -> int:
         return Whole(len(self._items))
@@ -69,8 +73,9 @@ class Results(Query[Any]):
         SAMPLE_SIZE.check(given(k))
         runner, count = self._ctx._runner, len(self._items)
         array_at(runner.site.hits.data, np.uint32, count)[:] = list(self._items)  # it held them, and never shrinks
-        count = sample_hits(self._store.table, runner.site, count, wrapped(k), self._ctx._draw())
-        return Results(self._ctx, self._store, {row: self._items[row] for row in runner.hits(count).tolist()})
+        count = self._keep(runner.site, count, wrapped(k), self._ctx._draw())
+        kept = {row: self._items[row] for row in runner.hits(count).tolist()}
+        return Results(self._ctx, self._name, kept, self._keep)
 
 
 @Context.register
@@ -124,7 +129,7 @@ class DebugContext:
             row: _result_type(query)(self._other(store, row), *map(_detail, query.details, parts))
             for row, *parts in zip(rows.tolist(), *(values.T.tolist() for values in details), strict=True)
         }
-        return Results(self, store, items)
+        return Results(self, store.schema.name, items, functools.partial(sample_hits, store.table))
 
     def __getattr__(self, name: str) -> Any:
         if name in DRAWS:
@@ -180,7 +185,7 @@ class DebugContext:
 
     @staticmethod
     def _living(entity: Any, method: str) -> Entity:
-        rules.require_living(method, given(entity), isinstance(entity, Entity), isinstance(entity, Newborn))
+        rules.require_living(method, given(entity), is_entity(entity), isinstance(entity, Newborn))
         return entity
 
     def _target(self, entity: Any, method: str) -> Rows:
@@ -206,6 +211,20 @@ class DebugContext:
     def propose(self, other: Any) -> None:
         self._ask("propose", other, 1)
         reach_of(self._view.step).proposed.add(other._schema.name)
+
+    def emit(self, event: Any, to: Any = None) -> Any:
+        require_event("emit", given(event), is_kind(event, Event))
+        sender = kernels.sender_at(self._own.table, self._row)
+        return self._view.outbox(event).add(event, sender, id_of(to, given(to)))
+
+    def events(self, event: Any) -> Results:
+        require_event("events", given(event), is_kind(event, Event))
+        require_receiver(self._own.schema)
+        mailbox = self._view.mailbox(event, "inbox")
+        store = ctypes.addressof(mailbox.store)
+        hits, _ = self._runner.run(EVENTS, self._own, (), lambda item: self._row if item is inputs.OWN_ROW else store)
+        items = {index: received(event, mailbox, index) for index in hits.tolist()}
+        return Results(self, event.__name__, items, sample_events)
 
     def add(self, entity: Any, field: str, amount: Any) -> None:
         schema, declared = self._living(entity, "add")._schema, entity._field(field)

@@ -10,7 +10,7 @@ from tickfence.kernel.ops import load, reinterpret, view
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import wrap_offset
 from tickfence.shm_layout.structs import SLOTS, Record, Table
-from tickfence.workers import draws, maths
+from tickfence.workers import draws, events, maths
 from tickfence.workers.survey import locate
 
 
@@ -46,6 +46,11 @@ def elementary(name: Const[str], kind: Const[Any], given: float) -> float:
 @kernel
 def short_way(difference: f32, period: f32, per_period: f32) -> f32:
     return wrap_offset(difference, period, per_period)
+
+
+@kernel
+def sender_at(table: Table, row: int) -> int:
+    return events.sender_at(table, row)
 
 
 @kernel

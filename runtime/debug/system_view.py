@@ -15,10 +15,13 @@ from tickfence.shm_layout.storage.schema import PLACE_FIELDS
 from tickfence.workers.commands import Command, post_batch
 from tickfence.workers.queries.claimed import ClaimResult, pairing
 from ..engine import Engine
+from ..events.kind import events_of
+from ..events.mailbox import Mailbox
 from ..tick.logs import PartitionedLog
 from . import kernels
 from .arguments import Columns, Entity
 from .compiler import reach_of
+from .events import Outbox
 
 _NO_CLAIMS = ClaimResult()
 
@@ -46,6 +49,7 @@ class SystemView:
         self._archetypes: dict[str, Any] = {}
         self._seen: dict[str, Columns] = {}
         self._entries: dict[tuple[Any, ...], list[Any]] = {}
+        self._outboxes: dict[str, Outbox] = {}
 
     def store(self, archetype: Any) -> Rows:
         schema = archetype._schema
@@ -90,6 +94,16 @@ class SystemView:
             raise ModelError(f"This call of ctx.{key[0]} must be spelt out in the system's own code, or a helper's.")
         self._entries.setdefault(key, []).append(entry)
 
+    def mailbox(self, event: Any, role: str) -> Mailbox:
+        schema, access = event._schema, self.step.built.parts[0].access
+        if ("events", role, schema.name) not in access.bindings:
+            raise ModelError(f"This use of {schema.name} must be spelt out in the system's own code, or a helper's.")
+        return events_of(self.engine).declare(schema)
+
+    def outbox(self, event: Any) -> Outbox:
+        mailbox = self.mailbox(event, "outbox")
+        return self._outboxes.setdefault(mailbox.schema.name, Outbox(mailbox, self.step.turn))
+
     def locate_newborn(self, first: int) -> int:
         """Give a cell to each newborn from the `first` on, and return how many there are in all."""
         born = self._entries.get(("spawn",), [])
@@ -100,6 +114,8 @@ class SystemView:
 
     def post(self, own: Rows) -> None:
         """Append the commands to the shared logs. These grow first: an overflow would rerun the tick and its prints."""
+        for outbox in self._outboxes.values():
+            outbox.post()
         for key, entries in self._entries.items():
             assert self._effects
             owner = self._effects.logs[key]

@@ -16,6 +16,7 @@ def doubts_about(systems: list[CompiledSystem], changed: list[set[str]], modules
     """`changed` has the totals that each system adds to."""
     yield from _stale_positions(systems)
     yield from _early_prizes(systems)
+    yield from _early_events(systems)
     yield from _early_sums(systems)
     yield from _missed_sums(systems, changed, modules)
 
@@ -47,6 +48,17 @@ def _early_prizes(systems: list[CompiledSystem]) -> Iterator[Doubt]:
             remedy = f"Read {reads} in a system after the one that {makes}."
             yield built.system, Place.of(built.system.function), f"{cause}, and will find none. {remedy}"
         claimed |= built.settles
+
+
+def _early_events(systems: list[CompiledSystem]) -> Iterator[Doubt]:
+    unsent = {event for built in systems for event in built.union("emits")}
+    for built in systems:
+        unsent -= built.union("emits") if built.system.repeat > 1 else set()
+        for event, place in (item for part in built.parts for item in part.access.receives.items()):
+            if event in unsent:
+                cause = f"System '{built.system.name}' reads {event} events before any is sent, and will find none"
+                yield built.system, place, f"{cause}: events last for one tick. Put it after the one that emits."
+        unsent -= built.union("emits")
 
 
 def _early_sums(systems: list[CompiledSystem]) -> Iterator[Doubt]:

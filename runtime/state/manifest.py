@@ -69,8 +69,12 @@ def schema_entry(schema: Schema) -> dict[str, Any]:
     return {**options, "fields": [_field_entry(field) for field in schema.fields]}
 
 
+def fields_from(entry: dict[str, Any]) -> tuple[Field, ...]:
+    return tuple(_field_from(field, FIELD_TYPES) for field in entry["fields"])
+
+
 def schema_from(entry: dict[str, Any]) -> Schema:
-    fields = tuple(_field_from(field, FIELD_TYPES) for field in entry["fields"])
+    fields = fields_from(entry)
     sizes = [checked_setting(name, entry[name]) for name in ("cell_size", "margin")]
     schema = Schema(text(entry["name"]), fields, bool(entry["static"]), bool(entry["swept"]), *sizes)
     require(len(schema.by_name) - 1 == len(fields) <= MAX_FIELDS, f"{schema.name} has a field twice, or too many")

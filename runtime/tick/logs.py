@@ -103,7 +103,8 @@ class PartitionedLog(SystemLog):
         batches.count = 0
         self.commands.shift = max((self._rows() - 1) // PARTITIONS, SLOTS - 1).bit_length()  # whole clusters
 
-    def _open(self) -> None:
+    def open(self) -> None:
+        """Order the batches, for a merge."""
         assert not self._batches.is_overfull
         self._open_merge(ctypes.addressof(self.commands))
 
@@ -127,7 +128,7 @@ class AddLog(PartitionedLog):
         if keep_old:
             self._old_values.grow(8 * self.log.capacity)
         commands.values, commands.old_values = values, self._old_values.address if keep_old else 0
-        self._open()
+        self.open()
         self._can_undo = keep_old
         self.kernels[0].run(self._owner.shared, commands, self.log.count, run_jobs)
         if not commands.has_misfit:
@@ -158,7 +159,7 @@ class DestroyLog(PartitionedLog):
         preload(hide_destroyed)
 
     def merge(self, run_jobs: RunJobs | None) -> None:
-        self._open()
+        self.open()
         self.kernels[0].run(self._owner.shared, self.commands, self.log.count, run_jobs)
         for store in self._targets:
             hide_destroyed(store.table)

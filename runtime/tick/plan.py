@@ -26,6 +26,7 @@ from tickfence.workers.survey import survey
 from ..entities.registry import Registry
 from ..modules.parameters import Values
 from .effects import Effects, bank_word, salt_for
+from .logs import MergeKernel
 
 _SLAB_BYTES = 1 << 14
 
@@ -178,15 +179,19 @@ class TickPlan:
             self._add_job([(TaskInfo(store, phase=phase), code, words)], self._added_slabs)
         return range(self._job_count - len(bindings), self._job_count)
 
+    def add_merge(self, step: MergeKernel) -> range:
+        """Give a step of a merge a job over partitions."""
+        phase = Phase(step.name, f"in the {step.name}", "Make fewer commands")
+        step.jobs = self.add_stage(phase, step.code, {step.store: []})
+        self._jobs[step.jobs.start].parts = PARTITIONS
+        return step.jobs
+
     def add_merges(self) -> None:
-        """Give each step of a merge a job over partitions. Steps of one kernel and one archetype share theirs."""
+        """Those of the systems' logs. Steps of one kernel and one archetype share their job."""
         added: dict[tuple[Code, Rows], range] = {}
         for step in (step for effects in self.effects for log in effects.logs.values() for step in log.kernels):
-            if (key := (step.code, step.store)) not in added:
-                phase = Phase(step.name, f"in the {step.name}", "Make fewer commands")
-                added[key] = self.add_stage(phase, step.code, {step.store: []})
-                self._jobs[added[key].start].parts = PARTITIONS
-            step.jobs = added[key]
+            key = step.code, step.store
+            step.jobs = added[key] = added.get(key) or self.add_merge(step)
 
     def drop_added_stages(self) -> None:
         del self.work[len(self.task_labels) :], self.codes[len(self.task_labels) :]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tickfence.model.places import Place
+from tickfence.shm_layout.storage.events import EventSchema
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.program import Code
 
@@ -19,6 +20,7 @@ from tickfence.workers.program import Code
 #   ("log", kind, ...)               the system's log of spawns, destroys, claims, proposals, or adds to one column
 #   ("round", name)                  the outcome of the latest claims on an archetype, or proposals between two
 #   ("contacts", archetype)          the `ContactStore` of swept bodies
+#   ("events", role, event)          the `EventStore`, as an "outbox" or an "inbox"; or the system's "turn" in the tick
 #   ("shared", field, index)         a word of the `SharedWorld`
 #   ("salt",)                        the seed of this system's random draws, from its name
 Binding = tuple[Any, ...]
@@ -64,6 +66,9 @@ class Access:
     claims: set[str] = field(default_factory=set)
     has_capacity: bool = False  # a claim may have another than 1
     proposals: set[str] = field(default_factory=set)  # the archetypes that it proposes to
+    events: dict[str, EventSchema] = field(default_factory=dict)  # every event that it names
+    emits: set[str] = field(default_factory=set)
+    receives: dict[str, Place] = field(default_factory=dict)
     adds: set[tuple[str, str]] = field(default_factory=set)
     counts: dict[str, Place] = field(default_factory=dict)  # totals that it adds to
     sums: dict[str, Place] = field(default_factory=dict)  # totals that it reads

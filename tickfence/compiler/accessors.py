@@ -14,8 +14,10 @@ from tickfence.kernel.ops import atomic_load, call_address, field, reinterpret, 
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.storage.events import Envelope
 from tickfence.shm_layout.structs import NONE, Log, Record, Table
 from tickfence.workers.commands import Claim, Command, CommandBuffer, handle, new_entry
+from tickfence.workers.events import EventStore, sample_events, sender_at
 from tickfence.workers.queries.description import Description, call_kernel
 from tickfence.workers.queries.sample import sample_hits
 from tickfence.workers.queries.site import Batch, Site, key_of, set_plane
@@ -221,3 +223,27 @@ def get_newborn(log: int, offset: int, kind: Any, record: int) -> Any:
 @inline
 def set_newborn(log: int, offset: int, kind: Any, record: int, value: Any) -> None:
     _newborn_field(log, offset, kind, record)[0] = value
+
+
+# Events
+
+
+@inline
+def begin_event(outbox: int, turn: int, own_table: int, stride: int, limit: int, to: int) -> int:
+    """A record whose fields are set as a newborn's are, or NONE if the tick is known to have reached the limit."""
+    events = command_buffer_of(outbox)
+    if events.count + bound(outbox, EventStore).log[0].entries.count >= limit:
+        return NONE
+    head = new_entry(events, stride, Envelope)
+    head.turn, head.sender, head.to = word(turn), sender_at(bound(own_table, Table), local("row")[0]), to
+    return (events.count - 1) * stride
+
+
+@inline
+def get_received(inbox: int, offset: int, kind: Any, record: int) -> Any:
+    return view(bound(inbox, EventStore).inbox + (record + offset), kind)[0]
+
+
+@inline
+def keep_events(call: QueryCall, count: int, k: int, state: int) -> int:
+    return sample_events(site_at(call.site), count, k, state)

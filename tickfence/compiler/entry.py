@@ -16,6 +16,7 @@ from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import SLOTS, Cluster, Log, Record, Table
 from tickfence.workers.commands import Command, CommandLog, post, post_batch, withdraw_commands
 from tickfence.workers.draws import first_state, stream_of
+from tickfence.workers.events import EventStore, post_events
 from tickfence.workers.queries.site import free_site, room_for_hits, room_for_pairs
 from tickfence.workers.survey import locate
 from .accessors import batch, bound, command_buffer_of, local, site_at, word
@@ -35,11 +36,17 @@ class Outline:
     counts: tuple[tuple[int, FieldType], ...]  # the partials of one column of a total, and the total's type
     logs: tuple[int, ...]
     partitioned: tuple[int, ...]  # the logs of adds and destroys, which lanes too may append to
+    outboxes: tuple[tuple[int, int], ...]  # each kind of event that it emits, and the size of a record
     spawn_log: int | None
     salt: int | None  # if it draws
     positions: tuple[tuple[int, int], ...]  # the columns of `pos`, before and after, if it writes that
     lanes: bool
     lanes_copy: bool  # the lane form writes every slot, so the columns need no copy first
+
+    @property
+    def buffers(self) -> tuple[int, ...]:
+        """The bindings for which a worker gathers entries privately."""
+        return (*self.logs, *(outbox for outbox, _ in self.outboxes))
 
 
 def _up_to(count: int) -> tuple[int, ...]:
@@ -65,7 +72,7 @@ def _begin_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, tas
     for number in _up_to(outline.sites):
         room_for_hits(site_at(number), 0)
         room_for_pairs(site_at(number), 0)
-    for log in outline.logs:
+    for log in outline.buffers:
         command_buffer_of(log).count = 0
 
 
@@ -184,6 +191,9 @@ def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task:
             post_batch(bound(log, CommandLog), view(gathered.buffer.data, Command), gathered.count, table)
         else:
             post(command_buffer_of(log), bound(log, Log))
+    for outbox, stride in outline.outboxes:
+        emitted = command_buffer_of(outbox)
+        post_events(stride, bound(outbox, EventStore).log[0], emitted.buffer.data, emitted.count)
     worker.lane_runs += local("lane_runs")[0]
     return 0
 
@@ -193,5 +203,5 @@ def release(outline: Outline) -> None:
     """Free the private buffers, before the code is unloaded."""
     for number in _up_to(outline.sites):
         free_site(site_at(number))
-    for log in outline.logs:
+    for log in outline.buffers:
         free_buffer(command_buffer_of(log).buffer)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tickfence.model.declare import Archetype, Params, Totals
+from tickfence.model.events import Event
 from tickfence.model.methods import function_of, methods_of
 from tickfence.model.signature import closure_of, is_kind
 from tickfence.model.vectors import Vector
@@ -168,7 +169,7 @@ class Fingerprint:
         elif is_library(cls.__module__):
             self.note(cls.__module__)
             self._functions.add(cls.__name__)
-        elif not issubclass(cls, BaseException | tuple | Params | Totals):
+        elif not issubclass(cls, BaseException | tuple | Event | Params | Totals):
             raise Uncacheable
 
     def _add_function(self, function: Any) -> None:

@@ -77,6 +77,10 @@ def _outline(build: Build, lanes: LaneForm | None) -> Outline:
         counts=tuple(build.counted.items()),
         logs=tuple(at for at, binding in numbered if binding[0] == "log"),
         partitioned=tuple(at for at, binding in numbered if binding[:2] in (("log", "add"), ("log", "destroy"))),
+        outboxes=tuple(
+            (found["events", "outbox", name], build.access.events[name].record.itemsize)
+            for name in sorted(build.access.emits)
+        ),
         spawn_log=found.get(("log", "spawn")),
         salt=found.get(("salt",)),
         positions=tuple((before, own) for before, own, _ in writes if own in position_bindings(build)),

@@ -58,6 +58,7 @@ class Step:
     before: dict[Field, int]  # the bank of each field when it begins; 0 if not listed
     after: dict[Field, int]
     rounds: dict[str, "Step"]  # by name, the latest system that held each
+    turn: int  # its place in the tick
 
 
 @dataclass
@@ -105,6 +106,8 @@ def _conflict(stage: Stage, built: CompiledSystem) -> str:
         return f"reads the total {min(summed)}"
     if settled := built.rounds & {name for other in stage.systems for name in other.settles}:
         return f"reads {describe_round(min(settled))}"
+    if sent := built.union("receives") & stage.union("emits"):
+        return f"reads the {min(sent)} events"
     return "is not compiled" if built.parts[0].access.is_guessed else ""
 
 
@@ -113,12 +116,12 @@ def schedule(systems: Sequence[CompiledSystem]) -> list[Stage]:
     banks: dict[Field, int] = {}
     rounds: dict[str, Step] = {}
     watched: set[tuple[Field, int]] = set()  # the banks that this stage reads of other entities
-    for built in systems:
+    for turn, built in enumerate(systems):
         reason = _conflict(stages[-1], built) if stages else ""
         if reason or not stages:
             stages.append(Stage(reason=reason and f"{built.system.name} {reason}"))
             watched = set()
-        step = Step(built, dict(banks), {}, dict(rounds))
+        step = Step(built, dict(banks), {}, dict(rounds), turn)
         stages[-1].steps.append(step)
         watched |= {(item, banks.get(item, 0)) for item in built.union("others")}
         for item in built.writes:

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from .declare import Archetype
+from .events import Event
 from .vectors import Vec2, Vec3
 
 A = TypeVar("A", bound=Archetype)
+E = TypeVar("E", bound=Event)
 T = TypeVar("T", covariant=True)
 V = TypeVar("V", Vec2, Vec3)
 Point: TypeAlias = Vec2 | Vec3 | tuple[float, ...]
@@ -147,3 +149,9 @@ class Context(Protocol):
 
     def partner(self, archetype: type[A]) -> Query[A]:
         """Whom `me` was paired with in this tick's latest round of proposals between the two kinds: one or none."""
+
+    def emit(self, event: type[E], to: Archetype | int | None = None) -> E:
+        """A new event, for an entity, an id or nobody. Its fields may be assigned."""
+
+    def events(self, event: type[E]) -> Query[E]:
+        """The events that earlier systems of this tick sent to `me`: by system, then the sender's id, then call."""

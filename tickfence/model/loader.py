@@ -16,6 +16,7 @@ from typing import Any
 
 from tickfence.errors import CapacityError, ConfigError, ModelError, TickfenceError
 from .declare import Archetype, Params, Totals
+from .events import Event
 from .idle_code import warn_of_idle_functions, warn_of_idle_statements
 from .marks import mark_of
 from .places import Place, describe, is_library, located, warn
@@ -187,7 +188,7 @@ def _read(module: ModuleType, path: Path | None) -> Module:
     read = Module(_name_of(names), grid=names.get("grid"), path=path)
     seen = set()
     for name, value in names.items():
-        if any(is_kind(value, base) for base in (Archetype, Params, Totals)):
+        if any(is_kind(value, base) for base in (Archetype, Event, Params, Totals)):
             read.classes.append(value)
         elif inspect.isfunction(value) and not _is_imported(value, names):
             if mark_of(value) and value not in seen:

@@ -4,6 +4,7 @@ import math
 
 from tickfence.kernel import f32
 from ..contacts.query import CONTACTS
+from ..events import EVENTS
 from .box import in_box
 from .by_id import get, row_of
 from .claimed import PRIZE, WINNER, ClaimResult, pairing, partner
@@ -39,5 +40,6 @@ _ALL = (
     Description("claimed_by", partner, (_CLAIMS_ON_ME, OWN_TABLE, OWN_ROW, Fixed(PRIZE, int)), index=None),
     Description("partner", partner, (_PROPOSALS, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
     CONTACTS,
+    EVENTS,
 )
 QUERIES = {query.name: query for query in _ALL}

@@ -107,7 +107,8 @@ class Function(ModelType, types.Callable):
 
     def invoke(self, g: Emit, callee: Arg, args: list[Arg], keywords: dict[str, Arg]) -> Arg:
         returns, emit = self.resolve([arg.type for arg in args], {name: arg.type for name, arg in keywords.items()})
-        result = emit(g, *[arg and g.present(arg) for arg in self.ordered([*g.parts(callee), *args], keywords)])
+        given = self.ordered([*g.parts(callee), *args], keywords)
+        result = emit(g, *(given if hasattr(self.plan, "keeps_none") else [arg and g.present(arg) for arg in given]))
         if returns == types.none:
             return Arg(returns, g.context.get_dummy_value())
         g.context.nrt.incref(g.builder, returns, result)
@@ -121,6 +122,12 @@ class Function(ModelType, types.Callable):
 
     def get_impl_key(self, sig: Any) -> Any:
         raise refusal(f"{self} can only be called directly, not by another library function.")
+
+
+def keeps_none(plan: Callable[..., Operation]) -> Callable[..., Operation]:
+    """Mark a plan whose emitter takes optional values as they are. For any other, a None fails the tick."""
+    vars(plan)["keeps_none"] = True
+    return plan
 
 
 def method(receiver: ModelType, name: str, plan: Callable[..., Operation]) -> Operation:

@@ -10,11 +10,12 @@ from tickfence.kernel.kinds import F32, F64, I64
 from tickfence.model import rules
 from tickfence.workers.queries.catalog import QUERIES
 from .. import accessors
-from .base import ModelType, Operation, method
+from . import events
+from .base import ModelType, Operation, as_number, method
 from .build import Arg, Emit, current, refusal
 from .draws import DRAWS
 from .entities import Entity, Newborn
-from .fields import numba_type, scalars_for
+from .fields import scalars_for
 from .queries import given, query_method, schema_of
 from .vectors import VecType, components, length
 
@@ -52,17 +53,14 @@ def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Operation:
     def emit(g: Emit, _: Arg, archetype: Arg, pos: Arg) -> Any:
         g.build.access.spawns.add(schema.name)
         constants = g.build.bind("log", "spawn"), g.build.table(g.build.me), g.build.table(schema)
-        newborn = Arg(kind, g.make(kind, g.call(accessors.begin_spawn, constants, int)))
-        for field in schema.fields:
-            default = g.context.get_constant_generic(g.builder, numba_type(field.type), field.default)
-            kind.assign(g, newborn, field.name, pos if field.name == "pos" else Arg(numba_type(field.type), default))
-        return newborn.value
+        return kind.with_defaults(g, schema, g.call(accessors.begin_spawn, constants, int), pos=pos)
 
     return kind, emit
 
 
 def _living(kind: Any, name: str) -> Entity:
-    rules.require_living(name, given(kind), isinstance(kind, Entity), isinstance(kind, Newborn))
+    is_entity = isinstance(kind, Entity) and not kind.is_event
+    rules.require_living(name, given(kind), is_entity, is_entity and isinstance(kind, Newborn))
     return kind
 
 
@@ -127,7 +125,7 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
     return types.none, emit
 
 
-_PLANS: tuple[Any, ...] = (offset, distance, spawn, add, destroy, claim, propose)
+_PLANS: tuple[Any, ...] = (offset, distance, spawn, add, destroy, claim, propose, events.emit, events.events)
 _METHODS = {plan.__name__: plan for plan in _PLANS} | DRAWS
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 

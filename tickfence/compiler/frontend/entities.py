@@ -42,6 +42,8 @@ class ArchetypeType(ModelType):
 
 
 class Entity(ModelType):
+    is_event = False  # it has fields as an entity has, but is none
+
     def __init__(self, schema: Schema, label: str = "") -> None:
         self.schema = schema
         super().__init__(schema.name + label, repr(schema.identity))
@@ -125,8 +127,20 @@ class Newborn(Entity):
             raise refusal(rules.READS_NEWBORN_ID)
         return super().field(name)
 
+    def log(self, g: Emit) -> int:
+        """The binding whose buffer holds the record."""
+        return g.build.bind("log", "spawn")
+
+    def with_defaults(self, g: Emit, schema: Schema, record: Any, **given: Arg) -> Any:
+        """A new record with every field set. `schema` has the defaults, as the type's own may have others."""
+        new = Arg(self, g.make(self, record))
+        for field in schema.fields:
+            default = g.context.get_constant_generic(g.builder, numba_type(field.type), field.default)
+            self.assign(g, new, field.name, given.get(field.name) or Arg(numba_type(field.type), default))
+        return new.value
+
     def _places(self, g: Emit, name: str) -> list[tuple[Any, ...]]:
-        kind, log = self.field(name).type, g.build.bind("log", "spawn")
+        kind, log = self.field(name).type, self.log(g)
         return [(log, self.schema.offset_of(name) + c * kind.dtype.itemsize, kind.scalar) for c in range(kind.width)]
 
     def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
@@ -143,7 +157,7 @@ def _is_instance(subject: Any, wanted: ArchetypeType) -> Operation:
 
 
 def _type_of(subject: Any) -> Operation:
-    if not isinstance(subject, Entity):
+    if not isinstance(subject, Entity) or subject.is_event:
         raise refusal(f"`type` takes an entity in a system, as in `ctx.spawn(type(me), me.pos)`, and not a {subject}.")
     kind = ArchetypeType(current.get().access.schemas[subject.schema.name])  # the type's own may have other defaults
     return kind, lambda g, _: g.make(kind)

@@ -304,7 +304,7 @@ def _printed(g: Emit, arg: Arg) -> tuple[str, list[Any]]:
         return "%.7g" if kind == types.float32 else "%.15g", [g.cast(arg, types.float64)]
     if isinstance(kind, VecType):
         return f"{kind}({', '.join(['%.7g'] * kind.dims)})", [g.cast(part, types.float64) for part in g.parts(arg)]
-    if isinstance(kind, Entity) and "newborn" not in kind.name:
+    if isinstance(kind, Entity) and "newborn" not in kind.name and not kind.is_event:
         return f"{kind.schema.name} %lld", kind.read(g, arg, "id")
     raise g.build.error(
         f"Compiled code prints numbers, vectors and constant text, not a {kind}. Pass each as an argument."

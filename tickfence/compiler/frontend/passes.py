@@ -10,6 +10,7 @@ import numpy as np
 from numba.core import analysis, ir, ir_utils, types
 
 from tickfence.model.declare import Archetype, Params, Totals
+from tickfence.model.events import Event
 from tickfence.model.field_types import FIELD_TYPES, type_for
 from tickfence.model.places import Place
 from tickfence.model.signature import is_kind
@@ -21,6 +22,7 @@ from ..numba_internals import Typed, as_pass
 from .base import Function, Operation
 from .build import Arg, Emit, current
 from .entities import IS_INSTANCE, TYPE_OF, ArchetypeType, Entity
+from .events import EventType
 from .fields import enum_constructor
 from .standard import REPLACEMENTS
 from .vectors import CONSTRUCTORS
@@ -79,6 +81,8 @@ def as_seen(value: Any, place: Place) -> Any:
     if is_kind(value, Archetype):
         build.archetypes.add(value)
         return Typed(ArchetypeType(value._schema))
+    if is_kind(value, Event):
+        return Typed(EventType(value._schema))
     if isinstance(value, enum.Enum) and isinstance(value, int):
         return int(value)  # numba's own members lack much that an integer has
     if value is type:
@@ -150,7 +154,9 @@ def resolve_names(state: Any) -> None:
         _drop_message(block)
         for read in block.find_exprs("getattr"):
             if is_generator(owner := constant(state.func_ir, read.value)):
-                raise current.get().error(advice_on_generator(owner, read.attr), Place(read.loc.filename, read.loc.line))
+                raise current.get().error(
+                    advice_on_generator(owner, read.attr), Place(read.loc.filename, read.loc.line)
+                )
         for lookup in block.find_exprs("static_getitem"):
             lookup.index = int(lookup.index) if isinstance(lookup.index, enum.IntEnum) else lookup.index
     for statement in assignments(state.func_ir):

@@ -166,10 +166,14 @@ class Query(ModelType, types.IterableType):
             raise refusal(f"A query has no '{name}': loop over it to reach its entities. {suggest(name, methods)}")
         return method(self, name, methods[name])
 
+    def table(self, g: Emit) -> int:
+        """The binding of the table that its kernel is given."""
+        return g.build.table(self.schema)
+
     def new_site(self, g: Emit, counting: bool) -> QueryCall:
         """Give this place in the system a site, where the query can run."""
         shape = Shape(g.build.target.wrap if self.schema.dims else (), self.schema.boxes)
-        call = QueryCall(self.description, shape, g.build.table(self.schema), len(g.build.sites), counting)
+        call = QueryCall(self.description, shape, self.table(g), len(g.build.sites), counting)
         g.build.sites.append((g.build.place, f"{self}.count()" if counting else str(self)))
         return call
 

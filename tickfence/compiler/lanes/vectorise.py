@@ -46,6 +46,8 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
         place, cause = build.access.lines[constants[0] - 1][0], "it raises"
     elif kernel is accessors.claim and build.access.bindings[constants[0]] == ("log", "propose"):
         cause = "it proposes"
+    elif kernel is accessors.begin_event:
+        cause = "it emits an event"
     elif kernel in _COMMANDS:
         cause = "it spawns or claims"
     else:

@@ -1,0 +1,1 @@
+"""Events as a kind of state."""

@@ -1,0 +1,180 @@
+"""Events as a kind of state: those of the running tick, which later systems read, and those of the last one."""
+
+import ctypes
+import time
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from tickfence.compiler.access import Binding
+from tickfence.compiler.schedule import Step
+from tickfence.errors import ConfigError, ModelError, TickError, TickfenceError, suggest
+from tickfence.model.events import Event
+from tickfence.model.places import Place, located
+from tickfence.model.signature import is_kind
+from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.storage.events import EventSchema
+from tickfence.shm_layout.storage.rows import Rows
+from ..engine import Engine
+from ..entities.registry import Registry
+from ..signals import uninterrupted
+from ..state import manifest
+from ..state.archive import Archive, require
+from ..state.kind import StateKind
+from ..tick.faults import UNDONE
+from ..tick.plan import StageJobs, TickPlan
+from .mailbox import Fields, Mailbox, no_events
+
+
+class Events(StateKind):
+    """It takes no memory and compiles nothing until a system names an event."""
+
+    name = "events"
+
+    def __init__(self, shared: SharedWorld, registry: Registry) -> None:
+        super().__init__(shared, registry)
+        self.mailboxes: dict[str, Mailbox] = {}
+        # By the first job of a stage: what it sends, each with its last sender, and what it reads.
+        self._sent: dict[int, dict[Mailbox, Step]] = {}
+        self._read: dict[int, dict[Mailbox, None]] = {}
+        self._delivery_ns = 0
+
+    def declare(self, schema: EventSchema) -> Mailbox:
+        if schema.name not in self.mailboxes:
+            self.mailboxes[schema.name] = Mailbox(self.shared, self.registry.arena, schema)
+        self._require_same(schema, ModelError)
+        return self.mailboxes[schema.name]
+
+    def _require_same(self, schema: EventSchema, error: type[TickfenceError]) -> None:
+        if (known := self.mailboxes[schema.name].schema).identity != schema.identity:
+            remedy = "Give it the same fields, or another name."
+            raise error(f"This world already has the event {known}, and this is {schema}. {remedy}")
+
+    def bind(self, own: Rows, step: Step, binding: Binding) -> int:
+        _, role, name = binding
+        if any(rows.schema.name == name for rows in self.registry.all_rows()):
+            raise ModelError(f"{name} is the name of an event and of an archetype. Rename one.")
+        mailbox = self.declare(next(p.access.events[name] for p in step.built.parts if name in p.access.events))
+        return step.turn if role == "turn" else ctypes.addressof(mailbox.store)
+
+    def attach(self, plan: TickPlan) -> None:
+        self._sent, self._read = {}, {}
+        for mailbox in self.mailboxes.values():
+            mailbox.senders.clear()
+        added = set()
+        for stage, run in zip(plan.stages if self.mailboxes else (), plan.runs, strict=False):
+            for step, part in ((each, part) for each in stage.steps for part in each.built.parts):
+                for role, name in part.access.bound(self.name):
+                    mailbox, store = self.mailboxes[name], self.registry.rows(part.archetype)
+                    if role == "outbox":
+                        mailbox.senders.append(store)
+                        self._sent.setdefault(run.first_job, {})[mailbox] = step
+                    elif role == "inbox":
+                        self._read.setdefault(run.first_job, {})[mailbox] = None
+                        if name not in added:
+                            added.add(name)
+                            plan.add_merge(mailbox.delivery_to(store))
+
+    def begin(self) -> None:
+        self._delivery_ns = 0
+        for mailbox in self.mailboxes.values():
+            mailbox.begin()
+
+    def merge(self, stage: StageJobs, run_jobs: Callable[[range], None]) -> bool:
+        """Events are delivered only when the next stage reads them."""
+        if not self.mailboxes:
+            return True
+        sent = self._sent.get(stage.first_job, {})
+        for mailbox, step in sent.items():
+            if mailbox.filling.log.count > mailbox.schema.limit:
+                system = step.built.system
+                message = f"System '{system.name}' failed in tick {self.shared.tick}: {mailbox.schema.too_many}"
+                raise TickError(located(Place.of(system.function), f"{message} {UNDONE}"))
+        if overfull := [mailbox for mailbox in sent if mailbox.filling.is_overfull]:
+            with uninterrupted():
+                for mailbox in overfull:
+                    mailbox.filling.make_room()
+            return False
+        began = time.perf_counter_ns()
+        for mailbox in self._read.get(stage.last_job, ()):
+            mailbox.deliver(run_jobs)
+        self._delivery_ns += time.perf_counter_ns() - began
+        return True
+
+    def commit(self) -> None:
+        for mailbox in self.mailboxes.values():
+            mailbox.commit()
+
+    def phase_ns(self) -> dict[str, int]:
+        return {"delivery": self._delivery_ns} if self.mailboxes else {}
+
+    def counters(self) -> dict[str, int]:
+        return {"events": sum(map(len, self.mailboxes.values()))} if self.mailboxes else {}
+
+    def of_last_tick(self) -> list[tuple[EventSchema, Fields]]:
+        """Each kind that a system has named, in the order of their names."""
+        return [(mailbox.schema, mailbox.read()) for _, mailbox in sorted(self.mailboxes.items())]
+
+    # The whole state
+
+    def save(self, archive: Archive) -> None:
+        for schema, fields in self.of_last_tick():
+            archive.manifest.setdefault(self.name, []).append(manifest.schema_entry(schema))
+            archive.arrays |= {f"{self.name}/{schema.name}/{name}": values for name, values in fields.items()}
+
+    def restore(self, archive: Archive) -> None:
+        entries = archive.manifest.get(self.name, ())
+        schemas = [EventSchema(manifest.text(entry["name"]), manifest.fields_from(entry)) for entry in entries]
+        for name in self.mailboxes.keys() - {schema.name for schema in schemas}:
+            self.mailboxes.pop(name).release()
+        require(len({schema.name for schema in schemas}) == len(schemas), "an event is listed twice")
+        for schema in schemas:
+            require(len(schema.by_name) == len(schema.stored), f"{schema.name} has a field twice")
+            fields = {name: archive.array(f"{self.name}/{schema.name}/{name}") for name in schema.by_name}
+            fault = self._fault_in(schema, fields)
+            require(not fault, fault)
+            self.declare(schema).write(fields)
+
+    def _fault_in(self, schema: EventSchema, fields: Fields) -> str:
+        senders = fields["sender"]
+        for name, field in schema.by_name.items():
+            if (fields[name].dtype, fields[name].shape) != (field.type.dtype, (senders.size, *field.type.shape)):
+                return f"{schema.name}.{name} has the wrong type or length"
+            if field.type.members and not np.isin(fields[name], list(field.type.names)).all():
+                return f"{schema.name}.{name} holds a number that is no member of {field.type}"
+        if (senders < 0).any() or (senders >= self.shared.next_id).any() or (fields["to"] < 0).any():
+            return f"the sender or the receiver of a {schema.name} event is no id"
+        return ""
+
+    def digest(self, hasher: Any) -> None:
+        for schema, fields in self.of_last_tick():
+            if count := len(fields["sender"]):
+                hasher.update(f"event {schema.digested}{count}".encode())
+                for field in schema.stored:
+                    hasher.update(np.ascontiguousarray(fields[field.name]).data)
+
+    def validate(self) -> None:
+        for mailbox in self.mailboxes.values():
+            if fault := self._fault_in(mailbox.schema, mailbox.read()):
+                raise TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.")
+
+    def last(self, event: Any, classes: list[Any]) -> Fields:
+        """What `World.events` gives. A name may also be that of one of the modules' `classes`, which nothing sends."""
+        if isinstance(event, str):
+            if event in self.mailboxes:
+                return self.mailboxes[event].read()
+            named = {kind.__name__: kind for kind in classes if is_kind(kind, Event)}
+            if event not in named:
+                raise ConfigError(f"This world has no event '{event}'. {suggest(event, self.mailboxes | named)}")
+            event = named[event]
+        if not is_kind(event, Event):
+            raise ConfigError(f"{event!r} is not an event. Give a subclass of Event, or its name.")
+        if event._schema.name not in self.mailboxes:
+            return no_events(event._schema)
+        self._require_same(event._schema, ConfigError)
+        return self.mailboxes[event._schema.name].read()
+
+
+def events_of(engine: Engine) -> Events:
+    return cast(Events, engine.kinds[Events.name])
