@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tickfence.compiler.schedule import CompiledSystem
-from tickfence.errors import ConfigError, TickError
+from tickfence.errors import CapacityError, ConfigError, TickError
 from tickfence.model.loader import Module, failure, load_failure
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting, sides, wrapped_axes
@@ -142,7 +142,7 @@ class Engine:
                         roll_back()
                     if self.timetable is not timetable:
                         self._follow(timetable.systems)
-                    self.plan.publish(self.model.params)
+                    self.timetable.parameters.publish(self.model.params)
                 raise
             finally:
                 self._open_transactions -= 1
@@ -192,8 +192,17 @@ class Engine:
                 self.run_modules(admission.without(self.model.modules, name))
 
     def set(self, params: dict[str, Any]) -> None:
-        self.model.params.set(params)
-        self.plan.publish(self.model.params)
+        """All of them, or none: an array may not fit in memory."""
+        values = self.model.params
+        before = dict(values.values)
+        with uninterrupted():
+            values.set(params)
+            try:
+                self.timetable.parameters.publish(values)
+            except CapacityError:
+                values.values = before
+                self.timetable.parameters.publish(values)
+                raise
 
     def retune(self, populations: list[Population] | None, settings: dict[str, Any]) -> None:
         """None means every archetype, also those to come. One with its own `cell_size=` keeps it."""
@@ -250,7 +259,7 @@ class Engine:
         began, totals = time.monotonic_ns() - self.ticker.preparing_ns, self.model.totals
         if (plan := self.timetable.plan_for(self.shared.tick)) is not self.plan:
             with uninterrupted():
-                plan.activate(self.model.params)
+                plan.activate()
                 self.plan = plan
         plan.kept = {name: totals.values[name] for name in self.model.assigned - self._counted}
         self.ticker.run(self.plan)

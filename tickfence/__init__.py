@@ -2,6 +2,7 @@
 
 from tickfence.errors import CapacityError, CheckpointError, ConfigError, ModelError, TickError, TickfenceError
 from tickfence.kernel.kinds import f32, i32, u8
+from tickfence.model.arrays import Array
 from tickfence.model.context import Context
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.events import Event
@@ -14,6 +15,7 @@ from tickfence.shm_layout.spatial.settings import Grid
 
 __all__ = [
     "Archetype",
+    "Array",
     "CapacityError",
     "CheckpointError",
     "ConfigError",

@@ -15,6 +15,7 @@ from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import prefetch, stack, view, zero_bytes
 from tickfence.shm_layout.basics import Buffer, append_entries, claim_entries, entry_of, room_for
 from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import Log, Pair, Table
 
 PARTITIONS = 64
@@ -69,7 +70,7 @@ class CommandLog(Struct):
     shift: int  # from a row to its partition
     order: Ptr[Pair]  # the batches' numbers, sorted by `caller_id`
     # For adds:
-    values: Ptr[u8]  # the column
+    values: Ptr[u8]  # the column, or for an array field the addresses of its columns
     old_values: Ptr[int]  # by entry, the bits that its target held; null if no undo needs them
     is_saved: Annotated[Ptr[int], PARTITIONS]  # its old values are complete, and its targets may have changed
     misfit: Annotated[Ptr[int], PARTITIONS]  # the entry whose sum the column cannot hold, or NONE
@@ -80,6 +81,11 @@ class CommandLog(Struct):
 class CommandBuffer(Struct):
     buffer: Buffer
     count: int
+
+
+def element_bits(kind: FieldType) -> int:
+    """An array field has one log of adds. A command's `row` is shifted by this, to make room for the column."""
+    return max((kind.width - 1).bit_length(), 1) if kind.extent else 0
 
 
 @inline

@@ -20,6 +20,11 @@ def most_chunks(clusters: int, workers: int) -> int:
 
 
 @inline
+def number_of(shared: SharedWorld, worker: WorkerState) -> int:
+    return (int(worker) - int(shared.worker_states[0])) // size_of(WorkerState)
+
+
+@inline
 def _run_chunk(shared: SharedWorld, worker: WorkerState, entries: Ptr[int], job: Job, first: int) -> None:
     last = min(first + job.chunk_clusters, job.clusters)
     before = now_ns()
@@ -54,7 +59,7 @@ def _can_skip(shared: SharedWorld, chunk: int) -> bool:
 @kernel
 def run_chunks(shared: SharedWorld, worker: WorkerState, entries: Ptr[int]) -> None:
     """Run this worker's share, which is the same each tick and so still in its cache; then steal from the others."""
-    worker.began_ns, own = now_ns(), (int(worker) - int(shared.worker_states[0])) // size_of(WorkerState)
+    worker.began_ns, own = now_ns(), number_of(shared, worker)
     for turn in range(shared.worker_count):
         share, number, passed = shared.worker_states[(own + turn) % shared.worker_count].share, shared.first_job, 0
         while atomic_load(field(share, "next")) < share.end:

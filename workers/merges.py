@@ -44,21 +44,30 @@ def bits_type(kind: Any) -> Any:
 
 
 @inline
-def _save_old_values(kind: Any, log: CommandLog, partition: int) -> None:
-    values, old_values = view(log.values, bits_type(kind)), log.old_values
+def target_of(kind: Any, bits: int, values: Ptr[u8], row: int) -> Any:
+    """A pointer to the number that a command adds to. `bits` is the field's `element_bits`."""
+    if bits:
+        return view(view(values, int)[row & (1 << bits) - 1], kind) + (row >> bits)
+    return view(values, kind) + row
+
+
+@inline
+def _save_old_values(kind: Any, bits: int, log: CommandLog, partition: int) -> None:
+    values, old_values = log.values, log.old_values
     for index, command in commands_in(log, command_type(kind), partition):
-        old_values[index] = values[command.row]
+        old_values[index] = target_of(bits_type(kind), bits, values, command.row)[0]
     atomic_add(log.is_saved + partition, 1)  # a barrier: no add comes before it
 
 
 @inline
-def _add(kind: Any, values: Any, command: Any) -> bool:
+def _add(kind: Any, bits: int, values: Ptr[u8], command: Any) -> bool:
     """False if the column cannot hold the sum."""
+    target = target_of(kind, bits, values, command.row)
     if kind in (float, f32):
-        values[command.row] += kind(reinterpret(command.value, float))
+        target[0] += kind(reinterpret(command.value, float))
         return True
-    exact = values[command.row] + command.value
-    values[command.row] = exact
+    exact = target[0] + command.value
+    target[0] = exact
     return _fits(kind, exact)
 
 
@@ -78,13 +87,14 @@ def _is_in_order(log: CommandLog, partition: int) -> bool:
 
 
 @inline
-def _fits_in_any_order(kind: Any, log: CommandLog, partition: int, scratch: Buffer) -> bool:
+def _fits_in_any_order(kind: Any, bits: int, log: CommandLog, partition: int, scratch: Buffer) -> bool:
     """Whether each target can hold all of its gains at once, and also all of its losses."""
-    values, mask = view(log.values, kind), (1 << log.shift) - 1
+    values, mask = log.values, (1 << log.shift) - 1
     extremes = room_for(scratch, 16 << log.shift, int)
     for _, command in commands_in(log, OrderedCommand, partition):
         both = extremes + 2 * (command.row & mask)
-        both[0], both[1] = values[command.row], values[command.row]
+        both[0] = target_of(kind, bits, values, command.row)[0]
+        both[1] = both[0]
     for _, command in commands_in(log, OrderedCommand, partition):
         extreme = extremes + (2 * (command.row & mask) + (command.value >> 63))
         extreme[0] += command.value
@@ -94,17 +104,17 @@ def _fits_in_any_order(kind: Any, log: CommandLog, partition: int, scratch: Buff
 
 
 @inline
-def _add_as_logged(kind: Any, log: CommandLog, partition: int) -> int:
-    values = view(log.values, kind)
+def _add_as_logged(kind: Any, bits: int, log: CommandLog, partition: int) -> int:
+    values = log.values
     for index, command in commands_in(log, command_type(kind), partition):
-        if not _add(kind, values, command):
+        if not _add(kind, bits, values, command):
             return index
     return NONE
 
 
 @inline
-def _add_by_caller(kind: Any, log: CommandLog, partition: int, scratch: Buffer) -> int:
-    values, entries, count = view(log.values, kind), view(log.entries.data, OrderedCommand), 0
+def _add_by_caller(kind: Any, bits: int, log: CommandLog, partition: int, scratch: Buffer) -> int:
+    values, entries, count = log.values, view(log.entries.data, OrderedCommand), 0
     for index, command in commands_in(log, OrderedCommand, partition):
         pair = room_for(scratch, 32 * (count + 1), Pair)[count]
         pair.key, pair.value = command.caller_id, index
@@ -112,30 +122,32 @@ def _add_by_caller(kind: Any, log: CommandLog, partition: int, scratch: Buffer) 
     order = view(scratch.data, Pair)
     sort_pairs(order, order + count, count)
     for turn in range(count):
-        if not _add(kind, values, entries[order[turn].value]):
+        if not _add(kind, bits, values, entries[order[turn].value]):
             return order[turn].value
     return NONE
 
 
 @inline
-def _needs_sorting(kind: Any, log: CommandLog, partition: int, scratch: Buffer) -> bool:
+def _needs_sorting(kind: Any, bits: int, log: CommandLog, partition: int, scratch: Buffer) -> bool:
     if kind is int or _is_in_order(log, partition):
         return False
-    return kind in (float, f32) or not _fits_in_any_order(kind, log, partition, scratch)
+    return kind in (float, f32) or not _fits_in_any_order(kind, bits, log, partition, scratch)
 
 
 @kernel
-def merge_adds(kind: Const[Any], shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+def merge_adds(
+    kind: Const[Any], bits: Const[int], shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int
+) -> int:
     """Add as if in the order of the callers' ids. A partition stops at the first sum that its column cannot hold."""
     log, scratch = view(shared.merging, CommandLog)[0], stack(Buffer)
     zero_bytes(scratch, size_of(Buffer))
     for partition in range(first, last):
         if log.old_values:
-            _save_old_values(kind, log, partition)
-        if _needs_sorting(kind, log, partition, scratch):
-            log.misfit[partition] = _add_by_caller(kind, log, partition, scratch)
+            _save_old_values(kind, bits, log, partition)
+        if _needs_sorting(kind, bits, log, partition, scratch):
+            log.misfit[partition] = _add_by_caller(kind, bits, log, partition, scratch)
         else:
-            log.misfit[partition] = _add_as_logged(kind, log, partition)
+            log.misfit[partition] = _add_as_logged(kind, bits, log, partition)
         if log.misfit[partition] != NONE:
             log.has_misfit = 1
     free_buffer(scratch)

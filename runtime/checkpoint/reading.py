@@ -80,8 +80,8 @@ def _fill(engine: Engine, reader: Reader) -> None:
     seeds = np.random.SeedSequence(entries["seed"], n_children_spawned=children)
     engine.rng = np.random.Generator(np.random.PCG64(seeds))
     engine.rng.bit_generator.state = entries["rng"]["state"]
-    model.params = manifest.values_from(entries["parameters"], PARAMETER_TYPES)
-    model.totals = manifest.values_from(entries["totals"], TOTAL_TYPES)
+    model.params = manifest.values_from(reader, "parameters", PARAMETER_TYPES)
+    model.totals = manifest.values_from(reader, "totals", TOTAL_TYPES)
     model.assigned = {manifest.text(name) for name in entries.get("assigned", ())}
     require(model.assigned <= model.totals.types.keys(), "an assigned total is not among the totals")
     _restore_history(reader, engine)

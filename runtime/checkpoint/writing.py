@@ -60,8 +60,6 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
         "next_id": shared.next_id,
         "rng": {"state": generator.state, "children": generator.seed_seq.n_children_spawned},  # type: ignore[attr-defined]
         "settings": manifest.settings_entry(engine.registry.grid, engine.registry.margin),
-        "parameters": manifest.values_entry(engine.model.params),
-        "totals": manifest.values_entry(engine.model.totals),
         "modules": [dataclasses.asdict(listed) for listed in engine.model.pending.listing(engine.model.modules)],
         "set_up": sorted(engine.model.set_up),
         "assigned": sorted(engine.model.assigned),
@@ -71,6 +69,8 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
 def _archive(engine: Engine) -> Archive:
     archive, history = Archive(), engine.model.history.read(engine.shared.tick, engine.model.totals)
     archive.manifest |= _world_entry(engine)
+    manifest.save_values(archive, "parameters", engine.model.params)
+    manifest.save_values(archive, "totals", engine.model.totals)
     archive.arrays |= {f"history/{name}": array for name, array in history.items() if name != "tick"}
     for kind in engine.kinds.values():
         kind.save(archive)

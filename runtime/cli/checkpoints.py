@@ -8,6 +8,7 @@ from tickfence.errors import CheckpointError, ConfigError
 from tickfence.model import loader
 from ..control.settings import as_text, nan_warnings, parsed
 from ..modules.launch import split
+from ..modules.parameters import is_same
 from ..world import World, engine_of
 
 logger = logging.getLogger("tickfence")
@@ -63,7 +64,7 @@ def resume(checkpoint: Path, model: Path, texts: dict[str, str], options: dict[s
         saved, (values, tuning) = dict(params.values), split(parsed(texts, params))
         world.set(**values)
         for name in values:
-            if params.values[name] != saved[name]:
+            if not is_same(params.values[name], saved[name]):
                 was = as_text(saved[name], params.types[name])
                 logger.warning("--set changes %s, which was %s in the checkpoint.", name, was)
         for warning in nan_warnings(params.values):

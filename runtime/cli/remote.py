@@ -99,7 +99,7 @@ def set_(
     name: Name, settings: Annotated[list[str], Argument(metavar="KEY=VALUE...", help="Such as grid.budget_ms=2.")]
 ) -> None:
     """Change a world's parameters or grid settings."""
-    _done(name, client.ask(name, "set", settings=pairs(settings)), f"set {', '.join(settings)}")
+    _done(name, client.ask(name, "set", settings=pairs(settings), folder=os.getcwd()), f"set {', '.join(settings)}")
 
 
 def pause(name: Name) -> None:

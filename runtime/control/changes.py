@@ -5,6 +5,7 @@ from typing import Any
 
 from tickfence.shm_layout.spatial.settings import Grid
 from ..engine import Engine
+from ..modules.parameters import is_same
 
 
 class Setting:
@@ -35,7 +36,7 @@ class Setting:
             engine.retune(None, self._default)
             for population, settings in self._own:
                 engine.retune([population], settings)
-        ours = [name for name in self._values if repr(now.values[name]) == repr(self._after.values[name])]
+        ours = [name for name in self._values if is_same(now.values[name], self._after.values[name])]
         engine.set({name: self._before.values[name] for name in ours if now.types[name] == self._before.types[name]})
 
 

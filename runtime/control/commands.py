@@ -96,9 +96,10 @@ class Commands:
             raise ConfigError("The request's settings must all be text, as they are written after KEY=.")
         event = "set " + ", ".join(f"{key}={text}" for key, text in texts.items())
         refuses_nan, engine = request.get("refuse_nan", bool, NoneType), self._engine
+        folder = None if refuses_nan else request.get("folder", str, NoneType)  # the page names no files
 
         def apply() -> Reply:
-            values, tuning = split(parsed(texts, engine.model.params))
+            values, tuning = split(parsed(texts, engine.model.params, folder))
             if (warnings := nan_warnings(values)) and refuses_nan:
                 raise ConfigError("NaN is not a number, and whatever is computed from it would be NaN. Give a number.")
             self._queue.rollback.make(Setting(engine, event, values, tuning))

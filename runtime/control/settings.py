@@ -11,6 +11,7 @@ from tickfence.shm_layout.spatial.settings import Grid
 from tickfence.shm_layout.storage.schema import FieldType
 from ..modules.launch import GRID_PREFIX
 from ..modules.parameters import Values, resolve
+from .array_text import read_array, write_array
 
 _WORDS = {"true": True, "false": False, "none": None}
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -40,7 +41,19 @@ def _literal(text: str) -> Any:
     return _WORDS.get(text.lower(), text)
 
 
-def _typed(name: str, kind: FieldType, text: str) -> Any:
+def _element(name: str, kind: FieldType, text: str) -> Any:
+    if kind.members or kind.scalar is bool:
+        return _typed(name, kind.item, text)
+    if type(value := _literal(text)) not in (int, float):
+        remedy = "Write it like 1,2,3 or [[1,2],[3,4]], or name a .npy file."
+        raise ConfigError(f"The parameter {name} is of type {kind}, and '{text[:40]}' is no number. {remedy}")
+    return value
+
+
+def _typed(name: str, kind: FieldType, text: str, folder: str | None = None) -> Any:
+    if kind.extent:
+        array = read_array(name, text, lambda part: _element(name, kind, part), folder)
+        return checked_value(array, kind, f"The parameter {name}")
     if kind.scalar is str:
         return text
     if kind.members:
@@ -56,8 +69,8 @@ def _typed(name: str, kind: FieldType, text: str) -> Any:
     return value
 
 
-def parsed(texts: Mapping[str, str], params: Values) -> dict[str, Any]:
-    """Each parameter read by its type, and each `grid.` setting as it is written."""
+def parsed(texts: Mapping[str, str], params: Values, folder: str | None = "") -> dict[str, Any]:
+    """Each parameter read by its type, and each `grid.` setting as it is written. Files lie in `folder`, if any may."""
     values = {}
     for key, text in texts.items():
         if key.startswith(GRID_PREFIX):
@@ -66,7 +79,7 @@ def parsed(texts: Mapping[str, str], params: Values) -> dict[str, Any]:
             raise ConfigError(f"There is no parameter '{key}'. For the grid setting, write {GRID_PREFIX}{key}.")
         else:
             name = resolve(key, params.types, "parameter")
-            values[name] = _typed(name, params.types[name], text)
+            values[name] = _typed(name, params.types[name], text, folder)
     return values
 
 
@@ -81,6 +94,8 @@ def as_text(value: Any, kind: FieldType | None = None) -> str:
     """What `parsed` reads back as the same value."""
     if isinstance(value, bool) or value is None:
         return str(value).lower()
+    if kind and kind.extent:
+        return write_array(value, lambda part: as_text(part.item(), kind.item))
     if kind and kind.members:
         return kind.names[value]
     if kind and kind.dtype == np.float32:

@@ -1,6 +1,7 @@
 """From a file or a table to the arguments of `spawn`. Every value is checked first, so that a message can place it."""
 
 import functools
+import itertools
 import re
 import warnings
 from typing import Any
@@ -13,7 +14,7 @@ from tickfence.model.values import first_misplaced, fit
 from tickfence.shm_layout.storage.schema import AXES, Schema
 from ..entities.inputs import LoadOptions
 from .arrow import pa, pc
-from .names import Destination, Headings, Sheet, scalars_of, without_unit
+from .names import Destination, Headings, Sheet, plain, scalars_of, without_unit
 from .sources import open_source
 from .text import Numbers, Place, is_text, read_members, read_truths, tidy
 
@@ -57,8 +58,43 @@ def _plain_column(column: Any, target: Destination) -> Any:
     return tidy(column) if is_text(column) and not target.field.type.members else column
 
 
+def _element_of(column: Any, target: Destination, place: Place) -> Any:
+    """One number of a column that holds whole arrays, as lists of lists."""
+    shape, part = target.field.type.shape, column
+    for size, at in zip(shape, np.unravel_index(target.axis or 0, shape), strict=True):
+        is_list = isinstance(part.type, _LISTS)
+        wrong = pc.index(pc.not_equal(pc.list_value_length(part), size) if is_list else part.is_valid(), True).as_py()
+        if wrong >= 0:
+            given = np.asarray(column[wrong].as_py(), object).shape
+            raise ConfigError(f"{place(wrong)} has shape {given}, but '{target.field.name}' takes shape {shape}.")
+        part = pc.list_element(part, at) if is_list else part
+    return _plain_column(part, target)
+
+
+def _require_whole_arrays(sheet: Sheet, schema: Schema, names: list[str], given: dict[Destination, int]) -> None:
+    """Columns such as `bag_0` and `bag_1` must be those of the field's shape, with none missing and none beyond."""
+    for field in (field for field in schema.fields if field.type.extent):
+        own = {plain(name) for name in field.type.column_names(field.name)}
+        others = {plain(name) for name in scalars_of(schema)} - own
+        pattern = re.escape(plain(field.name)) + r"((?:_\d+)+(?:_[xyz])?)"
+        found = [
+            match for name in map(without_unit, names) if name not in others and (match := re.fullmatch(pattern, name))
+        ]
+        missing = [scalar.name for scalar in Destination(field).scalars if scalar not in given]
+        if found and (missing or any(match[0] not in own for match in found)):
+            indices = [[AXES.index(at) if at in AXES else int(at) for at in match[1].split("_")[1:]] for match in found]
+            shape = tuple(max(axis) + 1 for axis in itertools.zip_longest(*indices, fillvalue=0))
+            lacks = f" There is no column '{missing[0]}'." if missing else ""
+            both = f"give '{field.name}' the shape {shape}, but {schema.name}.{field.name} has shape {field.type.shape}"
+            raise ConfigError(
+                f"{sheet.name}{sheet.header_row}: its columns {both}.{lacks} Correct the one or the other."
+            )
+
+
 def _axis_of(column: Any, target: Destination, place: Place) -> Any:
     """One part of a column that holds whole vectors."""
+    if target.field.type.extent:
+        return _element_of(column, target, place)
     width, is_list = target.field.type.width, isinstance(column.type, _LISTS)
     index = pc.index(pc.not_equal(pc.list_value_length(column), width) if is_list else column.is_valid(), True).as_py()
     if index < 0:
@@ -115,7 +151,9 @@ def fields_from(schema: Schema, source: Any, options: LoadOptions) -> tuple[int,
     keys = [known.renaming(heading, sheet.headings) for heading in sheet.headings]
     options.check_used(sheet.name, keys, _listed(sheet.headings), is_csv=bool(sheet.delimiter))
     wanted = known.wanted(sheet.headings)
+    names = [options.renames[key] if key else heading for heading, key in zip(sheet.headings, keys, strict=True)]
     given = _assign(sheet, schema, wanted)
+    _require_whole_arrays(sheet, schema, names, given)
     fields: dict[str, NDArray[Any]] = {}
     columns: dict[int, Any] = {}
     try:
@@ -128,12 +166,11 @@ def fields_from(schema: Schema, source: Any, options: LoadOptions) -> tuple[int,
             values = _values(column, target, numbers, place)
             if target.axis is not None:
                 if field.name not in fields:
-                    fields[field.name] = np.tile(np.asarray(field.default, values.dtype), (sheet.rows, 1))
+                    fields[field.name] = np.tile(np.asarray(field.default, values.dtype).ravel(), (sheet.rows, 1))
                 fields[field.name][:, target.axis] = values
             fields.setdefault(field.name, values)
     except pa.ArrowException:
         heading, kind = sheet.headings[index], sheet.columns[index].type
         raise ConfigError(f"{sheet.name}, column '{heading}' is of type {kind}. Convert it to numbers first.") from None
-    names = [options.renames[key] if key else heading for heading, key in zip(sheet.headings, keys, strict=True)]
     _warn_of_ignored(sheet, schema, [name for at, name in enumerate(names) if at not in wanted and name.strip()], given)
-    return sheet.rows, fields
+    return sheet.rows, {name: v.reshape(sheet.rows, *schema.by_name[name].type.shape) for name, v in fields.items()}

@@ -1,68 +1,23 @@
 """Entities and parameters as Python objects. Each enforces the compiler's rules, at the offending line."""
 
 import functools
-import math
-from collections.abc import Sequence
-from numbers import Integral, Real
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
 from tickfence.errors import ModelError
 from tickfence.model import rules
+from tickfence.model.arrays import ArrayType
 from tickfence.model.declare import Archetype
-from tickfence.model.field_types import TEXT, VectorType
+from tickfence.model.field_types import TEXT
+from tickfence.model.indexing import SETS_WHOLE
 from tickfence.model.methods import methods_of, why_unreadable
 from tickfence.model.signature import is_kind
-from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
-from .numbers import VECTORS, Double, Single, Whole, as_operand, wrapped
-from .sums import Broadcast
+from .arrays import ArrayView
+from .values import NoSuchName, scalars_for, value_of
 
 Columns = dict[str, list[Any]]  # by field, an array for each of its scalars
-
-
-class NoSuchName(ModelError, AttributeError):
-    """An `AttributeError` too, as debuggers probe for attributes."""
-
-
-def is_whole(value: Any) -> bool:
-    return isinstance(value, Integral | np.bool_)
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, Real | np.bool_)
-
-
-def value_of(kind: FieldType, scalars: Sequence[Any]) -> Any:
-    """The value whose columns are `scalars`, with the arithmetic of compiled code."""
-    if isinstance(kind, VectorType):
-        return VECTORS[kind.width](*scalars)
-    if kind.dtype.kind == "f":
-        return (Double if kind.scalar is float else Single)(scalars[0])
-    return bool(scalars[0]) if kind.scalar is bool else Whole(scalars[0])
-
-
-def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
-    """A value as one number per column of a field."""
-    value = (value,) * kind.width if kind.shape and isinstance(value, Broadcast) else value
-    parts = list(value) if kind.shape and isinstance(value, Vector | tuple) else [value]
-    parts = [as_operand(part) for part in parts]
-    if len(parts) != kind.width or not all(map(is_number, parts)):
-        raise ModelError(f"{what} is a {kind}, and cannot take {value!r}.")
-    if kind.dtype.kind == "f":
-        return [(float if kind.scalar is float else Single)(part) if part == part else math.nan for part in parts]
-    if not is_whole(value):
-        cast = "bool" if kind.scalar is bool else "int"
-        raise ModelError(rules.SETS_FLOAT.format(what=what, kind=kind, cast=cast))
-    if kind.scalar is bool:
-        return [bool(value)]
-    if kind.members and wrapped(value) not in kind.names:
-        raise ModelError(rules.SETS_STRANGER.format(what=what, kind=kind, number=wrapped(value)))
-    limits = np.iinfo(kind.dtype)
-    if checked and not limits.min <= wrapped(value) <= limits.max:
-        raise ModelError(f"{what} holds {kind.holds}, and {value} is outside that. Clamp it, or use a wider type.")
-    return [wrapped(value)]
 
 
 class _Method(functools.partial[Any]):
@@ -85,7 +40,22 @@ class Entity:
     def _field(self, name: str) -> Field:
         return rules.lookup(self._schema.name, self._schema.by_name, name, NoSuchName)
 
+    def _array(self, name: str) -> ArrayView:
+        columns, row, kind = self._columns[name], self._row, cast(ArrayType, self._field(name).type)
+
+        def write(number: int, scalar: Any) -> None:
+            self._require_writable(name)
+            columns[number][row] = scalar
+
+        return ArrayView(f"{self._schema.name}.{name}", kind, lambda number: columns[number][row], write)
+
+    def _require_writable(self, name: str) -> None:
+        raise ModelError(rules.SETS_OTHER.format(name=name, owner=self._schema.name))
+
     def _store(self, name: str, value: Any) -> None:
+        if self._field(name).type.extent:
+            self._array(name)[:] = value
+            return
         scalars = scalars_for(value, self._field(name).type, f"{self._schema.name}.{name}")
         for column, scalar in zip(self._columns[name], scalars, strict=True):
             column[self._row] = scalar
@@ -98,10 +68,13 @@ class Entity:
             return bound if isinstance(methods[name], property) else _Method(bound)
         if name not in self._schema.by_name and (reason := why_unreadable(self._archetype, name)):
             raise NoSuchName(reason)
-        return value_of(self._field(name).type, [column[self._row] for column in self._columns[name]])
+        if (kind := self._field(name).type).extent:
+            return self._array(name)
+        return value_of(kind, [column[self._row] for column in self._columns[name]])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise ModelError(rules.SETS_OTHER.format(name=name, owner=self._schema.name))
+        self._require_writable(name)
+        self._store(name, value)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(self, Newborn) or isinstance(other, Newborn) or not isinstance(other, Entity):
@@ -125,14 +98,17 @@ class Entity:
 
 class Me(Entity):
     def __setattr__(self, name: str, value: Any) -> None:
-        self._field(name)
+        if self._field(name).type.extent:
+            raise ModelError(SETS_WHOLE.format(name=name))
+        super().__setattr__(name, value)
+
+    def _require_writable(self, name: str) -> None:
         if name == "id":
             raise ModelError(rules.SETS_ID)
         if name in PLACE_FIELDS and self._schema.static:
             raise ModelError(f"It moves or resizes {self._schema.name}, which is static. Remove static=True.")
         if not self._columns[name][0].flags.writeable:
             raise ModelError(f"Only a system whose own code says `me.{name} = ...` can change '{name}'.")
-        self._store(name, value)
 
 
 class Newborn(Entity):
@@ -143,8 +119,8 @@ class Newborn(Entity):
             raise NoSuchName(rules.READS_NEWBORN_ID)
         return super()._field(name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._store(name, value)
+    def _require_writable(self, name: str) -> None:
+        pass
 
 
 def is_instance(value: Any, kinds: Any) -> bool:
@@ -187,7 +163,11 @@ class ParamsView(NamedView):
     def __getattr__(self, name: str) -> Any:
         if (kind := self._kind(name)) is TEXT:
             raise NoSuchName(rules.READS_TEXT.format(owner=self._name, name=name))
-        return value_of(kind, np.ravel(self._values[name]).tolist())
+        numbers = np.ravel(self._values[name])
+        if isinstance(kind, ArrayType):
+            extent = self._values[name].shape[: len(kind.extent)]
+            return ArrayView(f"{self._name}.{name}", kind, numbers.item, lambda *_: setattr(self, name, None), extent)
+        return value_of(kind, numbers.tolist())
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise ModelError(rules.SETS_PARAMETER.format(name=name))

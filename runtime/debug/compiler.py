@@ -139,7 +139,8 @@ def _commands(access: Access, reach: Reach) -> None:
         for field in schema.fields:
             if field.name in reach.words and is_addable(field):
                 access.adds.add((schema.name, field.name))
-                access.bindings += [("log", "add", schema.name, column) for column in schema.columns_of(field.name)]
+                columns = schema.columns_of(field.name)[: 1 if field.type.extent else None]
+                access.bindings += [("log", "add", schema.name, column) for column in columns]
 
 
 def _events(access: Access, reach: Reach) -> None:
@@ -148,12 +149,17 @@ def _events(access: Access, reach: Reach) -> None:
     access.bindings += [("events", role, name) for name in reach.events for role in roles]
 
 
+def _start(step: dis.Instruction) -> Any:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
+
+
 def _totals(access: Access, system: System) -> None:
     for kind in system.arguments:
         for field in kind._fields if is_kind(kind, Totals) else ():
             name = f"{kind.__name__}.{field.name}"
             access.counts[name] = access.sums[name] = Place.of(system.function)
-            access.bindings += [("partials", name, column) for column in range(field.type.width)]
+            columns = [("partials", name, column) for column in range(field.type.width)]
+            access.bindings += [("bins", name)] if field.type.extent else columns
 
 
 class DebugCompiler(Compiler):
@@ -178,6 +184,8 @@ class DebugCompiler(Compiler):
         assert isinstance(access, WideAccess)
         for code in (code for function in access.reach.functions for code in codes_in(function.__code__)):
             steps = list(dis.get_instructions(code))
+            stored = {_start(step) for step in steps if step.opname == "STORE_SUBSCR"}
+            updated |= {step.argval for step in steps if step.opname == "LOAD_ATTR" and _start(step) in stored}
             for owner, following, read in zip(steps, steps[1:], steps[2:], strict=False):
                 names = owner.argval if isinstance(owner.argval, tuple) else (owner.argval,)  # two loads may be fused
                 if names[-1:] in ((me,), ("me",), ("self",)):

@@ -14,6 +14,7 @@ from tickfence.model import rules
 from tickfence.model.context import Context, Query
 from tickfence.model.declare import Archetype
 from tickfence.model.events import Event, require_event, require_receiver
+from tickfence.model.indexing import require_index
 from tickfence.model.rules import Given, require_archetype
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
@@ -21,7 +22,7 @@ from tickfence.shm_layout.basics import GOLDEN
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.structs import NONE
-from tickfence.workers.commands import Claim, Command
+from tickfence.workers.commands import Claim, Command, element_bits
 from tickfence.workers.events import EVENTS, sample_events
 from tickfence.workers.queries import inputs
 from tickfence.workers.queries.catalog import QUERIES, SAMPLE_SIZE
@@ -29,12 +30,13 @@ from tickfence.workers.queries.description import Description, Detail
 from tickfence.workers.queries.sample import sample_hits
 from ..entities.queries import QueryRunner
 from . import kernels
-from .arguments import Entity, Newborn, NoSuchName, is_number, is_whole, scalars_for
+from .arguments import Entity, Newborn
 from .compiler import reach_of
 from .draws import DRAWS
 from .events import id_of, is_entity, received
 from .numbers import VECTORS, Double, Single, Whole, wrapped
 from .system_view import SystemView, handle
+from .values import NoSuchName, is_number, is_whole, scalars_for
 
 
 def given(value: Any) -> Given:
@@ -179,7 +181,9 @@ class DebugContext:
         record["$cell"], record["$table"], record["id"] = NONE, store.table.number, self._id  # its parent's, for now
         newborn = Newborn(archetype, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)
         for field in schema.fields:
-            setattr(newborn, field.name, pos if field.name == "pos" else field.default)
+            record[field.name] = field.default
+        if pos is not None:
+            newborn.pos = pos
         self._view.log((store, record), "spawn")
         return newborn
 
@@ -226,10 +230,18 @@ class DebugContext:
         items = {index: received(event, mailbox, index) for index in hits.tolist()}
         return Results(self, event.__name__, items, sample_events)
 
-    def add(self, entity: Any, field: str, amount: Any) -> None:
+    def add(self, entity: Any, field: str, amount: Any, index: Any = None) -> None:
         schema, declared = self._living(entity, "add")._schema, entity._field(field)
         rules.require_addable(declared)
-        parts = scalars_for(amount, declared.type, f"{schema.name}.{field}", checked=False)
-        for column, part in zip(schema.columns_of(field), parts, strict=True):
+        kind, columns = declared.type, schema.columns_of(field)
+        element = entity._array(field)._descend(index) if kind.extent and index is not None else None
+        require_index(
+            field, len(kind.extent), index is not None if element is None else len(kind.extent) - len(element.shape)
+        )
+        parts = scalars_for(amount, kind.item, f"{schema.name}.{field}", checked=False)
+        places = [(column, entity._row) for column in columns]
+        if element is not None:
+            places = [(columns[0], entity._row << element_bits(kind) | number) for number in element._numbers]
+        for (column, row), part in zip(places, parts, strict=True):
             bits = int(np.float64(part).view(np.int64)) if isinstance(part, float) else part
-            self._view.log(Command(entity._row, self._row, bits), "add", schema.name, column)
+            self._view.log(Command(row, self._row, bits), "add", schema.name, column)

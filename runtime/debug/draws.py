@@ -8,8 +8,8 @@ from tickfence.errors import ModelError
 from tickfence.model.rules import Given
 from tickfence.workers.distributions import BAD_WEIGHTS, DISTRIBUTIONS, Distribution, require_weights, weighted_index
 from . import kernels
-from .arguments import is_number, is_whole
 from .numbers import Double, Whole, wrapped
+from .values import is_number, is_whole
 
 Advance = Callable[[int], int]  # moves the entity's stream on by some steps, and returns its state
 

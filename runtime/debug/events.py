@@ -30,14 +30,13 @@ class _Record(Entity):
 
 
 class Emitted(_Record):
-    def __setattr__(self, name: str, value: Any) -> None:
+    def _require_writable(self, name: str) -> None:
         if name in (SENDER.name, TO.name):
             raise ModelError(rules.SETS_ADDRESS.format(name=name, owner=self._schema.name))
-        self._store(name, value)
 
 
 class Received(_Record):
-    def __setattr__(self, name: str, value: Any) -> None:
+    def _require_writable(self, name: str) -> None:
         self._field(name)
         raise ModelError(rules.SETS_RECEIVED.format(name=name, owner=self._schema.name))
 

@@ -10,7 +10,7 @@ from tickfence.kernel.ops import load, reinterpret, view
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import wrap_offset
 from tickfence.shm_layout.structs import SLOTS, Record, Table
-from tickfence.workers import draws, events, maths
+from tickfence.workers import draws, events, histograms, maths
 from tickfence.workers.survey import locate
 
 
@@ -56,6 +56,11 @@ def sender_at(table: Table, row: int) -> int:
 @kernel
 def locate_newborn(table: Table, record: Record) -> bool:
     return locate(table, record)
+
+
+@kernel
+def add_to_bin(kind: Const[Any], bins: histograms.Bins, index: int, amount: Ptr[int]) -> None:
+    histograms.add_to_bin(kind, bins.words, index, view(amount, kind)[0])
 
 
 @kernel

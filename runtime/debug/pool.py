@@ -2,6 +2,7 @@
 
 import bdb
 import ctypes
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -70,7 +71,7 @@ class SystemTask:
             return context
         if is_kind(kind, Params):
             return ParamsView(kind, self._engine.model.params.values)
-        return TotalsView(kind, self._engine.plan.totals())
+        return TotalsView(kind, self._engine.plan.totals(), functools.partial(self._word, "bins"))
 
     def _failure(self, error: Exception, row: int) -> TickError:
         cause = str(error) if isinstance(error, TickfenceError) else describe(error)
@@ -87,7 +88,9 @@ class SystemTask:
         archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
         context, salt = DebugContext(view, view.store(archetype)), self._word("salt")
         arguments = [self._argument(kind, context) for kind in self._system.arguments]
-        amounts = {name: np.full((t.width, store.row_count), t.identity, t.dtype) for name, t in types.items()}
+        amounts = {
+            name: np.full((t.width, store.row_count), t.identity, t.dtype) for name, t in types.items() if not t.extent
+        }
         born, counted = 0, set[str]()
         with patched(reach_of(self._step)):
             for row in store.rows_by_id().tolist():

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,15 @@ import numpy as np
 
 from tickfence.errors import ModelError
 from tickfence.model import rules
+from tickfence.model.arrays import ArrayType
 from tickfence.model.field_types import ExtremeType
+from tickfence.model.places import is_ours
 from tickfence.model.vectors import Vector
-from .arguments import NamedView, is_number, scalars_for, value_of
+from . import kernels
+from .arguments import NamedView
+from .arrays import ArrayView
 from .numbers import VECTORS, Whole, kind_of
+from .values import is_number, scalars_for, value_of
 
 
 class _Read:
@@ -63,22 +69,57 @@ def updating(reduction: str, choose: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+class _Histogram(ArrayView):
+    """An array total. Its `read` and `write` count the reads of the sum, and the updates that take one back."""
+
+    def _value(self) -> Any:
+        return _marked(super()._value(), f"{self._what} {self._position}", "SUM")
+
+    def _assign(self, value: Any) -> None:
+        of = self._kind.of.in_system
+        if getattr(value, "update", None) is None or value.total != f"{self._what} {self._position}":
+            raise ModelError(rules.sets_total(self._what.rpartition(".")[2], self._kind))
+        amounts = scalars_for(value.update(value_of(of, [0] * of.width)), of, f"An element of {self._what}")
+        for number, amount in zip(self._numbers, amounts, strict=True):
+            self._write(number, amount)
+
+
 class TotalsView(NamedView):
     """A Totals argument. Reads give the totals so far, and updates gather in `_subtotals` for the current entity."""
 
     _subtotals: dict[str, list[Any]]  # a number for each column
     _reads: dict[str, int]  # less those that began an update
 
-    def __init__(self, cls: Any, values: dict[str, Any]) -> None:
+    _binned: set[str]  # the arrays that were added to
+    _bins: Callable[[str], Any]
+
+    def __init__(self, cls: Any, values: dict[str, Any], bins: Callable[[str], int]) -> None:
+        """`bins` gives the address of an array total's `Bins`, from its full name."""
         super().__init__(cls, values)
-        vars(self).update(_subtotals={}, _reads={})
+        vars(self).update(_subtotals={}, _reads={}, _binned=set(), _bins=bins)
 
     def _count_read(self, name: str, change: int) -> None:
-        if not sys._getframe(2).f_code.co_filename.startswith(("<stdin", "<string")):  # not typed into a debugger
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+        if not next(file for file in files if not is_ours(file)).startswith(("<stdin", "<string")):  # a debugger's
             self._reads[name] = self._reads.get(name, 0) + change
 
+    def _histogram(self, name: str, kind: ArrayType) -> ArrayView:
+        what = f"{self._name}.{name}"
+
+        def read(number: int) -> Any:
+            self._count_read(name, 1)
+            return self._values[name].item(number)
+
+        def add(number: int, amount: Any) -> None:
+            self._count_read(name, -1)
+            self._binned.add(what)
+            kernels.add_to_bin(kind.scalar, self._bins(what), number, np.array([amount], kind.dtype))  # type: ignore[arg-type]
+
+        return _Histogram(what, kind, read, add)
+
     def __getattr__(self, name: str) -> Any:
-        kind = self._kind(name)
+        if isinstance(kind := self._kind(name), ArrayType):
+            return self._histogram(name, kind)
         self._count_read(name, 1)
         value = value_of(kind.in_system, np.ravel(self._values[name]).tolist())
         return _marked(value, f"{self._name}.{name}", kind.reduction.name if isinstance(kind, ExtremeType) else "SUM")
@@ -99,5 +140,5 @@ class TotalsView(NamedView):
             counted.add(f"{self._name}.{name}")
         self._subtotals.clear()
         for name in (f"{self._name}.{name}" for name, reads in self._reads.items() if reads > 0):
-            if name in counted:
+            if name in counted | self._binned:
                 raise ModelError(rules.READS_OWN_TOTAL.format(name=name))

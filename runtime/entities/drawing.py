@@ -40,7 +40,9 @@ def _rows(store: Store, live: NDArray[np.uint64], share: float) -> NDArray[np.in
 def _colourings(store: Store) -> list[str]:
     names = []
     for name, field in store.schema.by_name.items():
-        if name != "pos":
+        if field.type.extent:
+            names += [] if field.type.item.shape else field.type.column_names(name, ".")
+        elif name != "pos":
             names += [f"{name}.direction", f"{name}.length"] if isinstance(field.type, VectorType) else [name]
     return names
 
@@ -51,6 +53,8 @@ def _axes(store: Store, name: str, rows: NDArray[np.int64]) -> list[NDArray[Any]
 
 def _values(store: Store, colour: str, rows: NDArray[np.int64]) -> NDArray[Any]:
     name, _, aspect = colour.partition(".")
+    if (kind := store.schema.by_name[name].type).extent:
+        return store.column(store.schema.columns_of(name)[kind.column_names(name, ".").index(colour)]).take(rows)
     axes = _axes(store, name, rows)
     if aspect == "direction":
         return np.arctan2(axes[1], axes[0])

@@ -93,7 +93,8 @@ def _rows_in(schema: Schema, name: str, array: NDArray[Any]) -> int | None:
         return None
     if array.shape[1:] == kind.shape or array.shape == (0,):
         return len(array)
-    wanted = f"{kind.shape} for all rows or (n, {kind.width})" if kind.shape else "one value for all rows, or (n,)"
+    each = ", ".join(map(str, ("n", *kind.shape)))
+    wanted = f"{kind.shape} for all rows or ({each})" if kind.shape else "one value for all rows, or (n,)"
     raise ConfigError(f"{schema.name}.{name} is of type {kind}, and was given shape {array.shape}. Give {wanted}.")
 
 
@@ -102,7 +103,9 @@ def _converted(schema: Schema, name: str, array: NDArray[Any], count: int) -> ND
     array = array.reshape(0, *kind.shape) if array.size == 0 else array
 
     def place(index: int) -> str:
-        return f"{schema.name}.{name} in row {index // kind.width if array.ndim > len(kind.shape) else 0}"
+        row, column = divmod(index, kind.width)
+        element = list(map(int, np.unravel_index(column, kind.shape))) if kind.extent and array.ndim else ""
+        return f"{schema.name}.{name}{element} in row {row}"
 
     converted = fit(array, kind, place)
     if count and (wrong := first_misplaced(name, converted)):

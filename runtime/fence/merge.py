@@ -9,7 +9,7 @@ from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.clusters import marked
 from tickfence.shm_layout.structs import HAS_DEATHS, Table
 from tickfence.workers.commands import PARTITIONS, CommandBatch, CommandLog, commands_in
-from tickfence.workers.merges import bits_type, command_type
+from tickfence.workers.merges import bits_type, command_type, target_of
 
 
 @kernel
@@ -25,12 +25,12 @@ def open_merge(log: CommandLog) -> None:
 
 
 @kernel
-def undo_adds(kind: Const[Any], log: CommandLog) -> None:
+def undo_adds(kind: Const[Any], bits: Const[int], log: CommandLog) -> None:
     """Put back the old values of each partition that may have changed, however far its merge came."""
     for partition in range(PARTITIONS):
         if log.is_saved[partition]:
             for index, command in commands_in(log, command_type(kind), partition):
-                view(log.values, bits_type(kind))[command.row] = log.old_values[index]
+                target_of(bits_type(kind), bits, log.values, command.row)[0] = log.old_values[index]
 
 
 @kernel

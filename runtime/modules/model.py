@@ -15,7 +15,7 @@ from tickfence.model.places import Place, warn
 from tickfence.model.signature import is_kind
 from tickfence.model.values import checked_value
 from tickfence.shm_layout.storage.schema import FieldType
-from .parameters import Values
+from .parameters import Values, is_same
 from .pending import PendingModules
 
 KEPT_TICKS = 100_000
@@ -80,14 +80,17 @@ class Model:
             for kind in kinds
         ]
         views = [(view, dict(vars(view))) for view in values if isinstance(view, Totals)]
+        before = self.totals.values
         with beside(module.path):
             function(*values)
         assigned = {}
         for view, given in views:
-            for own in (own for own in view._fields if getattr(view, own.name) is not given[own.name]):
-                name = f"{type(view).__name__}.{own.name}"
+            for own in view._fields:
+                name, value = f"{type(view).__name__}.{own.name}", getattr(view, own.name)
+                if value is given[own.name] and (not own.type.extent or is_same(value, before[name])):
+                    continue  # an array is a copy, which may have been changed in place
                 try:
-                    assigned[name] = checked_value(getattr(view, own.name), own.type, f"The total {name}")
+                    assigned[name] = checked_value(value, own.type, f"The total {name}")
                 except ConfigError as refusal:
                     warn(f"{refusal} It is not kept.", Place.of(function))
         return assigned

@@ -39,6 +39,12 @@ def short_names(full_names: Collection[str]) -> dict[str, str]:
     return {full: end if ends.count(end) == 1 else full for full, end in zip(full_names, ends, strict=True)}
 
 
+def is_same(first: Any, second: Any) -> bool:
+    """Whether two values of one parameter or total have the same shape and bits."""
+    one, other = np.asarray(first), np.asarray(second)
+    return one.shape == other.shape and one.tobytes() == other.tobytes()
+
+
 class Values:
     """Named values with their types."""
 
@@ -69,7 +75,7 @@ class Values:
         }
 
     def by_column(self, values: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """The values, or others of the same names, with a vector spread over columns such as `Census.flow_x`."""
+        """The values, or others of the same names, with a column for each number, such as `Census.flow_x`."""
         columns: dict[str, Any] = {}
         for name, value in (self.values if values is None else values).items():
             if (kind := self.types.get(name)) and kind.shape:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from tickfence.model.declare import MAX_FIELDS, check_spatial_fields
-from tickfence.model.field_types import FIELD_TYPES, EnumType, ExtremeType
+from tickfence.model.field_types import FIELD_TYPES, EnumType, ExtremeType, array_of
 from tickfence.model.values import checked_value, field_with
 from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
 from ..modules.parameters import Values
-from .archive import require
+from .archive import Archive, require
 
 
 def whole(value: Any, what: str, least: int = 0, below: int = 2**63) -> int:
@@ -30,12 +30,17 @@ def plain(value: Any) -> Any:
 
 
 def _type_entry(kind: FieldType) -> dict[str, Any]:
+    if kind.extent:
+        return {"type": "Array", "of": _type_entry(kind.item)}
     if isinstance(kind, EnumType):
         return {"type": kind.name, "members": dict(kind.members)}
     return {"type": kind.name} | ({"start": kind.identity} if isinstance(kind, ExtremeType) else {})
 
 
 def _type_from(entry: dict[str, Any], types: dict[Any, FieldType]) -> FieldType:
+    if "of" in entry:
+        require("of" not in entry["of"] and entry["of"]["type"] != "str", "an array holds what no array can")
+        return array_of(_type_from(entry["of"], types), types)
     if "members" in entry:
         members = {name: whole(number, name, -(2**63)) for name, number in entry["members"].items()}
         return EnumType.of(text(entry["type"]), members)
@@ -49,17 +54,23 @@ def _field_entry(field: Field) -> dict[str, Any]:
 
 def _field_from(entry: dict[str, Any], types: dict[Any, FieldType]) -> Field:
     name, kind = text(entry["name"]), _type_from(entry, types)
-    return Field(name, kind, checked_value(entry["value"], kind, name))
+    kind, value = kind.shaped_by(entry["value"], name)
+    return Field(name, kind, kind.as_default(checked_value(value, kind, name)))
 
 
-def values_entry(values: Values) -> list[dict[str, Any]]:
-    return [_field_entry(Field(name, kind, values.values[name])) for name, kind in values.types.items()]
+def save_values(archive: Archive, key: str, values: Values) -> None:
+    """The value of an array is among the archive's arrays, and not in the manifest."""
+    arrays = {name: values.values[name] for name, kind in values.types.items() if kind.extent}
+    fields = (Field(name, kind, None if name in arrays else values.values[name]) for name, kind in values.types.items())
+    archive.manifest[key] = list(map(_field_entry, fields))
+    archive.arrays |= {f"{key}/{name}": array for name, array in arrays.items()}
 
 
-def values_from(entries: list[dict[str, Any]], types: dict[Any, FieldType]) -> Values:
+def values_from(archive: Archive, key: str, types: dict[Any, FieldType]) -> Values:
     values = Values()
-    for entry in entries:
-        field = _field_from(entry, types)
+    for entry in archive.manifest[key]:
+        array = {"value": archive.array(f"{key}/{entry['name']}")} if "of" in entry else {}
+        field = _field_from(entry | array, types)
         values.types[field.name], values.values[field.name] = field.type, field.default
     return values
 

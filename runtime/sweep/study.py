@@ -1,9 +1,9 @@
 """What a sweep is to run: the product of some settings' values and the seeds, checked before anything starts."""
 
 import dataclasses
+import hashlib
 import itertools
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +11,11 @@ from typing import Any
 
 from tickfence.errors import ConfigError, ModelError
 from tickfence.model import loader
+from tickfence.model.field_types import VectorType
 from tickfence.model.sources import file_hash
 from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting
+from tickfence.shm_layout.storage.schema import FieldType
+from ..control.array_text import MOST_SHOWN, is_file_name, split_outside_brackets
 from ..control.settings import as_text, nan_warnings, pairs, parsed
 from ..modules.launch import GRID_PREFIX, grid_of, parameters_of
 from ..modules.parameters import Values, short_names
@@ -56,7 +59,18 @@ class _Axis:
 
 def _split(text: str) -> list[str]:
     """At the commas outside brackets, so that `(1,0),(0,1)` is two vectors."""
-    return [part.strip() for part in re.split(r",(?![^(\[]*[)\]])", text)]
+    is_balanced = sum(map(text.count, "([")) == sum(map(text.count, ")]"))
+    return split_outside_brackets(text) if is_balanced else [part.strip() for part in text.split(",")]
+
+
+def _array_cell(key: str, text: str, value: Any, kind: FieldType) -> str:
+    """An array that is large, or from a file, stands in the table with a hash, so that a change to it is noticed."""
+    if not (is_file_name(text) or text.startswith(("(", "["))):
+        raise ConfigError(f"The parameter {key} is an array. Put each value in brackets: '{key}=[1,2],[3,4]'.")
+    if not is_file_name(text) and value.size <= MOST_SHOWN:
+        return as_text(value, kind)
+    digest = hashlib.sha256(repr(value.shape).encode() + value.tobytes()).hexdigest()
+    return f"{Path(text).name if is_file_name(text) else 'array'}@{digest[:16]}"
 
 
 def _grid_axis(key: str, texts: list[str]) -> _Axis:
@@ -78,12 +92,14 @@ def _parameter_axis(key: str, texts: list[str], params: Values) -> _Axis:
     for text in texts:
         ((name, value),) = parsed({key: text}, params).items()
         trial.set({name: value})
-        if params.types[name].shape and not isinstance(value, tuple):
+        if isinstance(params.types[name], VectorType) and not isinstance(value, tuple):
             raise ConfigError(f"The parameter {name} is a vector. Put each value in brackets: '{key}=(1,0),(0,1)'.")
         if nan_warnings({name: value}):
             raise ConfigError(f"The parameter {name} was given NaN, by which no row could be found. Give a number.")
-        if params.types[name].members:
-            cell: Any = as_text(trial.values[name], params.types[name])
+        if params.types[name].extent:
+            cell: Any = _array_cell(key, text, value, params.types[name])
+        elif params.types[name].members:
+            cell = as_text(trial.values[name], params.types[name])
         else:
             cell = str(tuple(map(float, value))) if params.types[name].shape else type(trial.values[name])(value)
         values[cell] = value

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickfence.compiler.schedule import Step
 from tickfence.errors import TickError
@@ -16,11 +17,13 @@ from tickfence.shm_layout.storage.arena import Block
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import Log
-from tickfence.workers.commands import OrderedCommand
+from tickfence.workers.commands import OrderedCommand, element_bits
+from tickfence.workers.histograms import Bins
 from tickfence.workers.queries.claimed import ClaimResult, is_pairing
 from ..entities.registry import Registry
 from ..fence.apply import order_births
 from ..fence.merge import merge_totals
+from .histograms import Histogram
 from .logs import AddLog, ClaimLog, DestroyLog, LogOwner, ProposalLog, RoundLog, RunJobs, SystemLog
 
 
@@ -50,6 +53,7 @@ class Effects:
         self.births: Births | None = None
         self._owner = LogOwner(shared, self._arena, new, self._stores(part.archetype for part in step.built.parts))
         self._partials: list[tuple[Rows, Block, Any, Callable[..., None], int]] = []
+        self._histograms: dict[str, Histogram] = {}
         self._birth_order: Any = np.zeros((0, 2), np.int64)
         self._destroys: DestroyLog | None = None
         self._rounds: list[RoundLog] = []
@@ -75,7 +79,7 @@ class Effects:
             self._rounds.append(ProposalLog(self._owner, self._stores(built.union("proposals")), self.pairs))
             return self._rounds[-1]
         store, column = self._registry.rows(target[0]), target[1]
-        log = AddLog(self._owner, store, store.schema.columns[column].scalar, lambda: store.row_count)
+        log = AddLog(self._owner, store, store.schema.columns[column])
         self._adds.append((log, store, column, ctypes.c_int64.from_address(bank_word(store, self.step.after, column))))
         return log
 
@@ -94,19 +98,28 @@ class Effects:
         self._partials.append((store, self._arena.block(), word, merge, total_address))
         return ctypes.addressof(word)
 
+    def bins(self, name: str, kind: FieldType, total: NDArray[Any]) -> Bins:
+        if name not in self._histograms:
+            self._histograms[name] = Histogram(self._owner, kind, total)
+        return self._histograms[name].bins
+
     @property
     def is_idle(self) -> bool:
-        return not (self.logs or self._partials)
+        return not (self.logs or self._partials or self._histograms)
 
     def release(self) -> None:
         for log in self.logs.values():
             log.release()
+        for histogram in self._histograms.values():
+            histogram.release()
         for _, block, *_ in self._partials:
             block.clear()
 
     def begin(self) -> None:
         for log in self.logs.values():
             log.begin()
+        for histogram in self._histograms.values():
+            histogram.begin()
         for store, block, word, *_ in self._partials:
             block.grow(8 * store.table.cluster_pool.capacity)
             word.value = block.address
@@ -115,11 +128,14 @@ class Effects:
         """Destroys come before claims, which pass over the destroyed. Without `run_jobs`, all runs in this process."""
         for store, _, word, merge, total in self._partials:
             merge(ctypes.addressof(word), store.table.cluster_pool.top, total)
+        for histogram in self._histograms.values():
+            histogram.merge()
         if self._destroys and self._destroys.log.count:
             self._destroys.merge(run_jobs)
         for log, store, column, word in self._adds:
             # Only bank 0 needs an undo. Any other is forgotten if the tick fails.
-            if log.log.count and (misfit := log.merge(word.value, word.value == store.banks[0, column], run_jobs)):
+            values = ctypes.addressof(word) if log.bits else word.value
+            if log.log.count and (misfit := log.merge(values, word.value == store.banks[0, column], run_jobs)):
                 raise self._overflow(misfit, store, column)
         for claims in self._rounds:
             claims.merge(run_jobs)
@@ -134,10 +150,12 @@ class Effects:
         what = f"{store.schema.name}.{_field_of(store, column)}"
         places = [place for part in built.parts for place, how in part.access.lines if how == f"adding to {what}"]
         own = max(self._owner.callers, key=lambda s: (s.table.first_key <= command.caller_id, s.table.first_key))
-        caller, target = own.label(command.caller_id, "entity"), store.label(store.id_at(command.row), "entity")
+        row, element = divmod(command.row, 1 << element_bits(kind))
+        caller, target = own.label(command.caller_id, "entity"), store.label(store.id_at(row), "entity")
+        what += str(list(map(int, np.unravel_index(element, kind.extent)))) if kind.extent else ""
         message = (
             f"System '{built.system.name}' failed on {caller} in tick {self._shared.tick}: it added "
-            f"{command.value} to {what} of {target}, but {kind} holds "
+            f"{command.value} to {what} of {target}, but {kind.item} holds "
             f"{kind.holds}. Use a wider type, or claims for what is scarce. The world is as it was before the tick."
         )
         return TickError(located(places[0] if len(set(places)) == 1 else Place.of(built.system.function), message))

@@ -9,14 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tickfence.errors import CapacityError
 from tickfence.kernel.calling import code_of, direct, preload
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.storage.growable import SharedLog
 from tickfence.shm_layout.storage.rows import Rows
+from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import NONE, SLOTS, Log, Pair
 from tickfence.workers import merges
-from tickfence.workers.commands import PARTITIONS, Claim, Command, CommandBatch, CommandLog
+from tickfence.workers.commands import PARTITIONS, Claim, Command, CommandBatch, CommandLog, element_bits
 from tickfence.workers.dispatch import most_chunks
 from tickfence.workers.program import Code
 from tickfence.workers.queries.claimed import LAST_STAMP, PRIZE, WINNER, ClaimResult, Grant
@@ -115,15 +117,22 @@ class PartitionedLog(SystemLog):
 
 
 class AddLog(PartitionedLog):
-    """Adds to an array of `scalar`."""
+    """Adds to one column of a store, or to all the columns of an array field."""
 
-    def __init__(self, owner: LogOwner, store: Rows, scalar: Any, rows: Callable[[], int]) -> None:
-        super().__init__(owner, merges.command_type(scalar), rows)
-        self.kernels = (MergeKernel("add merge", store, merges.merge_adds, scalar),)
+    def __init__(self, owner: LogOwner, store: Rows, kind: FieldType) -> None:
+        scalar, self.bits, self._store = kind.scalar, element_bits(kind), store
+        super().__init__(owner, merges.command_type(scalar), self._targets)
+        self.kernels = (MergeKernel("add merge", store, merges.merge_adds, scalar, self.bits),)
         self._scalar, self._old_values, self._can_undo = scalar, owner.arena.block(), False
 
+    def _targets(self) -> int:
+        if (count := self._store.row_count << self.bits) > 2**32:
+            limit = f"the arrays of {2**32 >> self.bits:,} {self._store.schema.name} slots"
+            raise CapacityError(f"ctx.add can reach {limit}, and there are more. Use a smaller array, or fewer.")
+        return count
+
     def merge(self, values: int, keep_old: bool, run_jobs: RunJobs | None) -> Any:
-        """Add to the array at `values`. Return the command of the lowest caller whose sum does not fit, or None."""
+        """Add to what is at `values`. Return the command of the lowest caller whose sum does not fit, or None."""
         commands: Any = self.commands
         if keep_old:
             self._old_values.grow(8 * self.log.capacity)
@@ -141,7 +150,7 @@ class AddLog(PartitionedLog):
 
     def undo(self) -> None:
         if self._can_undo:
-            undo_adds(self._scalar, self.commands)
+            undo_adds(self._scalar, self.bits, self.commands)
             self._can_undo = False
 
     def release(self) -> None:

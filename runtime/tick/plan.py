@@ -15,7 +15,6 @@ from tickfence.errors import CapacityError, ModelError
 from tickfence.kernel.calling import code_of
 from tickfence.model.places import Place, located
 from tickfence.shm_layout.shared_world import MAX_TASKS, Births, Job, SharedWorld, Task
-from tickfence.shm_layout.storage.arena import Arena, Block
 from tickfence.shm_layout.storage.growable import SharedLog
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.store import Store
@@ -27,8 +26,8 @@ from ..entities.registry import Registry
 from ..modules.parameters import Values
 from .effects import Effects, bank_word, salt_for
 from .logs import MergeKernel
-
-_SLAB_BYTES = 1 << 14
+from .parameter_words import ParameterWords
+from .slabs import Slabs
 
 
 @dataclass(frozen=True)
@@ -69,31 +68,6 @@ class StageJobs:
         return [store.movers for store in self.surveyed] + [log for own in self.effects for log in own.logs.values()]
 
 
-class _Slabs:
-    """Small structs in shared memory that are freed together."""
-
-    def __init__(self, arena: Arena) -> None:
-        self._arena, self._blocks = arena, list[Block]()
-        self._free = self._end = 0
-
-    def new(self, kind: Any) -> Any:
-        size = -(-ctypes.sizeof(kind) // 8) * 8
-        if self._free + size >= self._end:
-            self._blocks.append(self._arena.block(max(size, _SLAB_BYTES)))
-            self._free = self._blocks[-1].address
-            self._end = self._free + max(size, _SLAB_BYTES)
-        self._free += size
-        return kind.from_address(self._free - size)
-
-    def rewind(self) -> None:
-        """Hand out the last slab again, without zeroing it."""
-        self._free = self._blocks[-1].address if self._blocks else 0
-
-    def release(self) -> None:
-        for block in self._blocks:
-            block.clear()
-
-
 class TickPlan:
     """Owns the memory of one schedule's tasks. Building one changes nothing that a tick can see; `activate` does."""
 
@@ -103,6 +77,7 @@ class TickPlan:
         registry: Registry,
         stages: list[Stage],
         totals: Values,
+        parameters: ParameterWords,
         binders: Binders,
         labels: dict[str, str],
         kernels: dict[Code, int],
@@ -111,11 +86,10 @@ class TickPlan:
 
         `labels` are what reports call the systems, and `kernels` numbers the workers' program. The plan adds to it.
         """
-        self.labels, self.kernels = labels, kernels
+        self.labels, self.kernels, self._parameters = labels, kernels, parameters
         self._shared, self._registry, self.stages, self._binders = shared, registry, stages, binders
-        self._slabs, self._added_slabs = _Slabs(registry.arena), _Slabs(registry.arena)
+        self._slabs, self._added_slabs = Slabs(registry.arena), Slabs(registry.arena)
         self._new = self._slabs.new
-        self._params: dict[tuple[str, int], Any] = {}
         self.kept: dict[str, Any] = {}  # totals that begin the tick at what a hook assigned
         self._totals = {
             name: (kind, np.frombuffer(self._new(ctypes.c_int64 * kind.width), kind.dtype))
@@ -145,7 +119,7 @@ class TickPlan:
         """Its place in the workers' program. Only a kind's `attach` may bring a kernel that is not in it yet."""
         return self.kernels.setdefault(code, len(self.kernels))
 
-    def _add_job(self, tasks: list[tuple[TaskInfo, Code, list[int]]], slabs: _Slabs) -> None:
+    def _add_job(self, tasks: list[tuple[TaskInfo, Code, list[int]]], slabs: Slabs) -> None:
         """Each task comes with its kernel and the words that this reads when it starts."""
         if len(self.work) + len(tasks) > MAX_TASKS:
             raise CapacityError(f"A world can run {MAX_TASKS} systems, each archetype of one counted apart. Join some.")
@@ -215,14 +189,21 @@ class TickPlan:
                 return bank_word(self._registry.rows(name), step.before, column)
             case ("fence", name, column):
                 return bank_word(self._registry.rows(name), {}, column)
+            case ("array", bank, name, field):
+                store, banks = self._registry.rows(name), step.after if bank == "own" else step.before
+                return self._holding(bank_word(store, banks, store.schema.columns_of(field)[0]))
             case ("table", name):
                 return self._holding(self._registry.rows(name).table)
             case ("param", name, column):
-                return ctypes.addressof(self._params.setdefault((name, column), self._new(ctypes.c_int64)))
+                return self._parameters.address(name, column)
             case ("total", name, column):
                 return self._totals[name][1][column:].ctypes.data
             case ("partials", name, column):
                 return effects.partials(own, self._totals[name][0], self._totals[name][1][column:].ctypes.data)
+            case ("histogram", name):
+                return self._holding(self._totals[name][1].ctypes.data)
+            case ("bins", name):
+                return self._holding(effects.bins(name, *self._totals[name]))
             case ("log", *key):
                 return self._holding(effects.log(*key))
             case ("round", name):
@@ -239,7 +220,7 @@ class TickPlan:
             place = next(filter(None, places), Place.of(system.function))
             raise ModelError(located(place, f"System '{system.name}' does not compile. {refusal}")) from None
 
-    def activate(self, params: Values) -> None:
+    def activate(self) -> None:
         """Make this the plan that the workers follow. It takes its memory first, so a failure changes nothing."""
         for (name, field), bank in self._banks:
             for column in self._registry.rows(name).schema.columns_of(field):
@@ -252,13 +233,6 @@ class TickPlan:
         shared = self._shared
         shared.tasks, shared.jobs, shared.births = map(ctypes.addressof, (self._tasks, self._jobs, self._births))  # type: ignore[assignment]
         shared.birth_logs = len(self._spawning)
-        self.publish(params)
-
-    def publish(self, params: Values) -> None:
-        """Write each parameter that a system reads to its words: floats as float64, and all else as int64."""
-        for (name, column), word in self._params.items():
-            value = np.ravel(params.values[name])[column]
-            word.value = int(np.float64(value).view(np.int64) if value.dtype.kind == "f" else value)
 
     def begin(self) -> None:
         for name, (kind, columns) in self._totals.items():

@@ -11,6 +11,7 @@ from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.workers.program import Code
 from ..entities.registry import Registry
 from ..modules.parameters import Values, short_names
+from .parameter_words import ParameterWords
 from .plan import Binders, TickPlan
 
 KEPT_PLANS = 32  # each has command logs of its own; five periods make no more sets than this
@@ -31,13 +32,15 @@ class Timetable:
         self.systems, self._turns = systems, in_turns(systems)
         self.labels = short_names([built.system.full_name for built in systems])
         self._periods = sorted({built.system.every for built in systems} - {1})
+        self.parameters = ParameterWords(registry.arena)
         self._kernels: dict[Code, int] = {}
         self._plans: dict[tuple[int, ...], TickPlan] = {}  # by the periods that are not due; the latest used is last
         self.whole = self._planned(())
 
     def _planned(self, resting: tuple[int, ...]) -> TickPlan:
         stages = schedule([built for built in self._turns if built.system.every not in resting])
-        return TickPlan(self._shared, self._registry, stages, self._totals, self._binders, self.labels, self._kernels)
+        shared = self._totals, self.parameters, self._binders, self.labels, self._kernels
+        return TickPlan(self._shared, self._registry, stages, *shared)
 
     def plan_for(self, tick: int) -> TickPlan:
         """It is made when it is first needed."""
@@ -56,7 +59,8 @@ class Timetable:
             self._registry.rows(name).keep_index()
         for name in {name for built in self.systems for name in built.union("sampled")}:
             self._registry.rows(name).keep_roster()
-        self.whole.activate(params)
+        self.parameters.publish(params)
+        self.whole.activate()
         for population in self._registry:
             population.upkeep.index_is_needed = population.name in indexed
             population.askers = [
@@ -69,3 +73,4 @@ class Timetable:
     def release(self) -> None:
         for plan in (self.whole, *self._plans.values()):
             plan.release()
+        self.parameters.release()

@@ -28,6 +28,7 @@ class FieldType:
     shape: tuple[int, ...] = ()
     reduction: Reduction = SUM  # as a total
     members: tuple[tuple[str, int], ...] = ()  # of an enum: the only numbers that a column may hold, with their names
+    extent: tuple[int, ...] = ()  # of an array: the sizes of its axes, with which `shape` begins
 
     def __repr__(self) -> str:
         """All that tells it from other types: it goes into the keys of compiled code."""
@@ -86,6 +87,15 @@ class FieldType:
             return "whole numbers " + ("of 64 bits" if limits.bits == 64 else f"from {limits.min} to {limits.max}")
         return {"bool": "True or False", "float32": "numbers within ±3.4e38", "float64": "numbers"}[self.dtype.name]
 
+    @property
+    def takes(self) -> str:
+        """The shape of one value, in words."""
+        return f"{self.width} numbers" if self.shape else "one value"
+
+    def accepts(self, shape: tuple[int, ...]) -> bool:
+        """Whether one value may be given in this shape. A single number serves every column."""
+        return shape in ((), self.shape)
+
     def column_names(self, name: str, separator: str = "_") -> list[str]:
         return [name]
 
@@ -103,6 +113,14 @@ class FieldType:
     def for_python(self, value: Any) -> Any:
         """A value of `from_numpy` as an attribute of `Params` or `Totals`."""
         return value
+
+    def as_default(self, value: Any) -> Any:
+        """A value of `from_numpy` as a `Field` keeps it."""
+        return value
+
+    def shaped_by(self, default: Any, what: str) -> tuple["FieldType", Any]:
+        """The type of an array that was declared with this default, and the default as `from_numpy` will take it."""
+        return self, default
 
     def starting_at(self, default: Any) -> "FieldType":
         """The type of a total that was declared with this default."""

@@ -13,10 +13,13 @@ from tickfence.workers.program import Code
 #   ("before", column)               what a written column held when the system began
 #   ("other", archetype, column)     a column as it was when the system began
 #   ("fence", archetype, column)     a column as the last fence left it
+#   ("array", bank, archetype, field) the addresses of an array's columns, in the bank "own", "before" or "other"
 #   ("table", archetype)             the archetype's `Table`
-#   ("param", name, column)          one column of a parameter
+#   ("param", name, column)          one column of a parameter; of an array, its address and then its sizes
 #   ("total", name, column)          one column of a total, as earlier stages left it
 #   ("partials", name, column)       per cluster, what this system adds to a total
+#   ("histogram", name)              the numbers of an array total, as earlier stages left them
+#   ("bins", name)                   the `Bins` that this system adds to an array total through
 #   ("log", kind, ...)               the system's log of spawns, destroys, claims, proposals, or adds to one column
 #   ("round", name)                  the outcome of the latest claims on an archetype, or proposals between two
 #   ("contacts", archetype)          the `ContactStore` of swept bodies

@@ -15,11 +15,13 @@ from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import SLOTS, Cluster, Log, Record, Table
 from tickfence.workers.commands import Command, CommandLog, post, post_batch, withdraw_commands
+from tickfence.workers.dispatch import number_of
 from tickfence.workers.draws import first_state, stream_of
 from tickfence.workers.events import EventStore, post_events
 from tickfence.workers.queries.site import free_site, room_for_hits, room_for_pairs
 from tickfence.workers.survey import locate
 from .accessors import batch, bound, command_buffer_of, local, site_at, word
+from .elements import WrittenArray, open_array, open_bins, restore_array
 
 BODY, LANES_BODY = "tf.body", "tf.lanes"
 _SCALAR_CLUSTERS = 15
@@ -34,6 +36,8 @@ class Outline:
     sites: int
     writes: tuple[tuple[int, int, Any], ...]  # the column before, the column to write, and its kind
     counts: tuple[tuple[int, FieldType], ...]  # the partials of one column of a total, and the total's type
+    arrays: tuple[WrittenArray, ...]
+    bins: tuple[int, ...]
     logs: tuple[int, ...]
     partitioned: tuple[int, ...]  # the logs of adds and destroys, which lanes too may append to
     outboxes: tuple[tuple[int, int], ...]  # each kind of event that it emits, and the size of a record
@@ -46,7 +50,7 @@ class Outline:
     @property
     def buffers(self) -> tuple[int, ...]:
         """The bindings for which a worker gathers entries privately."""
-        return (*self.logs, *(outbox for outbox, _ in self.outboxes))
+        return (*self.logs, *self.bins, *(outbox for outbox, _ in self.outboxes))
 
 
 def _up_to(count: int) -> tuple[int, ...]:
@@ -74,6 +78,8 @@ def _begin_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, tas
         room_for_pairs(site_at(number), 0)
     for log in outline.buffers:
         command_buffer_of(log).count = 0
+    for bins in outline.bins:
+        open_bins(bins, number_of(shared, worker))
 
 
 @inline
@@ -87,6 +93,8 @@ def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int
             table.synced[cluster] = 0
         for before, own, kind in outline.writes:
             store(view(word(own), kind) + SLOTS * cluster, load(view(word(before), kind) + SLOTS * cluster, SLOTS))
+    for array in outline.arrays:
+        open_array(array, cluster, in_lanes)
     for partials, kind in outline.counts:
         store(amounts_of(partials, kind.scalar), splat(kind.identity, kind.scalar, SLOTS))
 
@@ -121,6 +129,9 @@ def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
     for index, log in enumerate(outline.partitioned):
         if retired:
             withdraw_commands(command_buffer_of(log), counts[index], retired)  # the scalar form makes them again
+    for array in outline.arrays:
+        if retired:
+            restore_array(array, cluster, retired)
     local("lane_runs")[0] += popcount(live & ~retired)
     local("fallback_score")[0] = max(local("fallback_score")[0] + 2 * popcount(retired) - popcount(live), 0)
     if local("fallback_score")[0] > SLOTS:

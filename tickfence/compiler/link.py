@@ -4,6 +4,7 @@ import ctypes
 import warnings
 from typing import Any
 
+import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import targetconfig
 from numba.core.compiler_lock import global_compiler_lock
@@ -22,12 +23,13 @@ from tickfence.workers import maths
 from tickfence.workers.program import RELEASE, Code
 from . import llvm_text, numba_internals
 from .access import Compiled, CompileOptions, Loop
+from .elements import WrittenArray
 from .entry import BODY, Outline, release, run_system
 from .frontend import functions, lowering
 from .frontend.build import Build, current
 from .frontend.context import ContextType
 from .frontend.entities import Me, declare
-from .frontend.fields import ParamsType, TotalsType
+from .frontend.named import ParamsType, TotalsType
 from .lanes.prepare import ARITHMETIC, position_bindings
 from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
 
@@ -36,6 +38,17 @@ def _argument_type(kind: Any) -> Any:
     if kind is Context:
         return ContextType()
     return (ParamsType if issubclass(kind, Params) else TotalsType)(kind.__name__, kind._fields)
+
+
+def _unrolled(module: Any, names: set[str]) -> Any:
+    """Unroll the loops that the frontend marked in these functions, before the two forms part."""
+    manager = llvm.create_new_function_pass_manager()
+    simplify = ("sroa", "simplify_cfg", "instruction_combine")
+    for name in (*simplify, "sccp", *simplify, "loop_simplify", "lcssa", "loop_unroll", *simplify):
+        getattr(manager, f"add_{name}_pass")()
+    for name in sorted(names):
+        manager.run(module.get_function(name), machine.pass_builder())
+    return machine.parse(llvm_text.without_loop_hints(str(module)))
 
 
 def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
@@ -62,7 +75,7 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
     if numba_internals.holds_address(module):
         cause = "It uses an address in this process, such as a ctypes function. Use a plain helper."
         raise build.error(cause, Place.of(system.function))
-    return module, used
+    return (_unrolled(module, build.unrolling) if build.unrolling else module), used
 
 
 def _outline(build: Build, lanes: LaneForm | None) -> Outline:
@@ -75,6 +88,12 @@ def _outline(build: Build, lanes: LaneForm | None) -> Outline:
         sites=len(build.sites),
         writes=tuple(writes),
         counts=tuple(build.counted.items()),
+        arrays=tuple(
+            WrittenArray(at, found["array", "own", *b[2:]], (kind := build.me.by_name[b[3]].type).scalar, kind.width)
+            for at, b in numbered
+            if b[:2] == ("array", "before")
+        ),
+        bins=tuple(build.binned),
         logs=tuple(at for at, binding in numbered if binding[0] == "log"),
         partitioned=tuple(at for at, binding in numbered if binding[:2] in (("log", "add"), ("log", "destroy"))),
         outboxes=tuple(

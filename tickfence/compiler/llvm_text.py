@@ -169,6 +169,10 @@ def without_noinline(text: str) -> str:
     return re.sub(r"\bnoinline\b", "nounwind", text)
 
 
+def without_loop_hints(text: str) -> str:
+    return re.sub(r", !llvm\.loop !\d+", "", text)
+
+
 def with_saturating_casts(text: str) -> str:
     """`fptosi` is undefined for NaN or a huge float, so the scalar form and the lanes could differ."""
     return _FLOAT_TO_INT.sub(lambda m: f"call i64 @llvm.fptosi.sat.i64.{SUFFIXES[m[1]]}({m[1]} {m[2]})", text)

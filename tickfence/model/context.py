@@ -132,8 +132,10 @@ class Context(Protocol):
     def destroy(self, entity: Archetype) -> None:
         """Remove an entity when this system ends. Twice is once."""
 
-    def add(self, entity: Archetype, field: str, amount: float | Vec2 | Vec3) -> None:
-        """Add to an entity's field when this system ends."""
+    def add(
+        self, entity: Archetype, field: str, amount: float | Vec2 | Vec3, index: int | tuple[int, ...] | None = None
+    ) -> None:
+        """Add to an entity's field, or to the element of an array field at `index`, when this system ends."""
 
     def claim(self, entity: Archetype, capacity: int = 1) -> None:
         """Ask for an entity, while fewer than `capacity` have won it. Claim several, best first, to win at most one."""

@@ -14,6 +14,7 @@ import numpy as np
 from tickfence.errors import ConfigError, ModelError, suggest
 from tickfence.shm_layout.spatial.settings import checked_setting
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
+from .arrays import is_array_default
 from .field_types import FIELD_TYPES, PARAMETER_TYPES, TOTAL_TYPES, ExtremeType, VectorType, choices, spelt, type_for
 from .marks import mark_of, types_around
 from .places import Place, located, warn
@@ -81,6 +82,9 @@ class _Declaration:
             kinds[name] = self.type_of(name, resolved, types)
         for name in sorted(vars(cls).keys() - kinds.keys() - inspect.get_annotations(cls).keys()):
             value = vars(cls)[name]
+            if is_array_default(value) and not name.startswith("_"):
+                remedy = f"Write `{name}: Array[float] = ...`, or with another type of element."
+                raise self.refuse(f"{cls.__name__}.{name} has no type, so it is not a field. {remedy}")
             if isinstance(value, int | float | Vec2 | Vec3) and not name.startswith("_"):
                 kind = type(value).__name__
                 remedy = f"Write `{name}: {kind} = {f'{kind}.{value.name}' if isinstance(value, Enum) else value}`."
@@ -216,4 +220,5 @@ class Totals(_Values):
         cls._fields, cls._place = declaration.fields(TOTAL_TYPES), declaration.place
         for field in cls._fields:
             if np.any(np.asarray(field.default)) and not isinstance(field.type, ExtremeType):
-                raise declaration.refuse(f"{cls.__name__}.{field.name} starts each tick at zero. Remove its default.")
+                remedy = "Give it `Array.zeros(...)`." if field.type.extent else "Remove its default."
+                raise declaration.refuse(f"{cls.__name__}.{field.name} starts each tick at zero. {remedy}")

@@ -12,6 +12,7 @@ from tickfence.errors import ConfigError
 from tickfence.kernel import f32, i32, u8
 from tickfence.shm_layout.storage.reduction import MAX, MIN, SUM, Reduction
 from tickfence.shm_layout.storage.schema import AXES, ID, FieldType
+from .arrays import Array, ArrayParameter, ArrayTotal, ArrayType
 from .vectors import VECTORS
 
 _Number = TypeVar("_Number", bound=float)
@@ -131,11 +132,19 @@ TOTAL_TYPES: dict[Any, FieldType] = {
 }
 
 
+def array_of(of: FieldType, types: dict[Any, FieldType]) -> ArrayType:
+    role = ArrayTotal if types is TOTAL_TYPES else ArrayParameter if types is PARAMETER_TYPES else ArrayType
+    return role.holding(of)
+
+
 def type_for(annotation: Any, types: dict[Any, FieldType]) -> FieldType | None:
     """The type that an annotation names, where `types` is one of the three tables. None if it cannot be used there."""
     if get_origin(annotation) is Annotated:
         kind, *notes = get_args(annotation)
         return types.get((notes[0], kind)) if notes in ([MIN], [MAX]) and isinstance(kind, type) else None
+    if get_origin(annotation) is Array:
+        of = type_for(get_args(annotation)[0], types) if len(get_args(annotation)) == 1 else None
+        return array_of(of, types) if of and type(of) in (FieldType, VectorType, EnumType) and of is not TEXT else None
     if not isinstance(annotation, type):
         return None
     if issubclass(annotation, enum.IntEnum) and types is not TOTAL_TYPES:
@@ -149,9 +158,12 @@ def spelt(annotation: Any) -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated and isinstance(arguments[1], Reduction):
         return f"{arguments[1].name.title()}[{spelt(arguments[0])}]"
+    if origin is Array:
+        return f"Array[{', '.join(map(spelt, arguments))}]"
     return getattr(annotation, "__name__", str(annotation))
 
 
 def choices(types: dict[Any, FieldType]) -> str:
     others = "Min[T], Max[T]" if types is TOTAL_TYPES else "an IntEnum"
-    return ", ".join([*(kind.name for kind in types.values() if kind.reduction is SUM), others])
+    sums = [kind.name for kind in types.values() if kind.reduction is SUM]
+    return ", ".join([*sums, others, f"or an array such as Array[{sums[0]}]"])

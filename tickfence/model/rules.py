@@ -18,6 +18,7 @@ SETS_OTHER = (
 )
 SETS_PARAMETER = "Parameters are read-only in a system. Change '{name}' with `world.set`, in a hook."
 SETS_TOTAL = "A total is a sum over entities, and cannot be set. Change '{name}' with `+=` or `-=`."
+SETS_BIN = "A total is a sum over entities, and cannot be set. Change an element, as in `totals.{name}[i] += amount`."
 SETS_EXTREME = "'{name}' is a {kind}, and cannot be set. Write `totals.{name} = {choose}(totals.{name}, value)`."
 SETS_STRANGER = "{what} is of type {kind}, which holds {kind.holds}, and {number} is no member."
 SETS_FLOAT = "{what} holds {kind.holds}, and this is a float. Wrap it in {cast}()."
@@ -103,6 +104,8 @@ def require_living(method: str, given: Given, is_entity: bool, is_newborn: bool)
 
 def sets_total(name: str, kind: FieldType) -> str:
     """What a system is told when it changes a total in another way than the total's own."""
+    if kind.extent:
+        return SETS_BIN.format(name=name)
     if isinstance(kind, ExtremeType):
         return SETS_EXTREME.format(name=name, kind=kind, choose=kind.reduction.name.lower())
     return SETS_TOTAL.format(name=name)

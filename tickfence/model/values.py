@@ -74,18 +74,25 @@ def checked_value(value: Any, kind: FieldType, what: str) -> Any:
             raise ConfigError(f"{what} is {value!r}, but it takes text.")
         return value
     array = as_numbers(numbered(value, kind, what), what)
-    if array.shape not in ((), kind.shape):
-        wanted = f"{kind.width} numbers" if kind.shape else "one value"
-        raise ConfigError(f"{what} is {value!r}, but {kind} takes {wanted}.")
-    return kind.from_numpy(fit(array, kind.in_system, lambda _: what))
+    if not kind.accepts(array.shape):
+        given = f"has shape {array.shape}" if kind.extent or array.size > 4 else f"is {value!r}"
+        raise ConfigError(f"{what} {given}, but {kind} takes {kind.takes}.")
+
+    def place(index: int) -> str:
+        return (
+            f"{what} at {list(map(int, np.unravel_index(index, array.shape)))}" if kind.extent and array.ndim else what
+        )
+
+    return kind.from_numpy(fit(array, kind.in_system, place))
 
 
 def field_with(name: str, kind: FieldType, default: Any, what: str) -> Field:
     """A declared field, parameter or total. Its default may complete its type."""
+    kind, default = kind.shaped_by(default, what)
     value = checked_value(default, kind, what)
-    if value != value and kind.starting_at(value) != kind:
+    if not kind.extent and value != value and kind.starting_at(value) != kind:
         raise ConfigError(f"{what} is NaN, which nothing is above or below. Give a number, or no default.")
-    return Field(name, kind.starting_at(value), value)
+    return Field(name, kind.starting_at(value), kind.as_default(value))
 
 
 def first_misplaced(name: str, values: NDArray[Any]) -> tuple[int, str] | None:

@@ -47,6 +47,8 @@ class Build:
     called: list[tuple[Any, Place]] = field(default_factory=list)  # those that are lowered, and from where
     calls: dict[str, Place] = field(default_factory=dict)  # each symbol, and the first line that calls it
     counted: dict[int, FieldType] = field(default_factory=dict)  # by the binding of its partials, a total's type
+    binned: dict[int, Any] = field(default_factory=dict)  # by the binding of its bins, an array total's scalar
+    unrolling: set[str] = field(default_factory=set)  # the functions that have loops to unroll
 
     def bind(self, *binding: Any) -> int:
         bindings: list[Binding] = self.access.bindings

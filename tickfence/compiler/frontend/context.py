@@ -8,6 +8,8 @@ from tickfence.errors import suggest
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import F32, F64, I64
 from tickfence.model import rules
+from tickfence.model.indexing import require_index
+from tickfence.workers.commands import element_bits
 from tickfence.workers.queries.catalog import QUERIES
 from .. import accessors
 from . import events
@@ -15,8 +17,8 @@ from .base import ModelType, Operation, as_number, method
 from .build import Arg, Emit, current, refusal
 from .draws import DRAWS
 from .entities import Entity, Newborn
-from .fields import scalars_for
 from .queries import given, query_method, schema_of
+from .values import scalars_for
 from .vectors import VecType, components, length
 
 
@@ -64,8 +66,8 @@ def _living(kind: Any, name: str) -> Entity:
     return kind
 
 
-def _command(g: Emit, entity: Arg, log: tuple[Any, ...], value: Any) -> None:
-    g.call(accessors.command, (g.build.bind("log", *log),), None, g.row(), entity.type.row(g, entity), value)
+def _command(g: Emit, row: Any, log: tuple[Any, ...], value: Any) -> None:
+    g.call(accessors.command, (g.build.bind("log", *log),), None, g.row(), row, value)
 
 
 def destroy(ctx: Any, entity: Any) -> Operation:
@@ -73,7 +75,8 @@ def destroy(ctx: Any, entity: Any) -> Operation:
 
     def emit(g: Emit, _: Arg, target: Arg) -> None:
         g.build.access.destroys.add(schema.name)
-        _command(g, target, ("destroy",), g.call(accessors.table_number, (g.build.table(schema),), int))
+        table = g.call(accessors.table_number, (g.build.table(schema),), int)
+        _command(g, target.type.row(g, target), ("destroy",), table)
 
     return types.none, emit
 
@@ -106,21 +109,29 @@ def propose(ctx: Any, other: Any) -> Operation:
     return types.none, emit
 
 
-def add(ctx: Any, entity: Any, field: Any, amount: Any) -> Operation:
+def add(ctx: Any, entity: Any, field: Any, amount: Any, index: Any = None) -> Operation:
     schema = _living(entity, "add").schema
     if not isinstance(field, types.StringLiteral):
         raise refusal('ctx.add takes the name of the field as a constant string: `ctx.add(other, "energy", 1)`.')
     name = field.literal_value
     kind = entity.field(name).type
     rules.require_addable(entity.field(name))
+    array, has_index = entity.array(name) if kind.extent else None, index not in (None, types.none)
+    require_index(name, len(kind.extent), array.count_of(index) if array and has_index else int(has_index))
 
-    def emit(g: Emit, _: Arg, target: Arg, __: Arg, amount: Arg) -> None:
+    def emit(g: Emit, _: Arg, target: Arg, __: Arg, amount: Arg, index: Arg) -> None:
         g.build.access.adds.add((schema.name, name))
         g.build.line(f"adding to {schema.name}.{name}")  # for the merge, if a sum does not fit
-        parts = scalars_for(g, amount, kind, f"{schema.name}.{name}", checked=False)
-        for column, part in zip(schema.columns_of(name), parts, strict=True):
-            wide = g.builder.fpext(part, F64) if part.type == F32 else part
-            _command(g, target, ("add", schema.name, column), g.builder.bitcast(wide, I64))
+        b, row, columns = g.builder, target.type.row(g, target), schema.columns_of(name)
+        parts = scalars_for(g, amount, kind.item, f"{schema.name}.{name}", checked=False)
+        places = [(column, row) for column in columns]
+        if array:
+            _, position = array.descend(g, Arg(array, array.view(g)), array.indices(g, index))
+            first = b.shl(row, I64(element_bits(kind)))
+            places = [(columns[0], b.or_(first, number)) for number in array.numbers(g, position)]
+        for (column, place), part in zip(places, parts, strict=True):
+            wide = b.fpext(part, F64) if part.type == F32 else part
+            _command(g, place, ("add", schema.name, column), b.bitcast(wide, I64))
 
     return types.none, emit
 

@@ -1,21 +1,26 @@
 """Entities in compiled code. `me` is no value at all, another entity is a row, and a newborn is a record's offset."""
 
 import operator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
+import numpy as np
 from numba.core import types
 from numba.core.imputils import lower_builtin, lower_cast
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import signature
 
-from tickfence.kernel.kinds import I1
+from tickfence.kernel.kinds import I1, I64, register_type
 from tickfence.model import rules
+from tickfence.model.arrays import ArrayType
+from tickfence.model.indexing import SETS_WHOLE
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, Schema
-from .. import accessors
+from .. import accessors, elements
+from .arrays import Elements, Source
 from .base import Function, ModelType, Operation, plain, typing_rule
 from .build import Arg, Emit, current, refusal
-from .fields import assemble, numba_type, scalars_for
 from .methods import method_of
+from .values import assemble, numba_type, scalars_for
 
 
 def declare(schema: Schema) -> Schema:
@@ -54,8 +59,21 @@ class Entity(ModelType):
     def attribute(self, name: str) -> Operation:
         if name not in self.schema.by_name and (found := method_of(self, ArchetypeType(self.schema), name)):
             return found
-        kind = self.field(name).type
+        if (kind := self.field(name).type).extent:
+            array = self.array(name)
+            return array, lambda g, own: array.view(g, self.row(g, own))
         return numba_type(kind), lambda g, own: assemble(g, kind, self.read(g, own, name))
+
+    def array(self, name: str) -> Elements:
+        return Elements(_ArrayField(f"{self.schema.name}.{name}", cast(ArrayType, self.field(name).type), self, name))
+
+    def read_element(self, g: Emit, name: str, row: Any, number: Any) -> Any:
+        """One number of an array field. `row` is what `self.row` gave."""
+        raise NotImplementedError
+
+    def write_element(self, g: Emit, name: str, row: Any, number: Any, scalar: Any) -> None:
+        """By default it is refused, as an assignment is."""
+        self.assign(g, Arg(self, None), name, Arg(None, None))
 
     def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
         raise NotImplementedError
@@ -64,8 +82,25 @@ class Entity(ModelType):
         return g.parts(own)[0].value
 
 
+@dataclass(frozen=True)
+class _ArrayField(Source):
+    entity: Entity
+    name: str
+
+    def read(self, g: Emit, owner: Any, number: Any) -> Any:
+        return self.entity.read_element(g, self.name, owner, number)
+
+    def write(self, g: Emit, owner: Any, number: Any, scalar: Any) -> None:
+        self.entity.write_element(g, self.name, owner, number, scalar)
+
+
 class Other(Entity):
     members = (types.int64,)
+
+    def read_element(self, g: Emit, name: str, row: Any, number: Any) -> Any:
+        g.build.access.others.add((self.schema.name, name))
+        binding, kind = g.build.bind("array", "other", self.schema.name, name), self.field(name).type.scalar
+        return g.call(elements.get_element, (binding, kind), kind, number, row)
 
     def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
         source, kind = "fence" if name in ("id", *PLACE_FIELDS) else "other", self.field(name).type.scalar
@@ -89,10 +124,23 @@ class Me(Entity):
         kind = self.field(name).type.scalar
         return [g.call(accessors.get_own, (g.build.bind("own", c), kind), kind) for c in self.schema.columns_of(name)]
 
+    def _columns(self, g: Emit, name: str, bank: str = "own") -> tuple[int, Any]:
+        return g.build.bind("array", bank, self.schema.name, name), self.field(name).type.scalar
+
+    def read_element(self, g: Emit, name: str, row: Any, number: Any) -> Any:
+        g.build.access.reads.add(name)
+        return g.call(elements.get_own_element, self._columns(g, name), self.field(name).type.scalar, number, row)
+
+    def write_element(self, g: Emit, name: str, row: Any, number: Any, scalar: Any) -> None:
+        g.build.access.writes.setdefault(name, g.build.place)
+        self._columns(g, name, "before")
+        g.call(elements.set_own_element, self._columns(g, name), None, number, row, scalar)
+
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
         if name == "id":
             raise g.build.error(rules.SETS_ID)
-        kind = self.field(name).type
+        if (kind := self.field(name).type).extent:
+            raise g.build.error(SETS_WHOLE.format(name=name))
         g.build.access.writes.setdefault(name, g.build.place)
         scalars = scalars_for(g, value, kind, f"{self.schema.name}.{name}")
         for column, scalar in zip(self.schema.columns_of(name), scalars, strict=True):
@@ -135,6 +183,10 @@ class Newborn(Entity):
         """A new record with every field set. `schema` has the defaults, as the type's own may have others."""
         new = Arg(self, g.make(self, record))
         for field in schema.fields:
+            if field.type.extent:
+                for number, value in enumerate(np.ravel(field.default).tolist()):
+                    self.write_element(g, field.name, record, I64(number), register_type(field.type.scalar)(value))
+                continue
             default = g.context.get_constant_generic(g.builder, numba_type(field.type), field.default)
             self.assign(g, new, field.name, given.get(field.name) or Arg(numba_type(field.type), default))
         return new.value
@@ -146,7 +198,21 @@ class Newborn(Entity):
     def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
         return [g.call(accessors.get_newborn, place, place[2], self.row(g, own)) for place in self._places(g, name)]
 
+    def _element(self, g: Emit, name: str, record: Any, number: Any) -> Any:
+        return g.builder.add(record, g.builder.mul(number, I64(self.field(name).type.dtype.itemsize)))
+
+    def read_element(self, g: Emit, name: str, row: Any, number: Any) -> Any:
+        first = self._places(g, name)[0]
+        return g.call(accessors.get_newborn, first, first[2], self._element(g, name, row, number))
+
+    def write_element(self, g: Emit, name: str, row: Any, number: Any, scalar: Any) -> None:
+        g.call(accessors.set_newborn, self._places(g, name)[0], None, self._element(g, name, row, number), scalar)
+
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        if self.field(name).type.extent:
+            array = self.array(name)
+            array.fill(g, Arg(array, array.view(g, self.row(g, target))), g.present(value))
+            return
         scalars = scalars_for(g, value, self.field(name).type, f"{self.schema.name}.{name}")
         for place, scalar in zip(self._places(g, name), scalars, strict=True):
             g.call(accessors.set_newborn, place, None, self.row(g, target), scalar)

@@ -79,6 +79,11 @@ class Received(Entity):
         scalars = [g.call(accessors.get_received, (inbox, at, kind.scalar), kind.scalar, record) for at in offsets]
         return _as_seen(g, name, scalars)
 
+    def read_element(self, g: Emit, name: str, row: Any, number: Any) -> Any:
+        kind, inbox, b = self.field(name).type, g.build.bind("events", "inbox", self.schema.name), g.builder
+        place = b.add(b.mul(row, I64(self.schema.record.itemsize)), b.mul(number, I64(kind.dtype.itemsize)))
+        return g.call(accessors.get_received, (inbox, self.schema.offset_of(name), kind.scalar), kind.scalar, place)
+
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
         self.field(name)
         raise g.build.error(rules.SETS_RECEIVED.format(name=name, owner=self.schema.name))

@@ -12,6 +12,7 @@ from tickfence.kernel.kinds import F64, I1, I32, I64
 from tickfence.model.places import Place, describe, is_ours
 from .. import accessors
 from ..access import CANCELLED
+from .arrays import ElementsLoop
 from .base import Function, ModelType, as_number, is_number, is_whole, plain
 from .build import Arg, Emit, current
 from .entities import Entity
@@ -19,11 +20,13 @@ from .integers import SignedResult, wrapping_power
 from .messages import explain
 from .queries import Query, Results
 from .standard import overload_of
-from .updates import sources_of, updates_of_totals
+from .unrolling import ShortLoops
+from .updates import index_of, sources_of, updates_of_totals
 from .vectors import VecType, components
 
 POWERS = (operator.pow, operator.ipow, pow)
 NEGATIVE_POWER = "an integer to a negative power is no integer. Make the base a float, as in 10.0 ** -n"
+_BOUNDED = (Results, ElementsLoop, types.UniTupleIter)
 _IDENTITIES = (operator.is_, operator.is_not)
 _EQUALITIES = (operator.eq, operator.ne, *_IDENTITIES)
 
@@ -94,14 +97,18 @@ class _Lower(lowering.Lower):
     def pre_lower(self) -> None:
         super().pre_lower()
         loops = analysis.compute_cfg_from_blocks(self.blocks).loops()
-        self.endless = [self.blocks[header] for header in loops if not self._is_bounded(self.blocks[header])]
+        self.short = ShortLoops(self.func_ir, loops, self.typeof)
+        self.endless = [self.blocks[at] for at in loops.keys() - self.short.unrolled if not self._is_bounded(at)]
+        if self.short.unrolled:
+            current.get().unrolling.add(self.fndesc.llvm_func_name)
         self.counting = updates_of_totals(self.func_ir, self.typeof)
 
-    def _is_bounded(self, header: Any) -> bool:
+    def _is_bounded(self, label: int) -> bool:
+        header = self.blocks[label]
         if isinstance(header.terminator, ir.Jump):
             header = self.blocks[header.terminator.target]  # a long loop begins with a block of its own
         iterators = [self.typeof(step.value.name) for step in header.find_exprs("iternext")]
-        return any(isinstance(getattr(kind, "source_type", kind), Results | types.UniTupleIter) for kind in iterators)
+        return any(isinstance(getattr(kind, "source_type", kind), _BOUNDED) for kind in iterators)
 
     def _is_counting(self, node: Any) -> bool:
         return any(node is known for known in self.counting)
@@ -119,6 +126,11 @@ class _Lower(lowering.Lower):
             _move_to(block.terminator.loc)
             self.g.fail_if(self.g.call(accessors.should_stop, (), bool), CANCELLED)
 
+    def post_block(self, block: Any) -> None:
+        super().post_block(block)
+        label = next(label for label, known in self.blocks.items() if known is block)
+        self.short.hint(label, self.builder.block.terminator)
+
     def lower_inst(self, inst: Any) -> None:
         _move_to(inst.loc)
         first, known = self.builder.block, len(self.function.blocks)
@@ -129,6 +141,9 @@ class _Lower(lowering.Lower):
                 target.type.write_subtotal(self.g, inst.attr, value)
             else:
                 target.type.assign(self.g, target, inst.attr, value)
+        elif self._is_counting(inst):
+            array, index = self.arg(inst.target), self.arg(index_of(inst))
+            array.type.source.add(self.g, array, index, self.arg(inst.value))
         else:
             super().lower_inst(inst)
         added = self.function.blocks[known:]
@@ -177,6 +192,8 @@ class _Lower(lowering.Lower):
         if expr.op == "getattr" and self._is_counting(expr):
             kind = self.typeof(expr.value.name)
             return self.g.cast(Arg(kind.attribute(expr.attr)[0], kind.read_subtotal(self.g, expr.attr)), resty)
+        if self._is_counting(expr):
+            return self.context.get_constant_null(resty)
         if expr.op == "exhaust_iter" and isinstance(kind := self.typeof(expr.value.name), VecType):
             if expr.count != kind.dims:
                 raise self.g.build.error(f"A {kind} has {kind.dims} parts, not {expr.count}. Give each a name.")

@@ -23,8 +23,8 @@ from .base import Function, Operation
 from .build import Arg, Emit, current
 from .entities import IS_INSTANCE, TYPE_OF, ArchetypeType, Entity
 from .events import EventType
-from .fields import enum_constructor
 from .standard import REPLACEMENTS
+from .values import enum_constructor
 from .vectors import CONSTRUCTORS
 
 _LONGEST_TUPLE = 1000  # numba's limit

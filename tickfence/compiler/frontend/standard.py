@@ -4,11 +4,14 @@ import math
 import operator
 from typing import Any
 
+import numpy as np
 from numba.core import types
 
 from tickfence.kernel.kinds import F64, I64
 from tickfence.model import rules
+from tickfence.model.indexing import NO_ARITHMETIC
 from tickfence.workers import maths
+from .arrays import Elements
 from .base import Function, ModelType, Operation, as_number, is_number
 from .build import Arg, Emit, current, refusal
 from .queries import Query, given
@@ -66,6 +69,13 @@ _OF_A_QUERY: dict[Any, Any] = {
     list: lambda query: [result for result in query],
     operator.contains: lambda query, entity: any(result == entity for result in query),
 }
+_OF_AN_ARRAY: dict[Any, Any] = {
+    len: Function("len", lambda array: (types.int64, lambda g, _: array.size(g))),
+    **{builtin: _OF_A_QUERY[builtin] for builtin in (list, operator.contains)},
+}
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_WHOLE_ARRAY = [getattr(operator, form + name) for name in _OPERATORS for form in ("", "i")]
+_WHOLE_ARRAY += [*(getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "not_")), abs, bool]
 _OF_A_SEQUENCE: dict[Any, Any] = {
     sum: lambda items: sum(item for item in items),
     min: lambda items: min(item for item in items),
@@ -95,6 +105,11 @@ def _find(builtin: Any, kinds: list[Any]) -> Any:
             raise refusal(_OF_RESULTS[builtin])
         if builtin in _OF_A_QUERY:
             return _OF_A_QUERY[builtin]
+    if isinstance(kinds[0], Elements) and builtin in _OF_AN_ARRAY:
+        return _OF_AN_ARRAY[builtin]
+    is_numpy = isinstance(builtin, np.ufunc) or str(getattr(builtin, "__module__", "")).startswith("numpy")
+    if (is_numpy or builtin in _WHOLE_ARRAY) and any(isinstance(kind, Elements) for kind in kinds):
+        raise refusal(NO_ARITHMETIC)
     if _is_our_sequence(kinds[0]):
         return _OF_A_SEQUENCE.get(builtin) if len(kinds) == 1 else _SUM_FROM if builtin is sum else None
     return None

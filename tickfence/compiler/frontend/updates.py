@@ -1,4 +1,4 @@
-"""Recognise the statements that update a total: `t.x += y`, `t.x -= y`, and `t.x = max(t.x, y)` or the same with `min`.
+"""Recognise the statements that update a total: `t.x += y`, `t.a[i] -= y`, and `t.x = max(t.x, y)` or `min`.
 
 In those the read and the write are both of the entity's own share. Any other read is of the total so far.
 """
@@ -11,8 +11,10 @@ from numba.core import ir
 
 from tickfence.model.field_types import ExtremeType
 from ..numba_internals import definitions
-from .fields import TotalsType
+from .arrays import Elements
+from .named import Histogram, TotalsType
 
+_STORES = (ir.SetAttr, ir.SetItem, ir.StaticSetItem)
 _CHOOSERS = {"MIN": min, "MAX": max}
 
 
@@ -28,6 +30,11 @@ def sources_of(function: Any, variable: Any, through_names: bool = True, seen: s
     for value in definitions(function, variable.name):
         found += sources_of(function, value, through_names, seen) if isinstance(value, ir.Var) else [value]
     return found
+
+
+def index_of(node: Any) -> Any:
+    """The variable that holds the index of a read or a store, also where numba knows it to be a constant."""
+    return node.index if isinstance(node.index, ir.Var) else node.index_var
 
 
 def _is_sum(update: Any) -> bool:
@@ -61,10 +68,23 @@ class _Finder:
             found += reads
         return found
 
+    def of_bin(self, store: Any) -> list[Any]:
+        """Only `a[i] += x` itself, where the read and the store share the array and the index."""
+
+        def element(array: Any, node: Any) -> tuple[str, str]:
+            return array.name, index_of(node).name
+
+        updates = [update for update in sources_of(self._function, store.value, False) if _is_sum(update)]
+        reads = [read for update in updates for read in sources_of(self._function, update.lhs, False)]
+        reads = [read for read in reads if getattr(read, "op", "") in ("getitem", "static_getitem")]
+        return [read for read in reads if element(read.value, read) == element(store.target, store)]
+
     def reads_for(self, store: Any) -> list[Any]:
         """The reads that make one update with a store; none if it is no update."""
         owner = self._typeof(store.target.name)
-        if not (isinstance(owner, TotalsType) and isinstance(store, ir.SetAttr)):
+        if isinstance(owner, Elements) and isinstance(owner.source, Histogram) and not isinstance(store, ir.SetAttr):
+            return self.of_bin(store)
+        if not (isinstance(owner, TotalsType) and isinstance(store, ir.SetAttr)) or owner.kind(store.attr).extent:
             return []
         if isinstance(kind := owner.fields.get(store.attr), ExtremeType):
             return self.of_extreme(store, _CHOOSERS[kind.reduction.name])
@@ -74,7 +94,7 @@ class _Finder:
 def updates_of_totals(function: Any, typeof: Callable[[str], Any]) -> list[Any]:
     """The statements and the expressions in a function's IR that belong to updates."""
     finder, found = _Finder(function, typeof), []
-    for store in (store for block in function.blocks.values() for store in block.find_insts(ir.SetAttr)):
+    for store in (store for block in function.blocks.values() for store in block.find_insts(_STORES)):
         if reads := finder.reads_for(store):
             found += [store, *reads]
     return found

@@ -13,6 +13,7 @@ from .. import accessors
 from ..llvm_text import Block, Instruction, Operand
 from . import kernels
 from .analysis import Search
+from .elements import finish_tallies
 from .flow import Region
 from .prepare import MOVED, NEW, position_bindings
 from .widen import Widener
@@ -131,7 +132,14 @@ class Linearizer:
             values = [outputs.get(((NEW, key), f32), unmoved) for key in positions]
             columns = tuple((self._before(key), key) for key in positions)
             w.kernel(kernels.write_positions, (layout, columns), "void", moved, *values, *[unmoved] * (3 - len(values)))
-        w.lines += [f"  ret {w.bits(finished)}", f"{self._abandon}:", "  ret i64 0"]
+        self._return(w.bits(finished))
+        w.lines.append(f"{self._abandon}:")
+        self._return(Operand("i64", "0"))
+
+    def _return(self, finished: Operand) -> None:
+        for bins, kind in self.widener.build.binned.items():
+            self.w.kernel(finish_tallies, (self.widener.layout, bins, kind), "void", finished)
+        self.w.lines.append(f"  ret {finished}")
 
     def _before(self, own: int) -> int:
         build = self.widener.build

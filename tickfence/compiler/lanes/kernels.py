@@ -48,7 +48,7 @@ def _is_reordered(layout: Layout) -> bool:
 
 
 @inline
-def _load(layout: Layout, values: Any) -> Vec:
+def load_lanes(layout: Layout, values: Any) -> Vec:
     """Load the current group's lanes from a cluster's part of a column."""
     if _is_reordered(layout):
         return pick(values, _order() + local("group")[0], layout.width)
@@ -56,7 +56,7 @@ def _load(layout: Layout, values: Any) -> Vec:
 
 
 @inline
-def _store(layout: Layout, values: Any, lanes: Vec, finished: Vec, otherwise: Any, kind: Any) -> None:
+def store_lanes(layout: Layout, values: Any, lanes: Vec, finished: Vec, otherwise: Any, kind: Any) -> None:
     if _is_reordered(layout):
         held = ops.stack(kind, layout.width)
         store(held, convert(lanes, kind) if kind is not bool else select(lanes, 1, 0))
@@ -74,17 +74,17 @@ def _column(binding: int, kind: Any) -> Any:
 
 @inline
 def read_column(layout: Layout, binding: int, kind: Any) -> Vec:
-    return _widened(_load(layout, _column(binding, kind)), kind)
+    return widened(load_lanes(layout, _column(binding, kind)), kind)
 
 
 @inline
-def _widened(lanes: Vec, kind: Any) -> Vec:
+def widened(lanes: Vec, kind: Any) -> Vec:
     return lanes != 0 if kind is bool else int(lanes) & 255 if kind is u8 else lanes
 
 
 @inline
 def write_column(layout: Layout, before: int, own: int, kind: Any, lanes: Vec, finished: Vec) -> None:
-    _store(layout, _column(own, kind), lanes, finished, _column(before, kind), kind)
+    store_lanes(layout, _column(own, kind), lanes, finished, _column(before, kind), kind)
 
 
 @inline
@@ -99,7 +99,7 @@ def write_positions(layout: Layout, columns: Any, moved: Vec, x: Vec, y: Vec, z:
 
 @inline
 def write_amounts(layout: Layout, partials: int, kind: Any, lanes: Vec, finished: Vec) -> None:
-    _store(layout, amounts_of(partials, kind), lanes, finished, amounts_of(partials, kind), kind)
+    store_lanes(layout, amounts_of(partials, kind), lanes, finished, amounts_of(partials, kind), kind)
 
 
 @inline
@@ -153,9 +153,7 @@ def find_one(layout: Layout, query: QueryCall, active: Vec, *inputs: Vec) -> Vec
 def read_rows(layout: Layout, binding: int, kind: Any, active: Vec, rows: Vec) -> Vec:
     """A lane that is not active reads row 0, which every column has."""
     valid = select(active, rows, 0)
-    return _widened(
-        ops.pack([get_other(binding, kind, valid[lane]) for lane in layout.lanes], kind, layout.width), kind
-    )
+    return widened(ops.pack([get_other(binding, kind, valid[lane]) for lane in layout.lanes], kind, layout.width), kind)
 
 
 @inline
@@ -225,7 +223,7 @@ def listed_rows(layout: Layout, site: int, turn: int) -> Vec:
 @inline
 def read_listed(layout: Layout, site: int, binding: int, kind: Any, turn: int) -> Vec:
     values = [get_other(binding, kind, row) for row in _listed(layout, site, turn)]
-    return _widened(ops.pack(values, kind, layout.width), kind)
+    return widened(ops.pack(values, kind, layout.width), kind)
 
 
 @inline

@@ -8,7 +8,7 @@ from tickfence.kernel import machine
 from tickfence.kernel.kinds import register_type
 from tickfence.workers import maths
 from tickfence.workers.distributions import DRAW_KERNELS
-from .. import accessors, llvm_text, numba_internals
+from .. import accessors, elements, llvm_text, numba_internals
 from ..entry import BODY
 from ..frontend.build import Build, Marker
 
@@ -19,8 +19,9 @@ _NO_EFFECTS = "memory(none) nounwind willreturn"
 ARITHMETIC = (*DRAW_KERNELS, maths.dist, maths.isclose, maths.log_to_base)
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
 _PURE: tuple[Any, ...] = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
-_PURE += (accessors.has_hit, accessors.hit_row, accessors.table_number)
-_KEPT_CALLS = (accessors.should_stop, accessors.find_one, accessors.command)
+_PURE += (accessors.has_hit, accessors.hit_row, accessors.table_number, elements.get_element)
+_KEPT_CALLS: tuple[Any, ...] = (accessors.should_stop, accessors.find_one, accessors.command)
+_KEPT_CALLS += (elements.get_own_element, elements.set_own_element, elements.tally)
 
 Variable = tuple[Any, Any]  # a binding's index or a local's name, and its kind
 

@@ -2,9 +2,10 @@
 
 from tickfence.kernel import f32, machine
 from tickfence.kernel.kinds import register_type
-from .. import accessors
+from .. import accessors, elements
 from ..frontend.build import Build
 from ..llvm_text import BINARY, CASTS, DIVISIONS, ELEMENTWISE, IGNORED, SUFFIXES, Instruction, Operand, vector_intrinsic
+from . import elements as lane_elements
 from . import kernels
 from .analysis import Analysis, Search
 from .kernels import Layout
@@ -73,6 +74,8 @@ class Widener:
         elif self.a.kernel(instruction) is accessors.command:
             constants = (self.layout, *self.a.marker(instruction).constants)
             self.w.kernel(kernels.command, constants, "void", mask, *map(self.wide, instruction.operands))
+        elif self.a.kernel(instruction) in (elements.set_own_element, elements.tally):
+            self._write_element(instruction, mask)
         elif found := self.sum_of.get(instruction.name):
             self._add(found, found.terms[instruction.name], mask)
         elif instruction.name in self.a.counters:
@@ -166,6 +169,8 @@ class Widener:
         if self.a.kernel(instruction) is accessors.get_other:
             constants = (self.layout, *self.a.marker(instruction).constants)
             return w.kernel(kernels.read_rows, constants, result, mask, self.wide(instruction.operands[0]))
+        if self.a.kernel(instruction) in (elements.get_element, elements.get_own_element):
+            return self._read_element(instruction, mask)
         if self.a.kernel(instruction) is accessors.find_one:
             (query,) = self.a.marker(instruction).constants
             if query.description.single.in_lanes:
@@ -175,6 +180,27 @@ class Widener:
             operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
             return w.call(vector_intrinsic(name, w.width), result, *operands)
         return self._lane_by_lane(instruction, mask)
+
+    def _is_one_own_column(self, instruction: Instruction) -> bool:
+        is_own = self.a.kernel(instruction) in (elements.get_own_element, elements.set_own_element)
+        return is_own and instruction.operands[0].value not in self.a.varying
+
+    def _read_element(self, instruction: Instruction, mask: Operand) -> Operand:
+        constants, result = (self.layout, *self.a.marker(instruction).constants), self.w.wide(instruction.type)
+        if self._is_one_own_column(instruction):
+            return self.w.kernel(lane_elements.read_own, constants, result, self.get(instruction.operands[0]))
+        return self.w.kernel(lane_elements.read_each, constants, result, mask, *map(self.wide, instruction.operands))
+
+    def _write_element(self, instruction: Instruction, mask: Operand) -> None:
+        constants, operands = (self.layout, *self.a.marker(instruction).constants), instruction.operands
+        if self._is_one_own_column(instruction):
+            self.w.kernel(
+                lane_elements.write_own, constants, "void", mask, self.get(operands[0]), self.wide(operands[2])
+            )
+        else:
+            is_total = self.a.kernel(instruction) is elements.tally
+            kernel = lane_elements.defer_tally if is_total else lane_elements.write_each
+            self.w.kernel(kernel, constants, "void", mask, *map(self.wide, operands))
 
     def _read(self, key: object, kind: object, result: str) -> Operand:
         """The value that a variable of `Prepared` has when the system starts."""

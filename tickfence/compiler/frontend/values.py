@@ -1,4 +1,4 @@
-"""The fields of entities, parameters and totals in compiled code: their types, and the check on what is assigned."""
+"""The value of a field, a parameter or a total in compiled code: its type, and the check on what is assigned."""
 
 import itertools
 from typing import Any
@@ -9,13 +9,12 @@ from numba.core import types
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import F32, F64, I1, I64
 from tickfence.model import rules
-from tickfence.model.field_types import TEXT, ExtremeType, VectorType
+from tickfence.model.field_types import VectorType
 from tickfence.model.rules import SETS_FLOAT
-from tickfence.shm_layout.storage.schema import Field, FieldType
-from .. import accessors
+from tickfence.shm_layout.storage.schema import FieldType
 from ..access import BLAMED
-from .base import Function, ModelType, Operation, as_number, is_number, is_whole
-from .build import Arg, Emit, refusal
+from .base import Function, Operation, as_number, is_number, is_whole
+from .build import Arg, Emit
 from .vectors import VecType, components, dims_of
 
 
@@ -78,66 +77,3 @@ def enum_constructor(kind: FieldType) -> Function:
         return types.int64, lambda g, number: scalars_for(g, number, kind, f"The argument of {kind}()")[0]
 
     return Function(repr(kind), plan)
-
-
-class _Named(ModelType):
-    """Parameters or totals. Both are words in shared memory, so changing one compiles nothing."""
-
-    def __init__(self, name: str, fields: tuple[Field, ...]) -> None:
-        self.fields = {field.name: field.type for field in fields}
-        super().__init__(name, repr(self.fields))
-
-    def kind(self, name: str) -> FieldType:
-        return rules.lookup(self.name, self.fields, name, refusal)
-
-    def _bindings(self, g: Emit, source: str, name: str) -> list[int]:
-        return [g.build.bind(source, f"{self}.{name}", column) for column in range(self.kind(name).width)]
-
-    def _read(self, g: Emit, source: str, name: str) -> Any:
-        kind, bindings = self.kind(name).in_system, self._bindings(g, source, name)
-        return assemble(g, kind, [g.call(accessors.get_word, (at, kind.scalar), kind.scalar) for at in bindings])
-
-
-class ParamsType(_Named):
-    def attribute(self, name: str) -> Operation:
-        if self.kind(name) is TEXT:
-            raise refusal(rules.READS_TEXT.format(owner=self, name=name))
-        return numba_type(self.kind(name)), lambda g, _: self._read(g, "param", name)
-
-    def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
-        raise g.build.error(rules.SETS_PARAMETER.format(name=name))
-
-
-class TotalsType(_Named):
-    """An update such as `totals.x += y` acts on the entity's own subtotal; any other read is of the total so far."""
-
-    def attribute(self, name: str) -> Operation:
-        def emit(g: Emit, own: Arg) -> Any:
-            g.build.access.sums.setdefault(f"{self}.{name}", g.build.place)
-            return self._read(g, "total", name)
-
-        return numba_type(self.kind(name).in_system), emit
-
-    def _subtotals(self, g: Emit, name: str) -> list[tuple[Any, Any]]:
-        """The name and the kind of the local that holds each column."""
-        g.build.access.counts.setdefault(f"{self}.{name}", g.build.place)
-        kind, bindings = self.kind(name), self._bindings(g, "partials", name)
-        g.build.counted |= dict.fromkeys(bindings, kind)
-        return [(("subtotal", binding), kind.scalar) for binding in bindings]
-
-    def read_subtotal(self, g: Emit, name: str) -> Any:
-        kind = self.kind(name).in_system
-        parts = [g.call(accessors.get_local, at, at[1]) for at in self._subtotals(g, name)]
-        return assemble(g, kind, [g.builder.fptrunc(part, F32) for part in parts] if kind.scalar is f32 else parts)
-
-    def write_subtotal(self, g: Emit, name: str, value: Arg) -> None:
-        kind, b = self.kind(name), g.builder
-        scalars = amounts_for(g, value, kind, f"{self}.{name}")
-        for local, scalar in zip(self._subtotals(g, name), scalars, strict=True):
-            if isinstance(kind, ExtremeType) and kind.scalar is float:  # a NaN is passed over, in `max(nan, x)` too
-                before = g.call(accessors.get_local, local, float)
-                scalar = b.select(b.fcmp_ordered("==", scalar, scalar), scalar, before)
-            g.call(accessors.set_local, local, None, scalar)
-
-    def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
-        raise g.build.error(rules.sets_total(name, self.kind(name)))

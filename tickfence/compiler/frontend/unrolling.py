@@ -1,0 +1,81 @@
+"""Find the short loops that are worth unrolling, and tell LLVM which they are.
+
+In lanes each turn of a loop costs masks and a branch. Unrolled, a loop over a small array is as fast as its elements
+written out one by one: each index is a constant, and its check is gone.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir as llvm_ir
+from numba.core import ir
+
+from .arrays import Elements
+from .updates import sources_of
+
+_MOST_TURNS = 16
+_MOST_COPIES = 64  # of a body, in loops that are nested
+
+
+class ShortLoops:
+    """`unrolled` has the labels of their headers, in one function."""
+
+    def __init__(self, function: Any, loops: dict[int, Any], typeof: Callable[[str], Any]) -> None:
+        self._function, self._typeof, self._loops = function, typeof, loops
+        self._hints: dict[int, Any] = {}
+        copies: dict[int, float] = {}
+        for header, loop in sorted(loops.items(), key=lambda item: len(item[1].body)):
+            inner = max((copies[other] for other in copies if other in loop.body), default=1)
+            copies[header] = inner * self._turns(loop)
+        self.unrolled = {header for header, count in copies.items() if count <= _MOST_COPIES}
+
+    def _source(self, variable: Any) -> Any:
+        sources = sources_of(self._function, variable)
+        return sources[0] if len(sources) == 1 and isinstance(sources[0], ir.Expr) else None
+
+    def _callee(self, expr: Any) -> Any:
+        return getattr(self._typeof(expr.func.name), "typing_key", None) if expr and expr.op == "call" else None
+
+    def _size(self, variable: Any, axis: Any = 0) -> int | None:
+        """The length of an axis of a variable, if it is an array of fixed size."""
+        kind = self._typeof(variable.name)
+        return (kind.extent[axis] or None) if isinstance(kind, Elements) and axis in range(kind.ndim) else None
+
+    def _number(self, variable: Any) -> int | None:
+        """The value of a constant, of `len(a)` or of `a.shape[0]`."""
+        expr, literal = self._source(variable), getattr(self._typeof(variable.name), "literal_value", None)
+        if self._callee(expr) is len:
+            return self._size(expr.args[0])
+        if expr and expr.op == "static_getitem" and getattr(shape := self._source(expr.value), "attr", "") == "shape":
+            return self._size(shape.value, expr.index)
+        return literal if type(literal) is int else None
+
+    def _length(self, iterable: Any, indexes: bool) -> int | None:
+        expr = self._source(iterable)
+        if self._callee(expr) is range and indexes:
+            numbers: list[Any] = [self._number(argument) for argument in expr.args]
+            return None if None in numbers or numbers[2:] == [0] else len(range(*numbers)[: _MOST_TURNS + 1])
+        if self._callee(expr) in (enumerate, zip) and expr.args:
+            return self._size(expr.args[0])
+        return getattr(self._typeof(iterable.name), "most_turns", None) or self._size(iterable)
+
+    def _turns(self, loop: Any) -> float:
+        blocks = self._function.blocks
+        header = blocks[loop.header]
+        header = blocks[header.terminator.target] if isinstance(header.terminator, ir.Jump) else header
+        begun = next((self._source(step.value) for step in header.find_exprs("iternext")), None)
+        used = (variable for label in loop.body for line in blocks[label].body for variable in line.list_vars())
+        indexes = any(isinstance(self._typeof(variable.name), Elements) for variable in used)
+        turns = self._length(begun.value, indexes) if begun and begun.op == "getiter" else None
+        return turns if turns and turns <= _MOST_TURNS else float("inf")
+
+    def hint(self, label: int, branch: Any) -> None:
+        """Mark a block's branch, if it goes back to a loop's header. Only the loops in `unrolled` may be unrolled."""
+        targets = self._function.blocks[label].terminator.get_targets()
+        for header in (at for at in targets if self.unrolled and at in self._loops and label in self._loops[at].body):
+            if header not in self._hints:
+                module, wish = branch.module, "unroll.full" if header in self.unrolled else "disable_nonforced"
+                option = module.add_metadata([llvm_ir.MetaDataString(module, f"llvm.loop.{wish}")])
+                node = self._hints[header] = llvm_ir.MDValue(module, [], str(len(module.metadata)))
+                node.operands = (node, option)
+            branch.set_metadata("llvm.loop", self._hints[header])

@@ -1,0 +1,64 @@
+"""What a system may do with an array, and what it is told otherwise. The compiler and debug mode share these."""
+
+from typing import Any
+
+from .rules import Refusal
+
+NO_SLICES = "An array in a system takes whole axes only, as in `a[i, :]`. For a part of one, loop over its indices."
+NO_ARITHMETIC = (
+    "An array in a system is used an element at a time. Loop over it, as in `for i in range(len(a)): a[i] += b[i]`."
+)
+SETS_WHOLE = "'{name}' is an array, which is changed in place. Write `me.{name}[i] = ...`, or `me.{name}[:] = ...`."
+_BUILTINS = ("sum", "min", "max", "any", "all")
+_FORMS = {
+    **{name: f"Write {name}(a)." for name in _BUILTINS},
+    **{f"arg{name}": f"Write {name}(range(len(a)), key=lambda i: a[i])." for name in ("min", "max")},
+    "mean": "Write sum(a) / len(a).",
+    "size": "Write len(a), or use a.shape.",
+    "fill": "Write `a[:] = value`.",
+    "copy": "Copy it into another, as in `b[:] = a`.",
+    "append": "Its size is fixed: keep a count of the elements in use in a field.",
+}
+
+
+def no_attribute(name: str) -> str:
+    form = _FORMS.get(name, "It has indices, `len` and `.shape`, and can be looped over.")
+    return f"An array in a system has no '{name}'. {form}"
+
+
+def count_indices(what: str, axes: int, marks: list[str]) -> int:
+    """The number of whole numbers in an index. Each of its parts is "i" for one, ":" for a slice, or else its text."""
+    for mark in marks:
+        if mark not in ("i", ":"):
+            raise Refusal(f"An index of {what} must be a whole number, and this is {mark}. For a float, use int().")
+    if len(marks) > axes:
+        raise Refusal(f"{what} has {_axes(axes)} here, and was given {len(marks)} indices. Give one for each axis.")
+    if ":" in marks[: marks.count("i")]:
+        raise Refusal(NO_SLICES)
+    return marks.count("i")
+
+
+def _axes(count: int) -> str:
+    return "1 axis" if count == 1 else f"{count} axes"
+
+
+def out_of_range(what: str, index: Any, axis: int, extent: tuple[int, ...]) -> str:
+    where = f"axis {axis} of {what}" if len(extent) > 1 else what
+    return f"the index {index} is out of range for {where}" + f", whose size is {extent[axis]}" * bool(extent[axis])
+
+
+def other_length(what: str, size: int, given: Any) -> str:
+    return f"{what} takes {size} elements here, and was given {given}"
+
+
+def other_axes(what: str, axes: int, given: int) -> str:
+    return f"{what} takes an array with {_axes(axes)} here, and was given one with {given}."
+
+
+def require_index(name: str, axes: int, given: int) -> None:
+    """For `ctx.add`, where `axes` is 0 for a field that is no array, and `given` counts the whole numbers."""
+    if given and not axes:
+        raise Refusal(f"'{name}' is no array, so ctx.add takes no `index` for it. Leave that out.")
+    if given != axes:
+        example = "k" if axes == 1 else f"({', '.join('ijk'[:axes])})"
+        raise Refusal(f"ctx.add changes one element of the array '{name}'. Say which, as in index={example}.")
