@@ -23,6 +23,7 @@ OTHERS = (
     "churn",
     "schedules",
     "draws",
+    "values",
     "cliffs",
     "data",
     "live",

@@ -12,6 +12,11 @@ F32_MAX = 3.4028234663852886e38
 GOLDEN = 0x9E3779B97F4A7C15
 
 
+def up_to(count: int) -> tuple[int, ...]:
+    """A `range` that a kernel unrolls, so that each index is a constant."""
+    return tuple(range(count))
+
+
 @inline
 def set_bits(mask: int) -> Iterator[int]:
     while mask:

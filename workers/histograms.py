@@ -7,7 +7,7 @@ fixed-point number that is wide enough for any float64, and the exact sum is rou
 import math
 from typing import Any
 
-from tickfence.kernel import Const, Ptr, Struct, inline, kernel, struct
+from tickfence.kernel import Const, Ptr, Struct, Vec, inline, kernel, struct
 from tickfence.kernel.ops import bit_length, reinterpret, select, stack, view
 
 _BITS = 26  # of a limb, in a 64-bit word: 2**37 amounts fit before any carry
@@ -25,25 +25,33 @@ class Bins(Struct):
 
 
 def words_per_bin(kind: Any) -> int:
-    return 1 if kind is int else _LIMBS + 3
+    return 1 if kind is int else _LIMBS + 5  # an amount has three parts, also one that is not finite
+
+
+def parts_per_amount(kind: Any) -> int:
+    return 1 if kind is int else 3
+
+
+@inline
+def split(kind: Any, index: Vec, amount: Vec) -> Any:
+    """The first word of the bins that an amount changes, and what it adds to that word and the next ones."""
+    if kind is int:
+        return index, (amount,)
+    pattern = reinterpret(amount, int)
+    exponent, fraction = pattern >> 52 & 2047, pattern & (1 << 52) - 1
+    is_finite, place = exponent != 2047, select(exponent == 0, 0, exponent - 1)
+    limb = select(is_finite, place * 40330 >> 20, _INFINITE + select(fraction != 0, 2, pattern >> 63))  # `place // 26`
+    whole = select(is_finite, select(exponent == 0, fraction, fraction | 1 << 52), 1)
+    shift, flip = select(is_finite, place - limb * _BITS, 0), select(is_finite & (pattern < 0), -1, 0)
+    parts = whole << shift & _MASK, whole >> _BITS - shift & _MASK, whole >> 2 * _BITS - shift
+    return index * words_per_bin(kind) + limb, [(part ^ flip) - flip for part in parts]
 
 
 @inline
 def add_to_bin(kind: Any, words: Ptr[int], index: int, amount: Any) -> None:
-    if kind is int:
-        words[index] += amount
-    else:
-        limbs, pattern = words + index * words_per_bin(kind), reinterpret(amount, int)
-        exponent, fraction = pattern >> 52 & 2047, pattern & (1 << 52) - 1
-        if exponent == 2047:
-            limbs[_INFINITE + select(fraction != 0, 2, pattern >> 63)] += 1
-        else:
-            whole, place = fraction | int(exponent != 0) << 52, max(exponent - 1, 0)
-            limb, sign = place * 40330 >> 20, 1 - 2 * (pattern >> 63)  # the first is `place // 26`
-            shift = place - limb * _BITS
-            limbs[limb] += sign * (whole << shift & _MASK)
-            limbs[limb + 1] += sign * (whole >> _BITS - shift & _MASK)
-            limbs[limb + 2] += sign * (whole >> 2 * _BITS - shift)
+    first, parts = split(kind, index, amount)
+    for offset, part in enumerate(parts):
+        words[first + offset] += part
 
 
 @inline

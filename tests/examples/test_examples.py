@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import ndimage, optimize
+from scipy import ndimage, optimize, stats
 
 from tests.support.example_worlds import ROOT, SMALL, example, outcome
 from tickfence import Archetype, Context, TickError, Vec2, system
@@ -66,6 +66,40 @@ def test_a_well_mixed_epidemic_reaches_the_final_size_of_kermack_and_mckendrick(
     assert totals["Census.infected"] == 0
     assert totals["Census.recovered"] / count == pytest.approx(expected, abs=0.03)
     assert (history["Census.susceptible"] + history["Census.infected"] + history["Census.recovered"] == count).all()
+
+
+@pytest.mark.parametrize("closing_day", [1, 10**6])
+def test_the_final_size_by_age_solves_the_next_generation_equations(closing_day):
+    """Each group's share z that is ever infected has 1 - z = s * exp(-K z), for the next-generation matrix K."""
+    contacts = np.array([[9, 4.5, 0.5], [1.5, 8, 1], [0.5, 3, 2.5]])
+    closed, count, first_cases, beta = contacts * [[0.2, 1, 1], [1, 0.75, 1], [1, 1, 1]], 100_000, 1_000, 0.04
+    whole_days = np.arange(200)
+    days = np.maximum(whole_days, 1) @ np.diff(stats.gamma(4, scale=5 / 4).cdf(np.arange(201) - 0.5))
+    generation = beta * days * (closed if closing_day == 1 else contacts)
+    expected = optimize.fixed_point(lambda z: 1 - (1 - first_cases / count) * np.exp(-generation @ z), np.ones(3))
+    settings = {"contacts": contacts, "contacts_when_closed": closed, "closing_day": closing_day, "beta": beta}
+    sizes = []
+    for seed in range(8):
+        with example("seir", seed=seed, count=count, first_cases=first_cases, **settings) as world:
+            totals = world.step(1_000).totals
+        sizes.append(totals["Census.recovered"] / totals["Census.people"])
+    errors = stats.sem(sizes)
+    assert (errors < 0.003).all() and (abs(np.mean(sizes, axis=0) - expected) < 4 * errors).all()
+
+
+def test_barter_loses_no_goods_harms_nobody_and_ends_at_one_price():
+    def utility(traders):
+        return traders["goods"][:, 0] ** traders["taste"] * traders["goods"][:, 1] ** (1 - traders["taste"])
+
+    with example("market") as world:
+        first = world.read("Trader")
+        totals, last = world.step(1_000).totals, world.read("Trader")
+    assert last["goods"].sum(axis=0) == pytest.approx(first["goods"].sum(axis=0))
+    assert (utility(last) > utility(first)).all()
+    valuations = last["taste"] * last["goods"][:, 1] / ((1 - last["taste"]) * last["goods"][:, 0])
+    assert valuations == pytest.approx(totals["Market.price"], rel=0.002)
+    wealth = last["goods"] @ (totals["Market.price"], 1)
+    assert totals["Market.gini"] == pytest.approx(abs(wealth[:, None] - wealth).mean() / (2 * wealth.mean()))
 
 
 def test_the_fire_burns_exactly_the_trees_connected_to_the_west_edge():
@@ -147,13 +181,20 @@ def test_wolves_and_sheep_coexist_and_drive_each_other_as_lotka_and_volterra_say
     assert np.corrcoef(wolves[:-1], np.diff(np.log(sheep)))[0, 1] < -0.5
 
 
-def test_mypy_accepts_the_examples_and_rejects_a_misspelt_field(tmp_path):
-    source = (ROOT / "examples" / "epidemic.py").read_text()
-    misspelt = tmp_path / "misspelt.py"
-    misspelt.write_text(source.replace("other.state", "other.sate"))
-    models = [*(ROOT / "examples").glob("*.py"), misspelt]
+SLIPS = [
+    ("epidemic", "other.state", "other.sate", '"Person" has no attribute "sate"'),
+    ("market", "sale.apples,", "sale.aples,", '"Sale" has no attribute "aples"'),
+    ("seir", "state=State.EXPOSED", "state=State.EXPOSD", '"type[State]" has no attribute "EXPOSD"'),
+]
+
+
+def test_mypy_accepts_the_examples_and_rejects_a_misspelt_name(tmp_path):
+    for name, right, wrong, _ in SLIPS:
+        source = (ROOT / "examples" / f"{name}.py").read_text()
+        (tmp_path / f"misspelt_{name}.py").write_text(source.replace(right, wrong))
+    models = [*(ROOT / "examples").glob("*.py"), *tmp_path.glob("*.py")]
     command = ["mypy", "--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={tmp_path}", *models]
     report = subprocess.run([sys.executable, "-m", *command], cwd=ROOT, capture_output=True, text=True).stdout
     errors = [line for line in report.splitlines() if ": error:" in line]
-    assert len(errors) == 1, report
-    assert "misspelt.py" in errors[0] and '"Person" has no attribute "sate"' in errors[0]
+    assert len(errors) == len(SLIPS), report
+    assert all(any(f"misspelt_{name}.py" in line and said in line for line in errors) for name, *_, said in SLIPS)

@@ -9,6 +9,8 @@ ROOT = Path(__file__).parents[2]
 SMALL: dict[str, dict[str, Any]] = {
     "epidemic": {"count": 3_000, "size": 45.0},
     "forest_fire": {"size": 70, "density": 0.7},
+    "market": {"count": 500, "tolerance": 0.001},
+    "seir": {"count": 3_000},
     "schelling": {"size": 60},
     "wolf_sheep": {"size": 60, "sheep": 900, "wolves": 300},
 }

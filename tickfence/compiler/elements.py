@@ -8,7 +8,7 @@ from typing import Any
 
 from tickfence.kernel import inline
 from tickfence.kernel.ops import load, static, store, view
-from tickfence.shm_layout.basics import set_bits
+from tickfence.shm_layout.basics import set_bits, up_to
 from tickfence.shm_layout.structs import SLOTS
 from tickfence.workers.histograms import Bins, add_to_bin
 from .accessors import bound, local, word
@@ -22,6 +22,11 @@ class WrittenArray:
     own: int
     kind: Any
     width: int
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the processor can follow a stream for each column at once."""
+        return self.width <= 16
 
 
 @inline
@@ -56,13 +61,12 @@ def _is_in_place(array: WrittenArray) -> bool:
 
 
 @inline
-def open_array(array: WrittenArray, cluster: int, in_lanes: bool) -> None:
-    """Copy a cluster's elements to the bank that the system writes. If they are there, lanes need a backup instead."""
+def open_array(array: WrittenArray, first_row: int, rows: int, in_lanes: bool) -> None:
+    """Copy some rows of a cluster to the bank that the system writes. If they are there, lanes need a backup."""
     if in_lanes or not _is_in_place(array):
-        for column in range(array.width):
-            before = column_at(array.before, array.kind, column) + SLOTS * cluster
-            own = column_at(array.own, array.kind, column) + SLOTS * cluster
-            store(_backup(array, column) if _is_in_place(array) else own, load(before, SLOTS))
+        for column in up_to(array.width) if array.is_small else range(array.width):
+            before, own = [column_at(bank, array.kind, column) + first_row for bank in (array.before, array.own)]
+            store(_backup(array, column) + (first_row & 63) if _is_in_place(array) else own, load(before, rows))
 
 
 @inline

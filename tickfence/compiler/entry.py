@@ -9,7 +9,7 @@ from typing import Any
 
 from tickfence.kernel import Ptr, f32, i32, inline, kernel, u8
 from tickfence.kernel.ops import call_c, copy_bytes, load, popcount, prefetch, splat, static, store, view
-from tickfence.shm_layout.basics import free_buffer, set_bits
+from tickfence.shm_layout.basics import free_buffer, set_bits, up_to
 from tickfence.shm_layout.shared_world import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, SharedWorld, Task, WorkerState
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.storage.schema import FieldType
@@ -53,11 +53,6 @@ class Outline:
         return (*self.logs, *self.bins, *(outbox for outbox, _ in self.outboxes))
 
 
-def _up_to(count: int) -> tuple[int, ...]:
-    """A `range` that a kernel unrolls, so that each index is a constant."""
-    return tuple(range(count))
-
-
 @inline
 def amounts_of(partials: int, kind: Any) -> Any:
     """What each slot of the current cluster adds to a total."""
@@ -66,14 +61,14 @@ def amounts_of(partials: int, kind: Any) -> Any:
 
 @inline
 def _begin_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
-    for binding in _up_to(outline.words):
+    for binding in up_to(outline.words):
         local(("word", binding))[0] = task.bindings[binding][0]
     local("shared")[0], local("line")[0], local("lane_runs")[0] = int(shared), 0, 0
     if outline.salt is not None:
         local("stream")[0] = stream_of(shared.seed, shared.tick, word(outline.salt))
     if outline.sites:
         batch().stage = worker.began_ns + shared.generation
-    for number in _up_to(outline.sites):
+    for number in up_to(outline.sites):
         room_for_hits(site_at(number), 0)
         room_for_pairs(site_at(number), 0)
     for log in outline.buffers:
@@ -94,7 +89,8 @@ def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int
         for before, own, kind in outline.writes:
             store(view(word(own), kind) + SLOTS * cluster, load(view(word(before), kind) + SLOTS * cluster, SLOTS))
     for array in outline.arrays:
-        open_array(array, cluster, in_lanes)
+        if not (array.is_small and outline.lanes_copy and in_lanes):
+            open_array(array, SLOTS * cluster, SLOTS, in_lanes)
     for partials, kind in outline.counts:
         store(amounts_of(partials, kind.scalar), splat(kind.identity, kind.scalar, SLOTS))
 
@@ -212,7 +208,7 @@ def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task:
 @kernel
 def release(outline: Outline) -> None:
     """Free the private buffers, before the code is unloaded."""
-    for number in _up_to(outline.sites):
+    for number in up_to(outline.sites):
         free_site(site_at(number))
     for log in outline.buffers:
         free_buffer(command_buffer_of(log).buffer)

@@ -23,14 +23,13 @@ from tickfence.workers import maths
 from tickfence.workers.program import RELEASE, Code
 from . import llvm_text, numba_internals
 from .access import Compiled, CompileOptions, Loop
-from .elements import WrittenArray
 from .entry import BODY, Outline, release, run_system
 from .frontend import functions, lowering
 from .frontend.build import Build, current
 from .frontend.context import ContextType
 from .frontend.entities import Me, declare
 from .frontend.named import ParamsType, TotalsType
-from .lanes.prepare import ARITHMETIC, position_bindings
+from .lanes.prepare import ARITHMETIC, position_bindings, written_arrays
 from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
 
 
@@ -88,11 +87,7 @@ def _outline(build: Build, lanes: LaneForm | None) -> Outline:
         sites=len(build.sites),
         writes=tuple(writes),
         counts=tuple(build.counted.items()),
-        arrays=tuple(
-            WrittenArray(at, found["array", "own", *b[2:]], (kind := build.me.by_name[b[3]].type).scalar, kind.width)
-            for at, b in numbered
-            if b[:2] == ("array", "before")
-        ),
+        arrays=written_arrays(build),
         bins=tuple(build.binned),
         logs=tuple(at for at, binding in numbered if binding[0] == "log"),
         partitioned=tuple(at for at, binding in numbered if binding[:2] in (("log", "add"), ("log", "destroy"))),

@@ -13,9 +13,9 @@ from .. import accessors
 from ..llvm_text import Block, Instruction, Operand
 from . import kernels
 from .analysis import Search
-from .elements import finish_tallies
+from .elements import finish_tallies, open_group
 from .flow import Region
-from .prepare import MOVED, NEW, position_bindings
+from .prepare import MOVED, NEW, position_bindings, written_arrays
 from .widen import Widener
 
 
@@ -112,10 +112,13 @@ class Linearizer:
         self._abandon = self.w.label()
         self.searcher = Searcher(widener, self._abandon)
 
-    def write(self, active: Operand) -> None:
+    def write(self, active: Operand, searching: bool) -> None:
         """The whole function. It returns the bits of the lanes that finished."""
         w, layout, build = self.w, self.widener.layout, self.widener.build
         w.put("finished", self._none)
+        for array in written_arrays(build):
+            if array.is_small and not searching:
+                w.kernel(open_group, (layout, array), "void")
         self._clear(self.flow.root)
         w.put(self.flow.root.header, active)
         self._items(self.flow.root.items)

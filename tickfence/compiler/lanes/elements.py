@@ -4,9 +4,10 @@ from typing import Any
 
 from tickfence.kernel import Vec, inline, ops
 from tickfence.kernel.ops import bits, select, store, view
-from tickfence.shm_layout.basics import low_bits, room_for, set_bits
+from tickfence.shm_layout.basics import low_bits, room_for, set_bits, up_to
+from tickfence.workers.histograms import parts_per_amount, split
 from ..accessors import command_buffer_of, local
-from ..elements import column_at, tally
+from ..elements import WrittenArray, column_at, open_array, own_bins
 from .kernels import Layout, load_lanes, store_lanes, widened
 
 
@@ -42,26 +43,45 @@ def write_each(layout: Layout, binding: int, kind: Any, active: Vec, columns: Ve
 
 
 @inline
+def open_group(layout: Layout, array: WrittenArray) -> None:
+    """Copying a group at a time keeps the loads and the arithmetic in flight together."""
+    open_array(array, local("first_row")[0] + local("group")[0], layout.width, True)
+
+
+def _entry_words(layout: Layout, kind: Any) -> int:
+    """Of a deferred tally: a vector of places in the bins, a vector for each part of the amounts, and the mask."""
+    return (1 + parts_per_amount(kind)) * layout.width + 8
+
+
+@inline
 def defer_tally(layout: Layout, binding: int, kind: Any, active: Vec, indices: Vec, amounts: Vec) -> None:
-    """Note what each lane adds to an array total: its mask, the indices and the amounts. A lane may yet retire."""
-    pending, size = command_buffer_of(binding), 2 * layout.width + 1
+    """Note what each lane adds to an array total, as it may yet retire."""
+    pending, size = command_buffer_of(binding), _entry_words(layout, kind)
     pending.count += 1
     words = room_for(pending.buffer, 8 * size * pending.count, int) + size * (pending.count - 1)
-    words[2 * layout.width] = bits(active)
-    store(words, indices)
-    store(view(words + layout.width, kind), amounts)
+    places, parts = split(kind, indices, amounts)
+    for number, vector in enumerate((places, *parts)):
+        store(words + number * layout.width, vector)
+    words[size - 1] = bits(active)
+
+
+@inline
+def _tally_lane(layout: Layout, kind: Any, bins: Any, words: Any, lane: int) -> None:
+    place = bins + words[lane]
+    for part in up_to(parts_per_amount(kind)):
+        place[part] += words[(1 + part) * layout.width + lane]
 
 
 @inline
 def finish_tallies(layout: Layout, binding: int, kind: Any, finished: int) -> None:
-    pending, width = command_buffer_of(binding), layout.width
+    pending, size, bins = command_buffer_of(binding), _entry_words(layout, kind), own_bins(binding)
     count, pending.count = pending.count, 0
     for turn in range(count):
-        words = view(pending.buffer.data, int) + (2 * width + 1) * turn
-        amounts, chosen = view(words + width, kind), words[2 * width] & finished
-        if kind is int and chosen == low_bits(width):
+        words = view(pending.buffer.data, int) + size * turn
+        chosen = words[size - 1] & finished
+        if chosen == low_bits(layout.width):
             for lane in layout.lanes:
-                tally(binding, kind, words[lane], amounts[lane])
+                _tally_lane(layout, kind, bins, words, lane)
         else:
             for lane in set_bits(chosen):
-                tally(binding, kind, words[lane], amounts[lane])
+                _tally_lane(layout, kind, bins, words, lane)

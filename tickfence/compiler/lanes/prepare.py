@@ -61,6 +61,15 @@ def position_bindings(build: Build) -> list[int]:
     return [build.bind("own", column) for column in build.me.columns_of("pos")] if "pos" in build.access.writes else []
 
 
+def written_arrays(build: Build) -> tuple[elements.WrittenArray, ...]:
+    me = build.me
+    arrays = {name: kind for name in build.access.writes if (kind := me.by_name[name].type).extent}
+    banks = {name: [build.bind("array", bank, me.name, name) for bank in ("before", "own")] for name in arrays}
+    return tuple(
+        elements.WrittenArray(banks[name][0], banks[name][1], kind.scalar, kind.width) for name, kind in arrays.items()
+    )
+
+
 def _source(build: Build, variable: Variable) -> Variable:
     """Where a variable's first value is. Until something moves `me`, its position is the one that queries see."""
     key, kind = variable

@@ -98,7 +98,7 @@ def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
     layout = Layout(_width(build, searching), build.me.dims if searching else 0)
     writer = Writer(layout.width, unit)
     active = writer.kernel(active_lanes, (layout,), writer.mask_type, Operand("i64", "%active"))
-    Linearizer(Widener(analysis, build, writer, layout)).write(active)
+    Linearizer(Widener(analysis, build, writer, layout)).write(active, searching)
     unit.define(LANES_BODY, ir.FunctionType(I64, [I64, I64]), run_groups, (layout,))
     text, known = str(prepared.module), {function.name for function in prepared.module.functions}
     missing = [declaration for name, declaration in writer.declarations.items() if name not in known]
