@@ -32,7 +32,7 @@ def _of_table(table: Any, name: str) -> Sheet:
 def _as_column(values: Any, real: bool, decimal: str) -> Any:
     """A masked value is a gap, and so is NaN unless the field is `real`. A column of mixed types is read as text."""
     if isinstance(values, np.ndarray) and values.ndim >= 2 and values.size:
-        rows = values.reshape(-1, *values.shape[2:])
+        rows = np.ravel(values).reshape(-1, *values.shape[2:]) if values.ndim > 2 else np.ravel(values)
         return pa.FixedSizeListArray.from_arrays(_as_column(rows, real, decimal), values.shape[1])
     if has_masked(values):
         values = values.tolist() if np.ma.isMaskedArray(values) else [np.ma.asarray(row).tolist() for row in values]

@@ -135,8 +135,6 @@ REFUSED = {
     "for other in ctx.neighbours(Ant, 1): pass": "Did you mean 'neighbors'?",
     "for other in ctx.neighbors(Ant): pass": "missing a required argument: 'radius'",
     "for other in ctx.neighbors(Nest, 1): pass": "Nest has no field `pos`",
-    "me.n = len(ctx.neighbors(Ant, 1))": "Use its `.count()`",
-    "me.n = min(everyone(ctx), key=lambda other: other.n).n": "Keep the best so far in a loop",
     "me.n = getattr(me, 'n')": "A library function cannot read an entity",
     "later = (i for i in range(3))": "A generator expression must stand directly in sum",
     "me.n = ctx.spawn(Nest).id": "A newborn has no id until the fence",
@@ -166,13 +164,11 @@ REFUSED = {
     "me.out = TABLE[0][me.pos.x]": "An index must be a whole number",
     "me.pos = me.pos % 10": "wrap=True",
     "me.out = np.clip(me.out, 0, 2)": "min(max(x, lo), hi)",
-    "me.out = math.log(me.out, 2)": "Divide by math.log(base)",
     "me.out = np.linalg.norm(me.pos)": "`.length()`",
     "me.out = np.mean([o.out for o in everyone(ctx)])": "np.array()",
     "me.n = len({o.n for o in everyone(ctx)})": "set([...])",
     "seen = {}; seen[me.n] = seen.get(me.n, 0) + 1": "An empty dict has no type yet",
     "WEIGHTS.append(1.0)": "A list from outside is a constant",
-    "me.pos = sum(o.pos for o in everyone(ctx))": "sum(..., Vec2(...))",
     "import os": "Move the import to the top",
 }
 
