@@ -9,7 +9,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.has-core
 	$(BIN)/tickfence run examples/flock.py --ticks 200
 
+# The tests start hundreds of processes, each of which would compile the source under PYTHONDONTWRITEBYTECODE.
 test: $(VENV)/.has-dev
+	$(BIN)/python -m compileall -q tickfence runtime shm_layout workers
 	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
 
 bench: $(VENV)/.has-bench

@@ -24,6 +24,7 @@ OTHERS = (
     "schedules",
     "draws",
     "values",
+    "rasters",
     "cliffs",
     "data",
     "live",

@@ -1,4 +1,4 @@
-"""Two whole models, ours and Mesa's: time per agent-step, and lines of code.
+"""Three whole models, ours and Mesa's: time per agent-step, and lines of code.
 
 Their random draws differ, so they are held to the same statistics and not to the same state.
 """
@@ -12,13 +12,17 @@ from typing import Any
 import mesa
 
 from benchmarks.harness import CORES, OURS, BenchmarkError, race
-from benchmarks.rivals import mesa_schelling, mesa_wolf_sheep
+from benchmarks.rivals import mesa_schelling, mesa_sugarscape, mesa_wolf_sheep
 from benchmarks.tables import ratio, show
 from benchmarks.worlds import ROOT, SEED
 from tickfence import World
 
 MESA = "Mesa"
-BUNDLED = {"schelling": "basic/schelling", "wolf_sheep": "advanced/wolf_sheep"}
+BUNDLED = {
+    "sugarscape": "advanced/sugarscape_g1mt",
+    "schelling": "basic/schelling",
+    "wolf_sheep": "advanced/wolf_sheep",
+}
 STRETCH = 5  # ticks in one timed call
 SETTLING_STRETCHES = 8  # for Mesa to fill its caches of neighbourhoods
 
@@ -27,8 +31,10 @@ def main(*, quick: bool) -> None:
     sizes, rounds = ((60,), 2) if quick else ((120, 350), 5)
     rows = [_schelling(size, rounds) for size in sizes]
     rows += [_wolf_sheep(size, rounds) for size in ((100,) if quick else (250, 400))]
+    rows += [_sugarscape(size, rounds) for size in ((100,) if quick else (500,))]
     show("whole models, ns per agent-step", ("model", "agents", OURS, f"{MESA} (one core)", f"{MESA} / ours"), rows)
     lines = [_lines("schelling", mesa_schelling), _lines("wolf_sheep", mesa_wolf_sheep)]
+    lines.append(_lines("sugarscape", mesa_sugarscape))
     show("lines of code, without blanks, comments and docstrings", ("model", OURS, MESA, "Mesa's own example"), lines)
 
 
@@ -74,6 +80,16 @@ def _wolf_sheep(size: int, rounds: int) -> tuple[str, ...]:
     _require_close("the mean number of animals", mean(ours), mean(theirs), 0.1)
     timed = slice(SETTLING_STRETCHES * STRETCH, None)
     return _row("wolf_sheep", times, median(ours[timed]), median(theirs[timed]))
+
+
+def _sugarscape(size: int, rounds: int) -> tuple[str, ...]:
+    """Once the first famine is over. Ours choose at once and may lose both choices, so about a seventh fewer live."""
+    rival = mesa_sugarscape.Sugarscape(mesa_sugarscape.Settings(size), SEED)
+    with _load("sugarscape", size=size) as world:
+        times, ours = _race(world, rival, 2 * rounds, 4), world.history()["Census.citizens"][4 * STRETCH :]
+    theirs = rival.datacollector.model_vars["citizens"][4 * STRETCH :]
+    _require_close("the number of citizens", ours[-1], theirs[-1], 0.2)
+    return _row("sugarscape", times, median(ours), median(theirs))
 
 
 def _code_lines(path: Path) -> int:

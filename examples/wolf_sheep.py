@@ -1,6 +1,6 @@
 """Wolves eat sheep, sheep eat grass, and grass grows back. Claims see that nothing is eaten twice."""
 
-from tickfence import Archetype, Context, Grid, Params, Totals, Vec2, World, system
+from tickfence import Archetype, Context, Grid, Params, Raster, Totals, Vec2, World, system
 
 
 class Settings(Params):
@@ -14,7 +14,7 @@ class Settings(Params):
     regrowth: int = 10
 
 
-class Grass(Archetype):
+class Grass(Raster):
     ripe_at: int  # the tick from which it can be eaten
 
 
@@ -38,17 +38,16 @@ def grid(p: Settings) -> Grid:
 
 
 def setup(world: World, p: Settings) -> None:
-    world.spawn(Grass, ripe_at=world.rng.integers(-p.regrowth, p.regrowth, p.size**2))  # ids 1, 2, ..., row by row
+    world.fill(Grass, ripe_at=world.rng.integers(-p.regrowth, p.regrowth, (p.size, p.size)))
     for kind, n, meal in ((Sheep, p.sheep, p.grass_energy), (Wolf, p.wolves, p.sheep_energy)):
         world.spawn(kind, pos=world.rng.integers(p.size, size=(n, 2)), energy=world.rng.uniform(0, 2 * meal, n))
 
 
 @system
-def graze(me: Sheep, ctx: Context, p: Settings, census: Census) -> None:
+def graze(me: Sheep, ctx: Context, census: Census) -> None:
     census.sheep += 1
-    for patch in ctx.get(Grass, 1 + int(me.pos.y) * p.size + int(me.pos.x)):
-        if patch.ripe_at <= ctx.tick:
-            ctx.claim(patch)
+    if (patch := ctx.at(Grass, me.pos)).ripe_at <= ctx.tick:
+        ctx.claim(patch)
 
 
 @system

@@ -19,6 +19,7 @@ from tickfence.model import loader
 from tickfence.model.declare import Archetype
 from tickfence.model.events import Event
 from tickfence.model.places import warn
+from tickfence.model.rasters import Raster
 from tickfence.shm_layout import linux
 from tickfence.shm_layout.spatial.settings import Grid, changed, lost_precision
 from tickfence.shm_layout.storage.store import Store
@@ -33,6 +34,7 @@ from .entities.queries import QueryRunner
 from .events.kind import Events, events_of
 from .modules.admission import warn_of_strangers
 from .modules.launch import grid_of, parameters_of, split
+from .rasters.kind import Rasters, rasters_of
 from .report import TickReport
 from .state.kind import StateKind
 
@@ -44,7 +46,7 @@ W = TypeVar("W", bound="World")
 
 MAX_WORKERS = 1024
 _TO_COPY = "For a second world in the same state, use `world.save(path)` and `World.restore(path)`."
-STATE_KINDS: list[type[StateKind]] = [Contacts, Events]  # what a world holds beside its entities
+STATE_KINDS: list[type[StateKind]] = [Contacts, Events, Rasters]  # what a world holds beside its entities
 
 
 def _positive(value: Any, name: str) -> float:
@@ -307,11 +309,22 @@ class World:
     def _store(self, archetype: Kind) -> Store:
         return self._open.registry.find(archetype)[0].store
 
+    def fill(self, raster: type[Raster] | str, /, shape: Sequence[int] | None = None, **fields: Any) -> None:
+        """Set a raster's fields, each from one value or an array indexed `[x, y]`. The first call fixes its shape."""
+        rasters_of(self._open).fill(raster, shape, fields)
+
     def count(self, archetype: Kind) -> int:
-        return self._store(archetype).table.population
+        rasters = rasters_of(self._open)
+        return (rasters.find(archetype) if rasters.knows(archetype) else self._store(archetype)).table.population
 
     def read(self, archetype: Kind) -> dict[str, NDArray[Any]]:
-        """Copies of `id` and every field, in id order. Vectors have shape (n, 2) or (n, 3)."""
+        """Copies of `id` and every field, in id order. Vectors have shape (n, 2) or (n, 3).
+
+        Of a raster, each field is an array of the raster's shape.
+        """
+        if (rasters := rasters_of(self._open)).knows(archetype):
+            cells = rasters.find(archetype)
+            return {name: cells.read(name) for name in cells.schema.by_name}
         store = self._store(archetype)
         rows = store.rows_by_id()
         return {name: store.gather(name, rows) for name in store.schema.by_name}

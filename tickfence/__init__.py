@@ -8,6 +8,7 @@ from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.events import Event
 from tickfence.model.field_types import Max, Min
 from tickfence.model.marks import every, system
+from tickfence.model.rasters import Raster
 from tickfence.model.vectors import Vec2, Vec3
 from tickfence.runtime.report import TickReport
 from tickfence.runtime.world import World
@@ -26,6 +27,7 @@ __all__ = [
     "Min",
     "ModelError",
     "Params",
+    "Raster",
     "TickError",
     "TickReport",
     "TickfenceError",

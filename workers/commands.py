@@ -16,7 +16,7 @@ from tickfence.kernel.ops import prefetch, stack, view, zero_bytes
 from tickfence.shm_layout.basics import Buffer, append_entries, claim_entries, entry_of, room_for
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.storage.schema import FieldType
-from tickfence.shm_layout.structs import Log, Pair, Table
+from tickfence.shm_layout.structs import NONE, SLOTS, Log, Pair, Table
 
 PARTITIONS = 64
 _BATCHES_AHEAD = 3
@@ -57,6 +57,8 @@ class CommandBatch(Struct):
     """Where one chunk's commands lie in the log."""
 
     caller_id: int  # of its first command
+    amount: int  # of its first command, if it has adds whose order could matter
+    has_one_amount: int
     first: int
     starts: Annotated[Ptr[u32], PARTITIONS + 1]  # of each partition's slice, counted from `first`
 
@@ -75,6 +77,7 @@ class CommandLog(Struct):
     is_saved: Annotated[Ptr[int], PARTITIONS]  # its old values are complete, and its targets may have changed
     misfit: Annotated[Ptr[int], PARTITIONS]  # the entry whose sum the column cannot hold, or NONE
     has_misfit: int
+    has_one_amount: int  # as deposits have; no order then changes a sum
 
 
 @struct
@@ -125,9 +128,33 @@ def withdraw_commands(commands: CommandBuffer, first: int, slots: int) -> None:
     commands.count = kept
 
 
+@kernel
+def regroup_claims(commands: CommandBuffer, first: int, slots: int) -> None:
+    """As `withdraw_commands`, and bring each entity's claims together: lanes make them a turn at a time."""
+    count, seen, is_apart, previous = commands.count, 0, False, NONE
+    for index in range(first, count):
+        slot = view(commands.buffer.data, Claim)[index].caller & 63
+        is_apart |= slot != previous and seen >> slot & 1 != 0
+        seen, previous = seen | 1 << slot, slot
+    if is_apart or seen & slots:
+        claims, ends = room_for(commands.buffer, (2 * count - first) * size_of(Claim), Claim), stack(int, SLOTS + 1)
+        zero_bytes(ends, 8 * (SLOTS + 1))
+        for index in range(first, count):
+            claims[count + index - first] = claims[index]
+            ends[(claims[index].caller & 63) + 1] += ~slots >> (claims[index].caller & 63) & 1
+        for slot in range(SLOTS):
+            ends[slot + 1] += ends[slot]
+        for index in range(count, 2 * count - first):
+            slot = claims[index].caller & 63
+            if ~slots >> slot & 1:
+                claims[first + ends[slot]] = claims[index]
+                ends[slot] += 1
+        commands.count = first + ends[SLOTS]
+
+
 @inline
 def places_in_batch(
-    log: CommandLog, count: int, caller_id: int, partition_of: Any, source: Any
+    log: CommandLog, count: int, caller_id: int, partition_of: Any, source: Any, amounts: Any = (0, False)
 ) -> Iterator[tuple[int, int, Ptr[u8]]]:
     """Add a batch by a counting sort on `partition_of(source, index)`. A log that is too small only counts it.
 
@@ -143,6 +170,7 @@ def places_in_batch(
             places[partition_of(source, index) + 1] += 1
             prefetch(data + index * stride, True)
         batch.caller_id, batch.first, batch.starts[0] = caller_id, first, 0
+        batch.amount, batch.has_one_amount = amounts
         for partition in range(PARTITIONS):
             places[partition + 1] += places[partition]
             batch.starts[partition + 1] = places[partition + 1]
@@ -163,7 +191,11 @@ def post_batch(log: CommandLog, commands: Ptr[Command], count: int, callers: Tab
     """Append a chunk's adds or destroys."""
     if count:
         is_ordered, caller_id = log.entries.stride == size_of(OrderedCommand), id_at(callers, commands[0].caller)
-        for index, _, entry in places_in_batch(log, count, caller_id, _partition_by_row, (commands, log.shift)):
+        differing = 0
+        for index in range(count if is_ordered else 0):
+            differing |= commands[index].value ^ commands[0].value
+        source, amounts = (commands, log.shift), (commands[0].value, is_ordered and differing == 0)
+        for index, _, entry in places_in_batch(log, count, caller_id, _partition_by_row, source, amounts):
             view(entry, Command)[0] = commands[index]
             if is_ordered:
                 view(entry, OrderedCommand)[0].caller_id = id_at(callers, commands[index].caller)

@@ -161,3 +161,11 @@ def run_stage(shared: SharedWorld, first_job: int, last_job: int, limit_ns: int)
         return False
     time_stage(shared)
     return True
+
+
+@kernel
+def run_alone(shared: SharedWorld, first_job: int, last_job: int, entries: Ptr[int]) -> None:
+    """All of a stage, in a world with no workers."""
+    open_stage(shared, first_job, last_job)
+    run_chunks(shared, shared.worker_states[0], entries)
+    time_stage(shared)

@@ -114,12 +114,26 @@ def _add_as_logged(kind: Any, bits: int, log: CommandLog, partition: int) -> int
 
 @inline
 def _add_by_caller(kind: Any, bits: int, log: CommandLog, partition: int, scratch: Buffer) -> int:
+    """A float that is its target's only add needs no place in the order, so only the others are sorted."""
     values, entries, count = log.values, view(log.entries.data, OrderedCommand), 0
+    is_float, mask = kind in (float, f32), (1 << log.shift) - 1
+    skipped = 2 * (mask + 1 >> 3) if is_float else 0  # two bits for each row: it has one add, and it has more
+    if is_float:
+        seen = room_for(scratch, skipped, int)
+        zero_bytes(seen, skipped)
+        for _, command in commands_in(log, OrderedCommand, partition):
+            both, bit = seen + 2 * ((command.row & mask) >> 6), 1 << (command.row & 63)
+            both[1] |= both[0] & bit
+            both[0] |= bit
     for index, command in commands_in(log, OrderedCommand, partition):
-        pair = room_for(scratch, 32 * (count + 1), Pair)[count]
-        pair.key, pair.value = command.caller_id, index
-        count += 1
-    order = view(scratch.data, Pair)
+        memory = room_for(scratch, skipped + 32 * (count + 1), u8)
+        if is_float and not view(memory, int)[2 * ((command.row & mask) >> 6) + 1] >> (command.row & 63) & 1:
+            _add(kind, bits, values, command)
+        else:
+            pair = view(memory + skipped, Pair)[count]
+            pair.key, pair.value = command.caller_id, index
+            count += 1
+    order = view(scratch.data + skipped, Pair)
     sort_pairs(order, order + count, count)
     for turn in range(count):
         if not _add(kind, bits, values, entries[order[turn].value]):
@@ -129,7 +143,7 @@ def _add_by_caller(kind: Any, bits: int, log: CommandLog, partition: int, scratc
 
 @inline
 def _needs_sorting(kind: Any, bits: int, log: CommandLog, partition: int, scratch: Buffer) -> bool:
-    if kind is int or _is_in_order(log, partition):
+    if kind is int or (kind in (float, f32) and log.has_one_amount) or _is_in_order(log, partition):
         return False
     return kind in (float, f32) or not _fits_in_any_order(kind, bits, log, partition, scratch)
 

@@ -41,4 +41,4 @@ def main() -> None:
             state.finished, codes = pickle.load(messages)
             program.load(codes)
             os.write(channel, b"!")
-            serve(shared_at, state_at, program.entries.ctypes.data)
+            serve(shared_at, state_at, program.table)

@@ -27,6 +27,7 @@ class Program:
     def __init__(self) -> None:
         self._images: dict[Code, machine.Image] = {}
         self.entries = np.zeros(0, np.int64)
+        self.table = 0  # their address
 
     def load(self, codes: list[Code]) -> None:
         if any(code.needs_numba for code in codes):
@@ -36,6 +37,7 @@ class Program:
             self._images[code].call_if_present(RELEASE)
         self._images = images
         self.entries = np.array([images[code].address(ENTRY) for code in codes], np.int64)
+        self.table = self.entries.ctypes.data
 
 
 def start_numba_runtime() -> None:

@@ -20,6 +20,7 @@ from ..engine import Engine
 from ..monitor.metrics import exporting
 from ..monitor.run_stats import RunStats
 from ..monitor.text import as_json
+from ..rasters.kind import rasters_of
 from ..world import World, engine_of, launch
 from . import checkpoints
 from .console import progress, reserved_stdout, say, waiting
@@ -103,6 +104,7 @@ def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
 def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[str, Any]:
     engine = engine_of(world)
     archetypes = {population.name: population.table.population for population in engine.registry}
+    shapes = {store.schema.name: store.sides for store in rasters_of(engine).filled}
     return {
         "model": str(model),
         "ticks": world.tick,
@@ -112,6 +114,7 @@ def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[
         "seed": engine.shared.seed % 2**64,
         "entities": sum(archetypes.values()),
         "archetypes": archetypes,
+        **({"rasters": shapes} if shapes else {}),
         "digest": world.digest(),
         **stats.summary(),
         **engine.driver.summary(),

@@ -51,6 +51,10 @@ def _sections(result: dict[str, Any]) -> Iterator[RenderableType]:
             totals.add_row(Text(printable(name)), number(value))
         yield totals
     facts = {"entities": ", ".join(f"{count:,} {name}" for name, count in result["archetypes"].items()) or "none"}
+    if "rasters" in result:
+        facts["rasters"] = ", ".join(
+            f"{' x '.join(map(number, sides))} {name}" for name, sides in result["rasters"].items()
+        )
     if "overruns" in result:
         late = f"{counted(result['overruns'], 'overrun')}, {counted(result['missed_ticks'], 'tick')} missed"
         facts["pace"] = f"{result['hz']:g} Hz: {late}"

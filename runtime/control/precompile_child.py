@@ -17,6 +17,7 @@ from tickfence.model import loader
 from tickfence.model.signature import System
 from tickfence.shm_layout.spatial.settings import Grid
 from ..modules.admission import Compiler
+from ..rasters.kind import rasters_of
 from ..world import World, engine_of
 
 _TICK_LIMIT_S = 1.0
@@ -47,6 +48,8 @@ def _exercise(world: World, grid: Grid) -> None:
         for count in (1, 256):
             pos = np.linspace(grid.lo, grid.hi, count, endpoint=False)
             world.spawn(population.name, count, **({"pos": pos} if population.store.schema.dims else {}))
+    for store in rasters_of(engine_of(world)):
+        world.fill(store.schema.name, (1,) * store.schema.dims)
     world.step()
 
 

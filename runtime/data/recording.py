@@ -1,4 +1,4 @@
-"""Stream a run to Parquet: a data set for each archetype and each event, and one of totals.
+"""Stream a run to Parquet: a data set for each archetype and each event, and one of totals. Rasters are arrays.
 
 Ticks gather in memory until they are many or old, and a thread then writes them while the run goes
 on. The next batch waits for that thread, so memory holds two batches at most.
@@ -16,12 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError
+from tickfence.shm_layout.storage.schema import Schema
 from ..checkpoint.durable import sync
 from ..engine import Engine
 from ..entities.inputs import whole_number
 from ..events.kind import events_of
+from ..rasters.kind import rasters_of
 from ..signals import uninterrupted
-from . import parts
+from . import frames, parts
 from .names import scalars_of
 from .tables import columns_from, columns_of
 
@@ -45,6 +47,7 @@ class Recorder:
         self._began = self._seen = self._heard = engine.shared.tick
         self._run = f"{model!r} with seed {engine.shared.seed % 2**64}"
         self._batch: Batch = {}
+        self._rasters: dict[str, Schema] = {}  # the data sets that are no tables
         self._bytes = self._ticks = 0
         self._sent_at = -BATCH_SECONDS
         self._thread = ThreadPoolExecutor(1, "tickfence-recorder")
@@ -74,6 +77,8 @@ class Recorder:
             raise ConfigError(
                 f"{self._folder} holds a recording of {other}, not of {self._run}. Choose another folder."
             )
+        for raster in (about.parent for about in self._folder.glob(f"*/{frames.ABOUT}")):
+            frames.cut_frames_after(raster, self._began)
         if later := [part for part in found if part.last > self._began]:
             _log.warning("%s had ticks after %d, where this run resumes. They are replaced.", self._folder, self._began)
         end = max((part.last for part in found if part.path.parent.name == TOTALS), default=0)
@@ -84,18 +89,18 @@ class Recorder:
         for part in later:
             parts.cut_after(part, self._began)
 
-    def _add(self, tick: int, frames: dict[str, Columns]) -> None:
-        for name, columns in frames.items():
+    def _add(self, tick: int, sets: dict[str, Columns]) -> None:
+        for name, columns in sets.items():
             self._batch.setdefault(name, {})[tick] = columns
             self._bytes += sum(column.nbytes for column in columns.values())
 
     def _add_events(self, tick: int) -> None:
         events = events_of(self._engine).of_last_tick()
-        frames = {schema.name: columns_from(schema, fields) for schema, fields in events}
-        for name in frames.keys() & {TOTALS, *(rows.schema.name for rows in self._engine.registry.all_rows())}:
+        sets = {schema.name: columns_from(schema, fields) for schema, fields in events}
+        for name in sets.keys() & {TOTALS, *(rows.schema.name for rows in self._engine.registry.all_rows())}:
             raise ConfigError(f"The event '{name}' cannot be recorded, as another data set has its name. Rename it.")
         with uninterrupted():
-            self._add(tick, frames)
+            self._add(tick, sets)
             self._heard = tick
 
     def after_tick(self) -> None:
@@ -103,12 +108,15 @@ class Recorder:
         if tick != self._heard and events_of(engine).mailboxes:
             self._add_events(tick)
         if tick != self._seen and tick % self._every == 0:
-            frames = {population.name: columns_of(population.store) for population in engine.registry}
-            if TOTALS in frames:
+            sets = {population.name: columns_of(population.store) for population in engine.registry}
+            for store in rasters_of(engine).filled:
+                sets[store.schema.name] = {name: store.read(name) for name in store.schema.by_name}
+                self._rasters[store.schema.name] = store.schema
+            if TOTALS in sets:
                 raise ConfigError(f"An archetype named '{TOTALS}' cannot be recorded beside the totals. Rename it.")
-            frames[TOTALS] = {name: np.array([value]) for name, value in engine.model.totals.by_column().items()}
+            sets[TOTALS] = {name: np.array([value]) for name, value in engine.model.totals.by_column().items()}
             with uninterrupted():
-                self._add(tick, frames)
+                self._add(tick, sets)
                 self._seen, self._ticks = tick, self._ticks + 1
         is_full = self._bytes >= BATCH_BYTES or self._ticks >= BATCH_TICKS
         if is_full or (self._batch and time.monotonic() > self._sent_at + BATCH_SECONDS):
@@ -116,7 +124,16 @@ class Recorder:
 
     def _write(self, batch: Batch) -> None:
         for name in sorted(batch, key=TOTALS.__eq__):  # the totals come last, and so show how far all is whole
-            self._unsynced += parts.write_ticks(self._folder / name, batch[name], self._run)
+            if name in self._rasters:
+                written = frames.write_frames(self._folder / name, batch[name], self._about(self._rasters[name]))
+                self._unsynced += [path for path in written if path not in self._unsynced]
+            else:
+                self._unsynced += parts.write_ticks(self._folder / name, batch[name], self._run)
+
+    def _about(self, raster: Schema) -> dict[str, Any]:
+        """What a raster's arrays cannot say: where it lies, and the names of its enums' members."""
+        grid, members = self._engine.registry.grid, {f.name: f.type.names for f in raster.fields if f.type.members}
+        return {"lo": grid.lo, "hi": grid.hi, "members": members}
 
     def _wait(self) -> None:
         if error := self._writing and self._writing.exception():  # it stays, as a later batch would leave a gap

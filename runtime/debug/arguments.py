@@ -12,12 +12,13 @@ from tickfence.model.declare import Archetype
 from tickfence.model.field_types import TEXT
 from tickfence.model.indexing import SETS_WHOLE
 from tickfence.model.methods import methods_of, why_unreadable
+from tickfence.model.rasters import SETS_PLACE
 from tickfence.model.signature import is_kind
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
 from .arrays import ArrayView
 from .values import NoSuchName, scalars_for, value_of
 
-Columns = dict[str, list[Any]]  # by field, an array for each of its scalars
+Columns = dict[str, Any]  # by field, an array for each of its scalars; a cell's `pos` is a function
 
 
 class _Method(functools.partial[Any]):
@@ -63,6 +64,8 @@ class Entity:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        if callable(computed := self._columns.get(name)):
+            return computed(self._row)
         if name not in self._schema.by_name and name in (methods := methods_of(self._archetype)):
             bound = methods[name].__get__(self, self._archetype)
             return bound if isinstance(methods[name], property) else _Method(bound)
@@ -98,6 +101,8 @@ class Entity:
 
 class Me(Entity):
     def __setattr__(self, name: str, value: Any) -> None:
+        if callable(self._columns.get(name)):
+            raise ModelError(SETS_PLACE.format(name=name))
         if self._field(name).type.extent:
             raise ModelError(SETS_WHOLE.format(name=name))
         super().__setattr__(name, value)

@@ -20,6 +20,7 @@ from tickfence.errors import ModelError
 from tickfence.model.declare import Archetype, Totals
 from tickfence.model.events import Event
 from tickfence.model.places import Place, located
+from tickfence.model.rasters import is_raster
 from tickfence.model.rules import is_addable
 from tickfence.model.signature import System, closure_of, is_kind
 from tickfence.shm_layout.storage.events import EventSchema
@@ -96,9 +97,11 @@ class Reach:
                 self.stores.setdefault(step.argval, place)
             elif step.opname.startswith("STORE_FAST"):
                 holders[step.argval if isinstance(step.argval, str) else step.argval[0]], source = source, None
+            elif method == "at" and is_kind(value, Archetype):
+                source = source or value._schema.name
             elif method in QUERIES and is_kind(value, Archetype):
                 source = source or value._schema.name
-                if QUERIES[method].index == "grid":
+                if QUERIES[method].index == "grid" and not is_raster(value._schema):
                     self.queried.setdefault(value._schema.name, place)
             elif method == "emit" and is_kind(value, Event):
                 self.emitted.add(value._schema.name)
@@ -132,8 +135,10 @@ def _writes(system: System, me: Schema, reach: Reach) -> dict[str, Place]:
 def _commands(access: Access, reach: Reach) -> None:
     targets = {"spawn": access.spawns, "destroy": access.destroys, "claim": access.claims, "propose": access.proposals}
     for command, archetypes in targets.items():
-        if command in reach.words:
-            archetypes.update(access.schemas)
+        if command in reach.words and (command in _ASKS or not all(map(is_raster, access.schemas.values()))):
+            archetypes.update(
+                name for name, schema in access.schemas.items() if command in _ASKS or not is_raster(schema)
+            )
             access.bindings.append(("log", command))
     for schema in access.schemas.values() if "add" in reach.words else ():
         for field in schema.fields:

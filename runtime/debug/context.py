@@ -15,6 +15,7 @@ from tickfence.model.context import Context, Query
 from tickfence.model.declare import Archetype
 from tickfence.model.events import Event, require_event, require_receiver
 from tickfence.model.indexing import require_index
+from tickfence.model.rasters import NOT_FINITE, require_mortal, require_raster
 from tickfence.model.rules import Given, require_archetype
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
@@ -25,7 +26,7 @@ from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands import Claim, Command, element_bits
 from tickfence.workers.events import EVENTS, sample_events
 from tickfence.workers.queries import inputs
-from tickfence.workers.queries.catalog import QUERIES, SAMPLE_SIZE
+from tickfence.workers.queries.catalog import QUERIES, SAMPLE_SIZE, asked_of
 from tickfence.workers.queries.description import Description, Detail
 from tickfence.workers.queries.sample import sample_hits
 from ..entities.queries import QueryRunner
@@ -106,6 +107,10 @@ class DebugContext:
         match item:
             case inputs.OwnPosition():
                 return self._view.other(self._own, self._row).pos
+            case inputs.OwnCell():
+                return (
+                    self._row if store is self._own else self._row_at(store, self._view.other(self._own, self._row).pos)
+                )
             case inputs.Bound():
                 return self._view.word(self._own, item.binding(self._own.schema.name, store.schema.name))
             case inputs.DRAW:
@@ -115,8 +120,11 @@ class DebugContext:
         return item.value
 
     def _query(self, query: Description, /, *args: Any, **keywords: Any) -> Results:
+        if "raster" in keywords:
+            keywords["archetype"] = keywords.pop("raster")
         (_, _), (_, archetype), *named = query.signature.bind(self, *args, **keywords).arguments.items()
         store = self._store(archetype, query.name)
+        query = asked_of(query, store.schema)
         query.check(store.schema, self._own.schema, {name: given(value) for name, value in named})
         if query.index == "ids" and not store.table.index.capacity:
             raise ModelError(f"Name {store.schema.name} in the system's own code, to look one up by id.")
@@ -164,6 +172,18 @@ class DebugContext:
     def dt(self) -> float:
         return Double(self._view.engine.shared.dt)
 
+    @staticmethod
+    def _row_at(store: Any, point: Any) -> int:
+        with np.errstate(over="ignore"):
+            if not np.isfinite(place := np.array([*point, 0], np.float32)[:3]).all():
+                raise ModelError(NOT_FINITE)
+        return kernels.row_holding(store.shape, store.lattice, *place.tolist())
+
+    def at(self, raster: Any, point: Any) -> Entity:
+        store = self._store(raster, "at")
+        require_raster("at", store.schema, point=given(point))
+        return self._other(store, self._row_at(store, point))
+
     def offset(self, a: Any, b: Any, *, method: str = "offset") -> Any:
         shared: Any = self._view.engine.shared
         dims = len(self._view.engine.registry.grid.lo)
@@ -176,6 +196,7 @@ class DebugContext:
 
     def spawn(self, archetype: Any, pos: Any = None) -> Any:
         store, schema = self._store(archetype, "spawn"), archetype._schema
+        require_mortal("spawn", schema)
         rules.require_birthplace(schema, None if pos is None else given(pos))
         record = np.zeros(1, schema.record)
         record["$cell"], record["$table"], record["id"] = NONE, store.table.number, self._id  # its parent's, for now
@@ -201,6 +222,7 @@ class DebugContext:
 
     def destroy(self, entity: Any) -> None:
         table = self._target(entity, "destroy").table
+        require_mortal("destroy", entity._schema)
         self._view.log(Command(entity._row, self._row, table.number), "destroy")
 
     def _ask(self, method: str, entity: Any, capacity: int) -> None:

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from tickfence.kernel import Const, Ptr, f32, kernel
-from tickfence.kernel.ops import load, reinterpret, view
+from tickfence.kernel.ops import reinterpret, view
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
-from tickfence.shm_layout.spatial.cells import wrap_offset
-from tickfence.shm_layout.structs import SLOTS, Record, Table
+from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
+from tickfence.shm_layout.storage import lattice as geometry
+from tickfence.shm_layout.storage.lattice import Lattice
+from tickfence.shm_layout.storage.reduction import fold_slots
+from tickfence.shm_layout.structs import Record, Table
 from tickfence.workers import draws, events, histograms, maths
 from tickfence.workers.survey import locate
 
@@ -64,7 +67,11 @@ def add_to_bin(kind: Const[Any], bins: histograms.Bins, index: int, amount: Ptr[
 
 
 @kernel
-def fold_clusters(kind: Const[Any], amounts: Ptr[int], clusters: int, partials: Ptr[int]) -> None:
+def fold_clusters(kind: Const[Any], rows: Const[int], amounts: Ptr[int], clusters: int, partials: Ptr[int]) -> None:
     for cluster in range(clusters):
-        slots = load(view(amounts, kind.scalar) + SLOTS * cluster, SLOTS)
-        view(partials, kind.scalar)[cluster] = kind.reduction.fold(slots)
+        view(partials, kind.scalar)[cluster] = fold_slots(kind, view(amounts, kind.scalar) + rows * cluster, rows)
+
+
+@kernel
+def row_holding(shape: Shape, lattice: Lattice, x: f32, y: f32, z: f32) -> int:
+    return int(geometry.row_holding(shape.wrap, lattice, (x, y, z)))

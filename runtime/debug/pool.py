@@ -58,8 +58,8 @@ class SystemTask:
     def _own_columns(self) -> Columns:
         """The columns of `me`: copies in the next bank for the fields that it may write, and read-only otherwise."""
         before, after = (columns_in(self._store, banks) for banks in (self._step.before, self._step.after))
-        for name, columns in after.items():
-            for old, new in zip(before[name], columns, strict=True):
+        for name in self._store.schema.by_name:
+            for old, new in zip(before[name], after[name], strict=True):
                 if name in self._access.writes:
                     new[:] = old
                 else:
@@ -110,7 +110,8 @@ class SystemTask:
                     raise self._failure(error, row) from _without_our_frames(error)
         view.post(store)
         for name, column in self._access.bound("partials"):
-            kernels.fold_clusters(types[name], amounts[name][column], clusters, self._word("partials", name, column))  # type: ignore[arg-type]
+            both: Any = amounts[name][column], self._word("partials", name, column)
+            kernels.fold_clusters(types[name], store.rows_per_cluster, both[0], clusters, both[1])
 
 
 class DebugPool(WorkerPool):

@@ -17,9 +17,11 @@ from tickfence.workers.queries.claimed import ClaimResult, pairing
 from ..engine import Engine
 from ..events.kind import events_of
 from ..events.mailbox import Mailbox
+from ..rasters.store import RasterStore
 from ..tick.logs import PartitionedLog
 from . import kernels
 from .arguments import Columns, Entity
+from .cells import built_ins
 from .compiler import reach_of
 from .events import Outbox
 
@@ -32,7 +34,8 @@ def handle(store: Rows, row: int) -> int:
 
 def columns_in(store: Rows, banks: dict[tuple[str, str], int]) -> Columns:
     schema, rows = store.schema, store.row_count
-    return {
+    computed: dict[str, Any] = built_ins(store) if isinstance(store, RasterStore) else {}
+    return computed | {
         name: [
             array_at(int(store.banks[banks.get((schema.name, name), 0), column]), field.type.dtype, rows)
             for column in schema.columns_of(name)

@@ -77,7 +77,7 @@ def id_array(ids: Any, next_id: int) -> NDArray[np.int64]:
     return checked
 
 
-def _field(schema: Schema, name: str) -> Field:
+def field_named(schema: Schema, name: str) -> Field:
     name = name if name in schema.by_name else unicodedata.normalize("NFKC", name)  # as Python did to the declaration
     if name == "id":
         raise ConfigError("Ids are given by the world and cannot be set. Leave `id` out.")
@@ -88,7 +88,7 @@ def _field(schema: Schema, name: str) -> Field:
 
 def _rows_in(schema: Schema, name: str, array: NDArray[Any]) -> int | None:
     """How many rows a field was given, or None for one value that serves all rows."""
-    kind = _field(schema, name).type
+    kind = field_named(schema, name).type
     if array.shape in ((), kind.shape):
         return None
     if array.shape[1:] == kind.shape or array.shape == (0,):
@@ -118,7 +118,7 @@ def columns(schema: Schema, count: int | None, fields: dict[str, Any], counted_b
     """The number of rows, and each given field with one checked value per row."""
     arrays = {}
     for name, value in fields.items():
-        field, what = _field(schema, name), f"{schema.name}.{name}"
+        field, what = field_named(schema, name), f"{schema.name}.{name}"
         arrays[field.name] = as_numbers(numbered(value, field.type, what), what)
     for name, array in arrays.items():
         rows = _rows_in(schema, name, array)

@@ -82,9 +82,9 @@ class Registry:
         """Declare entities, or a table of another kind. Those take their numbers from the top."""
         if schema.keeper not in self.keepers:
             return self.declare(schema).store
-        if not self._knows(schema):
+        if not self._knows(schema := schema.in_world(len(self.grid.lo))):
             number = MAX_ARCHETYPES - 1 - len(self.kept)
-            rows = self.keepers[schema.keeper](schema.in_world(len(self.grid.lo)), number)
+            rows = self.keepers[schema.keeper](schema, number)
             self._addresses[number], self.kept[schema.name] = ctypes.addressof(rows.table), rows
             self.revision += 1
         return self.kept[schema.name]

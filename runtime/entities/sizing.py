@@ -17,6 +17,8 @@ _USUAL_RANGE, _COARSE_RANGE = (0.4, 1.6), (0.25, 4.0)  # of the target; outside 
 _CROWDS = [TARGET_CROWD * 2**doublings for doublings in range(8)]
 _MIGRATION_NS = 45.0
 _QUERY_NS_PER_DOUBLING, _QUERY_NS_PER_CANDIDATE = 9.0, 0.15  # what a query costs more among a larger crowd
+_HALF_CLUSTER_NS = 200.0  # a cell's last cluster is half empty, and lanes run its free slots too
+_SLOW = 0.01  # if a smaller share migrates in a tick, those slots are not worth a new layout
 _FEWEST_QUERIES = 0.001  # for each entity and tick: Python may query what no system does
 _WORTH_NS = 1.0
 _FEWEST_ENTITIES = 4096  # fewer migrate in no time
@@ -27,7 +29,11 @@ def _cost_ns(target: float, crowd: float, dims: int, migrating: float, queries: 
     share = 1 - max(1 - migrating, 1e-3) ** (crowd / target) ** (1 / dims)
     doublings, extra = math.log2(target / TARGET_CROWD), target - TARGET_CROWD
     query_ns = _QUERY_NS_PER_DOUBLING * doublings + _QUERY_NS_PER_CANDIDATE * extra
-    return _MIGRATION_NS * share + max(queries, _FEWEST_QUERIES) * query_ns
+    return (
+        _MIGRATION_NS * share
+        + _HALF_CLUSTER_NS / target * (migrating > _SLOW and not queries)
+        + max(queries, _FEWEST_QUERIES) * query_ns
+    )
 
 
 @dataclass

@@ -11,7 +11,7 @@ from tickfence.kernel.ops import popcount, view, zero_bytes
 from tickfence.shm_layout.linux import now_ns
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import clusters_of
-from tickfence.shm_layout.storage.clusters import marked
+from tickfence.shm_layout.storage.clusters import marked, swap_banks
 from tickfence.shm_layout.structs import NONE, RESHAPED, STALE, Counters, Inbox, Table
 from tickfence.workers.migrants import take_back
 from tickfence.workers.queries.sample import check_row_order
@@ -95,15 +95,6 @@ def undo_tick(shared: SharedWorld) -> None:
 
 
 @inline
-def _swap_banks(table: Table) -> None:
-    """Make each column's last written bank its bank 0. Until here, bank 0 was the undo copy."""
-    columns = table.columns
-    for number in range(columns.count):
-        final = columns.final_bank[number] * columns.count + number
-        columns.banks[number], columns.banks[final] = columns.banks[final], columns.banks[number]
-
-
-@inline
 def _lap(phase_ns: Ptr[int], phase: int) -> int:
     """Add the time since the last call to a phase. The entry after the phases holds the time of that call."""
     now = now_ns()
@@ -145,7 +136,7 @@ def fence(shared: SharedWorld, phase_ns: Ptr[int]) -> bool:
     if not ready:
         return False
     for table in tables_of(shared):
-        _swap_banks(table)
+        swap_banks(table)
         open_budget(table)
         remove_dead(table)
         _lap(phase_ns, APPLY)

@@ -15,9 +15,11 @@ from tickfence.workers.merges import bits_type, command_type, target_of
 @kernel
 def open_merge(log: CommandLog) -> None:
     """Order the batches by their callers. Where rows are in the order of ids, no partition then needs a sort."""
-    count = log.batches.count
+    count, log.has_one_amount = log.batches.count, 1
     for number in range(count):
-        log.order[number].key, log.order[number].value = entry_of(log.batches, number, CommandBatch).caller_id, number
+        batch = entry_of(log.batches, number, CommandBatch)
+        log.order[number].key, log.order[number].value = batch.caller_id, number
+        log.has_one_amount &= batch.has_one_amount & (batch.amount == entry_of(log.batches, 0, CommandBatch).amount)
     sort_pairs(log.order, log.order + count, count)
     log.has_misfit = 0
     for partition in range(PARTITIONS):

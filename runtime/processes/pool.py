@@ -18,7 +18,7 @@ from tickfence.shm_layout import linux
 from tickfence.shm_layout.shared_world import SharedWorld, WorkerState
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.structs import NONE
-from tickfence.workers.dispatch import await_barrier, open_stage, run_chunks, run_stage, serve, time_stage
+from tickfence.workers.dispatch import await_barrier, run_alone, run_stage, serve, time_stage
 from tickfence.workers.program import Code, Program
 from ..signals import uninterrupted
 from .child import Child
@@ -187,7 +187,7 @@ class WorkerPool:
             self._ship(should_stop)
         else:
             self._local.load(self._codes)
-            preload(run_chunks, open_stage, time_stage)
+            self._run_alone = direct(run_alone)
         self.is_ready = True
 
     def _ship(self, should_stop: Callable[[], bool]) -> None:
@@ -241,9 +241,7 @@ class WorkerPool:
 
     def _run_here(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
         self._stop_callback.should_stop = should_stop
-        open_stage(self._shared, first_job, last_job)
-        run_chunks(self._shared, self.worker_states[0], self._local.entries)  # type: ignore[arg-type]
-        time_stage(self._shared)
+        self._run_alone(ctypes.addressof(self._shared), first_job, last_job, self._local.table)
         self._stop_callback.raise_caught()
 
     def _late(self) -> list[Worker]:

@@ -19,6 +19,7 @@ from ..control.array_text import MOST_SHOWN, is_file_name, split_outside_bracket
 from ..control.settings import as_text, nan_warnings, pairs, parsed
 from ..modules.launch import GRID_PREFIX, grid_of, parameters_of
 from ..modules.parameters import Values, short_names
+from ..rasters.kind import rasters_of
 from ..world import World, engine_of, launch
 
 MAX_RUNS = 1_000_000
@@ -160,11 +161,13 @@ class Study:
         raise failure
 
     def compile(self) -> dict[str, type]:
-        """Fill the cache for every run, by one tick of an empty world, and return the table's columns."""
+        """Fill the cache for every run, by one tick of a world with no entities, and return the table's columns."""
         bare = dataclasses.replace(
             self._module, setup=None, hooks=[dataclasses.replace(h, every=2) for h in self._module.hooks]
         )
         with launch(World, bare, self._first_with_a_grid(), {"workers": 0}) as world:
+            for store in rasters_of(engine_of(world)):
+                world.fill(store.schema.name, (1,) * store.schema.dims)
             world.step()
             totals = {name: type(value) for name, value in engine_of(world).model.totals.by_column().items()}
         return {**self.key_columns, **LEADING, **totals, **TRAILING}

@@ -194,6 +194,8 @@ class TickPlan:
                 return self._holding(bank_word(store, banks, store.schema.columns_of(field)[0]))
             case ("table", name):
                 return self._holding(self._registry.rows(name).table)
+            case ("word", name, offset):
+                return ctypes.addressof(self._registry.rows(name).table) + offset
             case ("param", name, column):
                 return self._parameters.address(name, column)
             case ("total", name, column):

@@ -27,6 +27,23 @@ def final_column(table: Table, number: int, kind: Any) -> Any:
 
 
 @inline
+def swap_banks(table: Table) -> None:
+    """Make each column's last written bank its bank 0. Until here, bank 0 was the undo copy."""
+    columns = table.columns
+    for number in range(columns.count):
+        final = columns.final_bank[number] * columns.count + number
+        columns.banks[number], columns.banks[final] = columns.banks[final], columns.banks[number]
+
+
+@kernel
+def commit_banks(table: Table, attempt: int) -> None:
+    """For a table that the fence does not visit. A second call for one attempt at a tick does nothing."""
+    if table.changes != attempt:
+        swap_banks(table)
+        table.changes = attempt
+
+
+@inline
 def id_at(table: Table, row: int) -> int:
     """An entity's id. In a dense table, the key that orders a row's commands and seeds its draws as an id would."""
     return table.first_key + row if table.first_key else column(table, 0, int)[row]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tickfence.kernel import inline
-from tickfence.kernel.ops import greatest, least, total
+from tickfence.kernel.ops import greatest, least, load, total
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,20 @@ def _lesser(left: Any, right: Any) -> Any:
 @inline
 def _greater(left: Any, right: Any) -> Any:
     return max(left, right)
+
+
+def slots_for(kind: Any, rows: int) -> int:
+    """The slots in which a cluster of so many rows gathers a total. No order changes integers, so rows share slots."""
+    return min(rows, 64) if kind.scalar is int else rows
+
+
+@inline
+def fold_slots(kind: Any, amounts: Any, slots: int) -> Any:
+    """A cluster's partial of one column of a total. `slots` is a multiple of 64."""
+    running = load(amounts, 64)
+    for first in range(64, slots, 64):
+        running = kind.reduction.combine(running, load(amounts + first, 64))
+    return kind.reduction.fold(running)
 
 
 def _ends(scalar: Any) -> tuple[Any, Any]:

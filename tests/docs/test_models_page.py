@@ -6,7 +6,7 @@ import re
 import pytest
 
 
-@pytest.mark.parametrize("page", ["models", "values", "interactions", "tick", "world", "errors"])
+@pytest.mark.parametrize("page", ["models", "values", "interactions", "rasters", "tick", "world", "errors"])
 def test_a_page_prints_what_it_shows(request, page, write_file, tmp_path, monkeypatch, capsys):
     """A block that begins `# name.py` is a file. Any other runs, and the text block after it is its output."""
     monkeypatch.chdir(tmp_path)
@@ -16,7 +16,7 @@ def test_a_page_prints_what_it_shows(request, page, write_file, tmp_path, monkey
     for code, shown in blocks:
         if file := re.match(r"# (\w+\.py)\n", code):
             write_file(file[1], code)
-        else:
+        elif "rasterio" not in code:  # the tests of rasters give that one its file
             exec(code, names)
             printed = capsys.readouterr().out
             assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed

@@ -128,6 +128,38 @@ def test_the_fire_begins_to_cross_at_the_percolation_threshold():
     assert crossings(0.593 + 0.035) == 6
 
 
+def test_a_glider_returns_to_its_place_on_a_torus_and_a_soup_follows_the_rule():
+    glider = np.zeros((70, 70), bool)
+    glider[[0, 1, 2, 2, 2], [1, 2, 0, 1, 2]] = True
+    with example("life") as world:
+        soup = world.read("Cell")["alive"]
+        world.step()
+        around = ndimage.convolve(soup.astype(int), [[1, 1, 1], [1, 0, 1], [1, 1, 1]], mode="wrap")
+        assert np.array_equal(world.read("Cell")["alive"], (around == 3) | (soup & (around == 2)))
+        world.fill("Cell", alive=glider)
+        for shift in (35, 0):
+            world.step(4 * 35)
+            assert np.array_equal(world.read("Cell")["alive"], np.roll(glider, shift, (0, 1)))
+
+
+def test_the_ants_scent_balances_its_evaporation_and_gathers_in_trails():
+    with example("ants") as world:
+        world.step(300)
+        scent, places = world.read("Patch")["scent"], tuple(world.read("Ant")["pos"].astype(int).T)
+    assert scent.sum() == pytest.approx(500 / 0.1, rel=1e-4)
+    assert scent[places].mean() > 4 * scent.mean()
+
+
+def test_no_site_of_the_sugarscape_is_shared_and_the_frugal_survive():
+    with example("sugarscape") as world:
+        first = world.read("Citizen")
+        world.step(60)
+        last, sites = world.read("Citizen"), world.read("Site")
+    assert np.array_equal(np.argwhere(sites["taken"]), np.unique(last["pos"].astype(int), axis=0))
+    assert sites["taken"].sum() == len(last["id"]) > 100 and not sites["sugar"][sites["taken"] > 0].any()
+    assert last["metabolism"].mean() < first["metabolism"].mean() - 0.3
+
+
 def _like_and_all_neighbours(world):
     residents = world.read("Resident")
     homes = tuple(residents["pos"].astype(int).T)

@@ -7,6 +7,9 @@ from tickfence import World
 
 ROOT = Path(__file__).parents[2]
 SMALL: dict[str, dict[str, Any]] = {
+    "ants": {"size": 64, "count": 500},
+    "life": {"size": 70},
+    "sugarscape": {"size": 50},
     "epidemic": {"count": 3_000, "size": 45.0},
     "forest_fire": {"size": 70, "density": 0.7},
     "market": {"count": 500, "tolerance": 0.001},

@@ -15,6 +15,7 @@ from tickfence.workers.program import Code
 #   ("fence", archetype, column)     a column as the last fence left it
 #   ("array", bank, archetype, field) the addresses of an array's columns, in the bank "own", "before" or "other"
 #   ("table", archetype)             the archetype's `Table`
+#   ("word", archetype, offset)      a word of the struct that begins with that table
 #   ("param", name, column)          one column of a parameter; of an array, its address and then its sizes
 #   ("total", name, column)          one column of a total, as earlier stages left it
 #   ("partials", name, column)       per cluster, what this system adds to a total

@@ -15,6 +15,7 @@ from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.storage.events import Envelope
+from tickfence.shm_layout.storage.lattice import Lattice, row_holding
 from tickfence.shm_layout.structs import NONE, Log, Record, Table
 from tickfence.workers.commands import Claim, Command, CommandBuffer, handle, new_entry
 from tickfence.workers.events import EventStore, sample_events, sender_at
@@ -97,6 +98,31 @@ def short_way(period: int, per_period: int, difference: Vec) -> Vec:
     return wrap_offset(difference, f32(get_word(period, float)), f32(get_word(per_period, float)))
 
 
+@inline
+def cell_at(raster: int, wrap: Any, *point: f32) -> int:
+    return int(row_holding(wrap, bound(raster, Lattice), point))
+
+
+@inline
+def line_move(axis: int, way: int) -> int:
+    """The rows from the current line of a raster to the next one along an axis."""
+    return local(("move", axis, way))[0]
+
+
+# The two forms
+
+
+@inline
+def in_lanes() -> bool:
+    """The lane compiler makes this True."""
+    return False
+
+
+@inline
+def leave_lanes() -> None:
+    """Only the scalar form goes on from here."""
+
+
 # Failing
 
 
@@ -142,6 +168,11 @@ def run_query(call: QueryCall, *scalars: Any) -> int:
 def find_one(call: QueryCall, *scalars: Any) -> int:
     """The row of a query's only result, or NONE."""
     return call.description.single.find(bound(call.table, Table), *scalars)  # type: ignore[union-attr]
+
+
+@inline
+def is_single(call: QueryCall, *scalars: Any) -> bool:
+    return call.description.single.applies(*scalars)  # type: ignore[union-attr]
 
 
 @inline
@@ -193,8 +224,12 @@ def command(log: int, caller: int, row: int, value: int) -> None:
 @inline
 def claim(log: int, own_table: int, their_table: int, row: int, capacity: int) -> None:
     """A claim or a proposal."""
-    entry = new_entry(command_buffer_of(log), size_of(Claim), Claim)
-    own, own_row = bound(own_table, Table), local("row")[0]
+    log_claim(log, own_table, local("row")[0], their_table, row, capacity)
+
+
+@inline
+def log_claim(log: int, own_table: int, own_row: int, their_table: int, row: int, capacity: int) -> None:
+    entry, own = new_entry(command_buffer_of(log), size_of(Claim), Claim), bound(own_table, Table)
     entry.caller_id, entry.caller = id_at(own, own_row), handle(own, own_row)
     entry.target, entry.capacity = handle(bound(their_table, Table), row), capacity
 

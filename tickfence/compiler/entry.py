@@ -12,18 +12,21 @@ from tickfence.kernel.ops import call_c, copy_bytes, load, popcount, prefetch, s
 from tickfence.shm_layout.basics import free_buffer, set_bits, up_to
 from tickfence.shm_layout.shared_world import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, SharedWorld, Task, WorkerState
 from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.storage.lattice import TILE, Lattice
+from tickfence.shm_layout.storage.reduction import slots_for
 from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import SLOTS, Cluster, Log, Record, Table
-from tickfence.workers.commands import Command, CommandLog, post, post_batch, withdraw_commands
+from tickfence.workers.commands import Command, CommandLog, post, post_batch, regroup_claims, withdraw_commands
 from tickfence.workers.dispatch import number_of
 from tickfence.workers.draws import first_state, stream_of
 from tickfence.workers.events import EventStore, post_events
+from tickfence.workers.queries.cells import fetch_under
 from tickfence.workers.queries.site import free_site, room_for_hits, room_for_pairs
 from tickfence.workers.survey import locate
 from .accessors import batch, bound, command_buffer_of, local, site_at, word
 from .elements import WrittenArray, open_array, open_bins, restore_array
 
-BODY, LANES_BODY = "tf.body", "tf.lanes"
+BODY, LANES_BODY, GROUP = "tf.body", "tf.lanes", "tf.group"
 _SCALAR_CLUSTERS = 15
 
 
@@ -40,12 +43,27 @@ class Outline:
     bins: tuple[int, ...]
     logs: tuple[int, ...]
     partitioned: tuple[int, ...]  # the logs of adds and destroys, which lanes too may append to
+    rounds: tuple[int, ...]  # those of claims and proposals, likewise
     outboxes: tuple[tuple[int, int], ...]  # each kind of event that it emits, and the size of a record
     spawn_log: int | None
     salt: int | None  # if it draws
     positions: tuple[tuple[int, int], ...]  # the columns of `pos`, before and after, if it writes that
-    lanes: bool
+    width: int  # of the lanes; 0 if there are none
     lanes_copy: bool  # the lane form writes every slot, so the columns need no copy first
+    underfoot: tuple[tuple[int, int, int, int], ...]  # each raster column that it reads: axes, table, column, bytes
+    # Over a raster:
+    wrap: tuple[bool, ...]  # empty over entities
+    reads_adjacent: bool
+    is_light: bool  # the lane form is short enough to compile twice
+
+    @property
+    def lanes(self) -> bool:
+        return self.width > 0
+
+    @property
+    def rows(self) -> int:
+        """Of a cluster or a tile."""
+        return TILE if self.wrap else SLOTS
 
     @property
     def buffers(self) -> tuple[int, ...]:
@@ -55,12 +73,12 @@ class Outline:
 
 @inline
 def amounts_of(partials: int, kind: Any) -> Any:
-    """What each slot of the current cluster adds to a total."""
-    return static(("amounts", partials), kind, SLOTS)
+    """What each slot of the current cluster or tile adds to a total."""
+    return static(("amounts", partials), kind, TILE)
 
 
 @inline
-def _begin_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
+def begin_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
     for binding in up_to(outline.words):
         local(("word", binding))[0] = task.bindings[binding][0]
     local("shared")[0], local("line")[0], local("lane_runs")[0] = int(shared), 0, 0
@@ -78,11 +96,24 @@ def _begin_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, tas
 
 
 @inline
+def _fetch_cells(outline: Outline, table: Table, header: Cluster, cluster: int) -> None:
+    """Entities mostly read the raster near them, and in no order. A cell's clusters share one burst of prefetches."""
+    if header.cell != local("fetched")[0]:
+        local("fetched")[0] = header.cell
+        is_run = table.clusters[min(cluster + 1, table.cluster_pool.top - 1)].cell == header.cell
+        most = table.spatial.cells[header.cell].entities if is_run else popcount(header.live)
+        for dims, raster, column, width in outline.underfoot:
+            fetch_under(dims, bound(raster, Lattice), word(column), width, header.lo, header.hi, most)
+
+
+@inline
 def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int, in_lanes: bool) -> None:
     if outline.sites:
         batch().stamp += 1
         if outline.spatial:
             batch().lo, batch().hi, batch().population = header.lo, header.hi, popcount(header.live)
+    if outline.underfoot:
+        _fetch_cells(outline, table, header, cluster)
     if not (outline.lanes_copy and in_lanes):
         if outline.positions:
             table.synced[cluster] = 0
@@ -109,9 +140,24 @@ def _prefetch(columns: Any, cluster: int, for_writing: bool) -> None:
 
 
 @inline
+def commands_so_far(outline: Outline) -> Any:
+    return [[command_buffer_of(log).count for log in logs] for logs in (outline.partitioned, outline.rounds)]
+
+
+@inline
+def settle_commands(outline: Outline, counts: Any, retired: int) -> None:
+    """After lanes have run, drop the commands of the slots that retired. The scalar form makes them again."""
+    for index, log in enumerate(outline.partitioned):
+        if retired:
+            withdraw_commands(command_buffer_of(log), counts[0][index], retired)
+    for index, log in enumerate(outline.rounds):
+        regroup_claims(command_buffer_of(log), counts[1][index], retired)
+
+
+@inline
 def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
     """Run a cluster in lanes; return the slots left to the scalar form. If those are most, skip lanes for a while."""
-    counts = [command_buffer_of(log).count for log in outline.partitioned]
+    counts = commands_so_far(outline)
     if outline.positions and outline.lanes_copy:
         is_first = word(outline.positions[0][0]) != word(outline.positions[0][1])
         local("unsynced")[0], local("moved")[0] = live & ~table.synced[cluster] if is_first else 0, 0
@@ -122,9 +168,7 @@ def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
         table.synced[cluster] = (live if is_first else table.synced[cluster]) & ~(local("moved")[0] | retired)
     else:
         retired = call_c(LANES_BODY, int, table, cluster)
-    for index, log in enumerate(outline.partitioned):
-        if retired:
-            withdraw_commands(command_buffer_of(log), counts[index], retired)  # the scalar form makes them again
+    settle_commands(outline, counts, retired)
     for array in outline.arrays:
         if retired:
             restore_array(array, cluster, retired)
@@ -136,7 +180,7 @@ def _run_lanes(outline: Outline, table: Table, cluster: int, live: int) -> int:
 
 
 @inline
-def _run_entity(outline: Outline, table: Table, row: int) -> int:
+def run_entity(outline: Outline, table: Table, row: int) -> int:
     local("row")[0] = row
     if outline.salt is not None:
         local("draws")[0] = first_state(local("stream")[0], id_at(table, row))
@@ -144,12 +188,14 @@ def _run_entity(outline: Outline, table: Table, row: int) -> int:
         local(("subtotal", partials), kind.scalar)[0] = kind.identity
     exception = call_c(BODY, int)
     for partials, kind in outline.counts:
-        amounts_of(partials, kind.scalar)[row & 63] = local(("subtotal", partials), kind.scalar)[0]
+        slots, amount = slots_for(kind, outline.rows), local(("subtotal", partials), kind.scalar)[0]
+        slot = amounts_of(partials, kind.scalar) + (row & slots - 1)
+        slot[0] = amount if slots == outline.rows else kind.reduction.combine(slot[0], amount)
     return exception
 
 
 @inline
-def _report(worker: WorkerState, table: Table, row: int, exception: int) -> None:
+def report(worker: WorkerState, table: Table, row: int, exception: int) -> None:
     """Record a failure in `worker.fault`. numba's exception is the address of a pickle, then its length."""
     fault = worker.fault
     fault.cluster, fault.entity_id, fault.line = row >> 6, id_at(table, row), local("line")[0]
@@ -171,24 +217,9 @@ def _locate_newborn(shared: SharedWorld, worker: WorkerState, log: int) -> bool:
     return True
 
 
-@kernel
-def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
-    _begin_chunk(outline, shared, worker, task)
-    table = task.table[0]
-    for cluster in range(first, last):
-        header = table.clusters[cluster]
-        if header.live:
-            in_lanes = outline.lanes and local("scalar_left")[0] == 0
-            local("scalar_left")[0] = max(local("scalar_left")[0] - 1, 0)
-            _begin_cluster(outline, table, header, cluster, in_lanes)
-            for slot in set_bits(_run_lanes(outline, table, cluster, header.live) if in_lanes else header.live):
-                exception = _run_entity(outline, table, SLOTS * cluster + slot)
-                if exception:
-                    _report(worker, table, SLOTS * cluster + slot, exception)
-                    return RAISED
-        for partials, kind in outline.counts:
-            amounts, results = amounts_of(partials, kind.scalar), view(word(partials), kind.scalar)
-            results[cluster] = kind.reduction.fold(load(amounts, SLOTS)) if header.live else kind.identity
+@inline
+def end_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, table: Table, first: int) -> int:
+    """Post the chunk's commands and events."""
     if outline.spawn_log is not None and not _locate_newborn(shared, worker, outline.spawn_log):
         worker.fault.cluster = first
         return BORN_MISPLACED
@@ -203,6 +234,27 @@ def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task:
         post_events(stride, bound(outbox, EventStore).log[0], emitted.buffer.data, emitted.count)
     worker.lane_runs += local("lane_runs")[0]
     return 0
+
+
+@kernel
+def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    begin_chunk(outline, shared, worker, task)
+    table = task.table[0]
+    for cluster in range(first, last):
+        header = table.clusters[cluster]
+        if header.live:
+            in_lanes = outline.lanes and local("scalar_left")[0] == 0
+            local("scalar_left")[0] = max(local("scalar_left")[0] - 1, 0)
+            _begin_cluster(outline, table, header, cluster, in_lanes)
+            for slot in set_bits(_run_lanes(outline, table, cluster, header.live) if in_lanes else header.live):
+                exception = run_entity(outline, table, SLOTS * cluster + slot)
+                if exception:
+                    report(worker, table, SLOTS * cluster + slot, exception)
+                    return RAISED
+        for partials, kind in outline.counts:
+            amounts, results = amounts_of(partials, kind.scalar), view(word(partials), kind.scalar)
+            results[cluster] = kind.reduction.fold(load(amounts, SLOTS)) if header.live else kind.identity
+    return end_chunk(outline, shared, worker, table, first)
 
 
 @kernel

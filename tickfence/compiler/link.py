@@ -4,7 +4,6 @@ import ctypes
 import warnings
 from typing import Any
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import targetconfig
 from numba.core.compiler_lock import global_compiler_lock
@@ -17,6 +16,7 @@ from tickfence.kernel.translate import Unit
 from tickfence.model.context import Context
 from tickfence.model.declare import Archetype, Params
 from tickfence.model.places import Place
+from tickfence.model.rasters import is_raster
 from tickfence.model.rules import READS_OWN_TOTAL
 from tickfence.model.signature import System
 from tickfence.workers import maths
@@ -31,23 +31,14 @@ from .frontend.entities import Me, declare
 from .frontend.named import ParamsType, TotalsType
 from .lanes.prepare import ARITHMETIC, position_bindings, written_arrays
 from .lanes.vectorise import MASK_COUNT, MASK_WALK, LaneForm, vectorise
+from .tiles import run_tiles
+from .unrolling import unrolled
 
 
 def _argument_type(kind: Any) -> Any:
     if kind is Context:
         return ContextType()
     return (ParamsType if issubclass(kind, Params) else TotalsType)(kind.__name__, kind._fields)
-
-
-def _unrolled(module: Any, names: set[str]) -> Any:
-    """Unroll the loops that the frontend marked in these functions, before the two forms part."""
-    manager = llvm.create_new_function_pass_manager()
-    simplify = ("sroa", "simplify_cfg", "instruction_combine")
-    for name in (*simplify, "sccp", *simplify, "loop_simplify", "lcssa", "loop_unroll", *simplify):
-        getattr(manager, f"add_{name}_pass")()
-    for name in sorted(names):
-        manager.run(module.get_function(name), machine.pass_builder())
-    return machine.parse(llvm_text.without_loop_hints(str(module)))
 
 
 def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
@@ -74,10 +65,24 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
     if numba_internals.holds_address(module):
         cause = "It uses an address in this process, such as a ctypes function. Use a plain helper."
         raise build.error(cause, Place.of(system.function))
-    return (_unrolled(module, build.unrolling) if build.unrolling else module), used
+    return module, used
+
+
+def _underfoot(build: Build) -> tuple[tuple[int, int, int, int], ...]:
+    read = [
+        (build.access.schemas[name], column)
+        for name, column in build.access.bound("other")
+        if "pos" in build.me.by_name
+    ]
+    return tuple(
+        (of.dims, build.table(of), build.bind("other", of.name, column), of.columns[column].dtype.itemsize)
+        for of, column in read
+        if is_raster(of)
+    )
 
 
 def _outline(build: Build, lanes: LaneForm | None) -> Outline:
+    underfoot = _underfoot(build)
     numbered = list(enumerate(build.access.bindings))
     writes = [(at, build.bind("own", b[1]), build.me.columns[b[1]].scalar) for at, b in numbered if b[0] == "before"]
     found = {binding: at for at, binding in numbered}
@@ -91,6 +96,7 @@ def _outline(build: Build, lanes: LaneForm | None) -> Outline:
         bins=tuple(build.binned),
         logs=tuple(at for at, binding in numbered if binding[0] == "log"),
         partitioned=tuple(at for at, binding in numbered if binding[:2] in (("log", "add"), ("log", "destroy"))),
+        rounds=tuple(at for at, binding in numbered if binding in (("log", "claim"), ("log", "propose"))),
         outboxes=tuple(
             (found["events", "outbox", name], build.access.events[name].record.itemsize)
             for name in sorted(build.access.emits)
@@ -98,8 +104,12 @@ def _outline(build: Build, lanes: LaneForm | None) -> Outline:
         spawn_log=found.get(("log", "spawn")),
         salt=found.get(("salt",)),
         positions=tuple((before, own) for before, own, _ in writes if own in position_bindings(build)),
-        lanes=lanes is not None,
+        width=lanes.width if lanes else 0,
         lanes_copy=lanes is not None and not lanes.searches,
+        underfoot=underfoot,
+        wrap=build.target.wrap if is_raster(build.me) else (),
+        reads_adjacent=build.reads_adjacent,
+        is_light=lanes is not None and lanes.is_light,
     )
 
 
@@ -123,7 +133,8 @@ def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> 
 
 def linked(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Build]:
     """The whole kernel, not yet optimised."""
-    state, unit = Build(system.name, archetype._schema, target, functions.Helper, {archetype}), Unit()
+    me = archetype._schema.in_world(len(target.wrap))
+    state, unit = Build(system.name, me, target, functions.Helper, {archetype}), Unit()
     token = current.set(state)
     try:
         module, used = _body(state, system)
@@ -132,12 +143,13 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
     _with_arithmetic(module, state, used)
     for place, query in state.sites:
         state.access.loops.append(Loop(place, query, MASK_COUNT if query.endswith(".count()") else MASK_WALK))
-    lanes = vectorise(module.clone(), state, unit) if target.lanes else None
+    lanes = vectorise(unrolled(module, state, True), state, unit) if target.lanes else None
+    module = unrolled(module, state, False)
     for marker, name in state.markers.items():
         if marker.kernel not in ARITHMETIC:
             unit.define(name, marker.signature, marker.kernel, marker.constants)
     outline = _outline(state, lanes)
-    unit.instance(run_system, (outline,), export=ENTRY)  # type: ignore[arg-type]
+    unit.instance(run_tiles if outline.wrap else run_system, (outline,), export=ENTRY)  # type: ignore[arg-type]
     unit.instance(release, (outline,), export=RELEASE)  # type: ignore[arg-type]
     for part in (machine.parse(str(unit.module)), *([lanes.module] if lanes else [])):
         module.link_in(part)

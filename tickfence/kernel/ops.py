@@ -144,6 +144,13 @@ def bits(e: Emitter, lanes: Any) -> int:
 @op
 def lanes_of(e: Emitter, mask: Any, count: int) -> Any:
     """The inverse of `bits`, for the low `count` bits."""
+    if count == 32:  # each byte of the mask goes to eight lanes
+        octets = e.builder.bitcast(e.convert(mask, I32), ir.VectorType(I8, 4))
+        spread = e.builder.shuffle_vector(
+            octets, octets, ir.VectorType(I32, 32)([I32(lane // 8) for lane in range(32)])
+        )
+        singles = ir.VectorType(I8, 32)([I8(1 << lane % 8) for lane in range(32)])
+        return e.compare("==", e.binary("&", spread, singles), singles)
     if count > 16:
         return e.builder.bitcast(e.convert(mask, ir.IntType(count)), ir.VectorType(I1, count))
     # Spelt out, or LLVM may build a short mask a byte at a time.

@@ -7,10 +7,12 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from .declare import Archetype
 from .events import Event
+from .rasters import Raster
 from .vectors import Vec2, Vec3
 
 A = TypeVar("A", bound=Archetype)
 E = TypeVar("E", bound=Event)
+R = TypeVar("R", bound=Raster)
 T = TypeVar("T", covariant=True)
 V = TypeVar("V", Vec2, Vec3)
 Point: TypeAlias = Vec2 | Vec3 | tuple[float, ...]
@@ -83,6 +85,12 @@ class Context(Protocol):
 
     def contacts(self, archetype: type[A]) -> Query[Contact[A]]:
         """What `me` touched during the last tick's move, earliest first."""
+
+    def at(self, raster: type[R], point: Point) -> R:
+        """The cell that holds a point. A lower face belongs to the cell. Outside an open world, the nearest."""
+
+    def adjacent(self, raster: type[R], diagonal: bool = True) -> Query[R]:
+        """The cells around the one that holds `me`: 8 in 2D and 26 in 3D, or without diagonals 4 and 6."""
 
     def get(self, archetype: type[A], id: int) -> Query[A]:
         """The entity with this id, or nothing if it is gone."""

@@ -66,6 +66,11 @@ class _Declaration:
     def refuse(self, message: str) -> ModelError:
         return ModelError(located(self.place, message))
 
+    def refuse_systems(self) -> None:
+        for name in (name for name, value in vars(self.cls).items() if mark_of(value)):
+            remedy = f"Move it out of the class, as `def {name}(me: {self.cls.__name__})`."
+            raise self.refuse(f"A system or a hook cannot be a method of {self.cls.__name__}. {remedy}")
+
     def fields(self, types: dict[Any, FieldType]) -> tuple[Field, ...]:
         cls = self.cls
         fields = {field.name: field for base in reversed(cls.__mro__[1:]) for field in vars(base).get("_fields", ())}
@@ -124,16 +129,15 @@ class Archetype(metaclass=_Declared):
     _place: ClassVar[Place]
 
     def __init_subclass__(cls, **options: Any) -> None:
+        if cls.__module__.startswith("tickfence.model."):  # a base of ours, which declares nothing
+            return
         declaration = _Declaration(cls, sys._getframe(1))
         for name in _RESERVED:
             if name in inspect.get_annotations(cls):
                 raise declaration.refuse(
                     f"'{name}' cannot name a field: `spawn`, `write` or every entity has it. Rename it."
                 )
-        for name, value in vars(cls).items():
-            if mark_of(value):
-                remedy = f"Move it out of the class, as `def {name}(me: {cls.__name__})`."
-                raise declaration.refuse(f"A system or a hook cannot be a method of {cls.__name__}. {remedy}")
+        declaration.refuse_systems()
         cls._fields, cls._place = declaration.fields(FIELD_TYPES), declaration.place
         known = ("static", "swept", "cell_size", "margin")
         inherited = {name: getattr(cls._schema, name) for name in known} if hasattr(cls, "_schema") else {}

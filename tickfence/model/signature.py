@@ -15,7 +15,8 @@ from .places import Place, located
 
 
 def is_kind(value: Any, base: type) -> bool:
-    return isinstance(value, type) and issubclass(value, base) and value is not base
+    """Whether it is a model's own subclass of one of our bases."""
+    return isinstance(value, type) and issubclass(value, base) and not value.__module__.startswith("tickfence.model.")
 
 
 def refuse(function: Callable[..., Any], message: str) -> ModelError:

@@ -24,7 +24,7 @@ def corner_towards(shape: Shape, values: Any, sign: Any) -> Any:
 
 
 @inline
-def _in_box(shape: Shape, probe: Any, values: Any, seam: bool) -> Vec:
+def in_window(shape: Shape, probe: Any, values: Any, seam: bool) -> Vec:
     window, centres = probe
     lo = values if centres else corner_towards(shape, values, (-1, -1, -1))
     hi = values if centres else corner_towards(shape, values, (1, 1, 1))
@@ -46,7 +46,7 @@ def _rounded_towards(sign: float, image: F32x4, given: F32x4, period: F32x4) -> 
 
 
 @inline
-def _open_exact_window(shape: Shape, table: Table, window: Window, lo: F32x4, hi: F32x4, centres: bool) -> None:
+def open_exact_window(shape: Shape, table: Table, window: Window, lo: F32x4, hi: F32x4, centres: bool) -> None:
     """Round the box's periodic images so that each accepts the same float32 values as in exact arithmetic."""
     open_window(shape, table.geometry, window, lo, hi)
     if shape.wraps and window.seam:
@@ -73,8 +73,10 @@ def in_box(
     if not every(lo <= hi):
         return 0
     window = stack(Window)
-    _open_exact_window(shape, table, window, lo, hi, centres)
+    open_exact_window(shape, table, window, lo, hi, centres)
     if has_tile(shape, table, site, batch, lo, hi, 1.0):
-        return scan_tile(shape, site, _in_box, (window, centres), NONE, counting)
+        return scan_tile(shape, site, in_window, (window, centres), NONE, counting)
     clusters = walk_box(shape, table, site, lo, hi)
-    return scan_clusters(shape, table, site, clusters, _in_box, (window, centres), NONE, _covers if counting else None)
+    return scan_clusters(
+        shape, table, site, clusters, in_window, (window, centres), NONE, _covers if counting else None
+    )

@@ -3,14 +3,31 @@
 import math
 
 from tickfence.kernel import f32
+from tickfence.model.rasters import is_raster
+from tickfence.model.rules import Refusal
+from tickfence.shm_layout.storage.schema import Schema
 from ..contacts.query import CONTACTS
 from ..events import EVENTS
+from . import cells
 from .box import in_box
 from .by_id import get, row_of
-from .claimed import PRIZE, WINNER, ClaimResult, pairing, partner
+from .claimed import PRIZE, WINNER, ClaimResult, has_one_winner, only_partner, pairing, partner
 from .description import Description, Detail, Single
 from .frustum import in_frustum
-from .inputs import DRAW, OWN_ROW, OWN_TABLE, SKIP_ME, SKIP_NOBODY, Bound, Fixed, Number, OwnPosition, Planes, Point
+from .inputs import (
+    DRAW,
+    OWN_ROW,
+    OWN_TABLE,
+    SKIP_ME,
+    SKIP_NOBODY,
+    Bound,
+    Fixed,
+    Number,
+    OwnCell,
+    OwnPosition,
+    Planes,
+    Point,
+)
 from .nearest import nearest
 from .ray import distance_in, ray
 from .sample import sample, sample_one, sample_one_in_lanes
@@ -25,6 +42,14 @@ _CLAIMS_ON_THEM = Bound(lambda me, other: ("round", other), ClaimResult)
 _CLAIMS_ON_ME = Bound(lambda me, other: ("round", me), ClaimResult)
 _PROPOSALS = Bound(lambda me, other: ("round", pairing(me, other)), ClaimResult)
 
+
+def _outcome(name: str, outcome: Bound, role: int, single: Single) -> Description:
+    return Description(name, partner, (outcome, OWN_TABLE, OWN_ROW, Fixed(role, int)), None, "count", single)
+
+
+ADJACENT = Description(
+    "adjacent", cells.adjacent, (OwnCell(), Number("diagonal", default=1)), index=None, lanes="count"
+)
 _ALL = (
     Description("neighbors", within, (OwnPosition(instead="within"), _RADIUS, SKIP_ME), lanes="radius"),
     Description("within", within, (Point("center"), _RADIUS, SKIP_NOBODY), lanes="radius"),
@@ -36,10 +61,27 @@ _ALL = (
     Description("in_frustum", in_frustum, (Planes("planes"),)),
     Description("get", get, (Number("id", int, "An id"),), index="ids", lanes="count", single=Single(row_of)),
     Description("sample", sample, (SAMPLE_SIZE, DRAW), index="roster", single=_SAMPLE_OF_ONE),
-    Description("won", partner, (_CLAIMS_ON_THEM, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
-    Description("claimed_by", partner, (_CLAIMS_ON_ME, OWN_TABLE, OWN_ROW, Fixed(PRIZE, int)), index=None),
-    Description("partner", partner, (_PROPOSALS, OWN_TABLE, OWN_ROW, Fixed(WINNER, int)), index=None),
+    _outcome("won", _CLAIMS_ON_THEM, WINNER, Single(only_partner)),
+    _outcome("claimed_by", _CLAIMS_ON_ME, PRIZE, Single(only_partner, applies=has_one_winner)),
+    _outcome("partner", _PROPOSALS, WINNER, Single(only_partner)),
+    ADJACENT,
     CONTACTS,
     EVENTS,
 )
 QUERIES = {query.name: query for query in _ALL}
+
+_ON_RASTERS = {
+    **{name: QUERIES[name] for name in ("adjacent", "sample", "won", "claimed_by", "partner")},
+    **{name: Description(name, cells.within, QUERIES[name].inputs, None, "count") for name in ("neighbors", "within")},
+    "centers_in_box": Description("centers_in_box", cells.centers_in_box, (Point("lo"), Point("hi")), None, "count"),
+}
+
+
+def asked_of(query: Description, schema: Schema) -> Description:
+    """The description that serves a query about this archetype or raster."""
+    if not is_raster(schema):
+        return query
+    if query.name not in _ON_RASTERS:
+        known = "ctx.at, adjacent, neighbors, within, centers_in_box or sample"
+        raise Refusal(f"ctx.{query.name} finds entities, and {schema.name} is a raster. For its cells, use {known}.")
+    return _ON_RASTERS[query.name]

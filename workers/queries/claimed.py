@@ -1,6 +1,7 @@
 """`won`, `claimed_by` and `partner`: read the outcome of a round of claims or of proposals."""
 
 from tickfence.kernel import Ptr, Struct, inline, kernel, struct
+from tickfence.kernel.ops import view
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.structs import NONE, Log, Table
 from ..commands import handle, row_in, table_in
@@ -79,6 +80,18 @@ def _list_winners(table: Table, site: Site, grants: Ptr[Grant], latest: int) -> 
     for hit in range(count):
         hits[hit] = found[hit].value
     return count
+
+
+@inline
+def only_partner(table: Table, outcome: int, own: int, row: int, role: int) -> int:
+    """The row of what an entity won, of its one winner or of its partner, or NONE."""
+    other = _held(view(outcome, ClaimResult)[0], handle(view(own, Table)[0], row), role)
+    return row_in(other) if _is_in(table, other) else NONE
+
+
+@inline
+def has_one_winner(outcome: int) -> bool:
+    return not view(outcome, ClaimResult)[0].grants
 
 
 @inline

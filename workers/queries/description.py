@@ -35,7 +35,7 @@ class Detail:
 
 @dataclass(frozen=True)
 class Single:
-    """A loop over at most one entity needs no site, and so runs in lanes. All the query's inputs are numbers.
+    """A loop over at most one entity needs no site, and so runs in lanes. Inputs are passed as numbers.
 
     `find(table, *inputs)` gives the row or NONE, and `in_lanes(width, table, active, *inputs)` a vector of them.
     """
@@ -43,6 +43,7 @@ class Single:
     find: Any
     in_lanes: Any = None  # without it, `find` is called for each lane
     is_sized: bool = False  # it applies only when the first input is 1, which is not passed on
+    applies: Any = None  # or only when this inline kernel of the first input says so, and then only in lanes
 
 
 @dataclass(frozen=True, eq=False)

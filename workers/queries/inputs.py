@@ -10,6 +10,7 @@ from typing import Any
 from tickfence.errors import ConfigError
 from tickfence.kernel import F32x4, f32
 from tickfence.kernel.calling import address, direct
+from tickfence.model.rasters import require_raster
 from tickfence.model.rules import Given, Refusal, require_number, require_points
 from tickfence.model.values import as_numbers
 from tickfence.shm_layout.storage.schema import Schema
@@ -106,6 +107,14 @@ class OwnPosition(Point):
     def check(self, given: Given, method: str, schema: Schema, me: Schema) -> None:
         if not me.dims:
             raise Refusal(f"ctx.{method} centres on `me`, and {me.name} has no field `pos`. Use ctx.{self.instead}.")
+
+
+class OwnCell(Input):
+    """The row of the cell that holds `me`, in the queried raster."""
+
+    def check(self, given: Given, method: str, schema: Schema, me: Schema) -> None:
+        require_raster(method, schema)
+        OwnPosition(instead="at").check(given, method, schema, me)
 
 
 @dataclass

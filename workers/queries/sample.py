@@ -55,7 +55,7 @@ def _follows_roster(table: Table) -> bool:
 def _row_in_roster(table: Table, place: int) -> int:
     """The row of the id at a place in the roster, or NONE if it is dead."""
     ids = view(table.roster.data, int)
-    assert not _follows_roster(table) or row_of(table, ids[place]) == place
+    assert table.first_key or not _follows_roster(table) or row_of(table, ids[place]) == place
     return place if _follows_roster(table) else row_of(table, ids[place])
 
 
@@ -65,12 +65,16 @@ def sample(table: Table, site: Site, k: int, state: int) -> int:
     if k <= 0:
         return 0
     living, count = table.population - table.dying, 0
-    if 2 * min(k, living) >= living:
+    if 2 * min(k, living) >= living and (k > 1 or _is_ranked(table)):
         hits = room_for_hits(site, living)
-        for row in live_rows(table):
-            hits[count] = row
-            count += 1
-        return sample_hits(table, site, count, k, state)
+        if table.first_key:
+            for row in range(living):
+                hits[row] = row
+        else:
+            for row in live_rows(table):
+                hits[count] = row
+                count += 1
+        return sample_hits(table, site, living, k, state)
     taken, hits, draw = stack(Map), room_for_hits(site, k), rank_of(state, 0)
     taken.capacity, taken.shift, taken.direct = 4 << bit_length(k), 62 - bit_length(k), 0
     taken.entries = room_for_pairs(site, taken.capacity)
@@ -88,7 +92,7 @@ def sample(table: Table, site: Site, k: int, state: int) -> int:
 @inline
 def _is_ranked(table: Table) -> bool:
     """Whether `sample` ranks the living to choose one, and does not draw from the roster."""
-    return table.population - table.dying <= 2
+    return table.population - table.dying <= 2 and not table.first_key
 
 
 @kernel

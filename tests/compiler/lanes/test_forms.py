@@ -57,12 +57,23 @@ def greedy(me: Dot, ctx: Context):
 
 
 @system
+def fertile(me: Dot, ctx: Context):
+    for other in ctx.neighbors(Dot, 3.0):
+        ctx.spawn(Seeker, pos=other.pos)
+
+
+@system
+def note_win(me: Dot, ctx: Context):
+    me.gifts = sum(prize.id for prize in ctx.won(Dot))
+
+
+@system
 def rarely_generous(me: Dot, ctx: Context):
     for other in ctx.neighbors(Dot, 3.0):
         me.total += 1
         if other.id % 97 == 0:
             ctx.add(other, "gifts", 1)
-            ctx.claim(other)
+            ctx.spawn(Seeker, pos=other.pos)
 
 
 @system
@@ -159,12 +170,23 @@ def test_a_term_that_a_lane_leaves_out_of_its_sum_may_be_infinite(crowd):
     assert lane_runs(world) > 100
 
 
-def test_a_loop_that_always_claims_stays_on_the_mask_walk_and_names_the_line(crowd):
+def test_a_loop_that_always_spawns_stays_on_the_mask_walk_and_names_the_line(crowd):
     world, _, _ = crowd
-    world.submit(greedy)
-    (loop,) = accesses(world)["greedy"].loops
+    world.submit(fertile)
+    (loop,) = accesses(world)["fertile"].loops
     assert loop.form == "mask walk"
-    assert f"test_forms.py:{greedy.__code__.co_firstlineno + 3}" in loop.obstacle
+    assert f"test_forms.py:{fertile.__code__.co_firstlineno + 3}" in loop.obstacle
+
+
+def test_a_loop_that_claims_runs_in_lanes_and_each_target_has_one_winner(crowd):
+    world, near, _ = crowd
+    world.submit(greedy, note_win)
+    world.step()
+    assert [loop.form for loop in accesses(world)["greedy"].loops] == ["lanes"]
+    prize = world.read(Dot)["gifts"] - 1
+    won = prize[prize >= 0]
+    assert len(set(won)) == len(won) and near[prize >= 0, won].all()
+    assert set(np.nonzero(near[prize < 0])[1]) <= set(won)  # a loser found all taken
 
 
 def test_a_loop_that_adds_runs_in_lanes(crowd):
@@ -175,7 +197,7 @@ def test_a_loop_that_adds_runs_in_lanes(crowd):
     assert lane_runs(world) >= 1_000
 
 
-def test_only_the_entities_that_reach_a_claim_leave_the_lanes_and_their_adds_count_once(crowd):
+def test_only_the_entities_that_reach_a_spawn_leave_the_lanes_and_their_adds_count_once(crowd):
     world, near, _ = crowd
     world.submit(rarely_generous)
     world.step()

@@ -5,6 +5,7 @@ import signal
 import time
 import tracemalloc
 
+import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
@@ -42,7 +43,8 @@ def test_the_command_line_records_every_nth_tick_and_loads_the_last(run_python, 
     with example("wolf_sheep") as world:
         for tick in (4, 8, 12):
             world.step(4)
-            for name in ("Grass", "Sheep", "Wolf"):
+            assert (np.load(tmp_path / "out/Grass/ripe_at.npy")[tick // 4 - 1] == world.read("Grass")["ripe_at"]).all()
+            for name in ("Sheep", "Wolf"):
                 assert at_tick(tmp_path / "out" / name, tick).equals(world.table(name))
         expected = {name: values[3::4].tolist() for name, values in world.history().items()}
         assert pq.read_table(tmp_path / "out" / "totals").to_pydict() == expected
@@ -71,9 +73,11 @@ def test_an_interrupted_run_leaves_whole_ticks_in_readable_files(start_python, t
         time.sleep(0.01)
     process.send_signal(blow)
     process.communicate(timeout=300)
-    for name, rows in (("Grass", 60 * 60), ("totals", 1)):
-        ticks = pq.read_table(tmp_path / "out" / name)["tick"].to_pylist()
-        assert ticks == [tick for tick in range(1, ticks[-1] + 1) for _ in range(rows)]
+    totals, sheep = (pq.read_table(tmp_path / "out" / name) for name in ("totals", "Sheep"))
+    for ticks in (totals["tick"].to_pylist(), np.load(tmp_path / "out/Grass/tick.npy").tolist()):
+        assert ticks == list(range(1, ticks[-1] + 1))
+    assert len(np.load(tmp_path / "out/Grass/ripe_at.npy")) >= len(ticks) >= len(totals)
+    assert np.bincount(sheep["tick"])[1 : len(totals)].tolist() == totals["Census.sheep"].to_pylist()[1:]
 
 
 def test_a_population_that_died_out_loads_as_none(tmp_path):

@@ -14,6 +14,7 @@ TINY = {
     "flock": {"count": 200, "size": 14.0},
     "epidemic": {"count": 300, "size": 14.0},
     "forest_fire": {"size": 20},
+    "life": {"size": 20},
     "schelling": {"size": 18},
     "wolf_sheep": {"size": 20, "sheep": 120, "wolves": 40},
 }

@@ -48,6 +48,7 @@ class Build:
     calls: dict[str, Place] = field(default_factory=dict)  # each symbol, and the first line that calls it
     counted: dict[int, FieldType] = field(default_factory=dict)  # by the binding of its partials, a total's type
     binned: dict[int, Any] = field(default_factory=dict)  # by the binding of its bins, an array total's scalar
+    reads_adjacent: bool = False  # it runs over a raster, and looks at the cells beside `me`
     unrolling: set[str] = field(default_factory=set)  # the functions that have loops to unroll
 
     def bind(self, *binding: Any) -> int:

@@ -9,10 +9,11 @@ from tickfence.kernel import f32
 from tickfence.kernel.kinds import F32, F64, I64
 from tickfence.model import rules
 from tickfence.model.indexing import require_index
+from tickfence.model.rasters import require_mortal
 from tickfence.workers.commands import element_bits
 from tickfence.workers.queries.catalog import QUERIES
 from .. import accessors
-from . import events
+from . import cells, events
 from .base import ModelType, Operation, as_number, method
 from .build import Arg, Emit, current, refusal
 from .draws import DRAWS
@@ -49,6 +50,7 @@ def distance(ctx: Any, a: Any, b: Any) -> Operation:
 
 def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Operation:
     schema = schema_of(archetype, "spawn")
+    require_mortal("spawn", schema)
     rules.require_birthplace(schema, None if pos in (None, types.none) else given(pos))
     kind = Newborn(schema)
 
@@ -72,6 +74,7 @@ def _command(g: Emit, row: Any, log: tuple[Any, ...], value: Any) -> None:
 
 def destroy(ctx: Any, entity: Any) -> Operation:
     schema = _living(entity, "destroy").schema
+    require_mortal("destroy", schema)
 
     def emit(g: Emit, _: Arg, target: Arg) -> None:
         g.build.access.destroys.add(schema.name)
@@ -137,6 +140,7 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any, index: Any = None) -> Op
 
 
 _PLANS: tuple[Any, ...] = (offset, distance, spawn, add, destroy, claim, propose, events.emit, events.events)
+_PLANS += (cells.at, cells.adjacent)
 _METHODS = {plan.__name__: plan for plan in _PLANS} | DRAWS
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 

@@ -14,17 +14,21 @@ from tickfence.kernel.kinds import I1, I64, register_type
 from tickfence.model import rules
 from tickfence.model.arrays import ArrayType
 from tickfence.model.indexing import SETS_WHOLE
+from tickfence.model.rasters import SETS_PLACE, is_raster
+from tickfence.shm_layout.storage.lattice import BUILT_IN
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, Schema
 from .. import accessors, elements
 from .arrays import Elements, Source
 from .base import Function, ModelType, Operation, plain, typing_rule
 from .build import Arg, Emit, current, refusal
+from .lattice import built_in
 from .methods import method_of
 from .values import assemble, numba_type, scalars_for
 
 
 def declare(schema: Schema) -> Schema:
     """Record that the system uses an archetype, and refuse a different one of the same name."""
+    schema = schema.in_world(len(current.get().target.wrap))
     known = current.get().access.schemas.setdefault(schema.name, schema)
     if known.identity != schema.identity:
         raise refusal(f"Two archetypes are named {schema.name}: {known} and {schema}. Rename one.")
@@ -57,6 +61,8 @@ class Entity(ModelType):
         return rules.lookup(self.schema.name, self.schema.by_name, name, refusal)
 
     def attribute(self, name: str) -> Operation:
+        if is_raster(self.schema) and name in BUILT_IN:
+            return built_in(self.schema, name)
         if name not in self.schema.by_name and (found := method_of(self, ArchetypeType(self.schema), name)):
             return found
         if (kind := self.field(name).type).extent:
@@ -137,6 +143,8 @@ class Me(Entity):
         g.call(elements.set_own_element, self._columns(g, name), None, number, row, scalar)
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        if is_raster(self.schema) and name in BUILT_IN:
+            raise g.build.error(SETS_PLACE.format(name=name))
         if name == "id":
             raise g.build.error(rules.SETS_ID)
         if (kind := self.field(name).type).extent:

@@ -10,11 +10,13 @@ from numba.core import analysis, callconv, cgutils, ir, lowering, types
 from tickfence.errors import ModelError
 from tickfence.kernel.kinds import F64, I1, I32, I64
 from tickfence.model.places import Place, describe, is_ours
+from tickfence.model.rasters import is_raster
 from .. import accessors
 from ..access import CANCELLED
 from .arrays import ElementsLoop
 from .base import Function, ModelType, as_number, is_number, is_whole, plain
 from .build import Arg, Emit, current
+from .cells import AdjacentLoop
 from .entities import Entity
 from .integers import SignedResult, wrapping_power
 from .messages import explain
@@ -22,11 +24,11 @@ from .queries import Query, Results
 from .standard import overload_of
 from .unrolling import ShortLoops
 from .updates import index_of, sources_of, updates_of_totals
-from .vectors import VecType, components
+from .vectors import VecType, components, is_table_of_vectors, vector_at
 
 POWERS = (operator.pow, operator.ipow, pow)
 NEGATIVE_POWER = "an integer to a negative power is no integer. Make the base a float, as in 10.0 ** -n"
-_BOUNDED = (Results, ElementsLoop, types.UniTupleIter)
+_BOUNDED = (Results, AdjacentLoop, ElementsLoop, types.UniTupleIter)
 _IDENTITIES = (operator.is_, operator.is_not)
 _EQUALITIES = (operator.eq, operator.ne, *_IDENTITIES)
 
@@ -194,11 +196,23 @@ class _Lower(lowering.Lower):
             return self.g.cast(Arg(kind.attribute(expr.attr)[0], kind.read_subtotal(self.g, expr.attr)), resty)
         if self._is_counting(expr):
             return self.context.get_constant_null(resty)
+        if expr.op == "getitem" and is_table_of_vectors(self.typeof(expr.value.name), self.typeof(expr.index.name)):
+            return vector_at(self.g, self.arg(expr.value), self.arg(expr.index))
+        if expr.op == "iternext" and self.typeof(expr.value.name) == types.range_iter64_type:
+            return self._next_in_range(resty, self.arg(expr.value))
         if expr.op == "exhaust_iter" and isinstance(kind := self.typeof(expr.value.name), VecType):
             if expr.count != kind.dims:
                 raise self.g.build.error(f"A {kind} has {kind.dims} parts, not {expr.count}. Give each a name.")
             return self.context.make_tuple(self.builder, resty, components(self.g, self.arg(expr.value)))
         return super().lower_expr(resty, expr)
+
+    def _next_in_range(self, resty: Any, state: Arg) -> Any:
+        """numba steps only while the range lasts. Always stepping keeps one index for lanes whose ends differ."""
+        b, loop = self.builder, self.context.make_helper(self.builder, state.type, state.value)
+        index, left = b.load(loop.iter), b.load(loop.count)
+        b.store(b.add(index, loop.step), loop.iter)
+        b.store(b.sub(left, I64(1)), loop.count)
+        return Emit(self.context, b).make(resty, index, b.icmp_signed(">", left, I64(0)))
 
     def _with_python_errors(self, lower: Any, *args: Any) -> Any:
         usual = self.context
@@ -321,6 +335,11 @@ def _printed(g: Emit, arg: Arg) -> tuple[str, list[Any]]:
         return "%.7g" if kind == types.float32 else "%.15g", [g.cast(arg, types.float64)]
     if isinstance(kind, VecType):
         return f"{kind}({', '.join(['%.7g'] * kind.dims)})", [g.cast(part, types.float64) for part in g.parts(arg)]
+    if isinstance(kind, Entity) and is_raster(kind.schema):
+        index, read = kind.attribute("index")
+        return f"{kind.schema.name} [{', '.join(['%lld'] * len(index))}]", [
+            p.value for p in g.parts(Arg(index, read(g, arg)))
+        ]
     if isinstance(kind, Entity) and "newborn" not in kind.name and not kind.is_event:
         return f"{kind.schema.name} %lld", kind.read(g, arg, "id")
     raise g.build.error(

@@ -14,15 +14,17 @@ from numba.core.imputils import RefType, iternext_impl, lower_builtin
 from tickfence.errors import suggest
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import F32, F64, I1, I64
+from tickfence.model.rasters import is_raster
 from tickfence.model.rules import Given, require_archetype
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.queries import inputs
-from tickfence.workers.queries.catalog import SAMPLE_SIZE
+from tickfence.workers.queries.catalog import SAMPLE_SIZE, asked_of
 from tickfence.workers.queries.description import Description
 from .. import accessors
 from ..accessors import QueryCall
+from . import lattice
 from .base import ModelType, Operation, as_number, is_number, is_whole, method, plain
 from .build import Arg, Emit, current, refusal
 from .entities import ArchetypeType, Other, declare
@@ -43,13 +45,19 @@ def schema_of(kind: Any, method: str) -> Schema:
     return declare(kind.schema)
 
 
+def own_position(g: Emit) -> list[Any]:
+    """Where the last fence left `me`."""
+    if is_raster(me := g.build.me):
+        return lattice.centre(g, me, g.row())
+    return [g.call(accessors.get_own, (g.build.bind("fence", me.name, c), f32), f32) for c in me.columns_of("pos")]
+
+
 def evaluate(g: Emit, item: Any, arg: Any, schema: Schema) -> list[Any]:
     """An input's scalars, where the method of `ctx` is called. `arg` is None unless the system gave one."""
     me = g.build.me
     match item:
         case inputs.OwnPosition():
-            bindings = [g.build.bind("fence", me.name, column) for column in me.columns_of("pos")]
-            return [*(g.call(accessors.get_own, (binding, f32), f32) for binding in bindings), F32(0)][:3]
+            return [*own_position(g), F32(0)][:3]
         case inputs.Point():
             return [*components(g, arg), F32(0)][:3]
         case inputs.Number():
@@ -177,7 +185,14 @@ class Query(ModelType, types.IterableType):
         g.build.sites.append((g.build.place, f"{self}.count()" if counting else str(self)))
         return call
 
+    def count(self, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
+        return self.run(g, call, members)
+
     def run(self, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
+        return g.call(accessors.run_query, (call,), int, *self.scalars(g, call, members))
+
+    def scalars(self, g: Emit, call: QueryCall, members: list[Arg]) -> list[Any]:
+        """What carries the inputs to its kernel."""
         scalars, rest = [], iter(members)
         for item in self.description.inputs:
             if isinstance(item, inputs.Bound):
@@ -188,7 +203,7 @@ class Query(ModelType, types.IterableType):
                 scalars.append(store_planes(g, call, next(rest)))
             else:
                 scalars += [next(rest).value for _ in item.scalars]
-        return g.call(accessors.run_query, (call,), int, *scalars)
+        return scalars
 
 
 class Sample(Query):
@@ -201,7 +216,7 @@ class Sample(Query):
 
 
 def _count(own: Query) -> Operation:
-    return types.int64, lambda g, query: own.run(g, own.new_site(g, counting=True), g.parts(query))
+    return types.int64, lambda g, query: own.count(g, own.new_site(g, counting=True), g.parts(query))
 
 
 def _sample(own: Query, k: Any) -> Operation:
@@ -211,13 +226,14 @@ def _sample(own: Query, k: Any) -> Operation:
 
 
 @functools.cache
-def query_method(description: Description) -> Any:
+def query_method(asked: Description) -> Any:
     """The method of `ctx`: it checks the arguments' types, and notes which index the world must keep."""
-    names = list(description.signature.parameters)[2:]
-    held = [item for item in description.inputs if not isinstance(item, inputs.Bound)]
+    names = list(asked.signature.parameters)[2:]
 
     def plan(ctx: Any, archetype: Any, *argument_types: Any) -> Operation:
-        schema, kinds = schema_of(archetype, description.name), dict(zip(names, argument_types, strict=True))
+        schema, kinds = schema_of(archetype, asked.name), dict(zip(names, argument_types, strict=True))
+        description = asked_of(asked, schema)
+        held = [item for item in description.inputs if not isinstance(item, inputs.Bound)]
         description.check(schema, current.get().me, {n: given(k) for n, k in kinds.items() if k is not None})
         members = [kinds[i.name] if isinstance(i, inputs.Planes) else NUMBA_TYPES[k] for i in held for k in i.scalars]
         kind = Query(description, schema, tuple(members), f"{description.name}({schema.name})")
@@ -233,7 +249,7 @@ def query_method(description: Description) -> Any:
 
         return kind, emit
 
-    vars(plan)["__signature__"] = description.signature
+    vars(plan)["__signature__"] = asked.signature
     return plan
 
 
@@ -245,9 +261,13 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     count, cursor = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
     is_single = builder.icmp_signed("==", members[0].value, I64(1)) if single and single.is_sized else I1(bool(single))
     if single:
+        is_single = g.call(accessors.in_lanes, (), bool) if single.applies else is_single
         with builder.if_else(is_single) as (one, many):
             with one:
-                scalars = [member.value for member in members[single.is_sized :]]
+                scalars = query.scalars(g, call, members)[single.is_sized :]
+                if single.applies:
+                    with builder.if_then(builder.not_(g.call(accessors.is_single, (call,), bool, *scalars[:1]))):
+                        g.call(accessors.leave_lanes, (), None)
                 builder.store(g.call(accessors.find_one, (call,), int, *scalars), cursor)
             with many:
                 builder.store(query.run(g, call, members), count)

@@ -1,9 +1,11 @@
 """Find the short loops that are worth unrolling, and tell LLVM which they are.
 
 In lanes each turn of a loop costs masks and a branch. Unrolled, a loop over a small array is as fast as its elements
-written out one by one: each index is a constant, and its check is gone.
+written out one by one: each index is a constant, and its check is gone. A loop over adjacent cells has a known number
+of turns only in lanes, and is unrolled only there.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,7 @@ from llvmlite import ir as llvm_ir
 from numba.core import ir
 
 from .arrays import Elements
+from .cells import Adjacent
 from .updates import sources_of
 
 _MOST_TURNS = 16
@@ -57,7 +60,7 @@ class ShortLoops:
             return None if None in numbers or numbers[2:] == [0] else len(range(*numbers)[: _MOST_TURNS + 1])
         if self._callee(expr) in (enumerate, zip) and expr.args:
             return self._size(expr.args[0])
-        return getattr(self._typeof(iterable.name), "most_turns", None) or self._size(iterable)
+        return self._size(iterable)
 
     def _turns(self, loop: Any) -> float:
         blocks = self._function.blocks
@@ -66,8 +69,12 @@ class ShortLoops:
         begun = next((self._source(step.value) for step in header.find_exprs("iternext")), None)
         used = (variable for label in loop.body for line in blocks[label].body for variable in line.list_vars())
         indexes = any(isinstance(self._typeof(variable.name), Elements) for variable in used)
-        turns = self._length(begun.value, indexes) if begun and begun.op == "getiter" else None
-        return turns if turns and turns <= _MOST_TURNS else float("inf")
+        if not begun or begun.op != "getiter":
+            return math.inf
+        if isinstance(kind := self._typeof(begun.value.name), Adjacent):
+            return kind.most_turns
+        turns = self._length(begun.value, indexes)
+        return turns if turns and turns <= _MOST_TURNS else math.inf
 
     def hint(self, label: int, branch: Any) -> None:
         """Mark a block's branch, if it goes back to a loop's header. Only the loops in `unrolled` may be unrolled."""

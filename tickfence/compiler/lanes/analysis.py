@@ -1,13 +1,17 @@
 """Decide what can run in lanes, and which values are the same in all of them."""
 
+import functools
 from dataclasses import dataclass
 
-from .. import accessors
+from tickfence.kernel import i32, u8
+from tickfence.model.rasters import is_raster
+from .. import accessors, elements
 from ..accessors import QueryCall
-from ..frontend.build import Marker
+from ..frontend.build import Build, Marker
 from ..llvm_text import DIVISIONS, ELEMENTWISE, IGNORED, Block, Instruction, Operand
 from .flow import Flow, Region
 from .prepare import READ, WRITE, Prepared, is_search, retires
+from .ranges import Range, Ranges, narrowest
 
 _LARGEST_STEP = 16
 # A loop heavier than this is listed. A shared candidate is a hit for about one lane in three in 2D, and in five in 3D.
@@ -25,7 +29,7 @@ class Search:
 
 
 class Analysis:
-    def __init__(self, prepared: Prepared, flow: Flow) -> None:
+    def __init__(self, prepared: Prepared, flow: Flow, build: Build) -> None:
         self.prepared, self.flow = prepared, flow
         self.instructions = [instruction for block in flow.order for instruction in block.instructions]
         self.defined = {i.name: i for i in self.instructions if i.name}
@@ -45,6 +49,28 @@ class Analysis:
         for loop in self.loops:
             for phi in loop.header.phis:
                 self._find_counter(loop, phi)
+        self.ranges = Ranges(self.instructions, functools.partial(self._range_read, build))
+        # By name, the type that each vector of small integers is kept as.
+        self.narrow = {name: kind for name in self.varying if (kind := narrowest(self.ranges.of(Operand("i64", name))))}
+        self.consecutive: set[str] = set()  # the rows of a run of cells: each lane's is one more than the last's
+        for instruction in self.instructions if is_raster(build.me) else ():
+            if self._is_consecutive(instruction):
+                self.consecutive.add(instruction.name)
+
+    def _range_read(self, build: Build, call: Instruction) -> Range | None:
+        key, kind = self.prepared.reads.get(call.detail, (None, None))
+        if self.kernel(call) in (accessors.get_other, elements.get_element, elements.get_own_element):
+            kind = self.marker(call).constants[1]
+        if self.kernel(call) in (accessors.cell_at, accessors.find_one):
+            kind = i32
+        if isinstance(key, tuple) and key[0] == "subtotal":
+            return (int(build.counted[key[1]].identity),) * 2
+        return {u8: (0, 255), i32: (-(2**31), 2**31 - 1)}.get(kind)
+
+    def _is_consecutive(self, instruction: Instruction) -> bool:
+        varying = [operand.value for operand in instruction.operands if operand.value in self.varying]
+        is_shifted = instruction.op == "add" and len(varying) == 1 and varying[0] in self.consecutive
+        return is_shifted or self.prepared.reads.get(instruction.detail) == ("row", int)
 
     def marker(self, instruction: Instruction) -> Marker:
         return self.prepared.markers[instruction.detail]

@@ -129,7 +129,7 @@ class Linearizer:
             if isinstance(key, int):
                 w.kernel(kernels.write_column, (layout, self._before(key), key, kind), "void", value, finished)
             elif key[0] != NEW:
-                w.kernel(kernels.write_amounts, (layout, key[1], kind), "void", value, finished)
+                w.kernel(kernels.write_amounts, (layout, key[1], build.counted[key[1]]), "void", value, finished)
         if positions := position_bindings(build):
             unmoved = Operand(w.wide("float"), "undef")
             values = [outputs.get(((NEW, key), f32), unmoved) for key in positions]
@@ -236,6 +236,8 @@ class Linearizer:
 
     def _incoming(self, phi: Instruction, source: Block) -> Operand:
         widener, operand = self.widener, phi.operands[phi.labels.index(source.label)]
+        if narrow := self.a.narrow.get(phi.name):
+            return widener.cut(operand, narrow)
         if phi.name not in self.a.counters:
             return widener.wide(operand) if phi.name in self.a.varying else widener.get(operand)
         if self.a.counters.get(operand.value) == self.a.counters[phi.name]:

@@ -9,15 +9,15 @@ from tickfence.kernel.ops import bits, convert, load, popcount, reinterpret, sel
 from tickfence.kernel.shuffles import pick
 from tickfence.shm_layout.basics import is_finite, low_bits, room_for, set_bits
 from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.storage.lattice import TILE, Lattice, rows_holding
+from tickfence.shm_layout.storage.reduction import slots_for
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from tickfence.workers.commands import Command
 from tickfence.workers.draws import first_state
 from tickfence.workers.queries.groups import gather_for_group, list_hits, order_by_slot, order_for_lanes
 from tickfence.workers.queries.sphere import distance_squared
-from ..accessors import QueryCall, batch, bound, command_buffer_of, get_other, get_word, local, site_at, word
-from ..entry import amounts_of, prefetch_column
-
-GROUP = "tf.group"
+from ..accessors import QueryCall, batch, bound, command_buffer_of, get_other, get_word, local, log_claim, site_at, word
+from ..entry import GROUP, amounts_of, prefetch_column
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Layout:
 
     width: int
     sorted_dims: int
+    is_dense: bool = False  # a group is consecutive cells of a raster's tile
 
     @property
     def lanes(self) -> tuple[int, ...]:
@@ -84,7 +85,8 @@ def widened(lanes: Vec, kind: Any) -> Vec:
 
 @inline
 def write_column(layout: Layout, before: int, own: int, kind: Any, lanes: Vec, finished: Vec) -> None:
-    store_lanes(layout, _column(own, kind), lanes, finished, _column(before, kind), kind)
+    """A cell that lanes do not finish is left alone: it is done already, or the scalar form will copy it."""
+    store_lanes(layout, _column(own, kind), lanes, finished, _column(own if layout.is_dense else before, kind), kind)
 
 
 @inline
@@ -99,7 +101,12 @@ def write_positions(layout: Layout, columns: Any, moved: Vec, x: Vec, y: Vec, z:
 
 @inline
 def write_amounts(layout: Layout, partials: int, kind: Any, lanes: Vec, finished: Vec) -> None:
-    store_lanes(layout, amounts_of(partials, kind), lanes, finished, amounts_of(partials, kind), kind)
+    """`kind` is the total's type."""
+    amounts = amounts_of(partials, kind.scalar)
+    if layout.is_dense and slots_for(kind, TILE) < TILE:
+        store(amounts, kind.reduction.combine(load(amounts, layout.width), select(finished, lanes, kind.identity)))
+    else:
+        store_lanes(layout, amounts, lanes, finished, amounts, kind.scalar)
 
 
 @inline
@@ -121,7 +128,26 @@ def own_rows(layout: Layout) -> Vec:
 
 @inline
 def first_states(layout: Layout, ids: int) -> Vec:
-    return first_state(local("stream")[0], read_column(layout, ids, int))
+    keys = own_rows(layout) + local("first_key")[0] if layout.is_dense else read_column(layout, ids, int)
+    return first_state(local("stream")[0], keys)
+
+
+@inline
+def first_row(layout: Layout) -> int:
+    """Of the current group of cells."""
+    return local("first_row")[0] + local("group")[0]
+
+
+@inline
+def cells_at(layout: Layout, raster: int, wrap: Any, active: Vec, *point: Vec) -> Vec:
+    """A lane that is not active may hold anything, and asks for the origin instead."""
+    return int(rows_holding(wrap, bound(raster, Lattice), [select(active, part, 0.0) for part in point]))
+
+
+@inline
+def read_run(layout: Layout, binding: int, kind: Any, row: int) -> Vec:
+    """Consecutive cells, from this one on."""
+    return widened(load(view(word(binding), kind) + row, layout.width), kind)
 
 
 @inline
@@ -145,13 +171,27 @@ def as_real(kind: Any, whole: Vec) -> Vec:
 
 
 @inline
-def find_one(layout: Layout, query: QueryCall, active: Vec, *inputs: Vec) -> Vec:
-    return query.description.single.in_lanes(layout.width, bound(query.table, Table), active, *inputs)  # type: ignore[union-attr]
+def _held(lanes: Vec, width: int) -> Any:
+    """In memory, from where one lane is quickest to take."""
+    values = ops.stack(int, width)
+    store(values, lanes)
+    return values
+
+
+@inline
+def find_one(layout: Layout, query: Any, active: Vec, *inputs: Vec) -> Vec:
+    single = query.description.single
+    if single.in_lanes:
+        return single.in_lanes(layout.width, bound(query.table, Table), active, *inputs)
+    rows, held = ops.stack(int, layout.width), [_held(vector, layout.width) for vector in inputs]
+    for lane in set_bits(bits(active)):
+        rows[lane] = single.find(bound(query.table, Table), *[values[lane] for values in held])
+    return load(rows, layout.width)
 
 
 @inline
 def read_rows(layout: Layout, binding: int, kind: Any, active: Vec, rows: Vec) -> Vec:
-    """A lane that is not active reads row 0, which every column has."""
+    """A lane that is not active reads row 0, which every column has. Rows are int32."""
     valid = select(active, rows, 0)
     return widened(ops.pack([get_other(binding, kind, valid[lane]) for lane in layout.lanes], kind, layout.width), kind)
 
@@ -169,6 +209,14 @@ def command(layout: Layout, log: int, active: Vec, callers: Vec, rows: Vec, valu
         words[2 * count], words[2 * count + 1] = held[lane], held[width + lane]
         count += chosen >> lane & 1
     gathered.count = count
+
+
+@inline
+def claim(layout: Layout, log: int, own: int, theirs: int, active: Vec, rows: Vec, capacities: Vec) -> None:
+    """A claim or a proposal for each active lane. When the lanes end, each entity's are brought together."""
+    callers, targets, most = [_held(vector, layout.width) for vector in (own_rows(layout), rows, capacities)]
+    for lane in set_bits(bits(active)):
+        log_claim(log, own, callers[lane], theirs, targets[lane], most[lane])
 
 
 # Searches

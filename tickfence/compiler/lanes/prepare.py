@@ -6,6 +6,7 @@ import llvmlite.binding as llvm
 
 from tickfence.kernel import machine
 from tickfence.kernel.kinds import register_type
+from tickfence.shm_layout.storage import lattice
 from tickfence.workers import maths
 from tickfence.workers.distributions import DRAW_KERNELS
 from .. import accessors, elements, llvm_text, numba_internals
@@ -17,10 +18,12 @@ NEW, MOVED = "new", "moved"
 _NO_EFFECTS = "memory(none) nounwind willreturn"
 # Inlined, and widened like the user's own code.
 ARITHMETIC = (*DRAW_KERNELS, maths.dist, maths.isclose, maths.log_to_base)
+ARITHMETIC += (lattice.line_of, lattice.centre_of)
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
 _PURE: tuple[Any, ...] = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
-_PURE += (accessors.has_hit, accessors.hit_row, accessors.table_number, elements.get_element)
-_KEPT_CALLS: tuple[Any, ...] = (accessors.should_stop, accessors.find_one, accessors.command)
+_PURE += (accessors.has_hit, accessors.hit_row, accessors.table_number, elements.get_element, accessors.line_move)
+_PURE += (accessors.is_single, accessors.cell_at)
+_KEPT_CALLS: tuple[Any, ...] = (accessors.should_stop, accessors.find_one, accessors.command, accessors.claim)
 _KEPT_CALLS += (elements.get_own_element, elements.set_own_element, elements.tally)
 
 Variable = tuple[Any, Any]  # a binding's index or a local's name, and its kind
@@ -76,7 +79,7 @@ def _source(build: Build, variable: Variable) -> Variable:
     binding = build.access.bindings[key] if isinstance(key, int) else ()
     if binding[:1] != ("own",):
         return variable
-    if build.me.dims and binding[1] in build.me.columns_of("pos") and not build.target.moved:
+    if "pos" in build.me.by_name and binding[1] in build.me.columns_of("pos") and not build.target.moved:
         return build.bind("fence", build.me.name, binding[1]), kind
     if ("before", binding[1]) in build.access.bindings:
         return build.bind("before", binding[1]), kind

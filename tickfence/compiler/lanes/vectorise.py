@@ -10,28 +10,31 @@ from tickfence.kernel import machine
 from tickfence.kernel.kinds import I64
 from tickfence.kernel.translate import Unit
 from tickfence.model.places import Place
+from tickfence.model.rasters import is_raster
 from .. import accessors
 from ..access import Loop
-from ..entry import BODY, LANES_BODY
+from ..entry import BODY, GROUP, LANES_BODY
 from ..frontend.build import Build
 from ..llvm_text import Instruction, Operand, parse
 from .analysis import Analysis
 from .control import Linearizer
 from .flow import Flow
-from .kernels import GROUP, Layout, active_lanes, run_groups
-from .prepare import Prepared
+from .kernels import Layout, active_lanes, run_groups
+from .prepare import Prepared, written_arrays
 from .widen import Widener
 from .writer import Writer
 
 LANES, MASK_WALK, MASK_COUNT = "lanes", "mask walk", "mask count"
-_IN_LANES = "only radius queries, get and a sample of 1"
-_COMMANDS = (accessors.claim, accessors.begin_spawn)
+_IN_LANES = "only radius queries on entities, adjacent, a sample of 1 and what finds one entity"
+_LIGHT = 300  # vector instructions
 
 
 @dataclass(frozen=True)
 class LaneForm:
     module: Any  # defines GROUP, and `unit` has gained the kernels that it calls
     searches: bool
+    width: int
+    is_light: bool
 
 
 def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
@@ -44,12 +47,10 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
         cause = f"{query} is inside another query's loop" if nested else f"{_IN_LANES} run in lanes, not {query}"
     elif kernel is accessors.blame:
         place, cause = build.access.lines[constants[0] - 1][0], "it raises"
-    elif kernel is accessors.claim and build.access.bindings[constants[0]] == ("log", "propose"):
-        cause = "it proposes"
     elif kernel is accessors.begin_event:
         cause = "it emits an event"
-    elif kernel in _COMMANDS:
-        cause = "it spawns or claims"
+    elif kernel is accessors.begin_spawn:
+        cause = "it spawns"
     else:
         cause = "it prints" if obstacle.detail == "dprintf" else "it builds an array, a list or text"
     return f"{cause} ({os.path.basename(place.file)}:{place.line})" if place else cause
@@ -68,7 +69,8 @@ def _describe(analysis: Analysis, build: Build) -> None:
     for site, loop in enumerate(access.loops):
         if loop.form == MASK_COUNT:
             continue
-        if blocks.get(site) in analysis.reached:
+        is_unrolled = loop.query.startswith("adjacent(") and access.vectorised
+        if blocks.get(site) in analysis.reached or is_unrolled:
             access.loops[site] = Loop(loop.place, loop.query, LANES)
             continue
         ways = analysis.flow.dominators[blocks[site]] if site in blocks else analysis.flow.order
@@ -77,31 +79,50 @@ def _describe(analysis: Analysis, build: Build) -> None:
         access.loops[site] = Loop(loop.place, loop.query, MASK_WALK, _reason(analysis, build, first) if first else "")
 
 
-def _width(build: Build, searching: bool) -> int:
+def _is_all_bytes(analysis: Analysis) -> bool:
+    """Whether its vectors are all flags and small integers, but for the cells' rows."""
+    names = analysis.varying - analysis.consecutive
+    kinds = (
+        analysis.narrow.get(name) or analysis.defined[name].type
+        for name in names
+        if analysis.block_of[id(analysis.defined[name])] in analysis.reached
+    )
+    return all(kind in ("i1", "i8", "i16") for kind in kinds)
+
+
+def _width(analysis: Analysis, build: Build, searching: bool) -> int:
     """A draw is one long chain of multiplications, and eight lanes leave the processor waiting for each."""
+    if is_raster(build.me) and not searching:
+        return min(4 * build.target.lanes, 32) if _is_all_bytes(analysis) else min(2 * build.target.lanes, 16)
     draws = ("salt",) in build.access.bindings
-    return 16 if build.target.lanes == 8 and draws and not searching else build.target.lanes
+    has_loop = any(analysis.flow.is_header(block) for block in analysis.reached)  # whose values would not fit registers
+    return 16 if build.target.lanes == 8 and draws and not (searching or has_loop) else build.target.lanes
 
 
 def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
     """`module` is a copy of the system, linked to the arithmetic that it calls."""
+    if is_raster(build.me) and written_arrays(build):
+        build.access.obstacle = "it assigns to an array of a cell"
+        return None
     prepared = Prepared(module, build)
     flow = Flow(parse(str(prepared.module.get_function(BODY))))
     if not flow.is_reducible:
         build.access.obstacle = "its loops are entered in more than one place"
         return None
-    analysis = Analysis(prepared, flow)
+    analysis = Analysis(prepared, flow, build)
     _describe(analysis, build)
     if not build.access.vectorised:
         return None
     searching = any(analysis.block_of[id(search.call)] in analysis.reached for search in analysis.searches.values())
-    layout = Layout(_width(build, searching), build.me.dims if searching else 0)
+    is_dense = is_raster(build.me)
+    layout = Layout(_width(analysis, build, searching), build.me.dims if searching and not is_dense else 0, is_dense)
     writer = Writer(layout.width, unit)
     active = writer.kernel(active_lanes, (layout,), writer.mask_type, Operand("i64", "%active"))
     Linearizer(Widener(analysis, build, writer, layout)).write(active, searching)
-    unit.define(LANES_BODY, ir.FunctionType(I64, [I64, I64]), run_groups, (layout,))
+    if not is_dense:
+        unit.define(LANES_BODY, ir.FunctionType(I64, [I64, I64]), run_groups, (layout,))
     text, known = str(prepared.module), {function.name for function in prepared.module.functions}
     missing = [declaration for name, declaration in writer.declarations.items() if name not in known]
     widened = machine.parse("\n".join([text, *missing, writer.function(GROUP, "i64 %active")]))
     machine.hide(widened, (GROUP,))
-    return LaneForm(widened, searching)
+    return LaneForm(widened, searching, layout.width, not searching and len(analysis.varying) < _LIGHT)

@@ -10,11 +10,21 @@ from . import kernels
 from .analysis import Analysis, Search
 from .kernels import Layout
 from .prepare import READ, WRITE
+from .ranges import MODULAR, narrowest
 from .sums import Sum, Term, find_sums
 from .writer import Writer
 
+_COMMANDS: dict[object, object] = {accessors.command: kernels.command, accessors.claim: kernels.claim}
+_FINDERS: dict[object, object] = {accessors.find_one: kernels.find_one, accessors.cell_at: kernels.cells_at}
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_SPECULATED = (accessors.get_word, accessors.short_way, accessors.site_address, accessors.has_hit, accessors.hit_row)
+_SPECULATED: tuple[object, ...] = (
+    accessors.get_word,
+    accessors.short_way,
+    accessors.site_address,
+    accessors.has_hit,
+    accessors.hit_row,
+)
+_SPECULATED += (accessors.line_move,)
 
 
 class Widener:
@@ -31,6 +41,8 @@ class Widener:
     def slot_type(self, instruction: Instruction) -> str:
         if instruction.name in self.a.counters:
             return self.w.wide("i32")
+        if narrow := self.a.narrow.get(instruction.name):
+            return self.w.wide(narrow)
         return self.w.wide(instruction.type) if instruction.name in self.a.varying else instruction.type
 
     def raw(self, operand: Operand) -> Operand:
@@ -41,6 +53,8 @@ class Widener:
 
     def get(self, operand: Operand) -> Operand:
         value = self.raw(operand)
+        if operand.value in self.a.narrow:
+            return self.w.cast("sext", value, self.w.wide("i64"))
         if operand.value not in self.a.counters:
             return value
         base = self.w.take(("base", self.a.counters[operand.value]), self.w.wide("i64"))
@@ -49,13 +63,30 @@ class Widener:
     def wide(self, operand: Operand) -> Operand:
         return self.get(operand) if operand.value in self.a.varying else self.w.splat(self.get(operand))
 
+    def cut(self, operand: Operand, narrow: str) -> Operand:
+        """The low bits of an int64 in every lane. LLVM drops a widening that is cut off again."""
+        if operand.value in self.a.varying:
+            return self.w.cast("trunc", self.get(operand), self.w.wide(narrow))
+        return self.w.splat(self.w.cast("trunc", self.get(operand), narrow))
+
+    def _first_of(self, row: Operand) -> Operand:
+        """The first lane of consecutive rows, or a value that all lanes share."""
+        if row.value not in self.a.consecutive:
+            return self.get(row)
+        source = self.a.defined[row.value]
+        if source.op == "add":
+            return self.w.binary("add", *map(self._first_of, source.operands))
+        return self.w.kernel(kernels.first_row, (self.layout,), "i64")
+
     # Instructions
 
     def needs_a_lane(self, instruction: Instruction) -> bool:
         """Whether it would be wrong, or slow, to run it with no lane active."""
         kernel = self.a.kernel(instruction)
         if kernel is accessors.get_other:
-            return not self._is_candidate(instruction.operands[0])
+            return not (
+                self._is_candidate(instruction.operands[0]) or instruction.operands[0].value in self.a.consecutive
+            )
         if instruction.op == "call":
             free = ELEMENTWISE.match(instruction.detail) or instruction.detail.startswith((READ, WRITE, *IGNORED))
             return not (free or kernel in _SPECULATED)
@@ -71,15 +102,17 @@ class Widener:
         if instruction.detail.startswith(WRITE):
             self.w.put(instruction.detail, self.wide(instruction.operands[0]))
             self.outputs.append(instruction)
-        elif self.a.kernel(instruction) is accessors.command:
+        elif command := _COMMANDS.get(self.a.kernel(instruction)):
             constants = (self.layout, *self.a.marker(instruction).constants)
-            self.w.kernel(kernels.command, constants, "void", mask, *map(self.wide, instruction.operands))
+            self.w.kernel(command, constants, "void", mask, *map(self.wide, instruction.operands))
         elif self.a.kernel(instruction) in (elements.set_own_element, elements.tally):
             self._write_element(instruction, mask)
         elif found := self.sum_of.get(instruction.name):
             self._add(found, found.terms[instruction.name], mask)
         elif instruction.name in self.a.counters:
             self.w.put(instruction.name, self._count(instruction))
+        elif narrow := self.a.narrow.get(instruction.name):
+            self.w.put(instruction.name, self._narrowed(instruction, narrow, mask))
         elif instruction.name in self.a.varying:
             self.w.put(instruction.name, self._varying(instruction, mask))
         else:
@@ -122,12 +155,26 @@ class Widener:
             step = w.value(step.type, f'call {step.type} asm "", "=v,0"({step}) nounwind willreturn memory(none)')
         return w.binary("add", self.raw(counter), step)
 
+    def _narrowed(self, instruction: Instruction, narrow: str, mask: Operand) -> Operand:
+        """An integer that fits the type `narrow`, computed in as few bits as give the same."""
+        w, op, operands = self.w, instruction.op, instruction.operands
+        if op in MODULAR:
+            parts = [self.wide(part) if part.type == "i1" else self.cut(part, narrow) for part in operands]
+            return self._plain(instruction, w.wide(narrow), parts)
+        is_by_constant = op in DIVISIONS and not operands[1].is_local and narrowest(self.a.ranges.of(operands[1]))
+        if is_by_constant and (dividend := self.a.ranges.of(operands[0])) and (op[0] == "s" or dividend[0] >= 0):
+            result = w.binary(op, *(self.cut(part, "i32") for part in operands))
+            return result if narrow == "i32" else w.cast("trunc", result, w.wide(narrow))
+        return w.cast("trunc", self._varying(instruction, mask), w.wide(narrow))
+
     def _varying(self, instruction: Instruction, mask: Operand) -> Operand:
         w, op, result = self.w, instruction.op, self.w.wide(instruction.type)
         if op == "call":
             return self._call(instruction, mask)
         if op == "fcmp" and (narrow := self._narrow_comparison(instruction)):
             return narrow
+        if op in ("icmp", "sitofp") and (fits := narrowest(*map(self.a.ranges.of, instruction.operands))):
+            return self._plain(instruction, result, [self.cut(operand, fits) for operand in instruction.operands])
         if op == "getelementptr":
             return self._plain(instruction, result, [*map(self.get, instruction.operands)])
         operands = [*map(self.wide, instruction.operands)]
@@ -168,14 +215,14 @@ class Widener:
             return w.kernel(kernels.read_listed, constants, result, w.take((search, "turn")))
         if self.a.kernel(instruction) is accessors.get_other:
             constants = (self.layout, *self.a.marker(instruction).constants)
-            return w.kernel(kernels.read_rows, constants, result, mask, self.wide(instruction.operands[0]))
+            if instruction.operands[0].value in self.a.consecutive:
+                return w.kernel(kernels.read_run, constants, result, self._first_of(instruction.operands[0]))
+            return w.kernel(kernels.read_rows, constants, result, mask, self.cut(instruction.operands[0], "i32"))
         if self.a.kernel(instruction) in (elements.get_element, elements.get_own_element):
             return self._read_element(instruction, mask)
-        if self.a.kernel(instruction) is accessors.find_one:
-            (query,) = self.a.marker(instruction).constants
-            if query.description.single.in_lanes:
-                inputs = map(self.wide, instruction.operands)
-                return w.kernel(kernels.find_one, (self.layout, query), result, mask, *inputs)
+        if finder := _FINDERS.get(self.a.kernel(instruction)):
+            constants = (self.layout, *self.a.marker(instruction).constants)
+            return w.kernel(finder, constants, result, mask, *map(self.wide, instruction.operands))
         if ELEMENTWISE.match(name):
             operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
             return w.call(vector_intrinsic(name, w.width), result, *operands)
@@ -209,7 +256,8 @@ class Widener:
             case int():
                 return w.kernel(kernels.read_column, (layout, key, kind), result)
             case "draws":
-                return w.kernel(kernels.first_states, (layout, build.bind("fence", build.me.name, 0)), result)
+                ids = None if layout.is_dense else build.bind("fence", build.me.name, 0)
+                return w.kernel(kernels.first_states, (layout, ids), result)
             case "row":
                 return w.kernel(kernels.own_rows, (layout,), result)
             case ("subtotal", int(partials)):

@@ -1,0 +1,1 @@
+"""Rasters as a kind of state."""

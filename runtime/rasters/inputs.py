@@ -1,0 +1,73 @@
+"""Check what Python passes to `fill`, before anything changes."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickfence.errors import ConfigError
+from tickfence.model.members import numbered
+from tickfence.model.values import as_numbers, fit
+from tickfence.shm_layout.storage.lattice import BUILT_IN
+from tickfence.shm_layout.storage.schema import FieldType, Schema
+from ..entities.inputs import field_named
+from .store import RasterStore, Sides
+
+
+def _stated(shape: Any, dims: int) -> Sides:
+    sizes = list(shape) if isinstance(shape, Sequence | np.ndarray) and np.ndim(shape) == 1 else []
+    if len(sizes) != dims or not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
+        raise ConfigError(f"shape={shape!r} must be {dims} whole numbers above zero, as the world is {dims}D.")
+    return tuple(map(int, sizes))
+
+
+def _sides(store: RasterStore, shape: Any, arrays: dict[str, NDArray[Any]]) -> Sides:
+    schema, dims = store.schema, store.schema.dims
+    if shape is not None and store.sides and _stated(shape, dims) != store.sides:
+        both = f"{schema.name} has shape {store.sides}, and cannot take a second one, {_stated(shape, dims)}"
+        raise ConfigError(f"{both}. Leave `shape` out, or declare another raster.")
+    if store.sides or shape is not None:
+        return store.sides or _stated(shape, dims)
+    for name, array in arrays.items():
+        if not (kind := schema.by_name[name].type).accepts(array.shape):
+            if array.ndim == dims + len(kind.shape) and array.size:
+                return array.shape[:dims]
+            wanted = ", ".join(map(str, (*("nx", "ny", "nz")[:dims], *kind.shape)))
+            raise ConfigError(f"{schema.name}.{name} was given shape {array.shape}. Give ({wanted}), or one value.")
+    raise ConfigError(f"The first `fill` of {schema.name} needs its shape: give shape={(100,) * dims}, or an array.")
+
+
+def _converted(what: str, kind: FieldType, array: NDArray[Any], sides: Sides) -> NDArray[Any]:
+    wanted = (*sides, *kind.shape)
+    if not (kind.accepts(array.shape) or array.shape == wanted):
+        is_turned = array.shape == (*sides[::-1], *kind.shape)
+        remedy = "Its transpose would fit: a raster is indexed [x, y]." if is_turned else "Give that, or one value."
+        raise ConfigError(f"{what} was given shape {array.shape}, but the raster takes {wanted}. {remedy}")
+
+    def place(index: int) -> str:
+        return f"{what} at {list(map(int, np.unravel_index(index, array.shape)))}" if array.ndim else what
+
+    return fit(array, kind, place)
+
+
+def checked_fill(
+    store: RasterStore, schema: Schema, shape: Any, fields: dict[str, Any]
+) -> tuple[Sides, dict[str, Any]]:
+    """The raster's sides, and the values to write. The first call also writes the defaults that `schema` has."""
+    arrays = {}
+    for name, value in fields.items():
+        if name in (*BUILT_IN, "id"):
+            raise ConfigError(f"A cell's '{name}' cannot be set: the raster's shape places it. Leave it out.")
+        field, what = field_named(schema, name), f"{schema.name}.{name}"
+        arrays[field.name] = as_numbers(numbered(value, field.type, what), what)
+    sides, defaults = _sides(store, shape, arrays), {}
+    if not store.sides:
+        store.require_room(sides)
+        defaults = {field.name: np.asarray(field.default) for field in schema.fields}
+    given = {
+        name: _converted(f"{schema.name}.{name}", schema.by_name[name].type, array, sides)
+        for name, array in arrays.items()
+    }
+    return sides, defaults | given

@@ -1,0 +1,186 @@
+"""Rasters as a kind of state. Systems write spare banks, so a commit swaps pointers and an undo does nothing."""
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickfence.errors import ConfigError, TickfenceError, suggest
+from tickfence.kernel.calling import direct
+from tickfence.model.places import warn
+from tickfence.model.rasters import Raster
+from tickfence.model.signature import is_kind
+from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.storage.clusters import commit_banks
+from tickfence.shm_layout.storage.lattice import RasterSchema
+from tickfence.shm_layout.storage.schema import Schema
+from ..engine import Engine
+from ..entities.registry import Registry
+from ..signals import uninterrupted
+from ..state import manifest
+from ..state.archive import Archive, require
+from ..state.kind import StateKind
+from ..tick.plan import TickPlan
+from .inputs import checked_fill
+from .store import RasterStore, Sides
+
+Fields = dict[str, NDArray[Any]]
+
+
+class Rasters(StateKind):
+    name = RasterSchema.keeper
+
+    def __init__(self, shared: SharedWorld, registry: Registry) -> None:
+        super().__init__(shared, registry)
+        registry.keepers[self.name] = lambda schema, number: RasterStore(registry.arena, schema, registry.grid, number)
+        self._used: list[RasterStore] = []  # by the systems that are due
+        self._attempt = 0
+        self._savepoints: list[dict[RasterStore, tuple[Sides, Fields]]] = []  # for each open one, those edited since
+
+    def __iter__(self) -> Iterator[RasterStore]:
+        return (rows for rows in self.registry.kept.values() if isinstance(rows, RasterStore))
+
+    @property
+    def filled(self) -> list[RasterStore]:
+        """In the order of their names."""
+        return sorted((store for store in self if store.sides), key=lambda store: store.schema.name)
+
+    # From Python
+
+    def knows(self, kind: Any) -> bool:
+        """Whether it is a raster's class, or the name of one of this world's."""
+        return is_kind(kind, Raster) or (isinstance(kind, str) and any(store.schema.name == kind for store in self))
+
+    @contextlib.contextmanager
+    def _trying(self, raster: Any) -> Iterator[tuple[RasterStore, Schema]]:
+        """The store, and the declaration whose defaults apply. One that is new is forgotten if the block is refused."""
+        if not self.knows(raster):
+            hint = suggest(raster, [store.schema.name for store in self]) if isinstance(raster, str) else ""
+            name = getattr(raster, "__name__", raster)
+            raise ConfigError(f"{name!r} is no raster of this world. {hint or 'For entities, use `spawn` or `write`.'}")
+        known = len(self.registry.kept)
+        schema = self.registry.kept[raster].schema if isinstance(raster, str) else raster._schema
+        try:
+            yield cast(RasterStore, self.registry.admit(schema)), schema
+        except TickfenceError:
+            self.registry.truncate_kept(known)
+            raise
+
+    def find(self, raster: Any) -> RasterStore:
+        with self._trying(raster) as (store, _):
+            store.require_filled()
+            return store
+
+    def fill(self, raster: Any, shape: Any, fields: dict[str, Any]) -> None:
+        with self._trying(raster) as (store, schema):
+            sides, values = checked_fill(store, schema, shape, fields)
+            if store.sides and not fields:
+                warn("`fill` was given no field, so it changes nothing. Name each, as in `fill(R, food=1)`.")
+            self._note_edit(store)
+            with uninterrupted():
+                _set(store, sides, values)
+
+    def _note_edit(self, store: RasterStore) -> None:
+        for saved in (saved for saved in self._savepoints if store not in saved):
+            saved[store] = store.sides, {name: store.read(name) for name in store.schema.by_name if store.sides}
+
+    @contextlib.contextmanager
+    def savepoint(self) -> Iterator[Callable[[], None]]:
+        """A raster is copied only when it is first edited."""
+        saved: dict[RasterStore, tuple[Sides, Fields]] = {}
+
+        def roll_back() -> None:
+            for store in (store for store in self if store in saved):
+                _set(store, *saved[store])
+
+        self._savepoints.append(saved)
+        try:
+            yield roll_back
+        finally:
+            self._savepoints.pop()
+
+    # The tick
+
+    def attach(self, plan: TickPlan) -> None:
+        named = {name for stage in plan.stages for name in stage.union("schemas")}
+        self._used = [store for store in self if store.schema.name in named]
+        self._commit_banks: Any = self._used and direct(commit_banks)
+
+    def begin(self) -> None:
+        for store in self._used:
+            store.require_filled()
+            if self._savepoints:  # a `setup` is stepping the world
+                self._note_edit(store)
+        self._attempt += 1
+
+    def commit(self) -> None:
+        for store in self._used:
+            self._commit_banks(ctypes.addressof(store.table), self._attempt)
+
+    # The whole state
+
+    def save(self, archive: Archive) -> None:
+        for store in self:
+            entry = {**manifest.schema_entry(store.schema), "shape": list(store.sides)}
+            archive.manifest.setdefault(self.name, []).append(entry)
+            archive.arrays |= self._columns(store) if store.sides else {}
+
+    def _columns(self, store: RasterStore) -> Fields:
+        return {
+            name: view
+            for field in store.schema.stored
+            for name, view in zip(
+                field.type.column_names(f"{self.name}/{store.schema.name}/{field.name}", "."),
+                store.views(field.name),
+                strict=True,
+            )
+        }
+
+    def restore(self, archive: Archive) -> None:
+        for entry in archive.manifest.get(self.name, ()):
+            schema = RasterSchema(manifest.text(entry["name"]), manifest.fields_from(entry))
+            store = cast(RasterStore, self.registry.admit(schema))
+            sides = tuple(manifest.whole(side, "a raster's side", 1) for side in entry["shape"])
+            require(
+                len(sides) in (0, store.schema.dims) and not store.sides, f"{schema.name} has a wrong shape, or two"
+            )
+            if sides:
+                store.require_room(sides)
+                store.shape_as(sides)
+                for name, view in self._columns(store).items():
+                    require(archive.seek(name) == (view.dtype, sides), f"'{name}' has the wrong type or shape")
+                    archive.read_on(view)
+                require(not (fault := _fault_in(store)), fault)
+
+    def digest(self, hasher: Any) -> None:
+        for store in self.filled:
+            hasher.update(f"raster {store.schema.digested}{store.sides}".encode())
+            for view in self._columns(store).values():
+                hasher.update(view.data)
+
+    def validate(self) -> None:
+        for fault in filter(None, map(_fault_in, self.filled)):
+            raise TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.")
+
+
+def _set(store: RasterStore, sides: Sides, values: Fields) -> None:
+    if sides != store.sides:
+        store.shape_as(sides)
+    for name, array in values.items():
+        store.write(name, array)
+
+
+def _fault_in(store: RasterStore) -> str:
+    for field in store.schema.fields:
+        if field.type.members and not all(
+            np.isin(view, list(field.type.names)).all() for view in store.views(field.name)
+        ):
+            return f"{store.schema.name}.{field.name} holds a number that is no member of {field.type.item}"
+    return ""
+
+
+def rasters_of(engine: Engine) -> Rasters:
+    return cast(Rasters, engine.kinds[Rasters.name])

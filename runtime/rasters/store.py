@@ -1,0 +1,98 @@
+"""One raster's memory: a dense column for each number of each field."""
+
+import hashlib
+import math
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickfence.errors import CapacityError, ConfigError
+from tickfence.shm_layout.spatial.cells import lay_out
+from tickfence.shm_layout.spatial.settings import Grid, sides
+from tickfence.shm_layout.storage.arena import Arena, Block, require_memory
+from tickfence.shm_layout.storage.lattice import MOST_CELLS, TILE, Lattice
+from tickfence.shm_layout.storage.rows import Rows
+from tickfence.shm_layout.storage.schema import Schema
+
+Sides = tuple[int, ...]
+
+
+def _is_binary(lo: float, edge: float, side: int) -> bool:
+    return math.frexp(edge)[0] == 0.5 and 2**-20 <= edge <= 2**20 and lo % edge == 0 and abs(lo / edge) + side < 2**22
+
+
+class RasterStore(Rows):
+    """It has no cells until `shape_as` gives it `sides`."""
+
+    rows_per_cluster = TILE
+
+    def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int) -> None:
+        self.lattice = cast(Any, arena.new(Lattice))
+        super().__init__(arena, schema, grid, number, self.lattice.table)
+        self.sides: Sides = ()
+        table, dims = self.table, schema.dims
+        # The name alone gives the keys, so the order in which rasters are declared changes no draw.
+        table.first_key = 1 << 62 | int.from_bytes(hashlib.sha256(schema.name.encode()).digest()[:4]) >> 3 << 32
+        table.geometry, table.row_order.follows_roster = lay_out(grid, float(sides(grid).max()), False)[0], 1
+        lo, hi = (np.array(corner, np.float32).astype(float) for corner in (grid.lo, grid.hi))
+        self.lattice.lo[:dims], self.lattice.size[:dims] = lo, hi - lo
+        for column in range(len(schema.columns)):
+            self.require_bank(column, 0)
+
+    def require_room(self, wanted: Sides) -> None:
+        what = f"the {' x '.join(f'{side:,}' for side in wanted)} cells of {self.schema.name}"
+        if (cells := math.prod(wanted)) > MOST_CELLS:
+            raise CapacityError(f"A raster can have {MOST_CELLS:,} cells, and not {what}. Use larger cells.")
+        banks = zip(self.schema.columns, self._columns, strict=True)
+        require_memory(cells * sum(kind.dtype.itemsize * len(blocks) for kind, blocks in banks), what)
+
+    def shape_as(self, wanted: Sides) -> None:
+        """Give an empty raster its cells, or with no sides take them away. A failure leaves it empty."""
+        cells, table, lattice = math.prod(wanted) if wanted else 0, self.table, self.lattice
+        tiles = -(-cells // TILE)
+        try:
+            for column in range(len(self._columns)):
+                self._resize_column(column, tiles, Block.grow if wanted else Block.shrink)
+        except CapacityError:
+            self.shape_as(())
+            raise
+        for axis, side in enumerate(wanted):
+            lattice.count[axis], lattice.per_count[axis] = side, 1 / side
+            lattice.per_edge[axis] = side / lattice.size[axis]
+            lattice.edge[axis], lattice.stride[axis] = lattice.size[axis] / side, math.prod(wanted[axis + 1 :])
+        lattice.is_binary = all(map(_is_binary, lattice.lo, lattice.edge, wanted))
+        table.cluster_pool.top = table.cluster_pool.capacity = tiles
+        table.population = table.roster.count = table.roster.capacity = cells
+        self.sides = wanted
+
+    def require_filled(self) -> None:
+        if not self.sides:
+            name, example = self.schema.name, (100,) * self.schema.dims
+            raise ConfigError(f"The raster {name} was never filled. Call `world.fill({name}, shape={example})` first.")
+
+    def views(self, name: str) -> list[NDArray[Any]]:
+        """A field's columns, in the raster's shape."""
+        return [
+            self.column(column)[: self.table.population].reshape(self.sides) for column in self.schema.columns_of(name)
+        ]
+
+    def read(self, name: str) -> NDArray[Any]:
+        views, kind = self.views(name), self.schema.by_name[name].type
+        return np.stack(views, axis=-1).reshape(*self.sides, *kind.shape) if kind.shape else views[0].copy()
+
+    def write(self, name: str, values: NDArray[Any]) -> None:
+        """`values` are checked: one for each cell, or one for all."""
+        shape = self.schema.by_name[name].type.shape
+        whole = np.broadcast_to(values, (*self.sides, *shape))
+        for view, index in zip(self.views(name), np.ndindex(shape), strict=True):
+            view[...] = whole[(..., *index)]
+
+    def rows_by_id(self) -> NDArray[np.int64]:
+        return np.arange(self.table.population)
+
+    def index_of(self, row: int) -> Sides:
+        return tuple(map(int, np.unravel_index(row, self.sides)))
+
+    def label(self, entity_id: int, noun: str = "") -> str:
+        return f"{'cell' if noun else self.schema.name} {list(self.index_of(entity_id - self.table.first_key))}"

@@ -1,0 +1,130 @@
+"""A raster in shared memory: its schema, its table, and the arithmetic between rows, indices and points.
+
+A cell's *row* is its place in C order, so the last axis is contiguous. A *line* is a run along that axis, and a *tile*
+is `TILE` consecutive rows, which a worker takes as it would a cluster.
+"""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from tickfence.kernel import Ptr, Struct, Vec, f32, i32, inline, struct
+from tickfence.kernel.ops import bits, convert, floor, select, view
+from ..basics import up_to
+from ..structs import Table
+from .schema import Field, FieldType, Schema
+
+TILE = 2048
+MOST_CELLS = 2**31 - TILE
+BUILT_IN = ("pos", "index")  # what every cell has, and no column holds
+
+
+@dataclass(frozen=True)
+class RasterSchema(Schema):
+    axes: int = 2  # the world's, once it is in one
+
+    keeper, boxes = "rasters", False
+    refusal = "{name} is a raster, whose cells have no ids and are never spawned or destroyed. Use `fill` and `read`."
+
+    def in_world(self, dims: int) -> "RasterSchema":
+        return dataclasses.replace(self, axes=dims)
+
+    @property
+    def dims(self) -> int:
+        return self.axes
+
+    @functools.cached_property
+    def by_name(self) -> dict[str, Field]:
+        return {field.name: field for field in self.fields}
+
+    @functools.cached_property
+    def stored(self) -> tuple[Field, ...]:
+        return Schema(self.name, self.fields).stored[1:]
+
+    @property
+    def identity(self) -> tuple[str, list[tuple[str, FieldType]]]:
+        return f"{self.axes}D raster {self.name}", super().identity[1]
+
+    def __str__(self) -> str:
+        return f"the raster {super().__str__()}"
+
+
+@struct
+class Lattice(Struct):
+    """A raster's table, and how its cells tile the world. Floats hold every row exactly, and divide fast in lanes."""
+
+    table: Table  # first, so that a binding of it is also one of the whole
+    lo: Annotated[Ptr[float], 3]
+    size: Annotated[Ptr[float], 3]  # of the world
+    edge: Annotated[Ptr[float], 3]  # of a cell
+    per_edge: Annotated[Ptr[float], 3]
+    count: Annotated[Ptr[float], 3]
+    per_count: Annotated[Ptr[float], 3]
+    stride: Annotated[Ptr[int], 3]  # in rows
+    is_binary: int  # edges are powers of two, and faces their multiples, so float32 finds a cell exactly
+
+
+@inline
+def lattice_of(table: Table) -> Lattice:
+    return view(table, Lattice)[0]
+
+
+@inline
+def line_of(row: Vec, per_count: float) -> Vec:
+    """`row // count`. The half keeps the product clear of whole numbers."""
+    return floor((row + 0.5) * per_count)
+
+
+@inline
+def index_holding(wraps: bool, lattice: Lattice, axis: int, place: Vec) -> Vec:
+    """Along one axis. A nudge beyond the rounding errors puts a point that lies on a face into the upper cell."""
+    cells, count = (float(place) - lattice.lo[axis]) * lattice.per_edge[axis], lattice.count[axis]
+    index = floor(cells + abs(cells) * 2.0**-51)
+    if lattice.is_binary:
+        index = float(floor(place * f32(lattice.per_edge[axis]))) - lattice.lo[axis] * lattice.per_edge[axis]
+    wrapped = index - count * line_of(index, lattice.per_count[axis]) if wraps else index
+    return min(max(wrapped, 0.0), count - 1.0)
+
+
+@inline
+def row_holding(wrap: Any, lattice: Lattice, place: Any) -> Vec:
+    """The row of the cell that holds a finite point, as a float."""
+    axes = up_to(len(wrap))
+    return sum([index_holding(wrap[axis], lattice, axis, place[axis]) * lattice.stride[axis] for axis in axes])
+
+
+@inline
+def rows_holding(wrap: Any, lattice: Lattice, place: Any) -> Vec:
+    """`row_holding` for vectors, as int32. On a binary lattice, a point within one turn of it needs no float64."""
+    if lattice.is_binary:
+        axes = up_to(len(wrap))
+        counts = [f32(lattice.count[axis]) for axis in axes]
+        firsts = [f32(lattice.lo[axis] * lattice.per_edge[axis]) for axis in axes]
+        found = [floor(place[axis] * f32(lattice.per_edge[axis])) - firsts[axis] for axis in axes]
+        near = [_one_turn(wrap[axis], found[axis], counts[axis]) for axis in axes]
+        if not bits(any([(near[axis] < 0) | (near[axis] >= counts[axis]) for axis in axes])):
+            return sum([convert(near[axis], i32) * lattice.stride[axis] for axis in axes])
+    return convert(row_holding(wrap, lattice, place), i32)
+
+
+@inline
+def _one_turn(wraps: bool, index: Vec, count: f32) -> Vec:
+    if wraps:
+        return index + select(index < 0, count, 0.0) - select(index >= count, count, 0.0)
+    return min(max(index, 0.0), count - 1)
+
+
+@inline
+def centre_of(index: Vec, lo: float, edge: float) -> Vec:
+    return f32(lo + (index + 0.5) * edge)
+
+
+@inline
+def indices_of(dims: int, lattice: Lattice, row: int) -> Any:
+    last = float(row)
+    line = line_of(last, lattice.per_count[dims - 1])
+    if dims == 2:
+        return line, last - line * lattice.count[1]
+    plane = line_of(line, lattice.per_count[1])
+    return plane, line - plane * lattice.count[1], last - line * lattice.count[2]

@@ -1,0 +1,27 @@
+"""Unroll the loops that the frontend marked, in the scalar form and apart from it in the one for lanes."""
+
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from tickfence.kernel import machine
+from . import accessors, llvm_text
+from .frontend.build import Build
+
+
+def unrolled(module: Any, build: Build, for_lanes: bool) -> Any:
+    """The module for one of the forms. That for lanes is always a copy."""
+    asking = {name for marker, name in build.markers.items() if marker.kernel is accessors.in_lanes}
+    if not (build.unrolling or asking):
+        return module.clone() if for_lanes else module
+
+    def answer(callee: str, result: str, _: str) -> str | None:
+        return f"  {result} = or i1 false, {str(for_lanes).lower()}" if callee in asking else None
+
+    module = machine.parse(llvm_text.with_calls_replaced(str(module), answer))
+    manager, simplify = llvm.create_new_function_pass_manager(), ("sroa", "simplify_cfg", "instruction_combine")
+    for name in (*simplify, "sccp", *simplify, "loop_simplify", "lcssa", "loop_unroll", *simplify):
+        getattr(manager, f"add_{name}_pass")()
+    for name in sorted(build.unrolling):
+        manager.run(module.get_function(name), machine.pass_builder())
+    return machine.parse(llvm_text.without_loop_hints(str(module)))

@@ -1,0 +1,145 @@
+"""Queries on a raster. A cell counts as the point at its centre, and results come in the order of their indices."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from tickfence.kernel import Const, F32x4, f32, inline, kernel, u8
+from tickfence.kernel.ops import bits, ceil, floor, iota, popcount, prefetch, select, stack, view
+from tickfence.shm_layout.basics import append_rows, every, is_finite, low_bits, up_to
+from tickfence.shm_layout.spatial.cells import Shape, wrap_point
+from tickfence.shm_layout.storage.lattice import Lattice, centre_of, index_holding, indices_of, lattice_of
+from tickfence.shm_layout.structs import NONE, Table
+from .box import in_window, open_exact_window
+from .site import Site, Window, room_for_hits
+from .sphere import in_sphere, sphere_box, torus_of
+
+_WIDTH = 8
+_AROUND = 4  # cells
+
+
+@kernel
+def fetch_under(dims: Const[int], lattice: Lattice, column: int, width: int, lo: F32x4, hi: F32x4, most: int) -> None:
+    """Prefetch a column's values in and just around a box, unless they are more cache lines than `most`."""
+    axes, last = up_to(dims), dims - 1
+    reach = [f32(_AROUND * lattice.edge[axis]) for axis in axes]
+    ends = [[index_holding(False, lattice, a, at) for at in (lo[a] - reach[a], hi[a] + reach[a])] for a in axes]
+    first, spans = [int(end[0]) for end in ends], [int(end[1] - end[0]) + 1 for end in ends]
+    planes, size = spans[0] if dims == 3 else 1, spans[last] * width
+    if planes * spans[last - 1] * (size // 64 + 1) <= most:
+        start = sum([first[axis] * lattice.stride[axis] for axis in axes])
+        for plane in range(planes):
+            for line in range(spans[last - 1]):
+                row = start + plane * lattice.stride[0] + line * lattice.stride[last - 1]
+                for offset in range(0, size + 63, 64):
+                    prefetch(view(column, u8) + (row * width + offset), False)
+
+
+def steps_around(dims: int, diagonal: bool) -> tuple[tuple[int, ...], ...]:
+    """From a cell to each adjacent one, in the order of the results."""
+    steps = (step for step in itertools.product((-1, 0, 1), repeat=dims) if any(step))
+    return tuple(step for step in steps if diagonal or sum(map(abs, step)) == 1)
+
+
+@inline
+def moves_along(wraps: bool, lattice: Lattice, axis: int, index: float) -> tuple[int, int]:
+    """The rows from a cell to the one below it on an axis, and to the one above; 0 if there is none.
+
+    An axis of one or two cells counts as open, as round it there is no cell that is not also beside.
+    """
+    stride, last = lattice.stride[axis], lattice.count[axis] - 1
+    across = select(last >= 2, int(last) * stride, 0) if wraps else 0
+    return select(index > 0, -stride, across), select(index < last, stride, -across)
+
+
+@inline
+def _list_adjacent(shape: Shape, diagonal: bool, lattice: Lattice, site: Site, row: int) -> int:
+    dims, count = len(shape.axes), 0
+    indices, hits = indices_of(dims, lattice, row), room_for_hits(site, 26)
+    moves = [moves_along(shape.wrap[axis], lattice, axis, indices[axis]) for axis in shape.axes]
+    for step in steps_around(dims, diagonal):
+        taken = [moves[axis][step[axis] > 0] for axis in _moved_axes(step)]
+        hits[count] = row + sum(taken)
+        count += all([move != 0 for move in taken])
+    return count
+
+
+def _moved_axes(step: tuple[int, ...]) -> list[int]:
+    return [axis for axis, move in enumerate(step) if move]
+
+
+@inline
+def adjacent(shape: Shape, table: Table, site: Site, row: int, diagonal: int) -> int:
+    if diagonal:
+        return _list_adjacent(shape, True, lattice_of(table), site, row)
+    return _list_adjacent(shape, False, lattice_of(table), site, row)
+
+
+@inline
+def _runs(shape: Shape, table: Table, axis: int, lo: F32x4, hi: F32x4) -> Iterator[tuple[int, int]]:
+    """One or two ascending ranges of indices, which hold every centre from `lo` to `hi` on an axis."""
+    lattice = lattice_of(table)
+    count, slack = lattice.count[axis], table.geometry.slack[axis]
+    first = ceil((float(lo[axis]) - slack - lattice.lo[axis]) / lattice.edge[axis] - 0.5)
+    end = floor((float(hi[axis]) + slack - lattice.lo[axis]) / lattice.edge[axis] + 0.5)
+    if shape.wrap[axis]:
+        is_part = (end - first < count) & (abs(first) < 2.0**20)  # farther out, rounding may pass the slack
+        start = select(is_part, first - count * floor(first / count), 0.0)
+        stop = select(is_part, start + (end - first), count)
+        for turn in range(int(stop <= count), 2):
+            yield int(select(turn == 0, 0.0, start)), int(select(turn == 0, stop - count, min(stop, count)))
+    else:
+        yield int(min(max(first, 0.0), count)), int(min(max(end, 0.0), count))
+
+
+@inline
+def _places(shape: Shape, table: Table, axis: int, lo: F32x4, hi: F32x4) -> Iterator[tuple[int, f32]]:
+    lattice = lattice_of(table)
+    for first, end in _runs(shape, table, axis, lo, hi):
+        for index in range(first, end):
+            yield index * lattice.stride[axis], centre_of(float(index), lattice.lo[axis], lattice.edge[axis])
+
+
+@inline
+def _lines(shape: Shape, table: Table, lo: F32x4, hi: F32x4) -> Iterator[tuple[int, Any]]:
+    """The first row of each line that meets a box, and its centres' place on the other axes."""
+    for plane, x in _places(shape, table, 0, lo, hi):
+        if len(shape.axes) == 2:
+            yield plane, (x,)
+        else:
+            for line, y in _places(shape, table, 1, lo, hi):
+                yield plane + line, (x, y)
+
+
+@inline
+def _scan(shape: Shape, counting: bool, table: Table, site: Site, box: Any, test: Any, probe: Any, skip: int) -> int:
+    lattice, last, count = lattice_of(table), len(shape.axes) - 1, 0
+    for line, outer in _lines(shape, table, *box):
+        for first, end in _runs(shape, table, last, *box):
+            for index in range(first, end, _WIDTH):
+                centres = centre_of(float(iota(_WIDTH) + index), lattice.lo[last], lattice.edge[last])
+                found = test(shape, probe, (*outer, centres), True) & (iota(_WIDTH) != skip - line - index)
+                chosen = bits(found) & low_bits(end - index)
+                if counting:
+                    count += popcount(chosen)
+                else:
+                    count += append_rows(room_for_hits(site, count) + count, line + index, chosen, _WIDTH)
+    return count
+
+
+@kernel
+def within(shape: Shape, counting: Const[bool], table: Table, site: Site, given: F32x4, radius: f32, skip: int) -> int:
+    if not (radius >= 0 and every(is_finite(given))):
+        return 0
+    centre = wrap_point(table.geometry, given) if shape.wraps else given
+    probe = torus_of(table), centre, radius * radius
+    return _scan(shape, counting, table, site, sphere_box(shape, centre, radius), in_sphere, probe, skip)
+
+
+@kernel
+def centers_in_box(shape: Shape, counting: Const[bool], table: Table, site: Site, lo: F32x4, hi: F32x4) -> int:
+    if not every(lo <= hi):
+        return 0
+    window = stack(Window)
+    open_exact_window(shape, table, window, lo, hi, True)
+    return _scan(shape, counting, table, site, (lo, hi), in_window, (window, True), NONE)
