@@ -25,6 +25,7 @@ OTHERS = (
     "draws",
     "values",
     "rasters",
+    "links",
     "cliffs",
     "data",
     "live",

@@ -23,15 +23,17 @@ from tickfence.model.rasters import Raster
 from tickfence.shm_layout import linux
 from tickfence.shm_layout.spatial.settings import Grid, changed, lost_precision
 from tickfence.shm_layout.storage.store import Store
-from tickfence.shm_layout.structs import NONE, SLOTS
+from tickfence.shm_layout.structs import NONE
 from tickfence.workers.queries.catalog import QUERIES
 from . import slips
 from .contacts.kind import Contacts, contacts_of
 from .engine import Backend, Engine, Options, compiled
 from .entities import inputs
-from .entities.destroy import destroy
+from .entities.destroy import destroy, living
 from .entities.queries import QueryRunner
 from .events.kind import Events, events_of
+from .links.inputs import finders
+from .links.kind import Links, links_of
 from .modules.admission import warn_of_strangers
 from .modules.launch import grid_of, parameters_of, split
 from .rasters.kind import Rasters, rasters_of
@@ -46,7 +48,7 @@ W = TypeVar("W", bound="World")
 
 MAX_WORKERS = 1024
 _TO_COPY = "For a second world in the same state, use `world.save(path)` and `World.restore(path)`."
-STATE_KINDS: list[type[StateKind]] = [Contacts, Events, Rasters]  # what a world holds beside its entities
+STATE_KINDS: list[type[StateKind]] = [Contacts, Events, Rasters, Links]  # what a world holds beside its entities
 
 
 def _positive(value: Any, name: str) -> float:
@@ -250,9 +252,9 @@ class World:
         engine = self._open
         first = engine.shared.next_id
         with engine.registry.trying(archetype) as (population, schema), engine.entities.editing(population):
-            records = inputs.new_records(schema, count, fields, first, population.store.bytes_per_cluster() / SLOTS)
+            records = inputs.new_records(population.store, schema, count, fields, first)
             if len(records):
-                population.add(records)
+                links_of(engine).spawn(population, records)
             engine.shared.next_id += len(records)
         return np.arange(first, engine.shared.next_id)
 
@@ -264,17 +266,20 @@ class World:
         skip_rows: int | None = None,
         delimiter: str | None = None,
         decimal: str | None = None,
+        key: str | tuple[str, str] | None = None,
     ) -> Ids:
         """Spawn the rows of a CSV or Parquet file, a recording, or a pandas, polars or Arrow table.
 
         `columns` renames (`{"lon": "x"}`), or as a list names the columns of a file with no header; None drops one.
         `skip_rows` counts the lines above the header, and `decimal` is "." or ",". What is given is not guessed.
+        `key` is the field by which a link's `source` and `target` name its ends, if not by id.
         """
         from .data.loading import fields_from
 
-        options = inputs.LoadOptions(columns, skip_rows, delimiter, decimal)
-        with self._open.registry.trying(archetype) as (_, schema):
-            count, fields = fields_from(schema, path_or_table, options)
+        engine, options = self._open, inputs.LoadOptions(columns, skip_rows, delimiter, decimal)
+        with engine.registry.trying(archetype) as (_, schema):
+            ends = finders(engine.registry, schema, engine.shared.next_id, key)
+            count, fields = fields_from(schema, path_or_table, options, ends)
             return self.spawn(archetype, count, **fields)
 
     def table(self, archetype: Kind) -> Any:
@@ -287,6 +292,8 @@ class World:
         """Set fields of living entities."""
         engine = self._open
         population, schema = engine.registry.find(archetype)
+        for name in (name for name in schema.fixed if name in fields):
+            raise ConfigError(f"A link's '{name}' cannot be written. Destroy the link, and spawn another.")
         wanted = inputs.id_array(ids, engine.shared.next_id)
         _, values = inputs.columns(schema, len(wanted), fields, "`ids` has")
         if not fields:
@@ -302,9 +309,11 @@ class World:
             population.write(rows, values)
 
     def destroy(self, ids: ArrayLike) -> None:
-        """Remove entities of any archetype. An id that is already dead is ignored."""
+        """Remove entities of any archetype, and their links. An id that is already dead is ignored."""
         engine = self._open
-        destroy(engine.entities, inputs.id_array(ids, engine.shared.next_id))
+        found = living(engine.entities, inputs.id_array(ids, engine.shared.next_id))
+        with links_of(engine).destroying(found):
+            destroy(engine.entities, found)
 
     def _store(self, archetype: Kind) -> Store:
         return self._open.registry.find(archetype)[0].store

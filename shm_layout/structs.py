@@ -99,9 +99,9 @@ class Node(Struct):
 class Record(Struct):
     """The head of an entity on its way into a cluster; its values follow."""
 
-    key: int
+    key: int  # of its cell; once it is in a cluster, its row
     cell: i32
-    table: i32
+    table: i32  # NONE if its birth is cancelled
 
 
 @struct
@@ -309,4 +309,5 @@ class Table(Struct):
     budget: Budget
     counters: Counters
     lifetime: Lifetime
+    keeps_rows: int  # it has no place, and links know its rows, so thin clusters are not merged
     first_key: int  # 0 for entities. A dense table has no ids or headers: a row's id is this plus the row

@@ -7,6 +7,7 @@ from tickfence.model.context import Context
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.events import Event
 from tickfence.model.field_types import Max, Min
+from tickfence.model.links import Link
 from tickfence.model.marks import every, system
 from tickfence.model.rasters import Raster
 from tickfence.model.vectors import Vec2, Vec3
@@ -23,6 +24,7 @@ __all__ = [
     "Context",
     "Event",
     "Grid",
+    "Link",
     "Max",
     "Min",
     "ModelError",

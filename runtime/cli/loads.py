@@ -6,7 +6,7 @@ from typing import Any
 from tickfence.errors import ConfigError, suggest
 from ..entities.inputs import LoadOptions
 
-_KEYS = ("columns", "skip_rows", "delimiter", "decimal")
+_KEYS = ("columns", "skip_rows", "delimiter", "decimal", "key")
 _MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 
 
@@ -27,6 +27,8 @@ def _columns(text: str) -> Any:
 def _value(key: str, text: str) -> Any:
     if key == "columns":
         return _columns(text)
+    if key == "key":
+        return tuple(text.split(",")) if "," in text else text
     return int(text) if key == "skip_rows" and text.strip().isdecimal() else _MARKS.get(text.lower(), text)
 
 
@@ -49,6 +51,6 @@ def loads_of(loads: list[str], options: list[str]) -> list[tuple[str, str, dict[
         if owner not in given:
             raise ConfigError(f"--load-option {name} is for {owner}, but there is no --load {owner}=FILE.")
         value, before = _value(key, text), given[owner].get(key)
-        LoadOptions(**dict.fromkeys(_KEYS) | {key: value})  # a slip is refused before the model is compiled
+        LoadOptions(*(value if key == name else None for name in _KEYS[:-1]))  # refuse a slip before compiling
         given[owner][key] = before | value if isinstance(before, dict) and isinstance(value, dict) else value
     return [(archetype, source, given[""] | given[archetype]) for archetype, source in sources]

@@ -45,7 +45,7 @@ def _compile(world: World, brief: dict[str, Any]) -> dict[str, Any]:
 def _exercise(world: World, grid: Grid) -> None:
     """Use the kernels that a `setup` and a tick would. Made-up entities may well fail it, which means nothing."""
     for population in engine_of(world).registry:
-        for count in (1, 256):
+        for count in () if population.store.schema.fixed else (1, 256):
             pos = np.linspace(grid.lo, grid.hi, count, endpoint=False)
             world.spawn(population.name, count, **({"pos": pos} if population.store.schema.dims else {}))
     for store in rasters_of(engine_of(world)):

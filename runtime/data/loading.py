@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from .arrow import pa, pc
 from .names import Destination, Headings, Sheet, plain, scalars_of, without_unit
 from .sources import open_source
 from .text import Numbers, Place, is_text, read_members, read_truths, tidy
+
+Finder = Callable[[NDArray[Any], Place], NDArray[Any]]
 
 _SHOWN_HEADINGS = 12
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -43,6 +46,8 @@ def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination]) -> dic
     for axis, name in enumerate(AXES[: schema.dims]):
         if Destination(schema.by_name["pos"], axis) not in columns:
             raise ConfigError(f"{header}: there is no column 'pos_{name}' or '{name}' for the position. {has}")
+    for name in (name for name in schema.fixed if Destination(schema.by_name[name]) not in columns):
+        raise ConfigError(f"{header}: there is no column '{name}', which a {schema.name} needs. {has}")
     if schema.fields and not columns:
         names = _listed(list(scalars_of(schema))[1:])
         raise ConfigError(f"{header}: no column is a field of {schema.name} ({names}). {has}")
@@ -138,13 +143,21 @@ def _warn_of_ignored(sheet: Sheet, schema: Schema, ignored: list[str], given: di
         columns = f"columns {_listed(unknown)} are" if len(unknown) > 1 else f"column {_listed(unknown)} is"
         sentences += [f"The {columns} ignored: {schema.name} has no such field. `columns` can rename.", *hints[:1]]
     if len(unknown) < len(ignored):
-        sentences.append("The column 'id' is ignored, as the world gives new ids. A checkpoint keeps links by id.")
+        sentences.append("The column 'id' is ignored, as the world gives new ids. A checkpoint keeps ids.")
     if sentences:
         warnings.warn(f"{sheet.name}: {' '.join(sentences)}", UserWarning, stacklevel=4)
 
 
-def fields_from(schema: Schema, source: Any, options: LoadOptions) -> tuple[int, dict[str, NDArray[Any]]]:
-    """The number of rows, and the values of each field that the source has."""
+def _found(column: Any, values: NDArray[Any], place: Place, find: Finder) -> NDArray[Any]:
+    if column.null_count:
+        raise ConfigError(f"{place(pc.index(pc.is_null(column), True).as_py())} is empty. Fill or remove the row.")
+    return find(values, place)
+
+
+def fields_from(
+    schema: Schema, source: Any, options: LoadOptions, finders: Mapping[str, Finder]
+) -> tuple[int, dict[str, NDArray[Any]]]:
+    """The number of rows, and the values of each field that the source has. `finders` turn some fields into ids."""
     known = Headings(schema, options)
     sheet = open_source(source, schema.name, known)
     sheet = sheet._replace(headings=options.named(sheet.headings))
@@ -164,6 +177,7 @@ def fields_from(schema: Schema, source: Any, options: LoadOptions) -> tuple[int,
             field, place = target.field, functools.partial(sheet.cell, index)
             column = columns[index] if wanted[index] == target else _axis_of(columns[index], target, place)
             values = _values(column, target, numbers, place)
+            values = _found(column, values, place, finders[field.name]) if field.name in finders else values
             if target.axis is not None:
                 if field.name not in fields:
                     fields[field.name] = np.tile(np.asarray(field.default, values.dtype).ravel(), (sheet.rows, 1))

@@ -11,6 +11,7 @@ from tickfence.model.arrays import ArrayType
 from tickfence.model.declare import Archetype
 from tickfence.model.field_types import TEXT
 from tickfence.model.indexing import SETS_WHOLE
+from tickfence.model.links import SETS_END
 from tickfence.model.methods import methods_of, why_unreadable
 from tickfence.model.rasters import SETS_PLACE
 from tickfence.model.signature import is_kind
@@ -18,7 +19,7 @@ from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, 
 from .arrays import ArrayView
 from .values import NoSuchName, scalars_for, value_of
 
-Columns = dict[str, Any]  # by field, an array for each of its scalars; a cell's `pos` is a function
+Columns = dict[str, Any]  # by field, an array for each of its scalars; a cell's `pos` or a link's end is a function
 
 
 class _Method(functools.partial[Any]):
@@ -76,6 +77,8 @@ class Entity:
         return value_of(kind, [column[self._row] for column in self._columns[name]])
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._schema.fixed:
+            raise ModelError(SETS_END.format(name=name))
         self._require_writable(name)
         self._store(name, value)
 
@@ -101,7 +104,7 @@ class Entity:
 
 class Me(Entity):
     def __setattr__(self, name: str, value: Any) -> None:
-        if callable(self._columns.get(name)):
+        if callable(self._columns.get(name)) and name not in self._schema.fixed:
             raise ModelError(SETS_PLACE.format(name=name))
         if self._field(name).type.extent:
             raise ModelError(SETS_WHOLE.format(name=name))

@@ -61,6 +61,7 @@ class Reach:
             self._visit(function.__defaults__, place)
         elif is_kind(value, Archetype):
             self.schemas.setdefault(value._schema.name, value._schema)
+            self._visit(value._ends, place)
         elif is_kind(value, Event):
             self.events.setdefault(value._schema.name, value._schema)
         elif isinstance(value, str):
@@ -128,21 +129,22 @@ def reach_of(step: Step) -> Reach:
 
 def _writes(system: System, me: Schema, reach: Reach) -> dict[str, Place]:
     """Every field, but `pos` and `half` only if the code assigns them: a move may reorder entities at the fence."""
-    fixed = [name for name in PLACE_FIELDS if me.static or name not in reach.stores]
+    fixed = [*me.fixed, *(name for name in PLACE_FIELDS if me.static or name not in reach.stores)]
     return {f.name: reach.stores.get(f.name, Place.of(system.function)) for f in me.fields if f.name not in fixed}
 
 
 def _commands(access: Access, reach: Reach) -> None:
     targets = {"spawn": access.spawns, "destroy": access.destroys, "claim": access.claims, "propose": access.proposals}
+    words = reach.words | ({"spawn"} if "link" in reach.words else set())
     for command, archetypes in targets.items():
-        if command in reach.words and (command in _ASKS or not all(map(is_raster, access.schemas.values()))):
+        if command in words and (command in _ASKS or not all(map(is_raster, access.schemas.values()))):
             archetypes.update(
                 name for name, schema in access.schemas.items() if command in _ASKS or not is_raster(schema)
             )
             access.bindings.append(("log", command))
     for schema in access.schemas.values() if "add" in reach.words else ():
         for field in schema.fields:
-            if field.name in reach.words and is_addable(field):
+            if field.name in reach.words and is_addable(schema, field):
                 access.adds.add((schema.name, field.name))
                 columns = schema.columns_of(field.name)[: 1 if field.type.extent else None]
                 access.bindings += [("log", "add", schema.name, column) for column in columns]

@@ -10,7 +10,7 @@ import numpy as np
 
 from tickfence.errors import ModelError, suggest
 from tickfence.kernel import f32
-from tickfence.model import rules
+from tickfence.model import links, rules
 from tickfence.model.context import Context, Query
 from tickfence.model.declare import Archetype
 from tickfence.model.events import Event, require_event, require_receiver
@@ -21,6 +21,7 @@ from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.basics import GOLDEN
 from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.links import ENDS
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands import Claim, Command, element_bits
@@ -30,11 +31,13 @@ from tickfence.workers.queries.catalog import QUERIES, SAMPLE_SIZE, asked_of
 from tickfence.workers.queries.description import Description, Detail
 from tickfence.workers.queries.sample import sample_hits
 from ..entities.queries import QueryRunner
+from ..links.kind import links_of
 from . import kernels
 from .arguments import Entity, Newborn
 from .compiler import reach_of
 from .draws import DRAWS
 from .events import id_of, is_entity, received
+from .links import LinkResults, NewLink, entries_of, places_in
 from .numbers import VECTORS, Double, Single, Whole, wrapped
 from .system_view import SystemView, handle
 from .values import NoSuchName, is_number, is_whole, scalars_for
@@ -43,6 +46,10 @@ from .values import NoSuchName, is_number, is_whole, scalars_for
 def given(value: Any) -> Given:
     text = f"a {value._schema.name}" if isinstance(value, Entity) else repr(value)
     return Given(text, is_number(value), is_whole(value), len(value) if isinstance(value, Vector | tuple) else 0)
+
+
+def _schema_if_entity(value: Any) -> Any:
+    return value._schema if is_entity(value) else None
 
 
 def _detail(detail: Detail, parts: Any) -> Any:
@@ -99,7 +106,7 @@ class DebugContext:
     def _other(self, store: Rows, row: int) -> Entity:
         """One object for each entity, so that `is` compares them as it does in compiled code."""
         if (key := (store.schema.name, row)) not in self._met:
-            self._met[key] = self._view.other(store, row)
+            self._met[key] = self._view.other(store, row, self._other)
         return self._met[key]
 
     def _supply(self, store: Rows, item: Any) -> Any:
@@ -197,16 +204,58 @@ class DebugContext:
     def spawn(self, archetype: Any, pos: Any = None) -> Any:
         store, schema = self._store(archetype, "spawn"), archetype._schema
         require_mortal("spawn", schema)
+        links.refuse_link(schema)
         rules.require_birthplace(schema, None if pos is None else given(pos))
-        record = np.zeros(1, schema.record)
-        record["$cell"], record["$table"], record["id"] = NONE, store.table.number, self._id  # its parent's, for now
-        newborn = Newborn(archetype, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)
-        for field in schema.fields:
-            record[field.name] = field.default
+        newborn = self._newborn(Newborn, archetype, store)
         if pos is not None:
             newborn.pos = pos
+        return newborn
+
+    def _newborn(self, kind: type[Newborn], archetype: Any, store: Rows, **values: int) -> Newborn:
+        schema = archetype._schema
+        record = np.zeros(1, schema.record)
+        record["$cell"], record["$table"], record["id"] = NONE, store.table.number, self._id  # its parent's, for now
+        newborn = kind(archetype, {f.name: list(record[f.name].reshape(-1, 1)) for f in schema.fields}, 0)
+        for field in schema.fields:
+            record[field.name] = values.get(field.name, field.default)
+        vars(newborn)["_birth"] = self._view.births
         self._view.log((store, record), "spawn")
         return newborn
+
+    def link(self, link: Any, source: Any, target: Any) -> Any:
+        store, words = self._store(link, "link"), {}
+        for side, end in enumerate((source, target)):
+            links.require_end(links.require_link("link", link._schema), side, _schema_if_entity(end), given(end))
+            words[ENDS[side]] = self._view.bytes_back_to(end) if isinstance(end, Newborn) else end.id
+        return self._newborn(NewLink, link, store, **words)
+
+    def _links(self, method: str, link: Any, entity: Any) -> LinkResults:
+        store = self._store(link, method)
+        schema = links.require_link(method, store.schema)
+        entity = self._other(self._own, self._row) if entity is ... else entity
+        side = links.side_of(method, schema, _schema_if_entity(entity), given(entity))
+        row = self._living(entity, method)._row
+        lists = links_of(self._view.engine).networks[self._view.engine.registry[schema.name]].sides[side]
+        near_end, far_end = ENDS if side == 0 or not schema.directed else reversed(ENDS)
+
+        def found(link_row: int, far_row: int) -> Entity:
+            ends = {
+                near_end: lambda _: self._other(lists.near.population.store, row),
+                far_end: lambda _: self._other(lists.far.population.store, far_row),
+            }
+            return Entity(link, self._other(store, link_row)._columns | ends, link_row)
+
+        def choose(k: int) -> list[int]:
+            SAMPLE_SIZE.check(given(k))
+            return places_in(self._runner, lists, row, k, self._draw())
+
+        return LinkResults([found(*entry) for entry in entries_of(lists, row)], choose)
+
+    def links(self, link: Any, entity: Any = ...) -> LinkResults:
+        return self._links("links", link, entity)
+
+    def links_to(self, link: Any, entity: Any = ...) -> LinkResults:
+        return self._links("links_to", link, entity)
 
     @staticmethod
     def _living(entity: Any, method: str) -> Entity:
@@ -254,7 +303,7 @@ class DebugContext:
 
     def add(self, entity: Any, field: str, amount: Any, index: Any = None) -> None:
         schema, declared = self._living(entity, "add")._schema, entity._field(field)
-        rules.require_addable(declared)
+        rules.require_addable(schema, declared)
         kind, columns = declared.type, schema.columns_of(field)
         element = entity._array(field)._descend(index) if kind.extent and index is not None else None
         require_index(

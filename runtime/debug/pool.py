@@ -87,6 +87,7 @@ class SystemTask:
         view, columns = SystemView(self._engine, self._step), self._own_columns()
         archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
         context, salt = DebugContext(view, view.store(archetype)), self._word("salt")
+        columns = view.with_ends(store, columns, context._other)
         arguments = [self._argument(kind, context) for kind in self._system.arguments]
         amounts = {
             name: np.full((t.width, store.row_count), t.identity, t.dtype) for name, t in types.items() if not t.extent

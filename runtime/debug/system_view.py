@@ -1,6 +1,8 @@
 """What one system reads of shared memory in debug mode, and its commands, which `post` writes to the shared logs."""
 
 import ctypes
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from tickfence.shm_layout.storage.schema import PLACE_FIELDS
 from tickfence.workers.commands import Command, post_batch
 from tickfence.workers.queries.claimed import ClaimResult, pairing
 from ..engine import Engine
+from ..entities.population import Population
 from ..events.kind import events_of
 from ..events.mailbox import Mailbox
 from ..rasters.store import RasterStore
@@ -56,15 +59,25 @@ class SystemView:
 
     def store(self, archetype: Any) -> Rows:
         schema = archetype._schema
-        self._archetypes[schema.name] = archetype
+        self._archetypes |= {kind._schema.name: kind for kind in (*archetype._ends, archetype)}
         if not any(store.schema.name == schema.name for store in self.engine.registry.all_rows()):
             raise ModelError(f"This world has no {schema.name}. Name the class in the system's own code.")
         return self.engine.registry.admit(schema)
 
-    def other(self, store: Rows, row: int) -> Entity:
+    def with_ends(self, store: Rows, columns: Columns, meet: Callable[[Rows, int], Entity]) -> Columns:
+        """A link's columns, with functions that give its ends as entities."""
+
+        def end_at(end: Population, ids: NDArray[Any], row: int) -> Entity:
+            return meet(end.store, int(end.store.index.get(ids[row : row + 1])[0]))
+
+        ends = (self.engine.registry[end.name] for end in store.schema.needs)
+        named = zip(store.schema.fixed, ends, strict=True)
+        return columns | {name: functools.partial(end_at, end, columns[name][0]) for name, end in named}
+
+    def other(self, store: Rows, row: int, meet: Callable[[Rows, int], Entity] | None = None) -> Entity:
         if (name := store.schema.name) not in self._seen:
             banks = {field: bank for field, bank in self.step.before.items() if field[1] not in PLACE_FIELDS}
-            self._seen[name] = columns_in(store, banks)
+            self._seen[name] = self.with_ends(store, columns_in(store, banks), meet or self.other)
         return Entity(self._archetypes[name], self._seen[name], row)
 
     def word(self, own: Rows, binding: Binding) -> int:
@@ -96,6 +109,15 @@ class SystemView:
         if not (self._effects and key in self._effects.logs):
             raise ModelError(f"This call of ctx.{key[0]} must be spelt out in the system's own code, or a helper's.")
         self._entries.setdefault(key, []).append(entry)
+
+    def bytes_back_to(self, newborn: Entity) -> int:
+        """From the next record in the log of spawns to a newborn's."""
+        assert self._effects
+        return (newborn._birth - self.births) * self._effects.logs["spawn",].log.stride
+
+    @property
+    def births(self) -> int:
+        return len(self._entries.get(("spawn",), ()))
 
     def mailbox(self, event: Any, role: str) -> Mailbox:
         schema, access = event._schema, self.step.built.parts[0].access

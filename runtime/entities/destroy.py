@@ -62,12 +62,16 @@ class _IdSet:
         return rows[: _list_rows(table, self._bitmap, self._lowest, self._span, rows)]
 
 
-def destroy(entities: Entities, ids: NDArray[np.int64]) -> None:
-    """Remove those of the ids that are alive. All that can fail comes before the first change."""
+def living(entities: Entities, ids: NDArray[np.int64]) -> dict[Population, NDArray[np.int64]]:
+    """The rows of those of the ids that are alive."""
     if not len(ids):
-        return
-    wanted, living = _IdSet(ids), [population for population in entities.registry if population.table.population]
-    found = {population: rows for population in living if len(rows := wanted.rows_in(population))}
+        return {}
+    wanted, populations = _IdSet(ids), [population for population in entities.registry if population.table.population]
+    return {population: rows for population in populations if len(rows := wanted.rows_in(population))}
+
+
+def destroy(entities: Entities, found: dict[Population, NDArray[np.int64]]) -> None:
+    """All that can fail comes before the first change."""
     with entities.editing(*found):
         for population, rows in found.items():
             population.remove(rows)

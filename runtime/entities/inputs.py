@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sized
 from numbers import Integral
 from typing import Any
 
@@ -13,8 +13,9 @@ from tickfence.errors import CapacityError, ConfigError, suggest
 from tickfence.model.members import numbered
 from tickfence.model.values import as_numbers, first_misplaced, fit
 from tickfence.shm_layout.storage.arena import require_memory
+from tickfence.shm_layout.storage.links import MOST_LINKS, LinkSchema
 from tickfence.shm_layout.storage.schema import ID, Field, Schema
-from tickfence.shm_layout.storage.store import MAX_CLUSTERS
+from tickfence.shm_layout.storage.store import MAX_CLUSTERS, Store
 from tickfence.shm_layout.structs import SLOTS
 
 
@@ -136,8 +137,24 @@ def columns(schema: Schema, count: int | None, fields: dict[str, Any], counted_b
     return count, {name: _converted(schema, name, array, count) for name, array in arrays.items()}
 
 
-def new_records(schema: Schema, count: Any, fields: dict[str, Any], first_id: int, slot_bytes: float) -> NDArray[Any]:
-    count, given = columns(schema, None if count is None else whole_number(count, "count"), fields, "count is")
+def new_records(store: Store, schema: Schema, count: Any, fields: dict[str, Any], first_id: int) -> NDArray[Any]:
+    """`schema` has the defaults."""
+    for name in (name for name in schema.fixed if name not in fields):
+        raise ConfigError(f"A {schema.name} needs a {name}. Give `{name}=ids`, from `spawn` or `read`.")
+    count = None if count is None else whole_number(count, "count")
+    if isinstance(schema, LinkSchema):
+        asked = [
+            count or 0,
+            *(
+                len(fields[name])
+                for name in schema.fixed
+                if isinstance(fields[name], Sized) and np.iterable(fields[name])
+            ),
+        ]
+        if store.table.population + max(asked) > MOST_LINKS:
+            raise CapacityError(schema.too_many)
+    count, given = columns(schema, count, fields, "count is")
+    slot_bytes = store.bytes_per_cluster() / SLOTS
     require_memory(int(count * (3 * schema.record.itemsize + 32 + slot_bytes)), f"{count:,} {schema.name} entities")
     records = np.zeros(count, schema.record)
     records["id"] = np.arange(first_id, first_id + count)

@@ -26,6 +26,7 @@ Scratch = NDArray[np.uint8] | None
 REVIEW_EVERY_TICKS = 8
 _RENUMBER_EVERY_TICKS = 4 * REVIEW_EVERY_TICKS
 _NEARLY = 0.4  # of the way to a new layout, from where its memory is made ready
+_FEW_CLUSTERS = 16
 _SIZES_TRIED = 5  # the present one among them
 # A retune of these may need memory, and so may fail after it has changed another archetype.
 ALLOCATING_SETTINGS = ("cell_size", "hysteresis_ratio", "tree_threshold", "repair_unit_clusters")
@@ -89,10 +90,15 @@ class Population:
 
     def rows_of(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
         """Each id's row, or NONE if it is not here. It builds the id index if there is none."""
-        with uninterrupted():
-            self.store.keep_index()
-        self.upkeep.note_index_used()
+        self.keep_index()
         return self.store.index.get(ids)
+
+    def keep_index(self) -> None:
+        """For the next few dozen ticks."""
+        if not self.table.index.capacity:
+            with uninterrupted():
+                self.store.keep_index()
+        self.upkeep.note_index_used()
 
     # Changes
 
@@ -230,10 +236,16 @@ class Population:
                 rearranger.expect(table.cluster_pool.used)
         self.upkeep.review()
 
+    @property
+    def _is_thin(self) -> bool:
+        """Clusters that the fence may not merge are packed all at once, when three quarters of their slots are free."""
+        table = self.table
+        return bool(table.keeps_rows) and 0 < 4 * table.population < SLOTS * (table.cluster_pool.used - _FEW_CLUSTERS)
+
     def needs_rearranging(self, tick: int) -> bool:
         if self.askers:
             self._sizing.expect_queries()
-        if self._sizing.strikes >= STRIKES:
+        if self._sizing.strikes >= STRIKES or self._is_thin:
             return True
         if tick % _RENUMBER_EVERY_TICKS or self._ordered == self.table.changes:
             return False
@@ -261,7 +273,9 @@ class Population:
                 rearranger.resize(store, size, run, sorts=not old.unqueried, then=note_size)
                 return True
             note_size()
-        if self.needs_rearranging(tick):
+        if self._is_thin:
+            rearranger.resize(store, store.requested_cell_size, run, sorts=False, then=lambda: None)
+        elif self.needs_rearranging(tick):
             rearranger.renumber(store, run)
         return False
 

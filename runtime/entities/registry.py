@@ -103,6 +103,8 @@ class Registry:
     def declare(self, schema: Schema) -> Population:
         if schema.refusal:
             raise ConfigError(schema.refusal.format(name=schema.name))
+        for needed in schema.needs:
+            self.declare(needed)
         if self._knows(schema):
             return self._populations[schema.name]
         if schema.dims not in (0, len(self.grid.lo)):
@@ -116,7 +118,14 @@ class Registry:
         self._populations[schema.name] = Population(store)
         self._shared.table_count = len(self)
         self.revision += 1
+        self._note_links()
         return self._populations[schema.name]
+
+    def _note_links(self) -> None:
+        links = [population.store.schema for population in self if population.store.schema.needs]
+        linked = {schema.name for link in links for schema in (link, *link.needs)}
+        for population in self:
+            population.table.keeps_rows = population.name in linked and not population.table.dims
 
     def truncate(self, count: int) -> None:
         """Forget all but the first archetypes."""
@@ -124,6 +133,7 @@ class Registry:
         self.revision += 1
         while len(self) > count:
             self._populations.popitem()[1].store.release()
+        self._note_links()
 
     def truncate_kept(self, count: int) -> None:
         """Forget all but the first tables of other kinds."""

@@ -13,7 +13,7 @@ from tickfence.shm_layout.structs import HAS_DEATHS, NONE, SHRUNK, SLOTS, STALE,
 from .placement import admit
 from .reserve import expect
 
-_ID_WORD = 2  # where a record has its id: the parent's, until the entity gets its own
+ID_WORD = 2  # where a record has its id: the parent's, until the entity gets its own
 
 
 @kernel
@@ -21,7 +21,7 @@ def order_births(births: Births) -> None:
     """Sort one system's spawns by the parent's id, then in call order, so that ids do not depend on the workers."""
     log = births.log[0]
     for index in range(log.count):
-        births.order[index].key, births.order[index].value = view(entry_of(log, index, Record), int)[_ID_WORD], index
+        births.order[index].key, births.order[index].value = view(entry_of(log, index, Record), int)[ID_WORD], index
     sort_pairs(births.order, births.order + log.count, log.count)
 
 
@@ -31,7 +31,8 @@ def _spawn_records(shared: SharedWorld) -> Iterator[tuple[Table, Record]]:
         births = shared.births[number]
         for index in range(births.log[0].count):
             record = entry_of(births.log[0], births.order[index].value, Record)
-            yield shared.tables[record.table][0], record
+            if record.table != NONE:
+                yield shared.tables[record.table][0], record
 
 
 @kernel
@@ -43,7 +44,7 @@ def expect_births(shared: SharedWorld) -> None:
 @kernel
 def admit_births(shared: SharedWorld) -> None:
     for table, record in _spawn_records(shared):
-        view(record, int)[_ID_WORD] = shared.next_id
+        view(record, int)[ID_WORD] = shared.next_id
         if table.roster.capacity:
             view(table.roster.data, int)[table.roster.count] = shared.next_id
             table.roster.count += 1

@@ -65,7 +65,7 @@ def tidy(table: Table) -> None:
         cell = table.spatial.cells[header.cell]
         if not header.live:
             release_cluster(table, cluster)
-        elif cell.entities <= WELL_FILLED * (cell.clusters - 1):
+        elif cell.entities <= WELL_FILLED * (cell.clusters - 1) and not table.keeps_rows:
             _merge(table, cell, cluster)
     for cluster in marked(table, STALE):
         tighten(table, cluster)

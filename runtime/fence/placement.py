@@ -58,4 +58,5 @@ def _take_slot_for(table: Table, record: Record, placement: int) -> int:
 
 @kernel
 def admit(table: Table, record: Record, placement: int) -> None:
-    unpack(table, record, _take_slot_for(table, record, placement))
+    record.key = _take_slot_for(table, record, placement)
+    unpack(table, record, record.key)

@@ -9,6 +9,7 @@ from tickfence.model.declare import MAX_FIELDS, check_spatial_fields
 from tickfence.model.field_types import FIELD_TYPES, EnumType, ExtremeType, array_of
 from tickfence.model.values import checked_value, field_with
 from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
+from tickfence.shm_layout.storage.links import END_FIELDS, LinkSchema
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
 from ..modules.parameters import Values
 from .archive import Archive, require
@@ -77,6 +78,8 @@ def values_from(archive: Archive, key: str, types: dict[Any, FieldType]) -> Valu
 
 def schema_entry(schema: Schema) -> dict[str, Any]:
     options = {name: getattr(schema, name) for name in ("name", "static", "swept", "cell_size", "margin")}
+    if isinstance(schema, LinkSchema):
+        options |= {"ends": list(map(schema_entry, schema.ends)), "directed": schema.directed}
     return {**options, "fields": [_field_entry(field) for field in schema.fields]}
 
 
@@ -90,7 +93,13 @@ def schema_from(entry: dict[str, Any]) -> Schema:
     schema = Schema(text(entry["name"]), fields, bool(entry["static"]), bool(entry["swept"]), *sizes)
     require(len(schema.by_name) - 1 == len(fields) <= MAX_FIELDS, f"{schema.name} has a field twice, or too many")
     check_spatial_fields(schema)
-    return schema
+    if "ends" not in entry:
+        return schema
+    require(["ends" in end for end in entry["ends"]] == [False, False], f"{schema.name} has wrong ends")
+    require(fields[:2] == END_FIELDS and not schema.dims, f"{schema.name} has fields that no link has")
+    return LinkSchema(
+        schema.name, fields, ends=tuple(map(schema_from, entry["ends"])), directed=bool(entry["directed"])
+    )
 
 
 def settings_entry(grid: Grid, margin: float | None) -> dict[str, Any]:

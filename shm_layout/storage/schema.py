@@ -150,6 +150,12 @@ class Schema:
 
     keeper: ClassVar[str] = "entities"  # the kind of state that holds its rows
     refusal: ClassVar[str] = ""  # if they are not entities, what to tell someone who treats them as such
+    fixed: ClassVar[tuple[str, ...]] = ()  # the fields that every spawn must give, and that nothing changes after
+
+    @property
+    def needs(self) -> tuple["Schema", ...]:
+        """The archetypes that come into a world, or a system, with this one."""
+        return ()
 
     def in_world(self, dims: int) -> "Schema":
         """The same declaration, in a world of so many axes."""

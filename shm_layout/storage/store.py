@@ -59,6 +59,7 @@ class Store(Rows):
         self.grid, self.margin = grid, schema.margin
         self.requested_cell_size = float(sides(grid).max())
         self.key_count = 1
+        self.layouts = 0  # rises when all may have changed rows. Nothing else moves those of `keeps_rows`
         self.is_repaired = bool(schema.dims) and not schema.static  # whether repair and relocation run
         for column in range(len(widths)):
             self.require_bank(column, 0)
@@ -86,7 +87,7 @@ class Store(Rows):
     def reset(self, cell_size: float, keep_index: bool = False) -> None:
         """Forget every entity and cell, and lay the grid out anew. It needs no memory."""
         table = self.table
-        self.requested_cell_size = cell_size
+        self.requested_cell_size, self.layouts = cell_size, self.layouts + 1
         table.geometry, self.key_count = lay_out(self.grid, cell_size, self.schema.boxes)
         for pool in (table.cluster_pool, table.spatial.cell_pool, table.spatial.node_pool):
             pool.top, pool.used, pool.free = 0, 0, NONE
@@ -112,6 +113,11 @@ class Store(Rows):
         """Give back the memory of the clusters from this number on, none of which is in use."""
         self.table.cluster_pool.capacity = capacity
         self._resize_clusters(capacity, Block.shrink)
+
+    def fit(self) -> None:
+        """After a large spawn, give back most of the room to grow."""
+        pool = self.table.cluster_pool
+        self.limit_clusters(min(pool.top + pool.top // 64 + 8, pool.capacity))
 
     def _grow(self, name: str, size: int, grow: Callable[[Block, int], None] = Block.grow) -> None:
         grow(self._blocks[name], size)

@@ -35,7 +35,7 @@ def linked(function, lanes=0):
 
 
 def test_no_other_file_uses_a_private_name_of_numba_or_a_pattern_on_llvms_text():
-    ours = {"_schema", "_fields", "_dims"}
+    ours = {"_schema", "_fields", "_dims", "_ends"}
     for path in (ROOT / "tickfence" / "compiler").rglob("*.py"):
         text = path.read_text()
         private = {

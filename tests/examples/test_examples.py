@@ -230,3 +230,19 @@ def test_mypy_accepts_the_examples_and_rejects_a_misspelt_name(tmp_path):
     errors = [line for line in report.splitlines() if ": error:" in line]
     assert len(errors) == len(SLIPS), report
     assert all(any(f"misspelt_{name}.py" in line and said in line for line in errors) for name, *_, said in SLIPS)
+
+
+def test_with_only_homes_to_spread_in_a_contagion_takes_just_the_first_ill_s_households():
+    with example("contagion", school=0, friend=0, stranger=0, home=50) as world:
+        world.step(10)
+        visits = world.read("Attends")
+        homes, state = visits["target"][:600], world.read("Person")["state"]
+    assert np.array_equal(state > 0, np.isin(homes, homes[:20]))
+
+
+def test_voters_who_always_rewire_keep_their_opinions_and_their_links_until_none_disagree():
+    with example("opinions", rewiring=1, activity=1) as world:
+        opinions = world.read("Voter")["opinion"]
+        assert world.step().totals["Poll.disagreements"] > 300
+        assert world.step(200).totals["Poll.disagreements"] == 0
+        assert np.array_equal(world.read("Voter")["opinion"], opinions) and world.count("Friend") == 600

@@ -8,6 +8,8 @@ from tickfence import World
 ROOT = Path(__file__).parents[2]
 SMALL: dict[str, dict[str, Any]] = {
     "ants": {"size": 64, "count": 500},
+    "contagion": {"people": 600},
+    "opinions": {"voters": 300},
     "life": {"size": 70},
     "sugarscape": {"size": 50},
     "epidemic": {"count": 3_000, "size": 45.0},

@@ -25,6 +25,7 @@ from tickfence.workers.program import Code
 #   ("round", name)                  the outcome of the latest claims on an archetype, or proposals between two
 #   ("contacts", archetype)          the `ContactStore` of swept bodies
 #   ("events", role, event)          the `EventStore`, as an "outbox" or an "inbox"; or the system's "turn" in the tick
+#   ("links", link, side)            the `Adjacency` from a link's sources (0) or targets (1)
 #   ("shared", field, index)         a word of the `SharedWorld`
 #   ("salt",)                        the seed of this system's random draws, from its name
 Binding = tuple[Any, ...]

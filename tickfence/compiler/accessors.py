@@ -16,6 +16,7 @@ from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.storage.events import Envelope
 from tickfence.shm_layout.storage.lattice import Lattice, row_holding
+from tickfence.shm_layout.storage.links import Adjacency, head_of
 from tickfence.shm_layout.structs import NONE, Log, Record, Table
 from tickfence.workers.commands import Claim, Command, CommandBuffer, handle, new_entry
 from tickfence.workers.events import EventStore, sample_events, sender_at
@@ -204,6 +205,19 @@ def hit_row(site: int, index: int) -> int:
 @inline
 def hit_key(site: int, index: int) -> int:
     return key_of(view(site, Site)[0], index)
+
+
+@inline
+def list_address(part: str, adjacency: int, row: int) -> int:
+    """Of an entity's `links` or `others`, or of the `far_rows`."""
+    lists = view(adjacency, Adjacency)[0]
+    entries = lists.links if part == "links" else lists.others
+    return int(lists.far_rows) if part == "far_rows" else int(entries + head_of(lists, row).start)
+
+
+@inline
+def list_entry(address: int, index: int) -> int:
+    return view(address, u32)[index]
 
 
 # Commands

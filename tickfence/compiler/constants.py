@@ -165,6 +165,7 @@ class Constants:
                 self._visit(item)
         elif is_kind(value, Archetype) and value not in self._archetypes:
             self._archetypes.add(value)
+            self._visit(value._ends)
             self._uncalled += [(value, name, member) for name, member in methods_of(value).items()]
         elif isinstance(value, ModuleType) and not is_library(value.__name__) and value not in self._passed:
             self._passed.append(value)

@@ -13,6 +13,7 @@ from tickfence.shm_layout.basics import free_buffer, set_bits, up_to
 from tickfence.shm_layout.shared_world import BORN_MISPLACED, EXCEPTION_BYTES, RAISED, SharedWorld, Task, WorkerState
 from tickfence.shm_layout.storage.clusters import id_at
 from tickfence.shm_layout.storage.lattice import TILE, Lattice
+from tickfence.shm_layout.storage.links import Adjacency
 from tickfence.shm_layout.storage.reduction import slots_for
 from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import SLOTS, Cluster, Log, Record, Table
@@ -21,6 +22,7 @@ from tickfence.workers.dispatch import number_of
 from tickfence.workers.draws import first_state, stream_of
 from tickfence.workers.events import EventStore, post_events
 from tickfence.workers.queries.cells import fetch_under
+from tickfence.workers.queries.links import fetch_lists
 from tickfence.workers.queries.site import free_site, room_for_hits, room_for_pairs
 from tickfence.workers.survey import locate
 from .accessors import batch, bound, command_buffer_of, local, site_at, word
@@ -51,6 +53,7 @@ class Outline:
     width: int  # of the lanes; 0 if there are none
     lanes_copy: bool  # the lane form writes every slot, so the columns need no copy first
     underfoot: tuple[tuple[int, int, int, int], ...]  # each raster column that it reads: axes, table, column, bytes
+    lists: tuple[int, ...]  # each `Adjacency` in which every entity goes through its own list
     # Over a raster:
     wrap: tuple[bool, ...]  # empty over entities
     reads_adjacent: bool
@@ -114,6 +117,9 @@ def _begin_cluster(outline: Outline, table: Table, header: Cluster, cluster: int
             batch().lo, batch().hi, batch().population = header.lo, header.hi, popcount(header.live)
     if outline.underfoot:
         _fetch_cells(outline, table, header, cluster)
+    for lists in outline.lists:
+        if outline.spatial or bound(lists, Adjacency).least:
+            fetch_lists(bound(lists, Adjacency), cluster, header.live)
     if not (outline.lanes_copy and in_lanes):
         if outline.positions:
             table.synced[cluster] = 0

@@ -160,6 +160,8 @@ class Fingerprint:
         self.note(cls.__name__, cls.__qualname__, getattr(cls, "_fields", None))
         if is_kind(cls, Archetype):
             self.note(vars(cls)["_schema"], sorted(methods_of(cls)))
+            for end in cls._ends:  # type: ignore[attr-defined]
+                self._add_class(end)
             if methods_of(cls):
                 self._owners.setdefault(id(cls), (cls, set()))
         elif issubclass(cls, enum.Enum):

@@ -107,6 +107,7 @@ def _outline(build: Build, lanes: LaneForm | None) -> Outline:
         width=lanes.width if lanes else 0,
         lanes_copy=lanes is not None and not lanes.searches,
         underfoot=underfoot,
+        lists=() if lanes else tuple(build.own_lists),
         wrap=build.target.wrap if is_raster(build.me) else (),
         reads_adjacent=build.reads_adjacent,
         is_light=lanes is not None and lanes.is_light,
@@ -134,7 +135,7 @@ def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> 
 def linked(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Build]:
     """The whole kernel, not yet optimised."""
     me = archetype._schema.in_world(len(target.wrap))
-    state, unit = Build(system.name, me, target, functions.Helper, {archetype}), Unit()
+    state, unit = Build(system.name, me, target, functions.Helper, {archetype, *archetype._ends}), Unit()
     token = current.set(state)
     try:
         module, used = _body(state, system)

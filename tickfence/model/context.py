@@ -7,11 +7,13 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from .declare import Archetype
 from .events import Event
+from .links import Link
 from .rasters import Raster
 from .vectors import Vec2, Vec3
 
 A = TypeVar("A", bound=Archetype)
 E = TypeVar("E", bound=Event)
+L = TypeVar("L", bound=Link[Any, Any])
 R = TypeVar("R", bound=Raster)
 T = TypeVar("T", covariant=True)
 V = TypeVar("V", Vec2, Vec3)
@@ -91,6 +93,15 @@ class Context(Protocol):
 
     def adjacent(self, raster: type[R], diagonal: bool = True) -> Query[R]:
         """The cells around the one that holds `me`: 8 in 2D and 26 in 3D, or without diagonals 4 and 6."""
+
+    def links(self, link: type[L], entity: Archetype = ...) -> Query[L]:
+        """The links from `me` or an entity, by id. An undirected one is turned so that this entity is its `source`."""
+
+    def links_to(self, link: type[L], entity: Archetype = ...) -> Query[L]:
+        """The links into `me` or an entity, by id. For an undirected kind it is `links`."""
+
+    def link(self, link: type[L], source: Archetype, target: Archetype) -> L:
+        """A new link whose fields may be assigned. It appears at the fence, unless an end has died by then."""
 
     def get(self, archetype: type[A], id: int) -> Query[A]:
         """The entity with this id, or nothing if it is gone."""

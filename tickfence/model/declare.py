@@ -126,6 +126,7 @@ class Archetype(metaclass=_Declared):
     _fields: ClassVar[tuple[Field, ...]] = ()
     _to_change = "Use `world.spawn({cls}, {name}=...)` or `world.write({cls}, ids, {name}=...)`."
     _schema: ClassVar[Schema]
+    _ends: ClassVar[tuple[type["Archetype"], ...]] = ()  # of a link: the classes that it joins
     _place: ClassVar[Place]
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -111,11 +111,12 @@ def sets_total(name: str, kind: FieldType) -> str:
     return SETS_TOTAL.format(name=name)
 
 
-def is_addable(field: Field) -> bool:
-    return field.name not in ("id", *PLACE_FIELDS) and field.type.scalar is not bool and not field.type.members
+def is_addable(schema: Schema, field: Field) -> bool:
+    is_number = field.type.scalar is not bool and not field.type.members
+    return is_number and field.name not in ("id", *PLACE_FIELDS, *schema.fixed)
 
 
-def require_addable(field: Field) -> None:
-    if not is_addable(field):
+def require_addable(schema: Schema, field: Field) -> None:
+    if not is_addable(schema, field):
         remedy = "Add to a numeric field of your own, and let the entity act on it."
         raise Refusal(f"ctx.add cannot change '{field.name}'. {remedy}")

@@ -49,6 +49,7 @@ class Build:
     counted: dict[int, FieldType] = field(default_factory=dict)  # by the binding of its partials, a total's type
     binned: dict[int, Any] = field(default_factory=dict)  # by the binding of its bins, an array total's scalar
     reads_adjacent: bool = False  # it runs over a raster, and looks at the cells beside `me`
+    own_lists: set[int] = field(default_factory=set)  # the bindings of the links of `me` that it asks for
     unrolling: set[str] = field(default_factory=set)  # the functions that have loops to unroll
 
     def bind(self, *binding: Any) -> int:

@@ -9,11 +9,12 @@ from tickfence.kernel import f32
 from tickfence.kernel.kinds import F32, F64, I64
 from tickfence.model import rules
 from tickfence.model.indexing import require_index
+from tickfence.model.links import refuse_link
 from tickfence.model.rasters import require_mortal
 from tickfence.workers.commands import element_bits
 from tickfence.workers.queries.catalog import QUERIES
 from .. import accessors
-from . import cells, events
+from . import cells, events, links
 from .base import ModelType, Operation, as_number, method
 from .build import Arg, Emit, current, refusal
 from .draws import DRAWS
@@ -51,6 +52,7 @@ def distance(ctx: Any, a: Any, b: Any) -> Operation:
 def spawn(ctx: Any, archetype: Any, pos: Any = None) -> Operation:
     schema = schema_of(archetype, "spawn")
     require_mortal("spawn", schema)
+    refuse_link(schema)
     rules.require_birthplace(schema, None if pos in (None, types.none) else given(pos))
     kind = Newborn(schema)
 
@@ -118,7 +120,7 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any, index: Any = None) -> Op
         raise refusal('ctx.add takes the name of the field as a constant string: `ctx.add(other, "energy", 1)`.')
     name = field.literal_value
     kind = entity.field(name).type
-    rules.require_addable(entity.field(name))
+    rules.require_addable(schema, entity.field(name))
     array, has_index = entity.array(name) if kind.extent else None, index not in (None, types.none)
     require_index(name, len(kind.extent), array.count_of(index) if array and has_index else int(has_index))
 
@@ -140,7 +142,7 @@ def add(ctx: Any, entity: Any, field: Any, amount: Any, index: Any = None) -> Op
 
 
 _PLANS: tuple[Any, ...] = (offset, distance, spawn, add, destroy, claim, propose, events.emit, events.events)
-_PLANS += (cells.at, cells.adjacent)
+_PLANS += (cells.at, cells.adjacent, links.links, links.links_to, links.link)
 _METHODS = {plan.__name__: plan for plan in _PLANS} | DRAWS
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 

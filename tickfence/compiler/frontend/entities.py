@@ -14,9 +14,14 @@ from tickfence.kernel.kinds import I1, I64, register_type
 from tickfence.model import rules
 from tickfence.model.arrays import ArrayType
 from tickfence.model.indexing import SETS_WHOLE
+from tickfence.model.links import SETS_END
 from tickfence.model.rasters import SETS_PLACE, is_raster
+from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.lattice import BUILT_IN
+from tickfence.shm_layout.storage.links import ENDS, LinkSchema
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, Schema
+from tickfence.shm_layout.structs import NONE
+from tickfence.workers.queries.catalog import QUERIES
 from .. import accessors, elements
 from .arrays import Elements, Source
 from .base import Function, ModelType, Operation, plain, typing_rule
@@ -29,6 +34,8 @@ from .values import assemble, numba_type, scalars_for
 def declare(schema: Schema) -> Schema:
     """Record that the system uses an archetype, and refuse a different one of the same name."""
     schema = schema.in_world(len(current.get().target.wrap))
+    for needed in schema.needs:
+        declare(needed)
     known = current.get().access.schemas.setdefault(schema.name, schema)
     if known.identity != schema.identity:
         raise refusal(f"Two archetypes are named {schema.name}: {known} and {schema}. Rename one.")
@@ -63,12 +70,24 @@ class Entity(ModelType):
     def attribute(self, name: str) -> Operation:
         if is_raster(self.schema) and name in BUILT_IN:
             return built_in(self.schema, name)
+        if isinstance(self.schema, LinkSchema) and name in ENDS and self.field(name):
+            return self._end(declare(self.schema.ends[ENDS.index(name)]), name)
         if name not in self.schema.by_name and (found := method_of(self, ArchetypeType(self.schema), name)):
             return found
         if (kind := self.field(name).type).extent:
             array = self.array(name)
             return array, lambda g, own: array.view(g, self.row(g, own))
         return numba_type(kind), lambda g, own: assemble(g, kind, self.read(g, own, name))
+
+    def _end(self, end: Schema, name: str) -> Operation:
+        """A link holds its ends as ids, which are looked up as by `ctx.get`."""
+
+        def emit(g: Emit, own: Arg) -> Any:
+            g.build.access.indexed.add(end.name)
+            call = accessors.QueryCall(QUERIES["get"], Shape((), False), g.build.table(end), NONE, False)
+            return g.make(Other(end), g.call(accessors.find_one, (call,), int, *self.read(g, own, name)))
+
+        return Other(end), emit
 
     def array(self, name: str) -> Elements:
         return Elements(_ArrayField(f"{self.schema.name}.{name}", cast(ArrayType, self.field(name).type), self, name))
@@ -101,7 +120,7 @@ class _ArrayField(Source):
 
 
 class Other(Entity):
-    members = (types.int64,)
+    members: tuple[Any, ...] = (types.int64,)
 
     def read_element(self, g: Emit, name: str, row: Any, number: Any) -> Any:
         g.build.access.others.add((self.schema.name, name))
@@ -118,6 +137,8 @@ class Other(Entity):
         return [g.call(accessors.get_other, (binding, kind), kind, self.row(g, own)) for binding in bindings]
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        if name in self.schema.fixed:
+            raise g.build.error(SETS_END.format(name=name))
         raise g.build.error(rules.SETS_OTHER.format(name=name, owner=self.schema.name))
 
 
@@ -145,8 +166,8 @@ class Me(Entity):
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
         if is_raster(self.schema) and name in BUILT_IN:
             raise g.build.error(SETS_PLACE.format(name=name))
-        if name == "id":
-            raise g.build.error(rules.SETS_ID)
+        if name == "id" or name in self.schema.fixed:
+            raise g.build.error(rules.SETS_ID if name == "id" else SETS_END.format(name=name))
         if (kind := self.field(name).type).extent:
             raise g.build.error(SETS_WHOLE.format(name=name))
         g.build.access.writes.setdefault(name, g.build.place)

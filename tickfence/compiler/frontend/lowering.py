@@ -19,6 +19,7 @@ from .build import Arg, Emit, current
 from .cells import AdjacentLoop
 from .entities import Entity
 from .integers import SignedResult, wrapping_power
+from .links import LinkLoop
 from .messages import explain
 from .queries import Query, Results
 from .standard import overload_of
@@ -28,7 +29,7 @@ from .vectors import VecType, components, is_table_of_vectors, vector_at
 
 POWERS = (operator.pow, operator.ipow, pow)
 NEGATIVE_POWER = "an integer to a negative power is no integer. Make the base a float, as in 10.0 ** -n"
-_BOUNDED = (Results, AdjacentLoop, ElementsLoop, types.UniTupleIter)
+_BOUNDED = (Results, AdjacentLoop, LinkLoop, ElementsLoop, types.UniTupleIter)
 _IDENTITIES = (operator.is_, operator.is_not)
 _EQUALITIES = (operator.eq, operator.ne, *_IDENTITIES)
 

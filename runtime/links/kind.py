@@ -1,0 +1,239 @@
+"""Links as a kind of state. Entities hold, save and undo the links themselves; this keeps them true to their ends.
+
+The lists follow each change as it is made. A tick that is undone after one leaves them to be built again.
+"""
+
+import contextlib
+import ctypes
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickfence.compiler.access import Binding
+from tickfence.compiler.schedule import Step
+from tickfence.errors import CapacityError, TickfenceError
+from tickfence.kernel.calling import preload
+from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.storage.links import ENDS, MOST_LINKS, LinkSchema
+from tickfence.shm_layout.storage.rows import Rows
+from ..engine import Engine
+from ..entities.population import Population
+from ..entities.registry import MAX_ARCHETYPES, Registry
+from ..signals import uninterrupted
+from ..state.archive import Archive, require
+from ..state.kind import StateKind
+from ..tick.plan import StageJobs, TickPlan
+from . import births, lists
+from .inputs import finders
+from .network import Network
+from .nodes import MovingNodes, Nodes, Numbers
+from .validate import dangling, mislisted
+
+
+def _dying(population: Population) -> Numbers:
+    rows: Any = np.empty(population.table.dying, np.int64)
+    births.list_dying(population.table, rows)
+    return rows
+
+
+class Links(StateKind):
+    name = "links"
+
+    def __init__(self, shared: SharedWorld, registry: Registry) -> None:
+        super().__init__(shared, registry)
+        self._networks: dict[Population, Network] = {}
+        self._nodes: dict[Population, Nodes] = {}
+        self._revision = 0  # of the registry, that those are for
+        self._used: list[Network] = []  # by the systems that are due
+        self._changing: list[Network] = []  # those that may gain or lose links by them
+        self._new: Any = None  # a `NewLinks` for each archetype, if they may make links
+        self._dead: Counter[Population] = Counter()  # how many of each this attempt has seen die
+        self._born: list[Network] = []
+        self._ns = self._rebuilds = 0
+
+    @property
+    def networks(self) -> dict[Population, Network]:
+        if self._revision != self.registry.revision:
+            known, arena = list(self.registry), self.registry.arena
+            for holder in (self._networks, self._nodes):
+                for population in holder.keys() - known:
+                    holder.pop(population).release()
+            for population in known:
+                if isinstance(schema := population.store.schema, LinkSchema) and population not in self._networks:
+                    ends = [self.registry[end.name] for end in schema.ends]
+                    for end in (end for end in ends if end not in self._nodes):
+                        self._nodes[end] = MovingNodes(end, arena) if end.table.dims else Nodes(end)
+                    self._networks[population] = Network(population, [self._nodes[end] for end in ends], arena)
+            self._revision = self.registry.revision
+        return self._networks
+
+    # From Python
+
+    def spawn(self, population: Population, records: NDArray[Any]) -> None:
+        """Add entities whose fields are checked. If they are links, check their ends first."""
+        schema = population.store.schema
+        for name, find in finders(self.registry, schema, self.shared.next_id).items():
+            find(np.ascontiguousarray(records[name]), f"{schema.name}.{name} in row {{}}".format)
+        population.add(records)
+        if network := self.networks.get(population):
+            self._list(network, records["$key"])
+            if 2 * len(records) > population.table.population:
+                population.store.fit()
+
+    @staticmethod
+    def _list(network: Network, links: Numbers) -> None:
+        with contextlib.suppress(CapacityError, MemoryError):  # the tick that needs the lists reports it
+            network.add(links)
+
+    @contextlib.contextmanager
+    def destroying(self, found: dict[Population, Numbers]) -> Iterator[None]:
+        """Add to the rows that the block will destroy those of the links that end at them."""
+        touched = [n for n in self.networks.values() if found.keys() & {n.population, *(e.population for e in n.ends)}]
+        try:
+            for network in (network for network in touched if network.store.table.population):
+                with uninterrupted():
+                    network.refresh()
+                own = [found[network.population]] if network.population in found else []
+                ended = [links for end, rows in found.items() for links in network.links_of(end, rows)]
+                if len(links := np.unique(np.concatenate(own + ended))):
+                    found[network.population] = links
+                    network.remove(links)
+            yield
+        except BaseException:
+            for network in touched:
+                network.forget()
+            raise
+
+    # The tick
+
+    def bind(self, own: Rows, step: Step, binding: Binding) -> int:
+        _, name, side = binding
+        return ctypes.addressof(self.networks[self.registry[name]].sides[side].lists)
+
+    def attach(self, plan: TickPlan) -> None:
+        self._used, self._changing, self._new = [], [], None
+        if not self.networks:
+            return
+        named, spawned, destroyed = (
+            {n for s in plan.stages for n in s.union(w)} for w in ("schemas", "spawns", "destroys")
+        )
+        for network in self.networks.values():
+            schema, ends = network.schema, [end.population for end in network.ends]
+            if schema.name in spawned | destroyed or destroyed & {end.name for end in ends}:
+                self._changing.append(network)
+            if schema.name in named or network in self._changing:
+                self._used.append(network)
+            if schema.name in spawned:
+                self._new = self._new or (births.NewLinks * MAX_ARCHETYPES)()
+                words, tables = (schema.offset_of(name) // 8 for name in ENDS), (end.table.number for end in ends)
+                self._new[network.store.table.number] = births.NewLinks(*words, *tables)
+        if self._changing:
+            preload(births.settle_ends, births.list_born, births.list_dying, births.destroy_rows)
+            preload(lists.remove, lists.close_gaps, lists.list_links)
+
+    def rearrange(self, run_jobs: Callable[[range], None]) -> None:
+        self._ns = self._rebuilds = 0
+        for network in self._used:
+            if not network.is_ready(self._may_make(network)):
+                with self._timed(), uninterrupted():
+                    try:
+                        self._rebuilds += network.refresh(self._may_make(network))
+                    except MemoryError:
+                        raise CapacityError("There is not enough memory to list the links. Use fewer.") from None
+        for end in (end for network in self._changing for end in network.ends):
+            end.population.keep_index()  # one that was built later would lack this tick's dead
+
+    @contextlib.contextmanager
+    def _timed(self) -> Iterator[None]:
+        began = time.perf_counter_ns()
+        yield
+        self._ns += time.perf_counter_ns() - began
+
+    def begin(self) -> None:
+        self._dead.clear()
+        self._born = []
+
+    def _has_new_dead(self, population: Population) -> bool:
+        return population.table.dying > self._dead[population]
+
+    def merge(self, stage: StageJobs, run_jobs: Callable[[range], None]) -> bool:
+        """Links go with their ends, before any later system can find them."""
+        if self._changing:
+            with self._timed():
+                ends = {end.population for network in self._changing for end in network.ends}
+                died = {end: _dying(end) for end in ends if self._has_new_dead(end)}
+                for network in self._changing:
+                    for links in (links for end, rows in died.items() for links in network.links_of(end, rows)):
+                        births.destroy_rows(network.store.table, cast(Any, links), len(links))
+                    if self._has_new_dead(network.population):
+                        self._dead[network.population] = network.store.table.dying
+                        network.remove(_dying(network.population))
+                self._dead |= {end: len(rows) for end, rows in died.items()}
+        return True
+
+    def prepare(self, run_jobs: Callable[[range], None]) -> None:
+        if self._new:
+            with self._timed():
+                for network in self._changing:
+                    self._new[network.store.table.number].made = 0
+                births.settle_ends(self.shared, self._new)
+                self._born = [network for network in self._changing if self._made(network)]
+                for network in self._born:
+                    if network.store.table.population - network.store.table.dying + self._made(network) > MOST_LINKS:
+                        raise CapacityError(network.schema.too_many)
+
+    def _may_make(self, network: Network) -> bool:
+        return bool(self._new and self._new[network.store.table.number].source_word)
+
+    def _made(self, network: Network) -> int:
+        return self._new[network.store.table.number].made if self._new else 0
+
+    def commit(self) -> None:
+        self._dead.clear()
+        if self._born:
+            with self._timed(), uninterrupted():
+                while self._born:
+                    network = self._born.pop()
+                    rows: Any = np.empty(self._made(network), np.int64)
+                    births.list_born(self.shared, network.store.table.number, rows)
+                    self._list(network, rows)
+
+    def undo(self) -> None:
+        for network in self._changing:
+            if self._dead[network.population]:
+                network.forget()
+        self.begin()
+
+    def phase_ns(self) -> dict[str, int]:
+        return {self.name: self._ns} if self._networks else {}
+
+    def counters(self) -> dict[str, int]:
+        if not self._networks:
+            return {}
+        counts = [network.store.table.counters for network in self._networks.values()]
+        made, removed = sum(each.spawned for each in counts), sum(each.destroyed for each in counts)
+        return {"links_made": made, "links_removed": removed, "link_rebuilds": self._rebuilds}
+
+    # The whole state
+
+    def restore(self, archive: Archive) -> None:
+        for network in self.networks.values():
+            require(not (fault := dangling(network)), fault)
+
+    @contextlib.contextmanager
+    def savepoint(self) -> Iterator[Callable[[], None]]:
+        """Entities put the links back, which is a new layout."""
+        yield lambda: None
+
+    def validate(self) -> None:
+        for network in self.networks.values():
+            if fault := dangling(network) or mislisted(network):
+                raise TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.")
+
+
+def links_of(engine: Engine) -> Links:
+    return cast(Links, engine.kinds[Links.name])

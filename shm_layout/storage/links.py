@@ -1,0 +1,77 @@
+"""Links in shared memory. They are entities whose fields `source` and `target` are ids, and that is all the state.
+
+An `Adjacency` is an index of them, which can always be built again: for each *node* of one end's archetype, a list of
+its links in the order of their ids. A node is an entity's row if it has no place, as such rows last. An entity that
+has a place keeps its node when it changes rows, so a move changes two words, however many links it has.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from tickfence.kernel import Ptr, Struct, i32, inline, struct, u32
+from .schema import ID, Field, FieldType, Schema
+
+ENDS = ("source", "target")
+END_FIELDS = tuple(Field(name, ID.type) for name in ENDS)
+MOST_LINKS = 2**28  # of one kind; the lists' entries, with their spare room, are numbered in 32 bits
+SIZE_CLASSES = 128
+
+
+@dataclass(frozen=True)
+class LinkSchema(Schema):
+    ends: tuple[Schema, ...] = ()
+    directed: bool = True
+
+    fixed = ENDS
+
+    @property
+    def needs(self) -> tuple[Schema, ...]:
+        return self.ends
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether nothing tells its ends apart, so that one list serves both."""
+        return not self.directed and self.ends[0].name == self.ends[1].name
+
+    @property
+    def too_many(self) -> str:
+        return f"A world can have {MOST_LINKS:,} {self.name} links. Use fewer, or split them between two kinds."
+
+    @property
+    def _span(self) -> str:
+        return ("from {} to {}" if self.directed else "between {} and {}").format(*(end.name for end in self.ends))
+
+    @property
+    def identity(self) -> tuple[str, list[tuple[str, FieldType]]]:
+        return f"{self.name} {self._span}", super().identity[1]
+
+    def __str__(self) -> str:
+        return f"the link {Schema(self.name, self.fields[len(ENDS) :])} {self._span}"
+
+
+@struct
+class Head(Struct):
+    """Where one node's list lies among the entries."""
+
+    start: u32
+    count: u32
+    capacity: u32
+
+
+@struct
+class Adjacency(Struct):
+    heads: Ptr[Head]  # by node
+    others: Ptr[u32]  # by entry, the node at the far end
+    links: Ptr[u32]  # by entry, the link's row; at the start of a free block, the next one
+    nodes: Ptr[i32]  # by row, the near end's node; null if that is the row
+    far_rows: Ptr[i32]  # by node, the far end's row, if it has a place
+    top: int  # the entries below it are in blocks. Entry 0 is in none, and ends the lists of free blocks
+    capacity: int
+    least: int  # the smallest block. Lists that change get room to do so in place, which keeps them in order
+    wanted: int  # the capacity that an insertion stopped for
+    free: Annotated[Ptr[u32], SIZE_CLASSES]  # by size class, the first free block
+
+
+@inline
+def head_of(lists: Adjacency, row: int) -> Head:
+    return lists.heads[lists.nodes[row] if lists.nodes else row]

@@ -1,0 +1,62 @@
+"""`links` and `links_to`. A loop reads an entity's list in place, so only a sample leaves anything in its site."""
+
+from tickfence.kernel import inline, kernel
+from tickfence.kernel.ops import bit_length, prefetch, stack, zero_bytes
+from tickfence.shm_layout.basics import GOLDEN, set_bits
+from tickfence.shm_layout.hashmap import lookup, put
+from tickfence.shm_layout.storage.links import Adjacency, head_of
+from tickfence.shm_layout.structs import NONE, SLOTS, Map
+from ..draws import randint, rank_of
+from .description import Description
+from .inputs import DRAW, Input, Number
+from .site import Site, room_for_hits, room_for_pairs
+
+
+class _Lists(Input):
+    kind = Adjacency
+
+
+@inline
+def degree(lists: Adjacency, row: int) -> int:
+    return head_of(lists, row).count
+
+
+@inline
+def fetch_lists(lists: Adjacency, cluster: int, live: int) -> None:
+    """Entities that have moved, and lists that have, lie in no order. A cluster's misses can at least overlap."""
+    for slot in set_bits(live):
+        prefetch(lists.heads + (lists.nodes[SLOTS * cluster + slot] if lists.nodes else 0), False)
+    for slot in set_bits(live):
+        head = head_of(lists, SLOTS * cluster + slot)
+        prefetch(lists.others + head.start, False)
+        prefetch(lists.others + (head.start + head.count), False)
+
+
+@inline
+def _at(moved: Map, place: int) -> int:
+    found = lookup(moved, place)
+    return place if found == NONE else found
+
+
+@kernel
+def pick(site: Site, lists: Adjacency, row: int, k: int, state: int) -> int:
+    """Leave `k` distinct places of a list in the hits. It shuffles only so far, so a hub costs no more than others."""
+    count, draw = degree(lists, row), rank_of(state, 0)
+    kept = max(min(k, count), 0)
+    hits, moved = room_for_hits(site, kept), stack(Map)
+    if kept == 1:
+        hits[0] = randint(draw + GOLDEN, 0, count)
+        return 1
+    moved.capacity, moved.shift, moved.direct = 4 << bit_length(kept), 62 - bit_length(kept), 0
+    moved.entries = room_for_pairs(site, moved.capacity)
+    zero_bytes(moved.entries, 16 * moved.capacity)
+    for turn in range(kept):
+        draw += GOLDEN
+        place = randint(draw, turn, count)
+        hits[turn] = _at(moved, place)
+        put(moved, place, _at(moved, turn))
+    return kept
+
+
+LINKS = Description("links", degree, (_Lists(), Input()), index=None, lanes="count")
+SOME_LINKS = Description("links", pick, (_Lists(), Input(), Number("k"), DRAW), index=None)
