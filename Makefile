@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench soak generated install-check lint clean
+.PHONY: demo test test-long bench soak generated install-check lint clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-core
@@ -12,7 +12,10 @@ demo: $(VENV)/.has-core
 # The tests start hundreds of processes, each of which would compile the source under PYTHONDONTWRITEBYTECODE.
 test: $(VENV)/.has-dev
 	$(BIN)/python -m compileall -q tickfence runtime shm_layout workers
-	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist loadfile -m 'not long' $(ARGS)
+
+test-long: $(VENV)/.has-dev
+	$(BIN)/python -m pytest -n auto -m long $(ARGS)
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -26,6 +26,7 @@ OTHERS = (
     "values",
     "rasters",
     "links",
+    "driving",
     "cliffs",
     "data",
     "live",

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from tickfence import Archetype, Context, Grid, Link, Params, Totals, World, i32, system
+from tickfence import Archetype, Context, Link, Params, Totals, World, i32, system
 
 
 class State(IntEnum):
@@ -46,10 +46,6 @@ class Knows(Link[Person, Person], directed=False):
 class Census(Totals):
     ill: int
     recovered: int
-
-
-def grid() -> Grid:
-    return Grid(lo=(0, 0), hi=(1, 1))
 
 
 def setup(world: World, p: Settings) -> None:

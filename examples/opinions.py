@@ -3,7 +3,7 @@
 If rewiring is rare, one opinion wins. If it is common, the network falls apart into camps.
 """
 
-from tickfence import Archetype, Context, Grid, Link, Params, Totals, World, i32, system
+from tickfence import Archetype, Context, Link, Params, Totals, World, i32, system
 
 
 class Settings(Params):
@@ -24,10 +24,6 @@ class Friend(Link[Voter, Voter], directed=False):
 
 class Poll(Totals):
     disagreements: int
-
-
-def grid() -> Grid:
-    return Grid(lo=(0, 0), hi=(1, 1))
 
 
 def setup(world: World, p: Settings) -> None:

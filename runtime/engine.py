@@ -30,6 +30,7 @@ from .processes.pool import WorkerPool
 from .report import RawReport, TickReport
 from .signals import uninterrupted
 from .state.kind import StateKind
+from .tick.plan import TickPlan
 from .tick.ticker import Ticker
 from .tick.timetable import Timetable
 
@@ -87,6 +88,8 @@ class Engine:
         shared.seed, shared.dt, shared.next_id = options.seed, options.dt, 1
         for axis, (wraps, size) in enumerate(zip(wrapped_axes(grid), sides(grid), strict=True)):
             shared.period[axis], shared.per_period[axis] = size * wraps, wraps / size
+            shared.origin[axis] = grid.origin[axis] if grid.origin and axis < len(grid.lo) else 0
+        self.calls = 0  # of `run_once`, each of which has draws of its own
         self.rng = np.random.default_rng(options.seed)
         self.registry = Registry(self.arena, shared, grid)
         self.entities = Entities(shared, self.registry)
@@ -254,13 +257,16 @@ class Engine:
             self.is_stepping = False
         return report or TickReport()
 
-    def _tick(self) -> int:
-        """Run one tick, and return its time in nanoseconds."""
-        began, totals = time.monotonic_ns() - self.ticker.preparing_ns, self.model.totals
-        if (plan := self.timetable.plan_for(self.shared.tick)) is not self.plan:
+    def follow_plan(self, plan: TickPlan) -> None:
+        if plan is not self.plan:
             with uninterrupted():
                 plan.activate()
                 self.plan = plan
+
+    def _tick(self) -> int:
+        """Run one tick, and return its time in nanoseconds."""
+        began, totals = time.monotonic_ns() - self.ticker.preparing_ns, self.model.totals
+        self.follow_plan(plan := self.timetable.plan_for(self.shared.tick))
         plan.kept = {name: totals.values[name] for name in self.model.assigned - self._counted}
         self.ticker.run(self.plan)
         if totals.types:
@@ -292,13 +298,13 @@ class Engine:
         """The last tick's time in each of the plan's `task_labels`."""
         return self.shared.task_ns[: len(self.plan.task_labels)]  # type: ignore[index,return-value]
 
-    def report(self, tick_ns: int) -> TickReport:
+    def report(self, tick_ns: int, totals: dict[str, Any] | None = None) -> TickReport:
         readings = [adviser.meter.read() for adviser in self.entities.advisers]
         others = {"worker_restarts": self.ticker.restarts, **self.ticker.counters()}
         others["shared_bytes"] = self.arena.committed_bytes
         times = self.plan.task_labels, self.task_ns(), self.ticker.phase_ns()
         raw = RawReport(tick_ns, self.plan.labels.values(), *times, readings, others)
-        return raw.report(dict(self.model.totals.values))
+        return raw.report(dict(self.model.totals.values) if totals is None else totals)
 
     def advice(self) -> list[str]:
         return [sentence for kind in self.kinds.values() for sentence in kind.advice()]

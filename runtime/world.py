@@ -16,33 +16,29 @@ from numpy.typing import ArrayLike, NDArray
 
 from tickfence.errors import ConfigError, suggest
 from tickfence.model import loader
-from tickfence.model.declare import Archetype
 from tickfence.model.events import Event
 from tickfence.model.places import warn
 from tickfence.model.rasters import Raster
 from tickfence.shm_layout import linux
 from tickfence.shm_layout.spatial.settings import Grid, changed, lost_precision
-from tickfence.shm_layout.storage.store import Store
-from tickfence.shm_layout.structs import NONE
-from tickfence.workers.queries.catalog import QUERIES
 from . import slips
-from .contacts.kind import Contacts, contacts_of
+from .checkpoint.snapshots import Snapshot, rewind
+from .contacts.kind import Contacts
 from .engine import Backend, Engine, Options, compiled
-from .entities import inputs
+from .entities import inputs, reading
 from .entities.destroy import destroy, living
-from .entities.queries import QueryRunner
 from .events.kind import Events, events_of
-from .links.inputs import finders
+from .links.inputs import finders, require_own_ids
 from .links.kind import Links, links_of
 from .modules.admission import warn_of_strangers
 from .modules.launch import grid_of, parameters_of, split
+from .once import run_once
 from .rasters.kind import Rasters, rasters_of
 from .report import TickReport
 from .state.kind import StateKind
+from .world_queries import Ids, Kind, _Queries
 
-Kind: TypeAlias = type[Archetype] | str
 Source: TypeAlias = str | os.PathLike[str] | ModuleType | Callable[..., Any]
-Ids: TypeAlias = NDArray[np.int64]
 
 W = TypeVar("W", bound="World")
 
@@ -75,16 +71,16 @@ def _closed_on_failure(worlds: list[Any]) -> Iterator[None]:
         raise
 
 
-class World:
+class World(_Queries):
     """A running simulation: its entities in shared memory, its workers, and the systems submitted to it.
 
-    `workers=0` runs everything in this process; the default is one worker per usable core. A tick
-    that takes over `tick_timeout` seconds fails. Use it as a context manager, or call `close`.
+    It needs no `grid` if nothing has a place. `workers=0` runs everything in this process; the default is one
+    worker per usable core. A tick that takes over `tick_timeout` seconds fails. Use it in a `with`, or call `close`.
     """
 
     def __init__(
         self,
-        grid: Grid,
+        grid: Grid | None = None,
         *,
         workers: int | None = None,
         seed: int = 0,
@@ -93,7 +89,7 @@ class World:
         debug: bool = False,
         tick_timeout: float | None = None,
     ) -> None:
-        if not isinstance(grid, Grid):
+        if not isinstance(grid, Grid | None):
             raise ConfigError(f"A World needs a Grid, such as Grid(lo=(0, 0), hi=(100, 100)), and was given {grid!r}.")
         if not isinstance(name, str | None):
             raise ConfigError(f"name={name!r} must be text.")
@@ -101,11 +97,12 @@ class World:
         endless = tick_timeout is None or (isinstance(tick_timeout, float) and tick_timeout == math.inf)
         timeout = None if endless else _positive(tick_timeout, "tick_timeout")
         options = Options(count, inputs.whole_number(seed, "seed", 0, 2**64 - 1), _positive(dt, "dt"), name, timeout)
-        if doubt := lost_precision(grid):
+        if doubt := grid and lost_precision(grid):
             warn(doubt)
-        self._engine = Engine(self, grid, options, STATE_KINDS, _backend(debug))
+        self._engine = Engine(self, grid or Grid((0, 0), (1, 1)), options, STATE_KINDS, _backend(debug))
+        self._engine.registry.has_grid = grid is not None
         self._finalizer = weakref.finalize(self, self._engine.close)
-        self._queries, self._last_tick, self._last_dt = QueryRunner(), 0, options.dt
+        self._last_tick, self._last_dt = 0, options.dt
         with _closed_on_failure([self]):
             if name is not None:
                 from .control.commands import listening
@@ -140,6 +137,14 @@ class World:
         from .checkpoint.writing import save
 
         save(self._open, path)
+
+    def snapshot(self) -> Snapshot:
+        """All that a checkpoint holds, in memory, for `rewind`."""
+        return Snapshot(self._open)
+
+    def rewind(self, snapshot: Snapshot, seed: int | None = None) -> None:
+        """Go back to a snapshot, with the same workers and systems. A new `seed` gives other draws from there on."""
+        rewind(self._open, snapshot, None if seed is None else inputs.whole_number(seed, "seed", 0, 2**64 - 1))
 
     @property
     def _open(self) -> Engine:
@@ -231,13 +236,17 @@ class World:
         slips.warn_of_spent_parameters(self._engine, params)
 
     def retune(self, *, archetype: Kind | None = None, **settings: Any) -> None:
-        """Change any grid setting but `lo`, `hi` and `wrap`, or `margin`, for one archetype or for all."""
+        """Change any grid setting but `lo`, `hi`, `wrap` and `origin`, or `margin`, for one archetype or for all."""
         engine = self._open
         engine.retune(None if archetype is None else [engine.registry.find(archetype)[0]], settings)
 
     def step(self, n: int = 1) -> TickReport:
         """Run `n` ticks, or fewer if a hook calls `stop`, and report on the last."""
         return self._open.step(inputs.whole_number(n, "n"))
+
+    def run_once(self, *systems: Source) -> TickReport:
+        """Run systems now, with a fence, whole or not at all. The tick does not advance, and no hook runs."""
+        return run_once(self._open, systems, type(self))
 
     def stop(self) -> None:
         """From a hook: end the run after this tick."""
@@ -277,10 +286,14 @@ class World:
         from .data.loading import fields_from
 
         engine, options = self._open, inputs.LoadOptions(columns, skip_rows, delimiter, decimal)
-        with engine.registry.trying(archetype) as (_, schema):
+        with engine.registry.trying(archetype) as (population, schema):
+            require_own_ids(engine.registry, schema, key)
             ends = finders(engine.registry, schema, engine.shared.next_id, key)
-            count, fields = fields_from(schema, path_or_table, options, ends)
-            return self.spawn(archetype, count, **fields)
+            as_filed = inputs.on_map(schema) if engine.registry.grid.origin else schema
+            count, fields, had_ids = fields_from(as_filed, path_or_table, options, ends)
+            ids = self.spawn(archetype, count, **fields)
+        population.had_other_ids |= had_ids
+        return ids
 
     def table(self, archetype: Kind) -> Any:
         """An Arrow table in id order, with `id` and a column per scalar, such as `pos_x`."""
@@ -290,23 +303,7 @@ class World:
 
     def write(self, archetype: Kind, /, ids: ArrayLike, **fields: Any) -> None:
         """Set fields of living entities."""
-        engine = self._open
-        population, schema = engine.registry.find(archetype)
-        for name in (name for name in schema.fixed if name in fields):
-            raise ConfigError(f"A link's '{name}' cannot be written. Destroy the link, and spawn another.")
-        wanted = inputs.id_array(ids, engine.shared.next_id)
-        _, values = inputs.columns(schema, len(wanted), fields, "`ids` has")
-        if not fields:
-            warn("`write` was given no field, so it changes nothing. Name each, as in `write(A, ids, energy=1)`.")
-        rows = population.rows_of(wanted)
-        if (rows == NONE).any():
-            row = int(np.argmax(rows == NONE))
-            raise ConfigError(f"The id {wanted[row]} in row {row} is not a living {schema.name}. Take ids from `read`.")
-        ordered = np.sort(wanted)
-        if (twice := ordered[1:][ordered[1:] == ordered[:-1]]).size:
-            raise ConfigError(f"The id {twice[0]} is given twice, so its value would be ambiguous. Give each once.")
-        with engine.entities.editing(population):
-            population.write(rows, values)
+        reading.write(self._open.entities, archetype, ids, fields)
 
     def destroy(self, ids: ArrayLike) -> None:
         """Remove entities of any archetype, and their links. An id that is already dead is ignored."""
@@ -314,9 +311,6 @@ class World:
         found = living(engine.entities, inputs.id_array(ids, engine.shared.next_id))
         with links_of(engine).destroying(found):
             destroy(engine.entities, found)
-
-    def _store(self, archetype: Kind) -> Store:
-        return self._open.registry.find(archetype)[0].store
 
     def fill(self, raster: type[Raster] | str, /, shape: Sequence[int] | None = None, **fields: Any) -> None:
         """Set a raster's fields, each from one value or an array indexed `[x, y]`. The first call fixes its shape."""
@@ -326,56 +320,16 @@ class World:
         rasters = rasters_of(self._open)
         return (rasters.find(archetype) if rasters.knows(archetype) else self._store(archetype)).table.population
 
-    def read(self, archetype: Kind) -> dict[str, NDArray[Any]]:
-        """Copies of `id` and every field, in id order. Vectors have shape (n, 2) or (n, 3).
+    def read(
+        self, archetype: Kind, ids: ArrayLike | None = None, fields: Sequence[str] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Copies of `id` and of every field or some: for all entities in id order, or for `ids` in theirs.
 
-        Of a raster, each field is an array of the raster's shape.
+        Vectors have shape (n, 2) or (n, 3). Of a raster, each field is an array of the raster's shape.
         """
         if (rasters := rasters_of(self._open)).knows(archetype):
-            cells = rasters.find(archetype)
-            return {name: cells.read(name) for name in cells.schema.by_name}
-        store = self._store(archetype)
-        rows = store.rows_by_id()
-        return {name: store.gather(name, rows) for name in store.schema.by_name}
-
-    # Queries
-
-    def _query(self, name: str, archetype: Kind, *arguments: Any) -> Any:
-        """The ids that a query finds, or a tuple of them and its details."""
-        query, store = QUERIES[name], self._store(archetype)
-        rows, details = self._queries.run(query, store, arguments)
-        ids = store.column(0)[rows]
-        return (ids, *(values[0] for values in details)) if details else ids if query.is_ordered else np.sort(ids)
-
-    def within(self, archetype: Kind, center: ArrayLike, radius: float) -> Ids:
-        """The ids within `radius` of a point, ascending."""
-        return self._query("within", archetype, center, radius)
-
-    def in_box(self, archetype: Kind, lo: ArrayLike, hi: ArrayLike) -> Ids:
-        """The ids whose extent touches a box, ascending."""
-        return self._query("in_box", archetype, lo, hi)
-
-    def centers_in_box(self, archetype: Kind, lo: ArrayLike, hi: ArrayLike) -> Ids:
-        """The ids whose centre is in a box, leaving out its maximum faces, ascending."""
-        return self._query("centers_in_box", archetype, lo, hi)
-
-    def nearest(self, archetype: Kind, center: ArrayLike, k: int, max_distance: float = math.inf) -> Ids:
-        """The `k` nearest ids, nearest first; ties go to the lower id."""
-        return self._query("nearest", archetype, center, k, max_distance)
-
-    def in_frustum(self, archetype: Kind, planes: ArrayLike) -> Ids:
-        """The ids not wholly outside any plane, ascending. A plane is `(normal..., offset)`."""
-        return self._query("in_frustum", archetype, planes)
-
-    def ray(
-        self, archetype: Kind, origin: ArrayLike, direction: ArrayLike, max_distance: float = math.inf
-    ) -> tuple[Ids, NDArray[np.float64]]:
-        """The ids that a ray enters and the distance to each, nearest first."""
-        return self._query("ray", archetype, origin, direction, max_distance)
-
-    def contacts(self, first: Kind, second: Kind) -> NDArray[Any]:
-        """What touched in the last tick's move: a structured array of `a`, `b`, `time` and `began`, by time."""
-        return contacts_of(self._open).between(self._store(first), self._store(second))
+            return rasters.read(archetype, ids, fields)
+        return reading.read(self._engine.entities, archetype, ids, fields)
 
     # Watching
 

@@ -1,8 +1,11 @@
 """Linear probing with backward-shift deletion, so churn leaves no tombstones. An entry holds its key plus one."""
 
 from tickfence.kernel import Ptr, inline, kernel
+from tickfence.kernel.ops import prefetch
 from .basics import GOLDEN
 from .structs import Map
+
+_AHEAD = 24
 
 
 @inline
@@ -54,4 +57,5 @@ def put_all(table: Map, keys: Ptr[int], values: Ptr[int], count: int) -> None:
 @kernel
 def lookup_all(table: Map, keys: Ptr[int], values: Ptr[int], count: int) -> None:
     for index in range(count):
+        prefetch(table.entries + _home(table, keys[min(index + _AHEAD, count - 1)]), False)
         values[index] = lookup(table, keys[index])

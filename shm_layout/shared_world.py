@@ -94,6 +94,7 @@ class SharedWorld(Struct):
     dt: float
     period: Annotated[Ptr[float], 3]
     per_period: Annotated[Ptr[float], 3]
+    origin: Annotated[Ptr[float], 3]
     tables: Ptr[Ptr[Table]]
     table_count: int
     next_id: int
@@ -103,7 +104,7 @@ class SharedWorld(Struct):
     jobs: Ptr[Job]
     first_job: int  # of the running stage
     last_job: int
-    merging: int  # the address of the struct that a merge's tasks work on
+    merging: int  # the address of the struct that a merge's or an errand's tasks work on
     worker_states: Ptr[WorkerState]
     worker_count: int
     spin_ns: int

@@ -12,6 +12,7 @@ from tickfence.model.marks import every, system
 from tickfence.model.rasters import Raster
 from tickfence.model.vectors import Vec2, Vec3
 from tickfence.runtime.report import TickReport
+from tickfence.runtime.sweep.api import sweep
 from tickfence.runtime.world import World
 from tickfence.shm_layout.spatial.settings import Grid
 
@@ -40,6 +41,7 @@ __all__ = [
     "every",
     "f32",
     "i32",
+    "sweep",
     "system",
     "u8",
 ]

@@ -76,6 +76,8 @@ def _fill(engine: Engine, reader: Reader) -> None:
     entries, shared, model = reader.manifest, engine.shared, engine.model
     shared.tick = manifest.whole(entries["tick"], "tick")
     shared.next_id = manifest.whole(entries["next_id"], "next_id", 1)
+    engine.calls = manifest.whole(entries.get("calls", 0), "calls")
+    engine.registry.has_grid = bool(entries.get("has_grid", True))
     children = manifest.whole(entries["rng"]["children"], "the rng's children")
     seeds = np.random.SeedSequence(entries["seed"], n_children_spawned=children)
     engine.rng = np.random.Generator(np.random.PCG64(seeds))

@@ -63,6 +63,8 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
         "modules": [dataclasses.asdict(listed) for listed in engine.model.pending.listing(engine.model.modules)],
         "set_up": sorted(engine.model.set_up),
         "assigned": sorted(engine.model.assigned),
+        "calls": engine.calls,
+        "has_grid": engine.registry.has_grid,
     }
 
 

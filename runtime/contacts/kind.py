@@ -57,6 +57,7 @@ class Contacts(StateKind):
         super().__init__(shared, registry)
         self.swept: list[Bins] = []
         self._elapsed_ns = 0
+        self._is_resting = False  # `run_once` keeps the last tick's contacts, and its moves are jumps, as by `write`
         self._sweeping = self._searching_bins = self._searching_tree = range(0)
         self._last_task = NONE
 
@@ -77,6 +78,9 @@ class Contacts(StateKind):
         return ctypes.addressof(self.heaps.contacts)
 
     def attach(self, plan: TickPlan) -> None:
+        self._is_resting = not plan.is_tick
+        if self._is_resting:
+            return
         stores = [population.store for population in self.registry if population.store.schema.swept]
         known = {bins.store: bins for bins in self.swept}
         with uninterrupted():
@@ -97,7 +101,7 @@ class Contacts(StateKind):
         self._last_task = len(plan.work) - 1
 
     def prepare(self, run_jobs: Callable[[range], None]) -> None:
-        if not self.swept:
+        if not self.swept or self._is_resting:
             return
         began, heaps, tick = time.perf_counter_ns(), self.heaps, self.shared.tick
         contacts, stale = heaps.contacts, [bins for bins in self.swept if bins.begin(tick)]
@@ -159,15 +163,15 @@ class Contacts(StateKind):
         )
 
     def commit(self) -> None:
-        for bins in self.swept:
+        for bins in () if self._is_resting else self.swept:
             bins.commit()
 
     def undo(self) -> None:
-        for bins in self.swept:
+        for bins in () if self._is_resting else self.swept:
             bins.undo()
 
     def phase_ns(self) -> dict[str, int]:
-        return {_PHASE.name: self._elapsed_ns} if self.swept else {}
+        return {_PHASE.name: self._elapsed_ns} if self.swept and not self._is_resting else {}
 
     def counters(self) -> dict[str, int]:
         if not self.swept:

@@ -156,8 +156,11 @@ def _found(column: Any, values: NDArray[Any], place: Place, find: Finder) -> NDA
 
 def fields_from(
     schema: Schema, source: Any, options: LoadOptions, finders: Mapping[str, Finder]
-) -> tuple[int, dict[str, NDArray[Any]]]:
-    """The number of rows, and the values of each field that the source has. `finders` turn some fields into ids."""
+) -> tuple[int, dict[str, NDArray[Any]], bool]:
+    """The number of rows, the values of each field that the source has, and whether it has ids of its own.
+
+    `finders` turn some fields into ids.
+    """
     known = Headings(schema, options)
     sheet = open_source(source, schema.name, known)
     sheet = sheet._replace(headings=options.named(sheet.headings))
@@ -186,5 +189,7 @@ def fields_from(
     except pa.ArrowException:
         heading, kind = sheet.headings[index], sheet.columns[index].type
         raise ConfigError(f"{sheet.name}, column '{heading}' is of type {kind}. Convert it to numbers first.") from None
-    _warn_of_ignored(sheet, schema, [name for at, name in enumerate(names) if at not in wanted and name.strip()], given)
-    return sheet.rows, {name: v.reshape(sheet.rows, *schema.by_name[name].type.shape) for name, v in fields.items()}
+    ignored = [name for at, name in enumerate(names) if at not in wanted and name.strip()]
+    _warn_of_ignored(sheet, schema, ignored, given)
+    shaped = {name: values.reshape(sheet.rows, *schema.by_name[name].type.shape) for name, values in fields.items()}
+    return sheet.rows, shaped, "id" in map(without_unit, ignored)

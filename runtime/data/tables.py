@@ -19,10 +19,11 @@ def labelled(column: NDArray[Any], kind: FieldType) -> NDArray[Any]:
 def columns_of(store: Store) -> dict[str, NDArray[Any]]:
     """A copy of `id` and of each scalar, in id order."""
     rows, schema = store.rows_by_id(), store.schema
-    return {
-        name: labelled(store.column(schema.columns_of(field.name)[axis or 0]).take(rows, mode="wrap"), field.type)
-        for name, (field, axis) in scalars_of(schema).items()
-    }
+    columns = {}
+    for name, (field, axis) in scalars_of(schema).items():
+        column = store.column(schema.columns_of(field.name)[axis or 0]).take(rows, mode="wrap")
+        columns[name] = store.on_map(column, axis) if field.name == "pos" else labelled(column, field.type)
+    return columns
 
 
 def columns_from(schema: Schema, fields: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

@@ -179,6 +179,11 @@ class DebugContext:
     def dt(self) -> float:
         return Double(self._view.engine.shared.dt)
 
+    @property
+    def origin(self) -> tuple[float, ...]:
+        grid = self._view.engine.registry.grid
+        return tuple(map(Double, grid.origin or (0,) * len(grid.lo)))
+
     @staticmethod
     def _row_at(store: Any, point: Any) -> int:
         with np.errstate(over="ignore"):
@@ -236,12 +241,13 @@ class DebugContext:
         side = links.side_of(method, schema, _schema_if_entity(entity), given(entity))
         row = self._living(entity, method)._row
         lists = links_of(self._view.engine).networks[self._view.engine.registry[schema.name]].sides[side]
-        near_end, far_end = ENDS if side == 0 or not schema.directed else reversed(ENDS)
 
         def found(link_row: int, far_row: int) -> Entity:
+            if schema.directed:
+                return self._other(store, link_row)
             ends = {
-                near_end: lambda _: self._other(lists.near.population.store, row),
-                far_end: lambda _: self._other(lists.far.population.store, far_row),
+                "source": lambda _: self._other(lists.near.population.store, row),
+                "target": lambda _: self._other(lists.far.population.store, far_row),
             }
             return Entity(link, self._other(store, link_row)._columns | ends, link_row)
 

@@ -83,7 +83,7 @@ class SystemTask:
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Entities take their turns in id order, which changes no result and makes prints easy to follow."""
         store, clusters = self._store, self._store.table.cluster_pool.top
-        types = {name: self._engine.model.totals.types[name] for name in self._access.counts}
+        types = {name: self._engine.plan.total_types[name] for name in self._access.counts}
         view, columns = SystemView(self._engine, self._step), self._own_columns()
         archetype = next(kind for kind in self._system.archetypes if kind.__name__ == store.schema.name)
         context, salt = DebugContext(view, view.store(archetype)), self._word("salt")

@@ -173,8 +173,9 @@ class Adviser:
     def _strays(self) -> Iterator[str]:
         if outside := self.meter.gauges.outside_world:
             live, dims = self._store.clusters[self._store.clusters["live"] != 0], self._table.dims
-            lo = np.minimum(np.floor(live["lo"].min(axis=0)[:dims]), self._grid.lo)
-            hi = np.maximum(np.ceil(live["hi"].max(axis=0)[:dims]), self._grid.hi)
+            origin = np.array(self._grid.origin or 0.0)
+            lo = np.minimum(np.floor(live["lo"].min(axis=0)[:dims] + origin), self._grid.lo)
+            hi = np.maximum(np.ceil(live["hi"].max(axis=0)[:dims] + origin), self._grid.hi)
             yield (
                 f"{self._name} has {outside:,} outside the world. Queries find them, "
                 f"but more slowly, in the edge cells. Try a Grid with lo={_corner(lo)}, hi={_corner(hi)}, or wrap=True."

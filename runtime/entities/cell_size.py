@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tickfence.kernel import Ptr, f32, kernel
 from tickfence.kernel.ops import pack
 from tickfence.shm_layout.spatial.cells import coords_of, key_at, lay_out
-from tickfence.shm_layout.spatial.settings import Grid, sides, smallest_cell, too_coarse
+from tickfence.shm_layout.spatial.settings import Grid, corners, sides, smallest_cell, too_coarse
 from tickfence.shm_layout.structs import Geometry
 
 TARGET_CROWD = 45.0
@@ -103,12 +103,12 @@ def derive(grid: Grid, points: NDArray[np.float32], refuse_coarse: bool = False)
     if len(points) <= TARGET_CROWD * 1.4:
         return largest
     points = np.ascontiguousarray(points)
-    spread = np.ptp(np.clip(points[:: len(points) // 4096 + 1], grid.lo, grid.hi), axis=0)
+    spread = np.ptp(np.clip(points[:: len(points) // 4096 + 1], *corners(grid)), axis=0)
     spread = spread[spread > 0.02 * spread.max()] if spread.max() > 0 else np.array([largest])
     guess = min(max((spread.prod() * TARGET_CROWD / len(points)) ** (1 / len(spread)), floor), largest)
     populations_at = functools.partial(_populations, grid, points)
     size, error = search(grid, guess, populations_at, TARGET_CROWD, 10)
-    is_far = refuse_coarse and max(map(abs, (*grid.lo, *grid.hi))) > 2 * largest
+    is_far = refuse_coarse and abs(corners(grid)).max() > 2 * largest
     if is_far and max(error, search(grid, floor, populations_at, TARGET_CROWD, 1)[1]) < -math.log(FAR):
         raise too_coarse(grid, size * math.exp(error / dims))
     return size

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sized
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError, suggest
 from tickfence.model.members import numbered
-from tickfence.model.values import as_numbers, first_misplaced, fit
+from tickfence.model.values import as_numbers, first_misplaced, fit, warn_if_rounded
 from tickfence.shm_layout.storage.arena import require_memory
 from tickfence.shm_layout.storage.links import MOST_LINKS, LinkSchema
 from tickfence.shm_layout.storage.schema import ID, Field, Schema
@@ -78,6 +79,12 @@ def id_array(ids: Any, next_id: int) -> NDArray[np.int64]:
     return checked
 
 
+def on_map(schema: Schema) -> Schema:
+    """The same with `pos` in float64, as a file has it in a world with an origin."""
+    wide = (replace(f, type=replace(f.type, scalar=float)) if f.name == "pos" else f for f in schema.fields)
+    return replace(schema, fields=tuple(wide))
+
+
 def field_named(schema: Schema, name: str) -> Field:
     name = name if name in schema.by_name else unicodedata.normalize("NFKC", name)  # as Python did to the declaration
     if name == "id":
@@ -115,7 +122,9 @@ def _converted(schema: Schema, name: str, array: NDArray[Any], count: int) -> ND
     return np.broadcast_to(converted, (count, *kind.shape))
 
 
-def columns(schema: Schema, count: int | None, fields: dict[str, Any], counted_by: str) -> tuple[int, dict[str, Any]]:
+def columns(
+    store: Store, schema: Schema, count: int | None, fields: dict[str, Any], counted_by: str
+) -> tuple[int, dict[str, Any]]:
     """The number of rows, and each given field with one checked value per row."""
     arrays = {}
     for name, value in fields.items():
@@ -134,6 +143,9 @@ def columns(schema: Schema, count: int | None, fields: dict[str, Any], counted_b
         raise CapacityError(
             f"{count:,} entities is more than memory or an archetype holds ({MAX_CLUSTERS * SLOTS:,}). Use fewer."
         )
+    if "pos" in arrays and arrays["pos"].size:
+        warn_if_rounded(fields.get("pos"), store.grid.origin)
+        arrays["pos"] = store.from_map(arrays["pos"])
     return count, {name: _converted(schema, name, array, count) for name, array in arrays.items()}
 
 
@@ -153,7 +165,7 @@ def new_records(store: Store, schema: Schema, count: Any, fields: dict[str, Any]
         ]
         if store.table.population + max(asked) > MOST_LINKS:
             raise CapacityError(schema.too_many)
-    count, given = columns(schema, count, fields, "count is")
+    count, given = columns(store, schema, count, fields, "count is")
     slot_bytes = store.bytes_per_cluster() / SLOTS
     require_memory(int(count * (3 * schema.record.itemsize + 32 + slot_bytes)), f"{count:,} {schema.name} entities")
     records = np.zeros(count, schema.record)

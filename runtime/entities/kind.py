@@ -99,6 +99,20 @@ class Entities(StateKind):
         finally:
             self._savepoints.pop()
 
+    def snapshot(self) -> Callable[[], None]:
+        registry, settings = self.registry, (self.registry.grid, self.registry.margin)
+        kept = [(adviser, snapshot.take(adviser.population.store)) for adviser in self.advisers]
+        sizings = [copy.copy(population.sizing) for population in registry]
+
+        def put_back() -> None:
+            registry.grid, registry.margin = settings
+            for (adviser, rebuild), sizing in zip(kept, sizings, strict=True):
+                rebuild()
+                adviser.population.sizing = copy.copy(sizing)
+                adviser.restart(self.shared.tick)
+
+        return put_back
+
     def review(self) -> None:
         """After a tick: judge the cell sizes, and log any warning. Nothing moves."""
         tick = self.shared.tick

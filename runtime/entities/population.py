@@ -63,6 +63,7 @@ class Population:
         self.sizing = Sizing()
         self.upkeep = MemoryUpkeep(store)
         self.askers: list[tuple[Table, float]] = []  # of each system that searches its grid: whom it runs on, how often
+        self.had_other_ids = False  # some came from a table with a column `id`, which links may still name
         self._ordered = NONE  # the table's `changes` when its order was last found good
         self._crowd = (NONE, 0.0)
         if store.schema.dims and store.grid.cell_size:
@@ -226,6 +227,8 @@ class Population:
         table = self.table
         if self.is_automatic and table.population:
             queries = sum(asker.population * rate for asker, rate in self.askers)
+            queries += self._sizing.asked / (8 * REVIEW_EVERY_TICKS)
+            self._sizing.asked = self._sizing.asked * 7 // 8
             queries += table.population * self.store.schema.swept  # the contacts' bins follow the cells
             self._sizing.review(table.population, self.crowd(), table.dims, table.counters.migrations, queries)
             self.sizing = self._sizing
@@ -243,7 +246,7 @@ class Population:
         return bool(table.keeps_rows) and 0 < 4 * table.population < SLOTS * (table.cluster_pool.used - _FEW_CLUSTERS)
 
     def needs_rearranging(self, tick: int) -> bool:
-        if self.askers:
+        if self.askers or self._sizing.asked:
             self._sizing.expect_queries()
         if self._sizing.strikes >= STRIKES or self._is_thin:
             return True
@@ -266,7 +269,7 @@ class Population:
         rearranger.forget()
 
         def note_size() -> None:
-            self.sizing = Sizing(self.table.population, self.crowd(), 0, old.target, old.unqueried)
+            self.sizing = Sizing(self.table.population, self.crowd(), 0, old.target, old.unqueried, old.asked)
 
         if old.strikes >= STRIKES:
             if size := self._better_cell_size(rearranger, run):

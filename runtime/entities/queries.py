@@ -15,6 +15,7 @@ from tickfence.kernel.ops import view
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.rows import Rows
+from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import Table
 from tickfence.workers.queries.description import Description, call_kernel
 from tickfence.workers.queries.inputs import Input
@@ -64,6 +65,15 @@ class QueryRunner:
             for axis, out in zip(detail.axes(schema.dims), details[number], strict=True):
                 _read(query, number, axis, self.site, count, out)
         return self.hits(count), details
+
+    def ask(self, query: Description, store: Store, arguments: Iterable[Any]) -> Any:
+        """For `World`: the ids that a query on the map finds, or a tuple of them and its details."""
+        if origin := store.grid.origin:
+            named = (item for item in query.inputs if item.name)
+            arguments = [item.from_map(value, origin) for item, value in zip(named, arguments, strict=True)]
+        rows, details = self.run(query, store, arguments)
+        ids = store.column(0)[rows]
+        return (ids, *(values[0] for values in details)) if details else ids if query.is_ordered else np.sort(ids)
 
     def hits(self, count: int) -> NDArray[np.int64]:
         return array_at(self.site.hits.data, np.uint32, count).astype(np.int64)

@@ -27,6 +27,7 @@ class Registry:
     def __init__(self, arena: Arena, shared: SharedWorld, grid: Grid) -> None:
         self.arena, self._shared = arena, shared
         self.grid = grid  # for archetypes still to come
+        self.has_grid = True  # else that is a stand-in, and nothing may have a place
         self.margin: float | None = None
         self.revision = 0  # rises when an archetype comes or goes
         self._populations: dict[str, Population] = {}
@@ -94,6 +95,9 @@ class Registry:
         if schema.name in self._populations or schema.name in self.kept:
             _require_same(self.rows(schema.name).schema, schema)
             return True
+        if schema.dims and not self.has_grid:
+            remedy = "Make it with one, as in `World(Grid(lo=(0, 0), hi=(100, 100)))`."
+            raise ConfigError(f"{schema.name} has a place, and this world has no grid. {remedy}")
         if len(self) + len(self.kept) == MAX_ARCHETYPES:
             raise CapacityError(
                 f"A world can have {MAX_ARCHETYPES} archetypes. Join some, and tell them apart by a field."

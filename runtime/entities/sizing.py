@@ -46,6 +46,8 @@ class Sizing:
     target: float = TARGET_CROWD  # the crowd that it aims for
     unqueried: int = 0  # the target is above the usual one, and no system queried the archetype when it was set
 
+    asked: int = 0  # queries by batches and `run_once`, fading by an eighth at each review
+
     def has_boomed(self, population: int) -> bool:
         return population > _BOOM * (self.population + SLOTS)
 

@@ -38,7 +38,7 @@ class Events(StateKind):
         # By the first job of a stage: what it sends, each with its last sender, and what it reads.
         self._sent: dict[int, dict[Mailbox, Step]] = {}
         self._read: dict[int, dict[Mailbox, None]] = {}
-        self._delivery_ns = 0
+        self._delivery_ns, self._is_tick = 0, True
 
     def declare(self, schema: EventSchema) -> Mailbox:
         if schema.name not in self.mailboxes:
@@ -75,6 +75,7 @@ class Events(StateKind):
                         if name not in added:
                             added.add(name)
                             plan.add_merge(mailbox.delivery_to(store))
+        self._is_tick = plan.is_tick
 
     def begin(self) -> None:
         self._delivery_ns = 0
@@ -103,8 +104,10 @@ class Events(StateKind):
         return True
 
     def commit(self) -> None:
+        """`run_once` replaces only the kinds of event that its systems send."""
         for mailbox in self.mailboxes.values():
-            mailbox.commit()
+            if self._is_tick or mailbox.senders:
+                mailbox.commit()
 
     def phase_ns(self) -> dict[str, int]:
         return {"delivery": self._delivery_ns} if self.mailboxes else {}
@@ -135,6 +138,16 @@ class Events(StateKind):
             fault = self._fault_in(schema, fields)
             require(not fault, fault)
             self.declare(schema).write(fields)
+
+    def snapshot(self) -> Callable[[], None]:
+        """A kind that a system has named since stays, with no events."""
+        kept = {name: mailbox.read() for name, mailbox in self.mailboxes.items()}
+
+        def put_back() -> None:
+            for name, mailbox in self.mailboxes.items():
+                mailbox.write(kept.get(name, {}))
+
+        return put_back
 
     def _fault_in(self, schema: EventSchema, fields: Fields) -> str:
         senders = fields["sender"]

@@ -71,6 +71,16 @@ class _ByKey:
         return ids[np.searchsorted(keys, given)]
 
 
+def require_own_ids(registry: Registry, schema: Schema, key: Any) -> None:
+    """An edge list that was saved beside its ends names them by ids that they no longer have."""
+    for end in (end.name for end in schema.needs if key is None and registry[end.name].had_other_ids):
+        raise ConfigError(
+            f"{end} was loaded from a table with a column 'id', and got new ids, so the ends of {schema.name} could "
+            "mean either. For the table's, load them into a field, as in columns={'id': 'code'}, and give key='code'. "
+            "For this world's, give key='id'."
+        )
+
+
 def finders(registry: Registry, schema: Schema, next_id: int, key: Any = None) -> dict[str, Finder]:
     """For each end of a link. `key` is a field of both ends, or a pair of fields."""
     if not isinstance(schema, LinkSchema):

@@ -224,10 +224,13 @@ class Links(StateKind):
         for network in self.networks.values():
             require(not (fault := dangling(network)), fault)
 
+    def snapshot(self) -> Callable[[], None]:
+        """Entities put the links back, which is a new layout."""
+        return lambda: None
+
     @contextlib.contextmanager
     def savepoint(self) -> Iterator[Callable[[], None]]:
-        """Entities put the links back, which is a new layout."""
-        yield lambda: None
+        yield self.snapshot()
 
     def validate(self) -> None:
         for network in self.networks.values():

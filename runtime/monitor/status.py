@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS
+from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, corners
 from ..control.command_queue import CommandQueue
 from ..control.settings import as_text
 from ..engine import Engine
@@ -121,5 +121,7 @@ def frame(engine: Engine, viewport: Viewport) -> dict[str, Any]:
     with np.errstate(all="ignore"):
         layers = [layer for kind in engine.kinds.values() for layer in kind.draw(viewport)]
         payload = b"".join(np.asarray(array, "<f4").tobytes() for _, arrays in layers for array in arrays)
-    description = {"tick": engine.shared.tick, "lo": grid.lo, "hi": grid.hi, "layers": [layer for layer, _ in layers]}
+    lo, hi = corners(grid).tolist()  # the arrays are float32, and so they too are less the origin
+    description = {"tick": engine.shared.tick, "lo": lo, "hi": hi, "origin": grid.origin}
+    description["layers"] = [layer for layer, _ in layers]
     return {**description, "payload": payload}

@@ -18,6 +18,7 @@ from tickfence.shm_layout.storage.clusters import commit_banks
 from tickfence.shm_layout.storage.lattice import RasterSchema
 from tickfence.shm_layout.storage.schema import Schema
 from ..engine import Engine
+from ..entities.reading import chosen_fields
 from ..entities.registry import Registry
 from ..signals import uninterrupted
 from ..state import manifest
@@ -74,6 +75,12 @@ class Rasters(StateKind):
             store.require_filled()
             return store
 
+    def read(self, raster: Any, ids: Any, fields: Any) -> Fields:
+        store = self.find(raster)
+        if ids is not None:
+            raise ConfigError(f"The cells of {store.schema.name} have no ids. Index the arrays that `read` gives.")
+        return {name: store.read(name) for name in chosen_fields(store.schema, fields)}
+
     def fill(self, raster: Any, shape: Any, fields: dict[str, Any]) -> None:
         with self._trying(raster) as (store, schema):
             sides, values = checked_fill(store, schema, shape, fields)
@@ -85,7 +92,16 @@ class Rasters(StateKind):
 
     def _note_edit(self, store: RasterStore) -> None:
         for saved in (saved for saved in self._savepoints if store not in saved):
-            saved[store] = store.sides, {name: store.read(name) for name in store.schema.by_name if store.sides}
+            saved[store] = _copy_of(store)
+
+    def snapshot(self) -> Callable[[], None]:
+        kept = {store: _copy_of(store) for store in self}
+
+        def put_back() -> None:
+            for store, copy in kept.items():
+                _set(store, *copy)
+
+        return put_back
 
     @contextlib.contextmanager
     def savepoint(self) -> Iterator[Callable[[], None]]:
@@ -164,6 +180,10 @@ class Rasters(StateKind):
     def validate(self) -> None:
         for fault in filter(None, map(_fault_in, self.filled)):
             raise TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.")
+
+
+def _copy_of(store: RasterStore) -> tuple[Sides, Fields]:
+    return store.sides, {name: store.read(name) for name in store.schema.by_name if store.sides}
 
 
 def _set(store: RasterStore, sides: Sides, values: Fields) -> None:

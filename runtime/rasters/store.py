@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError
 from tickfence.shm_layout.spatial.cells import lay_out
-from tickfence.shm_layout.spatial.settings import Grid, sides
+from tickfence.shm_layout.spatial.settings import Grid, corners, sides
 from tickfence.shm_layout.storage.arena import Arena, Block, require_memory
 from tickfence.shm_layout.storage.lattice import MOST_CELLS, TILE, Lattice
 from tickfence.shm_layout.storage.rows import Rows
@@ -35,7 +35,7 @@ class RasterStore(Rows):
         # The name alone gives the keys, so the order in which rasters are declared changes no draw.
         table.first_key = 1 << 62 | int.from_bytes(hashlib.sha256(schema.name.encode()).digest()[:4]) >> 3 << 32
         table.geometry, table.row_order.follows_roster = lay_out(grid, float(sides(grid).max()), False)[0], 1
-        lo, hi = (np.array(corner, np.float32).astype(float) for corner in (grid.lo, grid.hi))
+        lo, hi = corners(grid).astype(np.float32).astype(float)
         self.lattice.lo[:dims], self.lattice.size[:dims] = lo, hi - lo
         for column in range(len(schema.columns)):
             self.require_bank(column, 0)

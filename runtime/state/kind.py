@@ -81,13 +81,20 @@ class StateKind:
     def restore(self, archive: Archive) -> None:
         """Replace the state with what `save` added, which an older file lacks. `require` what a file could break."""
 
-    @contextlib.contextmanager
-    def savepoint(self) -> Iterator[Callable[[], None]]:
-        """Give a function that puts the state back as it is now, for as long as the block lasts."""
+    def snapshot(self) -> Callable[[], None]:
+        """A function that puts the state back as it is now, as often as it is called. Override it only for speed."""
+        return self._archived()
+
+    def _archived(self) -> Callable[[], None]:
         archive = Archive()
         self.save(archive)
         kept = copy.deepcopy(archive)
-        yield lambda: self.restore(kept)
+        return lambda: self.restore(kept)
+
+    @contextlib.contextmanager
+    def savepoint(self) -> Iterator[Callable[[], None]]:
+        """As `snapshot`, for one block. The function also forgets what the block declared."""
+        yield self._archived()
 
     def digest(self, hasher: Any) -> None:
         """Feed a `hashlib` object the state's values, in an order that layout does not change."""

@@ -1,4 +1,4 @@
-"""Hand the runs that a table lacks to this machine's cores or to MPI ranks, and write the table as they return."""
+"""Hand the runs that a table lacks to this machine's cores, MPI ranks or any executor, and write it as they return."""
 
 import contextlib
 import itertools
@@ -6,11 +6,13 @@ import os
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 
-from tickfence.errors import ConfigError
+from tickfence.errors import ConfigError, TickfenceError
 from tickfence.kernel import cache
+from tickfence.model.places import describe
 from tickfence.shm_layout import linux
 from .runner import Runner
 from .study import Key, Row, Study, Trial
@@ -23,11 +25,26 @@ _ALONE = "To let each process run a sweep of its own, with its own --out, add --
 _WAKE_S = 0.1
 _WORK_PER_WRITE = 20  # writing takes no more than about a twentieth of the time, however long the table
 
-_runners: dict[int, Runner] = {}  # by thread
+_MOST_HANDED_OUT = 1024  # to an executor whose size is not known
+
+_runners: dict[tuple[int, int], tuple[str, Runner]] = {}  # by process and thread, each with the sweep that it serves
 
 
-def run_trial(trial: Trial) -> Row:
-    return _runners.setdefault(threading.get_ident(), Runner()).run(trial)
+def run_trial(sweep: str, trial: Trial) -> list[Row]:
+    """In an executor's process, a runner lasts until the next sweep, or until that process ends."""
+    here = os.getpid(), threading.get_ident()
+    served, runner = _runners.get(here, ("", None))
+    if served != sweep or runner is None:
+        if runner:
+            runner.close()
+        _runners[here] = sweep, (runner := Runner())
+    return runner.run(trial)
+
+
+def _close_runners(sweep: str | None = None) -> None:
+    for here, (served, runner) in list(_runners.items()):
+        if here[0] == os.getpid() and sweep in (served, None):
+            runner.close()
 
 
 @contextlib.contextmanager
@@ -39,13 +56,16 @@ def _some_cache() -> Iterator[None]:
         yield
         return
     with tempfile.TemporaryDirectory(prefix="tickfence-") as folder:
-        os.environ["TICKFENCE_CACHE"] = folder
-        yield
+        before, os.environ["TICKFENCE_CACHE"] = os.environ.get("TICKFENCE_CACHE"), folder
+        try:
+            yield
+        finally:
+            os.environ.pop("TICKFENCE_CACHE") if before is None else os.environ.update(TICKFENCE_CACHE=before)
 
 
 @contextlib.contextmanager
-def _local(count: int) -> Iterator[tuple[Executor, int]]:
-    threads = ThreadPoolExecutor(count)
+def _local(workers: int | None) -> Iterator[tuple[Executor, int]]:
+    threads = ThreadPoolExecutor(count := workers or linux.usable_cores())
     try:
         yield threads, count
     finally:
@@ -93,36 +113,59 @@ def executor(workers: int | None, mpi: bool = True) -> Iterator[tuple[Executor, 
     """An executor for `run_trial`, and how many it runs at once. MPI ranks after the first serve, then get None."""
     size = _mpi_size() if mpi else 1
     try:
-        with _some_cache(), _ranks(size) if size > 1 else _local(workers or linux.usable_cores()) as found:
+        with _some_cache(), _ranks(size) if size > 1 else _local(workers) as found:
             yield found
     finally:
-        for runner in list(_runners.values()):
-            runner.close()
+        _close_runners()
 
 
-def fill(
-    table: ResultTable, study: Study, keys: list[Key], executor: Executor, width: int, done: Callable[[], object]
-) -> None:
-    """Only `width` runs are handed out at a time, so that an error or Ctrl-C leaves no queue to drain."""
-    waiting, running = iter(keys), dict[Future[Row], Key]()
-    written, write_at = len(table.rows), 0.0
+@contextlib.contextmanager
+def given_or_local(given: Executor | None, workers: int | None) -> Iterator[tuple[Executor, int]]:
+    with _some_cache(), contextlib.ExitStack() as stack:
+        yield (given, workers or _MOST_HANDED_OUT) if given else stack.enter_context(_local(workers))
+
+
+def _lost(table: ResultTable, error: BaseException) -> BaseException:
+    """A model's own errors are rows, so any but ours is the executor's."""
+    if isinstance(error, TickfenceError):
+        return error
+    kept = f"The {len(table.runs):,} runs done so far are in {table.path}, and the same call does the rest."
+    remedy = kept if table.path else "Give `out=`, so that the runs that are done are kept."
+    return TickfenceError(f"The executor lost a run: {describe(error).rstrip('.')}. {remedy}")
+
+
+def fill(table: ResultTable, study: Study, executor: Executor, width: int, done: Callable[[], object]) -> None:
+    """Only `width` runs are handed out at a time, so that an error or Ctrl-C leaves little to cancel."""
+    waiting, running = iter(table.missing()), dict[Future[list[Row]], Key]()
+    sweep, written, write_at = uuid.uuid4().hex, len(table.runs), 0.0
 
     def hand_out() -> None:
         for key in itertools.islice(waiting, width - len(running)):
-            running[executor.submit(run_trial, study.trial(key))] = key
+            running[executor.submit(run_trial, sweep, study.trial(key))] = key
+
+    def take_in() -> None:
+        finished = wait(running, _WAKE_S, FIRST_COMPLETED).done
+        for future in sorted(finished, key=lambda future: future.cancelled() or future.exception() is not None):
+            key = running.pop(future)
+            table.runs[key] = [study.row(key, row) for row in future.result()]
+            done()
 
     try:
-        hand_out()
-        while running:
-            for future in wait(running, _WAKE_S, FIRST_COMPLETED).done:
-                key = running.pop(future)
-                table.rows[key] = study.row(key, future.result())
-                done()
-            hand_out()
-            if len(table.rows) > written and (began := time.monotonic()) >= write_at:
-                written = len(table.rows)
+        while True:
+            try:
+                hand_out()
+                if not running:
+                    return
+                take_in()
+            except Exception as error:
+                raise _lost(table, error) from error
+            if len(table.runs) > written and (began := time.monotonic()) >= write_at:
+                written = len(table.runs)
                 table.write()
                 write_at = began + _WORK_PER_WRITE * (time.monotonic() - began)
     finally:
-        if len(table.rows) > written:
+        for future in running:
+            future.cancel()
+        _close_runners(sweep)
+        if len(table.runs) > written:
             table.write()

@@ -11,14 +11,14 @@ from typing import Any, BinaryIO
 
 from tickfence.errors import ConfigError, TickfenceError
 from ..checkpoint.durable import check_writable, replacing
-from .study import Key, Row, Study
+from .study import TICK, Key, Row, Study
 
 
-def _pyarrow() -> Any:
+def require_pyarrow() -> Any:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise ConfigError("A Parquet table needs pyarrow. Run: pip install 'tickfence[data]', or use .csv.") from None
+        raise ConfigError("An Arrow or Parquet table needs pyarrow. Run: pip install 'tickfence[data]'.") from None
     return pyarrow
 
 
@@ -42,15 +42,19 @@ def _write_csv(file: BinaryIO, columns: dict[str, type], rows: list[Row]) -> Non
 
 
 def _read_parquet(file: BinaryIO, _: dict[str, type]) -> tuple[list[str], list[Row]]:
-    table = _pyarrow().parquet.ParquetFile(file).read(use_threads=False)
+    table = require_pyarrow().parquet.ParquetFile(file).read(use_threads=False)
     return table.column_names, [{name: v for name, v in row.items() if v is not None} for row in table.to_pylist()]
 
 
-def _write_parquet(file: BinaryIO, columns: dict[str, type], rows: list[Row]) -> None:
-    arrow = _pyarrow()
+def _as_arrow(columns: dict[str, type], rows: list[Row]) -> Any:
+    arrow = require_pyarrow()
     types = {int: arrow.int64(), float: arrow.float64(), bool: arrow.bool_(), str: arrow.string()}
     schema = arrow.schema([(name, types[kind]) for name, kind in columns.items()])
-    arrow.parquet.write_table(arrow.Table.from_pylist(rows, schema), file)
+    return arrow.Table.from_pylist(rows, schema)
+
+
+def _write_parquet(file: BinaryIO, columns: dict[str, type], rows: list[Row]) -> None:
+    require_pyarrow().parquet.write_table(_as_arrow(columns, rows), file)
 
 
 _FORMATS = {".csv": (_read_csv, _write_csv), ".parquet": (_read_parquet, _write_parquet)}
@@ -62,7 +66,7 @@ def claimed(path: Path) -> Iterator[None]:
     if path.suffix.lower() not in _FORMATS:
         raise ConfigError(f"--out {path} must end in .csv or .parquet, which chooses the table's format.")
     if path.suffix.lower() == ".parquet":
-        _pyarrow()
+        require_pyarrow()
     lock = path.with_name(f".{path.name}.lock")
     try:
         check_writable(path)
@@ -83,22 +87,29 @@ def claimed(path: Path) -> Iterator[None]:
 
 
 class ResultTable:
-    def __init__(self, path: Path, study: Study, columns: dict[str, type]) -> None:
+    """With no `path` it is only in memory."""
+
+    def __init__(self, path: Path | None, study: Study, columns: dict[str, type]) -> None:
         self.path, self._study, self._columns = path, study, columns
-        self._read, self._write = _FORMATS[path.suffix.lower()]
-        self.rows: dict[Key, Row] = {}
-        self._ranks = [{cell: rank for rank, cell in enumerate(axis.values)} for axis in study.axes]
-        if path.exists() and path.stat().st_size:
-            self._load()
+        self.runs: dict[Key, list[Row]] = {}  # one row each, or with a history one for each tick
+        if path and path.exists() and path.stat().st_size:
+            self._load(path)
+
+    def missing(self) -> list[Key]:
+        return [key for key in self._study.runs() if key not in self.runs]
+
+    @property
+    def errors(self) -> list[str]:
+        return [rows[0]["error"] for rows in self.runs.values() if "error" in rows[0]]
 
     def _refusal(self, reason: str) -> ConfigError:
         return ConfigError(f"{self.path} {reason}. Give another --out, or delete it to start again.")
 
-    def _load(self) -> None:
+    def _load(self, path: Path) -> None:
         study = self._study
         try:
-            with open(self.path, "rb") as file:
-                names, rows = self._read(file, self._columns)
+            with open(path, "rb") as file:
+                names, rows = _FORMATS[path.suffix.lower()][0](file, self._columns)
         except (OSError, ValueError, KeyError, TypeError, csv.Error):
             raise self._refusal("is not a table from a sweep of this model") from None
         if not {"model", "seed", "ticks", "digest"} <= set(names) or not all("seed" in row for row in rows):
@@ -110,20 +121,31 @@ class ResultTable:
                 raise self._refusal(f"is from other settings: --ticks {row.get('ticks')}, not {study.ticks}")
         if odd := set(names) ^ set(self._columns):
             raise self._refusal(f"is from other settings: only one of it and this sweep has {', '.join(sorted(odd))}")
+        found: dict[Key, dict[Any, Row]] = {}
         for row in rows:
-            key = tuple(row.get(name, "") for name in study.key_columns)
-            for axis, cell in zip(study.axes, key, strict=False):
-                if cell not in axis.values:
-                    raise self._refusal(f"is from other settings: it has {axis.column}={cell}, and this sweep does not")
-            self.rows[key] = row
+            found.setdefault(tuple(row.get(name, "") for name in study.key_columns), {})[row.get(TICK)] = row
+        for key, by_tick in found.items():
+            if not study.design.places(key[:-1]):
+                cells = list(zip(study.design.axes, key, strict=False))
+                odd_cells = [(axis, cell) for axis, cell in cells if cell not in axis.values][:1] or cells
+                point = ", ".join(f"{axis.column}={cell}" for axis, cell in odd_cells)
+                raise self._refusal(f"is from other settings: it has {point}, and this sweep does not")
+            self.runs[key] = list(by_tick.values())
 
-    def _place(self, key: Key) -> list[int]:
-        return [*(ranks[cell] for ranks, cell in zip(self._ranks, key, strict=False)), key[-1]]
+    def _rows(self) -> list[Row]:
+        """In the order of the design, and then of the seeds."""
+        places = [((place, key[-1]), key) for key in self.runs for place in self._study.design.places(key[:-1])]
+        return [row for _, key in sorted(places, key=lambda pair: pair[0]) for row in self.runs[key]]
+
+    def as_arrow(self) -> Any:
+        return _as_arrow(self._columns, self._rows())
 
     def write(self) -> None:
+        if not self.path:
+            return
         try:
             with replacing(self.path) as file:
-                self._write(file, self._columns, [self.rows[key] for key in sorted(self.rows, key=self._place)])
+                _FORMATS[self.path.suffix.lower()][1](file, self._columns, self._rows())
         except OSError as error:
             raise TickfenceError(
                 f"Cannot write the table {self.path}: {error.strerror or error}. It keeps the rows that it had: "

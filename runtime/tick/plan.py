@@ -90,7 +90,9 @@ class TickPlan:
         self._shared, self._registry, self.stages, self._binders = shared, registry, stages, binders
         self._slabs, self._added_slabs = Slabs(registry.arena), Slabs(registry.arena)
         self._new = self._slabs.new
+        self.is_tick = True  # else it is of `run_once`
         self.kept: dict[str, Any] = {}  # totals that begin the tick at what a hook assigned
+        self.total_types = totals.types
         self._totals = {
             name: (kind, np.frombuffer(self._new(ctypes.c_int64 * kind.width), kind.dtype))
             for name, kind in totals.types.items()

@@ -42,7 +42,7 @@ class Ticker:
         self._attached = plan, self._registry.revision
         self.preparing_ns += time.perf_counter_ns() - began
 
-    def _prepare_workers(self) -> None:
+    def prepare_workers(self) -> None:
         began = time.perf_counter_ns()
         self._deadline = time.monotonic() + _BOOT_SECONDS + (self._timeout or math.inf)
         self._pool.prepare(self._is_late)
@@ -56,7 +56,7 @@ class Ticker:
         while True:
             try:
                 if not self._pool.is_ready:
-                    self._prepare_workers()
+                    self.prepare_workers()
                 if self._attempt(plan):
                     return
                 self._undo()
@@ -66,11 +66,14 @@ class Ticker:
                     raise
                 self._recover(plan, tick, error, deaths)
 
-    def _recover(self, plan: TickPlan, tick: int, loss: Interruption, deaths: list[Interruption]) -> None:
-        """Replace lost workers, so that the undone tick can run again. A timeout or the third death raises."""
+    def replace_workers(self) -> None:
         left = len(self._pool.pids)
         self._pool.start()
         self.restarts += len(self._pool.pids) - left
+
+    def _recover(self, plan: TickPlan, tick: int, loss: Interruption, deaths: list[Interruption]) -> None:
+        """Replace lost workers, so that the undone tick can run again. A timeout or the third death raises."""
+        self.replace_workers()
         if not loss.cause:
             raise faults.from_interruption(plan, tick, loss, self._timeout) from None
         deaths.append(loss)

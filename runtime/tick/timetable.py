@@ -5,6 +5,7 @@ The plans of a timetable number their kernels alike, so changing plan compiles n
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from tickfence.compiler.schedule import CompiledSystem, in_turns, schedule
 from tickfence.shm_layout.shared_world import SharedWorld
@@ -36,6 +37,7 @@ class Timetable:
         self._kernels: dict[Code, int] = {}
         self._plans: dict[tuple[int, ...], TickPlan] = {}  # by the periods that are not due; the latest used is last
         self.whole = self._planned(())
+        self.asides: dict[Any, Any] = {}  # what `run_once` has prepared, each with a `plan`
 
     def _planned(self, resting: tuple[int, ...]) -> TickPlan:
         stages = schedule([built for built in self._turns if built.system.every not in resting])
@@ -51,6 +53,22 @@ class Timetable:
         if len(self._plans) > KEPT_PLANS:
             self._plans.pop(next(iter(self._plans))).release()
         return plan
+
+    def plan_aside(self, systems: Sequence[CompiledSystem], totals: Values) -> TickPlan:
+        """A plan for other systems, which shares the parameters and the workers' program."""
+        for name in {name for built in systems for name in built.union("sampled")}:
+            self._registry.rows(name).keep_roster()
+        labels = short_names([built.system.full_name for built in systems])
+        shared = totals, self.parameters, self._binders, labels, self._kernels
+        plan = TickPlan(self._shared, self._registry, schedule(in_turns(systems)), *shared)
+        plan.is_tick = False
+        return plan
+
+    def keep_aside(self, key: Any, prepared: Any, params: Values) -> None:
+        if key in self.asides or len(self.asides) == KEPT_PLANS:
+            self.asides.pop(key if key in self.asides else next(iter(self.asides))).plan.release()
+        self.asides[key] = prepared
+        self.parameters.publish(params)
 
     def activate(self, params: Values) -> None:
         """Keep the maps of ids that any system needs, due or not, and make `whole` the plan that workers follow."""
@@ -71,6 +89,6 @@ class Timetable:
             ]
 
     def release(self) -> None:
-        for plan in (self.whole, *self._plans.values()):
+        for plan in (self.whole, *self._plans.values(), *(aside.plan for aside in self.asides.values())):
             plan.release()
         self.parameters.release()

@@ -4,6 +4,7 @@ A cell's key is its index in a dense grid, x fastest, with the levels one after 
 occupied cells exist, found through a hash of their keys.
 """
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from tickfence.kernel.ops import bits, call_c, convert, floor, greatest, iota, p
 from ..basics import F32_MAX, every, is_finite, return_to, take_from
 from ..hashmap import erase, lookup, put
 from ..structs import MAX_LEVELS, NONE, Cell, Cluster, Geometry, Table
-from .settings import Grid, sides, spacing, wrapped_axes
+from .settings import Grid, corners, sides, spacing, wrapped_axes
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,16 @@ class Shape:
         return any(self.wrap)
 
 
+@functools.lru_cache(64)
 def lay_out(grid: Grid, cell_size: float, boxes: bool) -> tuple[Geometry, int]:
     """The geometry of a grid with cells of about this size, and how many keys it has."""
     geometry, dims = Geometry(), len(grid.lo)
     size, wrap = sides(grid), np.array(wrapped_axes(grid))
     counts = np.maximum(np.where(wrap, np.rint(size / cell_size), np.ceil(size / cell_size)), 1).astype(np.int64)
     edge = np.where(wrap, size / counts, cell_size)
-    geometry.lo[:dims], geometry.hi[:dims] = grid.lo, grid.hi
-    geometry.least[:dims] = np.where(wrap, grid.lo, -F32_MAX)
-    geometry.most[:dims] = np.where(wrap, np.nextafter(np.array(grid.hi, np.float32), -np.inf), F32_MAX)
+    geometry.lo[:dims], geometry.hi[:dims] = lo, hi = corners(grid)
+    geometry.least[:dims] = np.where(wrap, lo, -F32_MAX)
+    geometry.most[:dims] = np.where(wrap, np.nextafter(np.array(hi, np.float32), -np.inf), F32_MAX)
     geometry.period[:dims], geometry.per_period[:dims] = size * wrap, wrap / size
     geometry.edge[:dims], geometry.per_edge[:dims] = edge, 1 / edge
     geometry.band[:dims] = grid.hysteresis_ratio * edge

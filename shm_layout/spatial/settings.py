@@ -14,7 +14,7 @@ from tickfence.errors import ConfigError, suggest
 
 PLACEMENTS = ("first_fit", "least_enlargement", "growth_cap")
 FIRST_FIT, GROWTH_CAP = PLACEMENTS.index("first_fit"), PLACEMENTS.index("growth_cap")
-FIXED_SETTINGS = ("lo", "hi", "wrap")
+FIXED_SETTINGS = ("lo", "hi", "wrap", "origin")
 _LARGEST_EDGE = 1e18
 
 # name: (lowest, whether the lowest is allowed, the bound above, why)
@@ -79,12 +79,16 @@ def _flags(value: Any, dims: int) -> tuple[bool, ...]:
 
 @dataclass(frozen=True)
 class Grid:
-    """A world from corner `lo` to corner `hi`. The other settings are described in `docs/tuning.md`."""
+    """A world from corner `lo` to corner `hi`. The other settings are described in `docs/tuning.md`.
+
+    With an `origin`, the corners and all positions outside systems are on a map, and systems see them less the origin.
+    """
 
     lo: Sequence[float]
     hi: Sequence[float]
     wrap: bool | Sequence[bool] = False
     _: KW_ONLY
+    origin: Sequence[float] | None = None
     cell_size: float | None = None
     hysteresis_ratio: float = 0.05
     target_extent_ratio: float = 0.25
@@ -111,6 +115,10 @@ class Grid:
             object.__setattr__(self, name, value)
         if len(self.lo) != len(self.hi) or not all(a < b for a, b in zip(self.lo, self.hi, strict=True)):
             raise ConfigError(f"Grid hi={self.hi} must have the axes of lo={self.lo}, and lie above it on each.")
+        if self.origin is not None:
+            object.__setattr__(self, "origin", _corner("origin", self.origin))
+            if len(self.origin) != len(self.lo):
+                raise ConfigError(f"Grid origin={self.origin} must have the axes of lo={self.lo}.")
         flags = _flags(self.wrap, len(self.lo))
         object.__setattr__(self, "wrap", flags[0] if len(set(flags)) == 1 else flags)
         self._check_choices()
@@ -144,25 +152,31 @@ def wrapped_axes(grid: Grid) -> tuple[bool, ...]:
     return _flags(grid.wrap, len(grid.lo))
 
 
+def corners(grid: Grid) -> Any:
+    """`lo` and `hi` as systems see them: less the origin."""
+    return np.subtract((grid.lo, grid.hi), grid.origin or 0)
+
+
 def sides(grid: Grid) -> Any:
     """The world's size on each axis, between its corners as float32 holds them."""
-    return np.array(grid.hi, np.float32).astype(float) - np.array(grid.lo, np.float32)
+    lo, hi = corners(grid).astype(np.float32).astype(float)
+    return hi - lo
 
 
 def spacing(grid: Grid) -> float:
     """The gap between float32 values at the world's far edge."""
-    return float(np.spacing(np.float32(max(map(abs, (*grid.lo, *grid.hi))))))
+    return float(np.spacing(np.float32(abs(corners(grid)).max())))
 
 
 def lost_precision(grid: Grid) -> str:
     """A warning, if the world lies so far from zero that its offset takes four or more bits of each position."""
-    if max(map(abs, (*grid.lo, *grid.hi))) <= 16 * sides(grid).max():
+    if abs(corners(grid)).max() <= 16 * sides(grid).max():
         return ""
     middle = ", ".join(f"{(a + b) / 2:.10g}" for a, b in zip(grid.lo, grid.hi, strict=True))
     return (
         f"Positions are float32, so in a world from {grid.lo} to {grid.hi} the smallest step is {spacing(grid):.3g}: "
-        f"a move is rounded to that, and one of under half of it is lost. Choose an `origin` inside the world, such as "
-        f"({middle}), and subtract it from `lo`, `hi` and every position."
+        f"a move is rounded to that, and one of under half of it is lost. Give the Grid an `origin` inside the world, "
+        f"such as origin=({middle})."
     )
 
 
@@ -176,7 +190,7 @@ def too_coarse(grid: Grid, cell_size: float) -> ConfigError:
     crowd = f" That would also be too many cells ({cells:.1e}) for a 64-bit key." if cells >= 2**63 else ""
     return ConfigError(
         f"Positions are float32, and {spacing(grid):.3g} apart at the edge of a world from {grid.lo} to {grid.hi}: "
-        f"too coarse for cells of {cell_size:.3g}.{crowd} Shift the origin to the middle of the world, "
+        f"too coarse for cells of {cell_size:.3g}.{crowd} Shift the origin to the middle with `origin=`, "
         f"or use a cell_size of at least {smallest_cell(grid) * 1.01:.3g}."
     )
 
@@ -187,5 +201,7 @@ def changed(grid: Grid, settings: dict[str, Any]) -> Grid:
         if name in FIXED_SETTINGS:
             raise ConfigError(f"'{name}' is fixed once a world exists. Change it where the Grid is made.")
         if name not in SETTINGS:
-            raise ConfigError(f"There is no grid setting '{name}'. {suggest(name, [*SETTINGS[3:], 'margin'])}")
+            raise ConfigError(
+                f"There is no grid setting '{name}'. {suggest(name, [*SETTINGS[len(FIXED_SETTINGS) :], 'margin'])}"
+            )
     return dataclasses.replace(grid, **settings)

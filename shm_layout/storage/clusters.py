@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel, u8
+from tickfence.kernel import Const, F32x4, Ptr, f32, i32, inline, kernel, u8
 from tickfence.kernel.ops import bits, greatest, lanes_of, least, load, lowest_bit, pack, select, view
 from ..basics import INF, point, return_to, set_bits, take_from
 from ..hashmap import put
@@ -12,6 +12,7 @@ from ..spatial.cells import release_cell
 from ..structs import NONE, RESHAPED, SHRUNK, SLOTS, STALE, Cluster, Record, Table
 
 _HEAD_BYTES = 16
+WORDS = {8: int, 4: i32, 1: u8}  # a kind that copies a column of each width
 
 
 @inline
@@ -217,6 +218,16 @@ def move_within_cell(table: Table, row: int, cluster: int) -> None:
 def vacate(table: Table, header: Cluster, slots: int, count: int) -> None:
     header.live &= ~slots
     table.spatial.cells[header.cell].entities -= count
+
+
+@kernel
+def gather_rows(kind: Const[Any], columns: Ptr[int], width: int, rows: Ptr[int], count: int, out: Ptr[u8]) -> None:
+    """Copy some rows of the columns at these addresses into a C array, a block that stays in cache at a time."""
+    for first in range(0, count, 256):
+        for number in range(width):
+            values = view(columns[number], kind)
+            for index in range(first, min(first + 256, count)):
+                view(out, kind)[index * width + number] = values[rows[index]]
 
 
 @kernel

@@ -81,7 +81,7 @@ class SharedMap:
         self._blocks.reverse()
 
     def empty(self, key_limit: float = math.inf) -> None:
-        self._blocks[0].array(PAIR, self.map.capacity)[:] = 0
+        self._blocks[0].array(np.uint8, self.map.capacity * PAIR.itemsize).fill(0)
         self.map.direct = key_limit <= self.map.capacity
 
     def drop(self) -> None:

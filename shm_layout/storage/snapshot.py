@@ -1,5 +1,6 @@
 """Copy and restore one archetype's columns and its layout of clusters and cells, for rollback and checkpoints."""
 
+import ctypes
 import dataclasses
 import os
 from collections.abc import Callable, Iterator
@@ -9,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tickfence.kernel import Const, Ptr, i32, kernel, u8
+from tickfence.kernel import Const, Ptr, kernel, u8
 from tickfence.kernel.ops import view
 from ..basics import set_bits
 from ..spatial.settings import Grid
-from ..structs import NONE, SLOTS, Cell, Cluster, ClusterLinks, Node, Pair, Table
+from ..structs import NONE, SLOTS, Cell, Cluster, ClusterLinks, Node, Pair, SpatialIndex, Table
 from .arena import array_at
+from .clusters import WORDS
 from .store import Store
 
 # Checkpoints hold these by name. When one changes its meaning, raise LAYOUT_VERSION: older files then have their
@@ -28,7 +30,6 @@ STRUCTS = {
 }
 
 _PIECE_CLUSTERS = 1024  # a piece of a column stays in cache between its copy, its checksum and the file
-_WORDS = {8: int, 4: i32, 1: u8}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Layout:
 def _part_with(table: Table, name: str) -> Any:
     """The struct, somewhere in the table, that has the field of a stored name."""
     head, dot, _ = name.partition(".")
-    part = next(part for part in (table, table.spatial, table.budget) if hasattr(part, head))
+    part = table if hasattr(Table, head) else table.spatial if hasattr(SpatialIndex, head) else table.budget
     return getattr(part, head) if dot else part
 
 
@@ -92,11 +93,12 @@ def rebuild(store: Store, layout: Layout, fill_column: Callable[[int], object]) 
     for column in range(table.columns.count):
         fill_column(column)
     sampled, indexed = table.roster.capacity, table.index.capacity
-    store.index.drop()
     if indexed or sampled:
-        store.keep_index()
+        store.index.reserve(table.population)
+        store.fill_index()
     if sampled:
         table.roster.count = 0
+        store.roster.reserve(table.population + 1)
         store.enrol(store.column(0)[store.rows_by_id()] if layout.roster is None else layout.roster)
 
 
@@ -105,8 +107,12 @@ def take(store: Store) -> Callable[[], None]:
     layout = layout_of(store)
     structs = {name: array.copy() for name, array in layout.structs.items()}
     kept = dataclasses.replace(layout, structs=structs, roster=None if layout.roster is None else layout.roster.copy())
-    columns = [store.column(column).copy() for column in range(store.table.columns.count)]
-    return lambda: rebuild(store, kept, lambda column: np.copyto(store.column(column), columns[column]))
+    columns = [store.column(column).tobytes() for column in range(store.table.columns.count)]
+
+    def fill_column(column: int) -> None:
+        ctypes.memmove(int(store.banks[0, column]), columns[column], len(columns[column]))
+
+    return lambda: rebuild(store, kept, fill_column)
 
 
 @kernel
@@ -137,7 +143,7 @@ def _pieces(store: Store, column: int) -> Iterator[tuple[Any, Any, Any]]:
 def packed_column(store: Store, column: int) -> Iterator[NDArray[Any]]:
     """The live slots' values in row order, a piece at a time. Each piece overwrites the last."""
     for clusters, slots, piece in _pieces(store, column):
-        _copy_live(_WORDS[piece.itemsize], False, clusters, len(clusters), slots, piece)
+        _copy_live(WORDS[piece.itemsize], False, clusters, len(clusters), slots, piece)
         yield piece
 
 
@@ -147,7 +153,7 @@ def unpack_column(store: Store, column: int, fill_piece: Callable[[NDArray[Any]]
     staged: Any = np.zeros_like(store.column(column)[: _PIECE_CLUSTERS * SLOTS])
     for clusters, slots, piece in _pieces(store, column):
         fill_piece(piece)
-        _copy_live(_WORDS[piece.itemsize], True, clusters, len(clusters), staged, piece)
+        _copy_live(WORDS[piece.itemsize], True, clusters, len(clusters), staged, piece)
         whole = staged[: len(clusters) * SLOTS]
         if os.pwrite(arena.descriptor, whole.data, slots.ctypes.data - arena.base) < whole.nbytes:
             slots[: len(whole)] = whole

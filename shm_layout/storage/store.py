@@ -13,7 +13,7 @@ from ..spatial.rtree import nodes_for
 from ..spatial.settings import PLACEMENTS, Grid, sides
 from ..structs import NONE, SLOTS, Cell, Cluster, ClusterLinks, Inbox, Node, SurveyResult, Table, Tuning
 from .arena import Arena, Block, array_at, require_memory
-from .clusters import list_by_id
+from .clusters import WORDS, gather_rows, list_by_id
 from .growable import PAIR, SharedLog, SharedMap
 from .rows import Rows
 from .schema import Schema
@@ -223,7 +223,23 @@ class Store(Rows):
         return rows[np.argsort(self.column(0)[rows])]
 
     def gather(self, name: str, rows: NDArray[np.int64]) -> NDArray[Any]:
-        return self.schema.by_name[name].type.from_columns([self.column(c)[rows] for c in self.schema.columns_of(name)])
+        kind, first = self.schema.by_name[name].type, self.schema.columns_of(name)[0]
+        if kind.width == 1:
+            return kind.from_columns([self.column(first).take(rows)])
+        arrays: Any = (
+            self.banks[0, first:],
+            np.ascontiguousarray(rows, np.int64),
+            np.empty((len(rows), *kind.shape), kind.dtype),
+        )
+        gather_rows(WORDS[kind.dtype.itemsize], arrays[0], kind.width, arrays[1], len(rows), arrays[2])
+        return arrays[2]
+
+    def on_map(self, places: NDArray[Any], axis: Any = ...) -> NDArray[Any]:
+        """Positions, or one axis of them, as Python and files have them: with an origin, plus that, in float64."""
+        return places if self.grid.origin is None else places + np.array(self.grid.origin)[axis].astype(np.float64)
+
+    def from_map(self, places: NDArray[Any]) -> NDArray[Any]:
+        return places if self.grid.origin is None else places.astype(np.float64) - self.grid.origin
 
     def records(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         records = np.zeros(len(rows), self.schema.record)

@@ -40,5 +40,6 @@ def test_the_simulator_catches_a_bug_in_the_undo_at_the_first_death(plant, monke
     assert simulation.tally["survey"] == 1
 
 
+@pytest.mark.long
 def test_memory_and_descriptors_stay_flat_under_churn():
     require_flat(holdings(4_000, 4))

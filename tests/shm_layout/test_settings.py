@@ -37,7 +37,7 @@ VALUES = {
 
 
 def test_every_setting_that_can_change_is_in_the_table():
-    assert set(vars(Grid((0, 0), (1, 1)))) == {"lo", "hi", "wrap", *VALUES}
+    assert set(vars(Grid((0, 0), (1, 1)))) == {"lo", "hi", "wrap", "origin", *VALUES}
 
 
 @pytest.mark.parametrize("name", VALUES)

@@ -61,6 +61,10 @@ class Context(Protocol):
     def dt(self) -> float:
         """The length of a step."""
 
+    @property
+    def origin(self) -> tuple[float, ...]:
+        """The point on the map that positions are counted from: the grid's `origin`, or zeros."""
+
     def neighbors(self, archetype: type[A], radius: float) -> Query[A]:
         """The entities within `radius` of `me`, without `me`."""
 

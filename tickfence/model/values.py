@@ -12,6 +12,8 @@ from tickfence.errors import ConfigError
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType
 from .field_types import TEXT
 from .members import no_member, numbered
+from .places import warn
+from .vectors import Vector
 
 
 def has_masked(value: Any) -> bool:
@@ -102,3 +104,11 @@ def first_misplaced(name: str, values: NDArray[Any]) -> tuple[int, str] | None:
     wrong = ~np.isfinite(values) | (values < 0) if name == "half" else ~np.isfinite(values)
     rule = "A position must be finite" if name == "pos" else "Half a size must be finite and not negative"
     return (int(np.argmax(wrong.ravel())), rule) if wrong.any() else None
+
+
+def warn_if_rounded(points: Any, origin: Any) -> None:
+    """A point on a map that comes as float32 has lost what the origin is there to keep."""
+    first = points[0] if isinstance(points, list) and points else points
+    if origin and any(origin) and (isinstance(first, Vector) or getattr(first, "dtype", None) == np.float32):
+        step = np.spacing(np.float32(max(map(abs, origin))))
+        warn(f"This position is float32, as every Vec2 is, and so rounded to {step:.3g} on this map. Give a tuple.")

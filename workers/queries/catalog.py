@@ -21,6 +21,7 @@ from .inputs import (
     SKIP_ME,
     SKIP_NOBODY,
     Bound,
+    Direction,
     Fixed,
     Number,
     OwnCell,
@@ -36,7 +37,7 @@ from .sphere import within
 SAMPLE_SIZE = Number("k", int, "The size of a sample")
 _RADIUS = Number("radius", f32, "A radius")
 _LIMITS = Number("k"), Number("max_distance", f32, default=math.inf)
-_RAY = Point("origin"), Point("direction"), Number("max_distance", float)
+_RAY = Point("origin"), Direction("direction"), Number("max_distance", float)
 _SAMPLE_OF_ONE = Single(sample_one, sample_one_in_lanes, is_sized=True)
 _CLAIMS_ON_THEM = Bound(lambda me, other: ("round", other), ClaimResult)
 _CLAIMS_ON_ME = Bound(lambda me, other: ("round", me), ClaimResult)

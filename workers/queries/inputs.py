@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -12,7 +12,7 @@ from tickfence.kernel import F32x4, f32
 from tickfence.kernel.calling import address, direct
 from tickfence.model.rasters import require_raster
 from tickfence.model.rules import Given, Refusal, require_number, require_points
-from tickfence.model.values import as_numbers
+from tickfence.model.values import as_numbers, warn_if_rounded
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE, Table
 from .site import Site, set_plane
@@ -37,10 +37,14 @@ class Input:
         """A Python value as its `scalars`, or a `ConfigError`."""
         return [value] * len(self.scalars)
 
+    def from_map(self, value: Any, origin: Sequence[float]) -> Any:
+        """A value that Python gives on the map, as a system would give it. A wrong one is left for `convert`."""
+        return value
+
 
 @dataclass
 class Point(Input):
-    """A position or a direction, with as many axes as the queried archetype."""
+    """A position, with as many axes as the queried archetype."""
 
     name: str
     kind = F32x4
@@ -53,6 +57,16 @@ class Point(Input):
         if numbers.shape != (dims,):
             raise ConfigError(f"`{self.name}` must be {dims} numbers, as {schema.name} is {dims}D, not {value!r}.")
         return [*numbers.tolist(), 0][:3]
+
+    def from_map(self, value: Any, origin: Sequence[float]) -> Any:
+        numbers = as_numbers(value, f"`{self.name}`")
+        warn_if_rounded(value, origin)
+        return numbers.astype(float) - origin if numbers.shape == (len(origin),) else value
+
+
+class Direction(Point):
+    def from_map(self, value: Any, origin: Sequence[float]) -> Any:
+        return value
 
 
 @dataclass
@@ -96,6 +110,12 @@ class Planes(Input):
         for index, (*normal, offset) in enumerate(rows.reshape(-1, width).astype(float).tolist()):
             direct(set_plane)(address(site), index, *[*normal, 0.0][:3], offset)
         return [rows.size // width]
+
+    def from_map(self, value: Any, origin: Sequence[float]) -> Any:
+        rows = as_numbers(value, f"`{self.name}`").astype(float)
+        if rows.shape[1:] == (len(origin) + 1,):
+            rows[:, -1] += rows[:, :-1] @ origin
+        return rows
 
 
 class OwnPosition(Point):

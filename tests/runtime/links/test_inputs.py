@@ -106,6 +106,26 @@ def test_a_wrong_edge_list_is_refused(world, write_file, link, text, key, messag
     assert world.digest() == before
 
 
+def test_links_that_were_saved_beside_their_ends_are_not_joined_by_the_new_ids(world, new_world):
+    world.spawn(Knows, source=2, target=3)
+    world.destroy(1)
+    people, links = world.table(Person).drop_columns("code"), world.table(Knows).drop_columns("id")
+    careless, careful = new_world(), new_world()
+    with pytest.warns(UserWarning, match="'id' is ignored"):
+        careless.spawn_from(Person, people)
+    with pytest.raises(ConfigError, match=r"could mean either.*key='code'"):
+        careless.spawn_from(Knows, links)
+    careful.spawn_from(Person, people, {"id": "code"})
+    careful.spawn_from(Knows, links, key="code")
+    assert careful.table(Knows).select(["source", "target"]).to_pylist() == [{"source": 1, "target": 2}]
+
+
+def test_is_cannot_compare_undirected_links(new_world, write_file):
+    line = "me.weight = sum(link is not me for link in ctx.links(Knows, me.source))"
+    with pytest.raises(ModelError, match="Use `==`"):
+        new_world().submit(write_file("model.py", MODEL.format(me="Knows", line=line)))
+
+
 def test_python_cannot_write_an_end(world):
     with pytest.raises(ConfigError, match="'target' cannot be written"):
         world.write(Knows, world.spawn(Knows, source=1, target=2), target=3)

@@ -127,6 +127,29 @@ def test_loops_over_links_and_systems_over_them_agree_with_numpy_every_way(each_
 
 
 @system
+def follow_the_heaviest(me: Knows, ctx: Context):
+    best = me
+    for link in ctx.links(Knows, me.target):
+        if link.weight > best.weight:
+            best = link
+    me.gap = best.target.id
+
+
+@system
+def count_the_others(me: LivesIn, ctx: Context):
+    ctx.add(me.source, "mates", sum(link is not me for link in ctx.links_to(LivesIn, me.target)))
+
+
+def test_one_variable_holds_links_however_they_were_found(each_way):
+    for world in each_way("lanes", "debug"):
+        world.spawn(Knows, source=world.spawn(Person, 3)[[0, 2]], target=2, weight=[1, 2])
+        world.spawn(LivesIn, source=[1, 2], target=world.spawn(Home)[0])
+        world.submit(follow_the_heaviest, count_the_others)
+        world.step()
+        assert (world.read(Knows)["gap"].tolist(), world.read(Person)["mates"].tolist()) == ([3, 2], [1, 1, 0])
+
+
+@system
 def choose(me: Person, ctx: Context):
     me.picked = me.second = 0
     for link in ctx.links(Knows).sample(2):

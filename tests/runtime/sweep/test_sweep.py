@@ -188,7 +188,7 @@ def _kill_half_way(start, sweep, launcher):
     os.remove("started")
 
 
-@pytest.mark.parametrize("launcher", [(), MPIEXEC], ids=["local", "mpi"])
+@pytest.mark.parametrize("launcher", [(), pytest.param(MPIEXEC, marks=pytest.mark.long)], ids=["local", "mpi"])
 def test_a_sweep_killed_half_way_and_rerun_has_the_rows_of_a_local_one(start, sweep, launcher):
     if launcher:
         assert Path(launcher[0]).exists(), "Install the extra `mpi`."

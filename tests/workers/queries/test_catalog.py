@@ -19,7 +19,7 @@ def test_context_declares_exactly_the_described_queries_with_their_names_and_def
     declared = {
         name: [(p.name, None if p.default is p.empty else p.default) for p in arguments(method)]
         for name, method in inspect.getmembers(Context, inspect.isfunction)
-        if get_origin(method.__annotations__.get("return")) is Query
+        if get_origin(method.__annotations__.get("return")) is Query and not name.startswith("links")
     }
     assert declared == {name: [(i.name, i.default) for i in query.inputs if i.name] for name, query in QUERIES.items()}
 

@@ -147,6 +147,10 @@ _METHODS = {plan.__name__: plan for plan in _PLANS} | DRAWS
 _WORDS = {"tick": (types.int64, int), "dt": (types.float64, float)}
 
 
+def _origin(g: Emit, axis: int) -> Any:
+    return g.call(accessors.get_word, (g.build.bind("shared", "origin", axis), float), float)
+
+
 class ContextType(ModelType):
     def __init__(self) -> None:
         super().__init__("Context")
@@ -155,6 +159,9 @@ class ContextType(ModelType):
         if name in _WORDS:
             returns, kind = _WORDS[name]
             return returns, lambda g, _: g.call(accessors.get_word, (g.build.bind("shared", name, 0), kind), kind)
+        if name == "origin":
+            point = types.UniTuple(types.float64, len(current.get().target.wrap))
+            return point, lambda g, _: g.make(point, *(_origin(g, axis) for axis in range(point.count)))
         if name not in _METHODS and name not in QUERIES:
-            raise refusal(f"ctx has no '{name}'. {suggest(name, [*QUERIES, *_METHODS, *_WORDS])}")
+            raise refusal(f"ctx has no '{name}'. {suggest(name, [*QUERIES, *_METHODS, *_WORDS, 'origin'])}")
         return method(self, f"ctx.{name}", _METHODS.get(name) or query_method(QUERIES[name]))

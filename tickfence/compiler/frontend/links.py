@@ -18,9 +18,9 @@ from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.queries.catalog import SAMPLE_SIZE
 from tickfence.workers.queries.links import LINKS, SOME_LINKS
 from .. import accessors
-from .base import ModelType, Operation, as_number, method
+from .base import ModelType, Operation, as_number, method, plain
 from .build import Arg, Emit, current, refusal
-from .entities import Entity, Newborn, Other, declare
+from .entities import Entity, Me, Newborn, Other, declare
 from .queries import Query, given, schema_of
 
 _ROWS = (types.int64,) * 3
@@ -37,7 +37,7 @@ class Found(Other):
 
     def __init__(self, schema: LinkSchema, side: int) -> None:
         self.near, self.far = schema.ends[side], schema.ends[1 - side]
-        self.near_end = ENDS[side if schema.directed else 0]
+        self.near_end, self.is_turned = ENDS[side if schema.directed else 0], not schema.directed
         super().__init__(schema, f" (from its {ENDS[side]})" if side else " (found)")
 
     def attribute(self, name: str) -> Operation:
@@ -47,12 +47,29 @@ class Found(Other):
         return kind, lambda g, own: g.make(kind, g.parts(own)[member].value)
 
     def unify(self, context: Any, other: Any) -> Any:
-        """A directed link is the same however it was found, so one variable may hold any."""
-        is_same = isinstance(other, Entity) and not isinstance(other, Newborn) and other.schema.name == self.schema.name
-        return Other(self.schema) if is_same and self.schema.directed else None  # type: ignore[attr-defined]
+        """One variable may hold a link however it was found. Only an undirected one must then carry its ends."""
+        if not isinstance(other, Me | Other) or other.schema.name != self.schema.name:
+            return None
+        return Other(self.schema) if not self.is_turned else self if self.can_convert_from(context, other) else None
 
     def can_convert_to(self, context: Any, other: Any) -> Any:
-        return Conversion.safe if self.unify(context, other) == other else None
+        return Conversion.safe if other == Other(self.schema) and not self.is_turned else None
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        is_unturned = other in (Me(self.schema), Other(self.schema)) and self.near.name == self.schema.needs[0].name
+        return Conversion.safe if self.is_turned and is_unturned else None
+
+
+def is_turned(kind: Any) -> bool:
+    return isinstance(plain(kind), Found) and plain(kind).is_turned
+
+
+@lower_cast(Me, Found)
+@lower_cast(Other, Found)
+def _with_ends(context: Any, builder: Any, source: Entity, to: Found, value: Any) -> Any:
+    g, link = Emit(context, builder), Arg(source, value)
+    ends = [g.parts(Arg(kind, read(g, link)))[0].value for kind, read in map(source.attribute, ENDS)]
+    return g.make(to, source.row(g, link), *ends)
 
 
 @lower_cast(Found, Other)

@@ -19,7 +19,7 @@ from .build import Arg, Emit, current
 from .cells import AdjacentLoop
 from .entities import Entity
 from .integers import SignedResult, wrapping_power
-from .links import LinkLoop
+from .links import LinkLoop, is_turned
 from .messages import explain
 from .queries import Query, Results
 from .standard import overload_of
@@ -60,6 +60,12 @@ def pitfall(function: Any, operands: list[Operand]) -> str | None:
         return f"In compiled code, {NEGATIVE_POWER}." if exponent < 0 and abs(base) != 1 else None
     if function in _IDENTITIES and all(isinstance(plain(kind), types.Integer | types.Float) for kind in kinds):
         return "`is` does not compare numbers, and a field holds an IntEnum as a number. Use `==` or `!=`."
+    if (
+        function in _IDENTITIES
+        and all(isinstance(plain(kind), Entity) for kind in kinds)
+        and any(map(is_turned, kinds))
+    ):
+        return "An undirected link is found turned either way, so `is` cannot compare two. Use `==` or `!=`."
     has_query = any(isinstance(operand.kind, Query) and not operand.is_argument for operand in operands)
     if function in _EQUALITIES and types.none in kinds and has_query:
         return "A query is never None, even if it finds nothing. Write `if query:`, or loop over it."

@@ -1,0 +1,139 @@
+"""Check a batch of centres, have the workers answer it, and put the answers in the caller's order."""
+
+import contextlib
+import ctypes
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickfence.errors import CapacityError, ConfigError
+from tickfence.kernel import Ptr, kernel
+from tickfence.kernel.ops import copy_bytes
+from tickfence.model.values import as_numbers, warn_if_rounded
+from tickfence.shm_layout.storage.arena import require_memory
+from tickfence.shm_layout.storage.growable import SharedLog
+from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.structs import NONE, Pair
+from tickfence.workers.queries import batches
+from tickfence.workers.queries.batches import Question, Questions
+from ..engine import Engine
+from ..entities import cell_size
+from ..entities.population import Population
+from ..signals import uninterrupted
+from ..tick.errands import Errands
+
+Ids = NDArray[np.int64]
+QUESTION = np.dtype(Question)
+_PARALLEL_FROM = 256  # centres; fewer are answered before sleeping workers would wake
+_KEPT_BYTES = 32 << 20  # of each block, for the next batch
+
+
+@kernel
+def _join(slices: Ptr[Pair], count: int, found: Ptr[int], starts: Ptr[int], ids: Ptr[int]) -> None:
+    starts[0] = 0
+    for number in range(count):
+        copy_bytes(ids + starts[number], found + slices[number].key, 8 * slices[number].value)
+        starts[number + 1] = starts[number] + slices[number].value
+
+
+def require_place(store: Store, call: str) -> None:
+    if not store.schema.dims:
+        raise ConfigError(f"`{call}` needs positions, and {store.schema.name} has no field `pos`. Use `read`.")
+
+
+def centres_for(store: Store, given: Any, call: str) -> NDArray[np.float32]:
+    """Points on the map, as systems would see them."""
+    require_place(store, call)
+    points, dims = as_numbers(given, "`centers`"), store.schema.dims
+    if points.shape[1:] != (dims,) and points.shape != (0,):
+        raise ConfigError(f"`centers` has shape {points.shape}. Give (n, {dims}), as {store.schema.name} is {dims}D.")
+    warn_if_rounded(given, store.grid.origin)
+    with np.errstate(over="ignore"):
+        centres = store.from_map(points.reshape(-1, dims)).astype(np.float32)
+    if not np.isfinite(centres).all():
+        row = int(np.argmin(np.isfinite(centres).all(axis=1)))
+        raise ConfigError(f"The centre in row {row} is {points[row].tolist()}, which is not finite in float32.")
+    return centres
+
+
+def radii_for(count: int, given: Any, name: str) -> NDArray[np.float32]:
+    radii = as_numbers(given, f"`{name}`")
+    if radii.shape not in ((), (count,)):
+        raise ConfigError(f"`{name}` has shape {radii.shape}. Give one number, or one for each of the {count} centres.")
+    if not (is_sound := np.atleast_1d(radii >= 0)).all():
+        place = f" in row {np.argmin(is_sound)}" if radii.shape else ""
+        raise ConfigError(f"`{name}`{place} is {radii.flat[np.argmin(is_sound)]}. It must be zero or more.")
+    with np.errstate(over="ignore"):
+        return radii.astype(np.float32)
+
+
+class Asker:
+    """Owns the shared memory of one world's batches."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._errands = engine, Errands(engine.arena, engine.shared, engine.ticker, engine.pool)
+        self._asked: Any = engine.arena.new(Questions)
+        self._items, self._answers = engine.arena.block(), engine.arena.block()
+        self._found = SharedLog(engine.arena, self._asked.found, 8)
+
+    @contextlib.contextmanager
+    def _asking(self, population: Population, centres: Any, radii: Any, skip_rows: Any, each: int) -> Iterator[None]:
+        """`each` is the bytes of an answer."""
+        store, asked, count = population.store, self._asked, len(centres)
+        try:
+            require_memory(count * (2 * each + 2 * QUESTION.itemsize), f"the answers to {count:,} queries")
+            with uninterrupted():
+                self._items.grow(count * QUESTION.itemsize)
+                self._answers.grow(count * each)
+            padded: Any = np.zeros((count, 4), np.float32)
+            keys: Any = np.empty(count, np.int64)
+            padded[:, : store.schema.dims] = centres
+            batches.find_keys(store.shape, store.table, padded, count, keys)
+            items = self._items.array(QUESTION, count)
+            order, items["key"] = cell_size.key_order(keys)
+            items["centre"], items["number"] = padded.take(order, axis=0), order
+            for name, values in (("radius", radii), ("skip_row", skip_rows)):
+                items[name] = values[order] if np.ndim(values) else values
+            asked.table, asked.items, asked.count = ctypes.addressof(store.table), self._items.address, count
+            yield
+            population.sizing.asked += count
+        except MemoryError:
+            raise CapacityError(f"There is not enough memory for {count:,} queries. Ask fewer at a time.") from None
+        finally:
+            if max(self._items.size, self._answers.size, 8 * asked.found.capacity) > _KEPT_BYTES:
+                with uninterrupted():
+                    self._items.clear()
+                    self._answers.clear()
+                    self._found.release()
+
+    def _run(self, task: Any, store: Store) -> None:
+        def start() -> None:
+            self._asked.found.count = 0
+
+        is_shared = self._asked.count >= _PARALLEL_FROM
+        self._errands.run(self._engine.plan, (task, store.shape), self._asked, is_shared, start)
+
+    def within(self, population: Population, centres: Any, radii: Any, skip_rows: Any = NONE) -> tuple[Ids, Ids]:
+        asked, count = self._asked, len(centres)
+        with self._asking(population, centres, radii, skip_rows, ctypes.sizeof(Pair)):
+            asked.slices = self._answers.address
+            self._run(batches.within_each, population.store)
+            if self._found.is_overfull:
+                hits = asked.found.count
+                require_memory(17 * hits, f"the {hits:,} ids within reach of {count:,} centres")
+                with uninterrupted():
+                    self._found.reserve(hits + hits // 8)
+                self._run(batches.within_each, population.store)
+            answers: Any = np.empty(count + 1, np.int64), np.empty(asked.found.count, np.int64)
+            _join(asked.slices, count, asked.found.data, answers[0], answers[1])
+            return answers
+
+    def nearest(self, population: Population, centres: Any, k: int, limits: Any) -> tuple[Ids, NDArray[np.float64]]:
+        asked, size = self._asked, len(centres) * k
+        with self._asking(population, centres, limits, NONE, 16 * k):
+            asked.k, asked.ids, asked.distances = k, self._answers.address, self._answers.address + 8 * size
+            self._run(batches.nearest_each, population.store)
+            ids, distances = self._answers.array(np.int64, 2 * size).reshape(2, len(centres), k)
+            return ids.copy(), distances.view(np.float64).copy()

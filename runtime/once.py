@@ -1,0 +1,81 @@
+"""`World.run_once`: some systems and a fence, between ticks."""
+
+import time
+from dataclasses import dataclass
+from inspect import isfunction
+from typing import Any
+
+from tickfence.errors import ConfigError
+from tickfence.model import loader
+from tickfence.model.loader import Module
+from tickfence.shm_layout.basics import GOLDEN
+from .engine import Engine
+from .modules import admission
+from .modules.parameters import Values
+from .report import TickReport
+from .signals import uninterrupted
+from .tick.plan import TickPlan
+
+
+@dataclass(frozen=True)
+class _Once:
+    modules: list[Module]
+    plan: TickPlan
+    totals: Values
+    counted: set[str]  # of the totals; the others are read as the last tick left them
+    indexed: set[str]
+    searches: list[tuple[str, str]]  # who asks, and about whom
+
+
+def _prepared(engine: Engine, sources: tuple[Any, ...], world_type: type) -> _Once:
+    given = loader.load_all(sources)
+    if not given or not all(module.systems for module in given):
+        raise ConfigError("`run_once` takes systems, or modules that have some. Call a hook yourself, as a function.")
+    modules = [module.with_parts([*module.systems]) for module in given]
+    modules = [m for at, m in enumerate(modules) if sources[at] not in sources[:at]]  # the loader has warned of these
+    totals = engine.model.totals.copy()
+    for module in modules:
+        admission.declare_values(module, world_type, engine.model.params, totals)
+        admission.declare_archetypes(module, engine.registry)
+    systems = engine.compiler.build_aside(modules, engine.model.params, totals)
+    own, named = Values(), {name for built in systems for name in built.union("counts") | built.union("sums")}
+    own.types = {name: kind for name, kind in totals.types.items() if name in named}
+    counted = {name for built in systems for name in engine.compiler.totals_changed_by(built)}
+    parts = [part for built in systems for part in built.parts]
+    indexed = {name for part in parts for name in part.access.indexed}
+    searches = [(part.archetype, name) for part in parts for name in part.access.searched]
+    return _Once(modules, engine.timetable.plan_aside(systems, own), own, counted, indexed, searches)
+
+
+def _run(engine: Engine, once: _Once) -> TickReport:
+    shared, plan, registry, totals = engine.shared, once.plan, engine.registry, engine.model.totals
+    began, tick, seed = time.monotonic_ns() - engine.ticker.preparing_ns, shared.tick, shared.seed
+    for population in registry:
+        if population.name in once.indexed:
+            population.keep_index()
+    known = (name for name, kind in once.totals.types.items() if totals.types.get(name) == kind)
+    plan.kept = {name: totals.values[name] for name in known if name not in once.counted}
+    engine.follow_plan(plan)
+    try:
+        shared.seed = seed ^ (engine.calls + 1) * GOLDEN % 2**63
+        engine.ticker.run(plan)
+    finally:
+        with uninterrupted():
+            engine.calls += shared.tick != tick
+            shared.tick, shared.seed = tick, seed
+    for asker, name in once.searches:
+        registry[name].sizing.asked += registry.rows(asker).table.population
+    results = {name: value for name, value in plan.totals().items() if name in once.counted}
+    return engine.report(time.monotonic_ns() - engine.ticker.preparing_ns - began, results)
+
+
+def run_once(engine: Engine, sources: tuple[Any, ...], world_type: type) -> TickReport:
+    """Functions are compiled once, unless a constant that they name has changed. A file is read each time."""
+    key = sources if all(map(isfunction, sources)) else None
+    once = engine.timetable.asides.get(key) if key else None
+    if once and not engine.compiler.constants.changed(once.modules):
+        return _run(engine, once)
+    with engine.transaction():
+        once = _prepared(engine, sources, world_type)
+        engine.timetable.keep_aside(key, once, engine.model.params)
+    return _run(engine, once)

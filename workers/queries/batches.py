@@ -1,0 +1,107 @@
+"""Many queries from Python at once. Centres come in the order of their cells, so those of one cell share a tile."""
+
+from collections.abc import Iterator
+
+from tickfence.kernel import F32x4, Ptr, Struct, f32, inline, kernel, struct
+from tickfence.kernel.kinds import size_of
+from tickfence.kernel.ops import sqrt, stack, view, zero_bytes
+from tickfence.shm_layout.basics import INF, claim_entries, point
+from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.spatial.cells import Shape, key_of, wrap_point
+from tickfence.shm_layout.storage.clusters import column
+from tickfence.shm_layout.structs import NONE, SLOTS, Log, Pair, Table
+from ..commands import PARTITIONS
+from .nearest import nearest
+from .site import Batch, Site, free_site, hits_of, room_for_hits, room_for_pairs
+from .sphere import distance_squared, torus_of, within
+from .tile import coordinate_columns
+
+
+@struct
+class Question(Struct):
+    centre: F32x4
+    key: int  # of its cell
+    number: int  # its place among the caller's
+    radius: f32  # or for `nearest` the largest distance
+    skip_row: int
+
+
+@struct
+class Questions(Struct):
+    table: Ptr[Table]
+    items: Ptr[Question]
+    count: int
+    k: int
+    # The answers, by each question's number. For `nearest`, `k` ids and distances each; else a slice of the log of ids.
+    ids: Ptr[int]
+    distances: Ptr[float]
+    slices: Ptr[Pair]  # the first entry, and how many
+    found: Log
+
+
+@kernel
+def find_keys(shape: Shape, table: Table, centres: Ptr[F32x4], count: int, keys: Ptr[int]) -> None:
+    for index in range(count):
+        place = wrap_point(table.geometry, centres[index]) if shape.wraps else centres[index]
+        keys[index] = key_of(table.geometry, place, point(0))
+
+
+@inline
+def _in_batches(shape: Shape, asked: Questions, first: int, last: int) -> Iterator[tuple[Question, Site, Batch]]:
+    site, batch, geometry = stack(Site), stack(Batch), asked.table[0].geometry
+    zero_bytes(site, size_of(Site))
+    room_for_hits(site, 0)
+    start, end = asked.count * first // PARTITIONS, asked.count * last // PARTITIONS
+    batch.stamp, batch.stage = 0, 1
+    while start < end:
+        batch.lo, batch.hi, batch.population, batch.stamp = point(INF), point(-INF), 0, batch.stamp + 1
+        stop = start
+        while stop < min(start + 4 * SLOTS, end) and asked.items[stop].key == asked.items[start].key:
+            place = wrap_point(geometry, asked.items[stop].centre) if shape.wraps else asked.items[stop].centre
+            batch.lo, batch.hi, stop = min(batch.lo, place), max(batch.hi, place), stop + 1
+        batch.population = min(stop - start, SLOTS)
+        for index in range(start, stop):
+            yield asked.items[index], site, batch
+        start = stop
+    free_site(site)
+
+
+@kernel
+def within_each(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    """Once the log is full it only counts, so a result that cannot fit is soon known."""
+    asked = view(shared.merging, Questions)[0]
+    table, ids = asked.table[0], column(asked.table[0], 0, int)
+    for item, site, batch in _in_batches(shape, asked, first, last):
+        if asked.found.count > asked.found.capacity:
+            claim_entries(asked.found, within(shape, True, table, site, batch, item.centre, item.radius, item.skip_row))
+        else:
+            count = within(shape, False, table, site, batch, item.centre, item.radius, item.skip_row)
+            start, pairs = claim_entries(asked.found, count), room_for_pairs(site, count)
+            for hit in range(count):
+                pairs[hit].key = ids[hits_of(site)[hit]]
+            sort_pairs(pairs, pairs + count, count)
+            for hit in range(count if start != NONE else 0):
+                view(asked.found.data, int)[start + hit] = pairs[hit].key
+            asked.slices[item.number].key, asked.slices[item.number].value = start, count
+    return 0
+
+
+@kernel
+def nearest_each(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    asked = view(shared.merging, Questions)[0]
+    table, ids = asked.table[0], column(asked.table[0], 0, int)
+    columns = coordinate_columns(shape, table)
+    for item, site, batch in _in_batches(shape, asked, first, last):
+        count, start = (
+            nearest(shape, table, site, batch, item.centre, asked.k, item.radius, NONE),
+            item.number * asked.k,
+        )
+        centre = wrap_point(table.geometry, item.centre) if shape.wraps else item.centre
+        for hit in range(count):
+            row = hits_of(site)[hit]
+            squared = distance_squared(shape, torus_of(table), centre, [values[row] for values in columns], True)
+            asked.ids[start + hit], asked.distances[start + hit] = ids[row], sqrt(float(squared))
+        for hit in range(count, asked.k):
+            asked.ids[start + hit], asked.distances[start + hit] = 0, INF
+    return 0
