@@ -27,6 +27,7 @@ OTHERS = (
     "rasters",
     "links",
     "driving",
+    "loops",
     "cliffs",
     "data",
     "live",

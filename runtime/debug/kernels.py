@@ -13,8 +13,9 @@ from tickfence.shm_layout.storage import lattice as geometry
 from tickfence.shm_layout.storage.lattice import Lattice
 from tickfence.shm_layout.storage.reduction import fold_slots
 from tickfence.shm_layout.structs import Record, Table
-from tickfence.workers import draws, events, histograms, maths
+from tickfence.workers import draws, events, histograms
 from tickfence.workers.survey import locate
+from tickfence.workers.transcendental import ROUTINES
 
 
 @kernel
@@ -42,8 +43,9 @@ def apply(function: Any, returns: type, *values: float) -> Any:
 
 
 @kernel
-def elementary(name: Const[str], kind: Const[Any], given: float) -> float:
-    return float(getattr(maths, name)(kind(given)))
+def elementary(name: Const[str], kind: Const[Any], first: float, second: float) -> float:
+    routine, arguments = ROUTINES[name]
+    return float(routine(kind(first)) if arguments == 1 else routine(kind(first), kind(second)))
 
 
 @kernel

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from tickfence.compiler.constants import signed_if_it_fits, with_items
-from tickfence.kernel import f32
 from tickfence.model import rules, vectors
 from tickfence.workers import maths
+from tickfence.workers.transcendental import ROUTINES
 from . import kernels
 from .arguments import is_instance, type_of
 from .context import given
-from .numbers import VECTORS, Double, Natural, Single, Unsigned, Whole, ieee, in_float32, integer_kind, kind_of, rounded
+from .numbers import VECTORS, Double, Natural, Single, Unsigned, Whole, ieee, integer_kind, kind_of, rounded, routine
 from .sums import sum_in_order
 from .totals import updating
 
@@ -173,9 +173,10 @@ def _cast(original: type) -> Any:
 
 
 def _ours(name: str) -> Callable[..., float]:
-    def function(x: float) -> float:
-        kind = kind_of(x)
-        return kind(kernels.elementary(name, f32 if kind is Single else float, float(x)))
+    def function(*values: float) -> float:
+        if len(values) != ROUTINES[name][1]:
+            raise TypeError(f"math.{name} takes {ROUTINES[name][1]} in a system, and was given {len(values)} numbers")
+        return routine(name, *values)
 
     return function
 
@@ -195,13 +196,9 @@ def _isclose(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) ->
     return math.isclose(a, b, rel_tol=rel_tol, abs_tol=abs_tol)
 
 
-def _from_libm(name: str, lenient: Any) -> Callable[..., float]:
-    def function(*values: float) -> float:
-        if kind_of(*values) is Single:
-            return in_float32(name, *values)
-        return Double(ieee(getattr(math, name), lenient, *values))
-
-    return function
+def _exact(name: str) -> Callable[..., float]:
+    """A function whose float32 result is its float64 one, rounded."""
+    return lambda *values: kind_of(*values)(ieee(getattr(math, name), getattr(np, name), *values))
 
 
 def _rounding(how: Callable[[Any], int]) -> Callable[[Any], int]:
@@ -217,12 +214,8 @@ def _math() -> ModuleType:
     module = ModuleType("math")
     names = vars(module)
     names.update({name: Double(value) if type(value) is float else value for name, value in vars(math).items()})
-    names.update({name: _ours(name) for name in ("sin", "cos", "exp")}, log=_log, dist=_dist, isclose=_isclose)
-    for name in ("sqrt", "tan", "sinh", "cosh", "tanh", "log2", "log10", "log1p", "expm1", "hypot", "fabs", "copysign"):
-        names[name] = _from_libm(name, getattr(np, name))
-    for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh"):
-        names[name] = _from_libm(name, getattr(np, "arc" + name[1:]))
-    names.update({name: _from_libm(name, None) for name in ("erf", "erfc")})
+    names.update({name: _ours(name) for name in ROUTINES}, log=_log, dist=_dist, isclose=_isclose)
+    names.update({name: _exact(name) for name in ("sqrt", "fabs", "copysign")})
     names.update({name: _rounding(getattr(math, name)) for name in ("floor", "ceil", "trunc")})
     names.update(degrees=_scaling(180 / math.pi), radians=_scaling(math.pi / 180))
     names["pow"] = lambda base, exponent: kind_of(base)(base) ** exponent

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from tickfence.kernel import f32
 from tickfence.model import vectors
-
-_LIBM = ctypes.CDLL("libm.so.6")
+from . import kernels
 
 
 def wrapped(value: Any) -> int:
@@ -119,11 +119,10 @@ def ieee(strict: Callable[..., Any], lenient: Any, *values: Any) -> float:
             return lenient(*plain)
 
 
-def in_float32(name: str, *values: Any) -> float:
-    """The C library has routines of its own for float32, which do not always round as the float64 ones do."""
-    routine = getattr(_LIBM, f"{name}f")
-    routine.restype = ctypes.c_float
-    return Single(routine(*map(ctypes.c_float, values)))
+def routine(name: str, *values: Any) -> float:
+    """One of ours, in the width that compiled code would choose."""
+    kind, (first, second, *_) = kind_of(*values), (*map(float, values), 0.0)
+    return kind(kernels.elementary(name, f32 if kind is Single else float, first, second))
 
 
 def _whole_power(base: Any, exponent: int) -> Any:
@@ -150,9 +149,9 @@ def _in_width(function: Any) -> Callable[[Any, Any], float]:
 def _real_power(base: Any, exponent: Any) -> float:
     if isinstance(exponent, int) and abs(int(exponent)) <= 0x10000:
         return _whole_power(kind_of(base)(base), int(exponent))
-    if kind_of(base, exponent) is Single:
-        return in_float32("pow", base, exponent)
-    return (kind_of(base) if isinstance(exponent, int) else Double)(ieee(math.pow, np.power, base, exponent))
+    if isinstance(exponent, int):
+        return kind_of(base)(ieee(math.pow, np.power, base, exponent))
+    return routine("pow", base, exponent)
 
 
 def _integer(name: str, left: Any, right: Any) -> Any:

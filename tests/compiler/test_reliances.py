@@ -109,11 +109,14 @@ def test_maths_and_casts_are_replaced_by_ours():
     def act(me: Dot):
         me.out = math.sin(me.out) + math.cos(me.out) + math.exp(me.out) + math.log(me.out)
         me.narrow = math.sin(me.narrow) + math.cos(me.narrow) + math.exp(me.narrow) + math.log(me.narrow)
+        me.out = math.atan2(me.out, 3.0) + math.hypot(me.out, 3.0) + me.out**1.5 + math.log2(me.out) + math.erf(me.out)
         me.n = math.floor(me.out) + math.floor(me.narrow)
 
     module, _ = linked(act)
     (body,) = [function for function in module.functions if "3act" in function.name]
     ours = {f"tf.{name}.{single}" for name in ("sin", "cos", "exp", "log") for single in (True, False)}
+    ours |= {f"tf.{name}.False" for name in ("atan2", "pow", "log2", "erf")}
+    assert "tf.hypot.False" in {function.name for function in module.functions}  # numba calls it from a helper
     assert llvm_text.callees(body) >= {*ours, "llvm.fptosi.sat.i64.f32", "llvm.fptosi.sat.i64.f64"}
     assert "fptosi" not in {step.opcode for block in body.blocks for step in block.instructions}
 

@@ -109,6 +109,7 @@ def test_500_worlds_fit_on_any_machine_and_the_first_are_large(new_world, monkey
     assert sizes[0] >= min(8 * machine.total, 2**41) and min(sizes) >= 2**32
 
 
+@pytest.mark.long
 def test_500_worlds_fit_in_39_bits(new_world, monkeypatch):
     monkeypatch.setattr(arena, "_ADDRESS_RANGES", arena._ADDRESS_RANGES[1:])
     assert len({engine_of(new_world()).arena.base for _ in range(500)}) == 500

@@ -19,8 +19,8 @@ from tickfence.model.places import Place
 from tickfence.model.rasters import is_raster
 from tickfence.model.rules import READS_OWN_TOTAL
 from tickfence.model.signature import System
-from tickfence.workers import maths
 from tickfence.workers.program import RELEASE, Code
+from tickfence.workers.transcendental import ROUTINES
 from . import llvm_text, numba_internals
 from .access import Compiled, CompileOptions, Loop
 from .entry import BODY, Outline, release, run_system
@@ -54,11 +54,11 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
         warnings.simplefilter("ignore", NumbaWarning)
         numba_internals.renew_overloads()
         library = lowering.lower_all(functions.typed(system.function, arguments), BODY)
-        texts = [llvm_text.with_maths_renamed(llvm_text.with_saturating_casts(t), our_maths) for t in library.modules]
+        texts = [llvm_text.with_saturating_casts(text) for text in library.modules]
         texts += [llvm_text.without_noinline(numba_internals.library_text(linked)) for linked in library.linked]
     module = machine.parse("")
     for text in texts:
-        module.link_in(machine.parse(text))
+        module.link_in(machine.parse(llvm_text.with_maths_renamed(text, our_maths)))
     for total, place in build.access.sums.items():
         if total in build.access.counts:
             raise build.error(READS_OWN_TOTAL.format(name=total), place)
@@ -127,8 +127,8 @@ def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> 
         if marker.kernel in ARITHMETIC:
             unit.define(name, marker.signature, marker.kernel, marker.constants)
     for name, single in sorted(used):
-        number = F32 if single else F64
-        unit.define(f"tf.{name}.{single}", ir.FunctionType(number, [number]), getattr(maths, name), ())
+        number, (routine, arguments) = F32 if single else F64, ROUTINES[name]
+        unit.define(f"tf.{name}.{single}", ir.FunctionType(number, [number] * arguments), routine, ())
     module.link_in(machine.parse(str(unit.module)))
 
 

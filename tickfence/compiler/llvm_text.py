@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tickfence.workers.transcendental import ROUTINES
+
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _TYPE = r"(?:i\d+|float|double|ptr)"
 _VALUE = rf"(?:[%@]{NAME}|[-+\w.]+)"
@@ -17,7 +19,8 @@ _NOISE = re.compile(
     r"|\b(?:range|nofpclass|dereferenceable)\([^)]*\) |, align \d+|, ![\w.]+ !\d+| #\d+"
 )
 _FLOAT_TO_INT = re.compile(r"fptosi (float|double) (\S+) to i64")
-_MATHS = re.compile(r'@"?(?:llvm\.(sin|cos|exp|log)\.f(32|64)|(sin|cos|exp|log)(f?))"?\(')
+_NAMES = "|".join(ROUTINES)
+_MATHS = re.compile(rf'@"?(?:llvm\.({_NAMES})\.f(32|64)|(?:numba_)?({_NAMES})(f?)(?:_fixed)?)"?\(')
 ELEMENTWISE = re.compile(
     r"llvm\.(sqrt|fma|fabs|floor|ceil|trunc|rint|nearbyint|round|roundeven|copysign|minimum|maximum|[su]min|[su]max|abs"
     r"|ctpop|ctlz|cttz|fsh[lr]|bswap|[su](add|sub)\.sat|fpto[su]i\.sat)\."
@@ -179,7 +182,7 @@ def with_saturating_casts(text: str) -> str:
 
 
 def with_maths_renamed(text: str, rename: Callable[[str, bool], str]) -> str:
-    """Call `rename(name, is_float32)` in place of LLVM's or the C library's sin, cos, exp and log."""
+    """Call `rename(name, is_float32)` in place of LLVM's or the C library's functions that we have."""
     return _MATHS.sub(lambda m: f'@"{rename(m[1] or m[3], m[2] == "32" or m[4] == "f")}"(', text)
 
 
