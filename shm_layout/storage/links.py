@@ -43,7 +43,7 @@ class LinkSchema(Schema):
 
     @property
     def identity(self) -> tuple[str, list[tuple[str, FieldType]]]:
-        return f"{self.name} {self._span}", super().identity[1]
+        return f"{self.name} {self._span}: {[end.identity for end in self.ends]}", super().identity[1]
 
     def __str__(self) -> str:
         return f"the link {Schema(self.name, self.fields[len(ENDS) :])} {self._span}"

@@ -191,6 +191,26 @@ def test_a_second_declaration_must_have_the_same_ends_and_direction(world):
         world.count(other["Knows"])
 
 
+def test_two_models_may_have_links_of_one_name_between_different_ends(new_world, write_file):
+    source = """
+        from tickfence import *
+        class Node(Archetype):
+            {field}: int = 3
+            total: int
+        class Edge(Link[Node, Node]):
+            pass
+        @system
+        def add_up(me: Node, ctx: Context):
+            me.total = sum(edge.target.{field} for edge in ctx.links(Edge))
+        """
+    for field in ("size", "age"):
+        world = new_world()
+        world.submit(write_file(f"{field}.py", source.format(field=field)))
+        world.spawn("Edge", source=1, target=world.spawn("Node", 2))
+        world.step()
+        assert world.read("Node")["total"].tolist() == [6, 0]
+
+
 def test_links_past_the_limit_are_refused(world, write_file, monkeypatch):
     with pytest.raises(CapacityError, match="268,435,456 Knows links"):
         world.spawn(Knows, source=np.broadcast_to(1, 2**28 + 1), target=2)
