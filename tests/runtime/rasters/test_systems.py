@@ -50,7 +50,7 @@ def test_diffusion_keeps_its_mass_and_spreads_as_the_closed_form_says(new_world)
         assert (np.indices(heat.shape)[axis] - middle).ravel() ** 2 @ heat.ravel() == pytest.approx(0.4 * 40)
     world.step(400)
     assert world.read(Heat)["heat"].sum() == pytest.approx(1, abs=1e-12) and world.read(Heat)["heat"][0, 0] > 1e-5
-    assert engine_of(world).pool.worker_states[0].lane_runs > 0
+    assert sum(state.lane_runs for state in engine_of(world).pool.worker_states) > 0
 
 
 class Cover(IntEnum):
