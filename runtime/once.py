@@ -37,7 +37,7 @@ def _prepared(engine: Engine, sources: tuple[Any, ...], world_type: type) -> _On
     for module in modules:
         admission.declare_values(module, world_type, engine.model.params, totals)
         admission.declare_archetypes(module, engine.registry)
-    systems = engine.compiler.build_aside(modules, engine.model.params, totals)
+    systems = engine.compiler.compile_all(modules, engine.model.params, totals)
     own, named = Values(), {name for built in systems for name in built.union("counts") | built.union("sums")}
     own.types = {name: kind for name, kind in totals.types.items() if name in named}
     counted = {name for built in systems for name in engine.compiler.totals_changed_by(built)}

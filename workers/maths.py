@@ -11,6 +11,7 @@ from typing import Any
 from tickfence.kernel import Vec, f32, i32, inline
 from tickfence.kernel.machine import has_fused_multiply_add
 from tickfence.kernel.ops import call_c, convert, is_single, multiply_add, reinterpret, rint, select, sqrt
+from tickfence.shm_layout.basics import up_to
 
 HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291")
 LN_2 = Fraction("0.69314718055994530941723212145817656807550013436025525")
@@ -144,14 +145,10 @@ def log_to_base(x: float, base: float) -> float:
 def dist(*ends: float) -> float:
     """Between two points, given one after the other. A power of two keeps the squares from overflow and underflow."""
     dims = len(ends) // 2
-    parts = [abs(ends[axis] - ends[dims + axis]) for axis in _indices(dims)]
+    parts = [abs(ends[axis] - ends[dims + axis]) for axis in up_to(dims)]
     size = sum(parts)
     scale = select(size > 1e150, 2.0**-600, select(size < 1e-150, 2.0**600, 1.0))
     return sqrt(sum([(part * scale) * (part * scale) for part in parts])) / scale
-
-
-def _indices(count: int) -> tuple[int, ...]:
-    return tuple(range(count))
 
 
 @inline

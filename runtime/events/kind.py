@@ -21,7 +21,7 @@ from ..entities.registry import Registry
 from ..signals import uninterrupted
 from ..state import manifest
 from ..state.archive import Archive, require
-from ..state.kind import StateKind
+from ..state.kind import StateKind, broken
 from ..tick.faults import UNDONE
 from ..tick.plan import StageJobs, TickPlan
 from .mailbox import Fields, Mailbox, no_events
@@ -170,7 +170,7 @@ class Events(StateKind):
     def validate(self) -> None:
         for mailbox in self.mailboxes.values():
             if fault := self._fault_in(mailbox.schema, mailbox.read()):
-                raise TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.")
+                raise broken(fault)
 
     def last(self, event: Any, classes: list[Any]) -> Fields:
         """What `World.events` gives. A name may also be that of one of the modules' `classes`, which nothing sends."""

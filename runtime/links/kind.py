@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tickfence.compiler.access import Binding
 from tickfence.compiler.schedule import Step
-from tickfence.errors import CapacityError, TickfenceError
+from tickfence.errors import CapacityError
 from tickfence.kernel.calling import preload
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.links import ENDS, MOST_LINKS, LinkSchema
@@ -25,7 +25,7 @@ from ..entities.population import Population
 from ..entities.registry import MAX_ARCHETYPES, Registry
 from ..signals import uninterrupted
 from ..state.archive import Archive, require
-from ..state.kind import StateKind
+from ..state.kind import StateKind, broken
 from ..tick.plan import StageJobs, TickPlan
 from . import births, lists
 from .inputs import finders
@@ -235,7 +235,7 @@ class Links(StateKind):
     def validate(self) -> None:
         for network in self.networks.values():
             if fault := dangling(network) or mislisted(network):
-                raise TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.")
+                raise broken(fault)
 
 
 def links_of(engine: Engine) -> Links:

@@ -112,7 +112,8 @@ class Compiler:
         ]
         return CompiledSystem(system, tuple(parts))
 
-    def _built(self, modules: list[Module], params: Values, totals: Values) -> list[CompiledSystem]:
+    def compile_all(self, modules: list[Module], params: Values, totals: Values) -> list[CompiledSystem]:
+        """Compile and check each system."""
         if sum(len(s.archetypes) * s.repeat for module in modules for s in module.systems) > MAX_TASKS:
             limit = f"A world can run {MAX_TASKS:,} systems, each archetype and each repeat of one counted apart."
             raise CapacityError(f"{limit} Join some.")
@@ -131,17 +132,14 @@ class Compiler:
         return built
 
     def build(self, modules: list[Module], params: Values, totals: Values) -> list[CompiledSystem]:
-        built = self._built(modules, params, totals)
+        """`compile_all` for the systems of the ticks, with a warning for each new doubt about them as a whole."""
+        built = self.compile_all(modules, params, totals)
         doubts = list(dict.fromkeys(doubts_about(built, [self.totals_changed_by(each) for each in built], modules)))
         for part, place, message in doubts:
             if (part, place, message) not in self._warned:
                 warn(message, place)
         self._warned = set(doubts)
         return built
-
-    def build_aside(self, modules: list[Module], params: Values, totals: Values) -> list[CompiledSystem]:
-        """Systems that do not join the ticks. Doubts about a whole tick do not apply to them."""
-        return self._built(modules, params, totals)
 
     def totals_changed_by(self, built: CompiledSystem) -> set[str]:
         return built.union("counts")

@@ -23,7 +23,7 @@ from ..entities.registry import Registry
 from ..signals import uninterrupted
 from ..state import manifest
 from ..state.archive import Archive, require
-from ..state.kind import StateKind
+from ..state.kind import StateKind, broken
 from ..tick.plan import TickPlan
 from .inputs import checked_fill
 from .store import RasterStore, Sides
@@ -179,7 +179,7 @@ class Rasters(StateKind):
 
     def validate(self) -> None:
         for fault in filter(None, map(_fault_in, self.filled)):
-            raise TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.")
+            raise broken(fault)
 
 
 def _copy_of(store: RasterStore) -> tuple[Sides, Fields]:

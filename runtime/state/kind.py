@@ -12,12 +12,18 @@ from typing import Any
 
 from tickfence.compiler.access import Binding
 from tickfence.compiler.schedule import Step
+from tickfence.errors import TickfenceError
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.rows import Rows
 from ..entities.registry import Registry
 from ..tick.plan import StageJobs, TickPlan
 from .archive import Archive
 from .viewport import Layer, Viewport
+
+
+def broken(fault: str) -> TickfenceError:
+    """What `validate` raises."""
+    return TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.")
 
 
 class StateKind:
