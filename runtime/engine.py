@@ -26,6 +26,7 @@ from .entities.population import ALLOCATING_SETTINGS, Population
 from .entities.registry import Registry
 from .modules import admission
 from .modules.model import Model
+from .processes.on_demand import OnDemandPool
 from .processes.pool import WorkerPool
 from .report import RawReport, TickReport
 from .signals import uninterrupted
@@ -45,6 +46,7 @@ class Options:
     dt: float
     name: str | None
     tick_timeout: float | None
+    on_demand: bool = False  # the workers are used only where that pays
 
 
 class Driver:
@@ -75,7 +77,8 @@ class Listeners:
 
 
 def compiled(engine: "Engine") -> tuple[admission.Compiler, WorkerPool]:
-    return admission.Compiler(engine.registry), WorkerPool(engine.arena, engine.shared, engine.options.workers)
+    pool = OnDemandPool if engine.options.on_demand else WorkerPool
+    return admission.Compiler(engine.registry), pool(engine.arena, engine.shared, engine.options.workers)
 
 
 class Engine:

@@ -75,7 +75,8 @@ class World(_Queries):
     """A running simulation: its entities in shared memory, its workers, and the systems submitted to it.
 
     It needs no `grid` if nothing has a place. `workers=0` runs everything in this process; the default is one
-    worker per usable core. A tick that takes over `tick_timeout` seconds fails. Use it in a `with`, or call `close`.
+    worker per usable core, wherever they save time. A tick that takes over `tick_timeout` seconds fails. Use it in a
+    `with`, or call `close`.
     """
 
     def __init__(
@@ -96,7 +97,8 @@ class World(_Queries):
         count = linux.usable_cores() if workers is None else inputs.whole_number(workers, "workers", 0, MAX_WORKERS)
         endless = tick_timeout is None or (isinstance(tick_timeout, float) and tick_timeout == math.inf)
         timeout = None if endless else _positive(tick_timeout, "tick_timeout")
-        options = Options(count, inputs.whole_number(seed, "seed", 0, 2**64 - 1), _positive(dt, "dt"), name, timeout)
+        seed, on_demand = inputs.whole_number(seed, "seed", 0, 2**64 - 1), workers is None and name is None and endless
+        options = Options(count, seed, _positive(dt, "dt"), name, timeout, on_demand)
         if doubt := grid and lost_precision(grid):
             warn(doubt)
         self._engine = Engine(self, grid or Grid((0, 0), (1, 1)), options, STATE_KINDS, _backend(debug))
@@ -108,7 +110,7 @@ class World(_Queries):
                 from .control.commands import listening
 
                 self._engine.listeners.close.enter_context(listening(name, self._engine))
-            self._engine.pool.start()
+            self._engine.pool.open()
 
     @classmethod
     def load(cls, path: Source, *, params: Mapping[str, Any] | None = None, **options: Any) -> Self:
@@ -216,6 +218,9 @@ class World(_Queries):
 
     @property
     def worker_pids(self) -> list[int]:
+        """Asking starts the default workers, and from then on they run every stage."""
+        if self._finalizer.alive and os.getpid() == self._engine.owner:
+            self._engine.pool.demand()
         return self._engine.pool.pids
 
     # Systems

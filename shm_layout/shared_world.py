@@ -110,7 +110,7 @@ class SharedWorld(Struct):
     spin_ns: int
     coordinator_spin_ns: int
     recalled: int  # this generation sends the workers back to Python
-    should_stop: int  # with no workers: the address of a function that a long loop asks
+    should_stop: int  # while the coordinator runs a stage: the address of a function that a long loop asks
     failed: int
     wants_numba: int  # code that needs numba's runtime is on its way
     task_ns: Annotated[Ptr[int], MAX_TASKS]

@@ -12,10 +12,11 @@ from tickfence.shm_layout.shared_world import LARGEST_CHUNK, Job, SharedWorld, W
 from tickfence.shm_layout.structs import NONE
 
 _CHUNKS_PER_WORKER = 8
+ALREADY_CUT = 0  # in place of a number of sharers: go on with the chunks that are left
 
 
 def most_chunks(clusters: int, workers: int) -> int:
-    """A bound on the chunks that `open_stage` cuts a job into."""
+    """A bound on the chunks that `_cut_stage` cuts a job into."""
     return max(clusters // LARGEST_CHUNK + 1, _CHUNKS_PER_WORKER * workers)
 
 
@@ -57,12 +58,17 @@ def _can_skip(shared: SharedWorld, chunk: int) -> bool:
 
 
 @kernel
-def run_chunks(shared: SharedWorld, worker: WorkerState, entries: Ptr[int]) -> None:
-    """Run this worker's share, which is the same each tick and so still in its cache; then steal from the others."""
-    worker.began_ns, own = now_ns(), number_of(shared, worker)
+def run_chunks(shared: SharedWorld, worker: WorkerState, entries: Ptr[int], deadline: int) -> bool:
+    """Run this worker's share, which is the same each tick and so still in its cache; then steal from the others.
+
+    False if it left some because the deadline had passed. 0 is no deadline.
+    """
+    own, is_late = number_of(shared, worker), False
     for turn in range(shared.worker_count):
         share, number, passed = shared.worker_states[(own + turn) % shared.worker_count].share, shared.first_job, 0
         while atomic_load(field(share, "next")) < share.end:
+            if is_late:
+                return False
             chunk = atomic_add(field(share, "next"), 1)
             if chunk >= share.end or _can_skip(shared, chunk):
                 break
@@ -73,7 +79,9 @@ def run_chunks(shared: SharedWorld, worker: WorkerState, entries: Ptr[int]) -> N
             job = shared.jobs[number]
             _run_chunk(shared, worker, entries, job, (chunk - passed) * job.chunk_clusters)
             if worker.fault.kind:
-                return
+                return True
+            is_late = deadline != 0 and now_ns() > deadline
+    return True
 
 
 @kernel
@@ -92,30 +100,42 @@ def serve(shared: SharedWorld, worker: WorkerState, entries: Ptr[int]) -> None:
         current = shared.generation
         if shared.recalled:
             return
-        run_chunks(shared, worker, entries)
+        worker.began_ns = now_ns()
+        run_chunks(shared, worker, entries, 0)
         worker.finished = current
         if atomic_add(field(shared, "pending"), -1) == 1 and atomic_load(field(shared, "coordinator_sleeps")):
             wake_all(field(shared, "pending"))
 
 
 @kernel
-def open_stage(shared: SharedWorld, first_job: int, last_job: int) -> None:
-    """Cut the jobs into chunks and start the workers; with no jobs, recall them."""
+def _cut_stage(shared: SharedWorld, first_job: int, last_job: int, sharers: int) -> None:
+    """Cut the jobs into chunks that are small enough to keep this many processes evenly busy, and deal them out."""
     chunks = 0
     for number in range(first_job, last_job):
         job = shared.jobs[number]
         job.clusters = job.parts if job.parts else shared.tasks[job.first_task].table[0].cluster_pool.top
-        job.chunk_clusters = min(job.clusters // (_CHUNKS_PER_WORKER * shared.worker_count) + 1, LARGEST_CHUNK)
+        even = job.clusters // (_CHUNKS_PER_WORKER * sharers) + 1
+        job.chunk_clusters = min(even, LARGEST_CHUNK) if sharers > 1 else LARGEST_CHUNK
         job.chunks = (job.clusters + job.chunk_clusters - 1) // job.chunk_clusters
         chunks += job.chunks
     for index in range(shared.worker_count):
         share = shared.worker_states[index].share
         share.next, share.end = chunks * index // shared.worker_count, chunks * (index + 1) // shared.worker_count
-    shared.first_job, shared.last_job, shared.recalled = first_job, last_job, first_job == last_job
-    shared.pending = shared.worker_count
+    shared.first_job, shared.last_job = first_job, last_job
+
+
+@inline
+def _call_workers(shared: SharedWorld, recalled: bool) -> None:
+    shared.recalled, shared.pending = recalled, shared.worker_count
     atomic_add(field(shared, "generation"), 1)
     if atomic_load(field(shared, "sleepers")):
         wake_all(field(shared, "generation"))
+
+
+@kernel
+def recall(shared: SharedWorld) -> None:
+    """Send the workers back to Python, to load new code."""
+    _call_workers(shared, True)
 
 
 @kernel
@@ -134,8 +154,8 @@ def await_barrier(shared: SharedWorld, limit_ns: int) -> bool:
 
 
 @kernel
-def time_stage(shared: SharedWorld) -> None:
-    """Share the busiest worker's time among the stage's tasks, by the time that all spent in each."""
+def time_stage(shared: SharedWorld) -> int:
+    """Share the busiest worker's time among the stage's tasks, by the time that all spent in each. Return their sum."""
     first, last = shared.jobs[shared.first_job].first_task, shared.jobs[shared.last_job - 1].last_task
     longest, whole = 0, 1
     for number in range(first, last):
@@ -151,21 +171,28 @@ def time_stage(shared: SharedWorld) -> None:
         longest, whole = max(longest, own), whole + own
     for number in range(first, last):
         shared.task_ns[number] = int(shared.task_ns[number] * (longest / whole))
+    return whole
 
 
 @kernel
-def run_stage(shared: SharedWorld, first_job: int, last_job: int, limit_ns: int) -> bool:
-    """All of a short stage in one call. If this returns False, the stage is still open, or was a recall."""
-    open_stage(shared, first_job, last_job)
-    if shared.recalled or not await_barrier(shared, limit_ns):
-        return False
-    time_stage(shared)
-    return True
+def run_stage(shared: SharedWorld, first_job: int, last_job: int, sharers: int, limit_ns: int) -> int:
+    """All of a short stage in one call. It gives the time that the workers spent, or NONE if they are still at it."""
+    if sharers != ALREADY_CUT:
+        _cut_stage(shared, first_job, last_job, sharers)
+    _call_workers(shared, False)
+    return time_stage(shared) if await_barrier(shared, limit_ns) else NONE
 
 
 @kernel
-def run_alone(shared: SharedWorld, first_job: int, last_job: int, entries: Ptr[int]) -> None:
-    """All of a stage, in a world with no workers."""
-    open_stage(shared, first_job, last_job)
-    run_chunks(shared, shared.worker_states[0], entries)
-    time_stage(shared)
+def run_alone(
+    shared: SharedWorld, first_job: int, last_job: int, sharers: int, limit_ns: int, entries: Ptr[int], should_stop: int
+) -> int:
+    """A stage in the coordinator. It gives the time spent, or NONE if chunks are left after a limit other than 0."""
+    worker, now = shared.worker_states[0], now_ns()
+    if sharers != ALREADY_CUT:
+        _cut_stage(shared, first_job, last_job, sharers)
+        worker.began_ns = now
+    shared.should_stop = should_stop
+    is_done = run_chunks(shared, worker, entries, now + limit_ns if limit_ns else 0)
+    shared.should_stop = 0
+    return time_stage(shared) if is_done else NONE

@@ -110,7 +110,7 @@ def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[
         "ticks": world.tick,
         "ticks_run": stats.ticks,
         "seconds": seconds,
-        "workers": len(world.worker_pids),
+        "workers": engine.pool.count,
         "seed": engine.shared.seed % 2**64,
         "entities": sum(archetypes.values()),
         "archetypes": archetypes,

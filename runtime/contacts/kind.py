@@ -33,7 +33,7 @@ from tickfence.workers.contacts.sweep import sweep
 from tickfence.workers.program import Code
 from ..engine import Engine
 from ..entities.registry import MAX_ARCHETYPES, Registry
-from ..processes.pool import Interruption
+from ..processes.worker import Interruption
 from ..signals import uninterrupted
 from ..state.archive import Archive
 from ..state.kind import StateKind

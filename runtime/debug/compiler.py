@@ -14,9 +14,10 @@ from typing import Any
 from tickfence.compiler.access import Access, Compiled
 from tickfence.compiler.advice import advice_on_generator, is_generator
 from tickfence.compiler.constants import Constants
-from tickfence.compiler.fingerprint import codes_in, helper_of
+from tickfence.compiler.fingerprint import helper_of
 from tickfence.compiler.schedule import CompiledSystem, Step
 from tickfence.errors import ModelError
+from tickfence.model.bytecode import codes_in
 from tickfence.model.declare import Archetype, Totals
 from tickfence.model.events import Event
 from tickfence.model.places import Place, located

@@ -50,7 +50,8 @@ class Trace:
         first, self._size, self._can_rewrite = json.dumps(process).encode(), 0, path.is_file()
         self._closed_head = _OBJECT + first
         self._write((_ARRAY + first).ljust(len(self._closed_head)) if self._can_rewrite else self._closed_head)
-        workers = [f"worker {number + 1}" for number in range(len(engine.pool.pids))] or ["systems"]
+        engine.pool.demand()
+        workers = [f"worker {number + 1}" for number in range(engine.pool.count)] or ["systems"]
         for track, name in enumerate(["ticks", "fence", *workers], _TICKS):
             self._events.append(self._naming("thread_name", track, name))
         engine.pool.after_stage = self._add_stage

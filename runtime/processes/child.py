@@ -9,24 +9,34 @@ import os
 import signal
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
 
-_POLL_S = 0.1
+_SCRIPT = """\
+import sys
+from importlib.util import find_spec, module_from_spec
+sys.path[:0] = {paths!r}
+for package in {skipped!r}:
+    sys.modules[package] = module_from_spec(find_spec(package))
+from tickfence.runtime.processes.watchdog import exit_with
+exit_with({parent})
+from {module} import main
+main()
+"""
 
 
 class Child:
+    skipped_packages: tuple[str, ...] = ()  # whose `__init__` it does not run, though it imports from them
+
     def __init__(self, module: str, arguments: Sequence[object], descriptors: list[int], quiet: bool = False) -> None:
         """The child gets `arguments` in `sys.argv`, and inherits `descriptors`. A quiet one's output is dropped."""
         paths = [str(Path(__file__).parents[3]), *(entry for entry in sys.path if entry.endswith("-packages"))]
-        script = f"import sys; sys.path[:0] = {paths!r}; from {__name__} import exit_with; exit_with({os.getpid()}); "
+        script = _SCRIPT.format(paths=paths, skipped=self.skipped_packages, parent=os.getpid(), module=module)
         output = subprocess.DEVNULL if quiet else None
         self.process = psutil.Popen(
-            [sys.executable, "-P", "-u", "-c", f"{script}from {module} import main; main()", *map(str, arguments)],
+            [sys.executable, "-P", "-u", "-c", script, *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -51,14 +61,3 @@ class Child:
     def end(self) -> None:
         self.kill()
         self.wait()
-
-
-def exit_with(parent: int) -> None:
-    """Run in the child. A thread can watch the parent, since compiled code does not hold the GIL."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(_POLL_S)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

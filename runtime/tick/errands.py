@@ -11,7 +11,8 @@ from tickfence.shm_layout.shared_world import Job, SharedWorld, Task
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.workers.commands import PARTITIONS
 from tickfence.workers.program import Code
-from ..processes.pool import Interruption, WorkerPool
+from ..processes.pool import WorkerPool
+from ..processes.worker import Interruption
 from .plan import TickPlan
 from .ticker import Ticker
 
@@ -36,7 +37,7 @@ class Errands:
         """
         code, function = _compiled(*kernel)
         self._shared.merging = ctypes.addressof(subject)
-        if is_shared and self._pool.pids:
+        if is_shared and self._pool.count:
             try:
                 start()
                 return self._on_workers(plan, code)

@@ -16,7 +16,7 @@ from tickfence.shm_layout.structs import NONE, SLOTS
 from tickfence.workers.program import Program
 from ..entities.registry import Registry
 from ..fence.commit import begin_tick, undo_tick
-from ..processes.pool import Interruption
+from ..processes.worker import Interruption
 from .plan import TaskInfo, TickPlan
 
 UNDONE = "The world is as it was before the tick."
@@ -43,7 +43,7 @@ def _replay(plan: TickPlan, shared: SharedWorld, last: TaskInfo, cluster: int) -
     plan.begin()
     program = Program()
     program.load([plan.codes[number] for number in numbers])
-    entries = dict(zip(numbers, program.entries.tolist(), strict=True))
+    entries = dict(zip(numbers, program.entries, strict=True))
     try:
         for stage, run in zip(plan.stages, plan.runs, strict=True):
             is_last = any(step is last.step for step in stage.steps)
@@ -59,7 +59,7 @@ def _replay(plan: TickPlan, shared: SharedWorld, last: TaskInfo, cluster: int) -
             for effects in run.effects:
                 effects.merge()
     finally:
-        program.load([])
+        program.close()
 
 
 def _exception(fault: Fault) -> str:

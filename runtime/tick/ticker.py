@@ -7,7 +7,8 @@ import time
 from tickfence.errors import TickError
 from tickfence.shm_layout.shared_world import SharedWorld
 from ..entities.registry import Registry
-from ..processes.pool import Interruption, WorkerPool
+from ..processes.pool import WorkerPool
+from ..processes.worker import Interruption
 from ..signals import uninterrupted
 from ..state.kind import StateKind
 from . import faults

@@ -17,11 +17,11 @@ import psutil
 from numpy.typing import DTypeLike, NDArray
 
 from tickfence.errors import CapacityError
-from .. import linux
+from .. import linux, linux_memory
 
 S = TypeVar("S", bound=ctypes.Structure)
 
-_MB, _HUGE = 2**20, linux.HUGE_PAGE
+_MB, _HUGE = 2**20, linux_memory.HUGE_PAGE
 _HEADROOM_BYTES = 256 * _MB
 _LEAST_BYTES = 16 * _MB  # of addresses for a world
 _CALLS_TO_COMMIT = 48  # in which `commit_ahead` gets through what is expected, if a huge page each would not
@@ -44,7 +44,7 @@ def _open_segment() -> int:
             segment = posix_ipc.SharedMemory(None, posix_ipc.O_CREX, mode=0o600)
             segment.unlink()
             return segment.fd
-    return linux.anonymous_segment()
+    return linux_memory.anonymous_segment()
 
 
 def _places(wanted: int) -> Iterator[tuple[int, int]]:
@@ -65,7 +65,7 @@ def _reserve_addresses(descriptor: int) -> tuple[int, int]:
     """Room for the machine's memory many times over. Under `ulimit -v`, half of what is left stays for the heap."""
     wanted = min(1 << (16 * psutil.virtual_memory().total).bit_length(), linux.address_room_bytes() / 2)
     for base, size in _places(int(wanted) // _HUGE * _HUGE):
-        if linux.map_at(base, size, descriptor):
+        if linux_memory.map_at(base, size, descriptor):
             return base, size
     os.close(descriptor)
     raise CapacityError("There is no address space left for a world. Close other worlds, or raise `ulimit -v`.")
@@ -81,7 +81,7 @@ class Arena:
         self.expected: dict[Block, int] = {}  # the sizes that blocks will soon have
 
     def close(self) -> None:
-        linux.unmap(self.base, self.size)
+        linux_memory.unmap(self.base, self.size)
         os.close(self.descriptor)
 
     @property
@@ -100,7 +100,7 @@ class Arena:
         """They spare a fault per small page in every process, and most misses of the TLB."""
         for end in range(address - address % _HUGE + _HUGE, address + size + 1, _HUGE):
             os.posix_fallocate(self.descriptor, end - mmap.PAGESIZE - self.base, mmap.PAGESIZE)
-            if not linux.make_huge(end - _HUGE):
+            if not linux_memory.make_huge(end - _HUGE):
                 return
 
     def commit(self, address: int, size: int, block_start: int) -> None:
@@ -110,7 +110,7 @@ class Arena:
                 self._prefer_huge_pages(address, size)
             os.posix_fallocate(self.descriptor, address - self.base, size)
         except OSError as error:
-            linux.give_back(address, size)
+            linux_memory.give_back(address, size)
             raise CapacityError(
                 f"Shared memory cannot grow past {self.committed_bytes // _MB:,} MB: {error.strerror}. "
                 "Use fewer entities or smaller field types, or make room in /dev/shm."
@@ -135,7 +135,7 @@ class Arena:
             self.expected.clear()
 
     def release(self, address: int, size: int) -> None:
-        linux.give_back(address, size)
+        linux_memory.give_back(address, size)
         self.committed_bytes -= size
 
     def block(self, size: int = 0) -> "Block":

@@ -5,7 +5,6 @@ later compilation of the same submission see them too.
 """
 
 import contextlib
-import dis
 import enum
 import itertools
 from collections.abc import Callable, Iterator
@@ -15,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from tickfence.model.bytecode import codes_in, instructions_of
 from tickfence.model.declare import Archetype
 from tickfence.model.methods import function_of, methods_of
 from tickfence.model.places import Place
 from tickfence.model.signature import is_kind
-from .fingerprint import PLAIN, codes_in, helper_of, is_library, plain_bytes
+from .fingerprint import PLAIN, helper_of, is_library, plain_bytes
 
 _MISSING = object()
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
@@ -172,7 +172,7 @@ class Constants:
 
     def _scan(self, function: Any, code: CodeType) -> None:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        steps = [step for step in instructions_of(code) if step.opname != "EXTENDED_ARG"]
         module = None  # whose attribute the next step loads
         for step, following in itertools.pairwise(steps):
             name, place = step.argval, Place(code.co_filename, (step.positions and step.positions.lineno) or 0)

@@ -88,7 +88,7 @@ def begin_chunk(outline: Outline, shared: SharedWorld, worker: WorkerState, task
     if outline.salt is not None:
         local("stream")[0] = stream_of(shared.seed, shared.tick, word(outline.salt))
     if outline.sites:
-        batch().stage = worker.began_ns + shared.generation
+        batch().stage = worker.began_ns
     for number in up_to(outline.sites):
         room_for_hits(site_at(number), 0)
         room_for_pairs(site_at(number), 0)
@@ -265,7 +265,9 @@ def run_system(outline: Outline, shared: SharedWorld, worker: WorkerState, task:
 
 @kernel
 def release(outline: Outline) -> None:
-    """Free the private buffers, before the code is unloaded."""
+    """Free the private buffers and forget what it has learnt of the world, before the code is unloaded or reused."""
+    for name in ("fallback_score", "scalar_left", "searching", "groups"):
+        local(name)[0] = 0
     for number in up_to(outline.sites):
         free_site(site_at(number))
     for log in outline.buffers:

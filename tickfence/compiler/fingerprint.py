@@ -1,17 +1,17 @@
 """A hash of all that a system's machine code depends on: its bytecode, its helpers', and every constant they name."""
 
-import dis
 import enum
 import hashlib
 import inspect
 import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from tickfence.model.bytecode import codes_in, instructions_of
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.events import Event
 from tickfence.model.methods import function_of, methods_of
@@ -39,14 +39,6 @@ def helper_of(value: Any) -> Callable[..., Any] | None:
     """The user's Python function behind a value, also if they decorated it with `njit`."""
     function = getattr(value, "py_func", None) if type(value).__module__.startswith("numba") else value
     return function if inspect.isfunction(function) and not is_library(function.__module__) else None
-
-
-def codes_in(code: CodeType) -> Iterator[CodeType]:
-    """A function's code, and that of its lambdas, comprehensions and inner functions."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from codes_in(constant)
 
 
 def plain_bytes(value: Any) -> bytes:
@@ -187,7 +179,7 @@ class Fingerprint:
             self.note([QUERIES[name] for name in code.co_names if name in QUERIES])
             self.note([c for c in constants if not isinstance(c, CodeType)])
             self.note(code.co_name, code.co_filename, code.co_firstlineno, code.co_linetable)
-            for instruction in dis.get_instructions(code):
+            for instruction in instructions_of(code):
                 if instruction.opname == "LOAD_GLOBAL":
                     name = instruction.argval
                     home = function.__globals__ if name in function.__globals__ else function.__builtins__

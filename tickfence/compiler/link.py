@@ -10,8 +10,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaWarning
 
 from tickfence.kernel import machine
-from tickfence.kernel.calling import ENTRY
 from tickfence.kernel.kinds import F32, F64
+from tickfence.kernel.machine import ENTRY
 from tickfence.kernel.translate import Unit
 from tickfence.model.context import Context
 from tickfence.model.declare import Archetype, Params

@@ -10,9 +10,9 @@ import numpy as np
 from . import machine
 from .cache import cached
 from .kinds import F, Pointer, f32, is_struct
+from .machine import ENTRY
 from .translate import Routine, Unit
 
-ENTRY = "entry"
 _CTYPES: dict[Any, Any] = {None: None, float: ctypes.c_double, f32: ctypes.c_float}
 _LOCK = threading.RLock()
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+ENTRY = "entry"  # the symbol by which object code is called
 _HOST_LOCK = threading.Lock()
 
 
@@ -44,9 +45,14 @@ def target_machine() -> Any:
     return target.create_target_machine(name, features, opt=2, reloc=reloc, codemodel="jitdefault", jit=True)
 
 
+@functools.cache
+def _data_layout() -> str:
+    return str(target_machine().target_data)
+
+
 def parse(text: str) -> Any:
     module = llvm.parse_assembly(text)
-    module.triple, module.data_layout = llvm.get_process_triple(), str(target_machine().target_data)
+    module.triple, module.data_layout = llvm.get_process_triple(), _data_layout()
     module.verify()
     return module
 

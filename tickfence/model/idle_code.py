@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
+from .bytecode import instructions_of
 from .context import Context
 from .declare import Archetype, Params
 from .marks import mark_of
@@ -29,7 +30,7 @@ def _start(step: dis.Instruction) -> tuple[int | None, int | None]:
     return (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)
 
 
-def _why_idle(steps: list[dis.Instruction], in_system: bool) -> str:
+def _why_idle(steps: tuple[dis.Instruction, ...], in_system: bool) -> str:
     """What is wrong with dropping the value that the last of these instructions makes."""
     last = steps[-1]
     if last.opname in _NAMES:
@@ -46,7 +47,7 @@ def _why_idle(steps: list[dis.Instruction], in_system: bool) -> str:
 
 
 def _idle_statements(code: CodeType, in_system: bool) -> Iterator[tuple[Place, str]]:
-    steps = list(dis.get_instructions(code))
+    steps = instructions_of(code)
     for index, step in enumerate(steps):
         if step.opname == "POP_TOP" and not step.is_jump_target and (why := _why_idle(steps[:index], in_system)):
             yield Place(code.co_filename, _start(steps[index - 1])[0] or code.co_firstlineno), why
@@ -55,7 +56,7 @@ def _idle_statements(code: CodeType, in_system: bool) -> Iterator[tuple[Place, s
 def _idle_reads(function: Callable[..., Any], in_system: bool) -> Iterator[tuple[Place, str]]:
     """Attributes whose value never changes: a parameter's default on its class, and a method tested without a call."""
     code, names = function.__code__, function.__globals__ | closure_of(function)
-    steps = list(dis.get_instructions(code))
+    steps = instructions_of(code)
     for owner, read, use in zip(steps, steps[1:], steps[2:], strict=False):
         if read.opname != "LOAD_ATTR":
             continue
@@ -84,7 +85,8 @@ def warn_of_idle_statements(function: Callable[..., Any], in_system: bool, own: 
             warn(doubt, place)
         named: list[Any] = [*map(each.__globals__.get, each.__code__.co_names), *closure_of(each).values()]
         archetypes += [value for value in named if is_kind(value, Archetype)]
-        named += [function_of(methods_of(kind).get(name)) for kind in archetypes for name in each.__code__.co_names]
+        methods = [methods_of(kind) for kind in dict.fromkeys(archetypes)]
+        named += [function_of(own.get(name)) for own in methods for name in each.__code__.co_names]
         for helper in filter(inspect.isfunction, named if in_system else ()):
             file = helper.__code__.co_filename
             if helper not in functions and not (is_ours(file) or is_library(file)):

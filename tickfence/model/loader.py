@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from tickfence.errors import CapacityError, ConfigError, ModelError, TickfenceError
+from .bytecode import compiled
 from .declare import Archetype, Params, Totals
 from .events import Event
 from .idle_code import warn_of_idle_functions, warn_of_idle_statements
@@ -160,7 +161,7 @@ def _execute(path: Path) -> ModuleType:
     importlib.invalidate_caches()
     try:
         with _without_namesakes(path.parent), beside(path):
-            exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+            exec(compiled(source, module.__file__), vars(module))
     except (Exception, SystemExit) as error:
         raise load_failure(error, f"The module {path.name} does not import") from None
     return module

@@ -16,7 +16,7 @@ def function_of(member: Any) -> Any:
 def _members(archetype: Any) -> dict[str, Any]:
     """What the class and its bases define, but for its fields and Python's special names."""
     fields = {field.name for field in archetype._fields}
-    members = {name: member for base in reversed(archetype.__mro__) for name, member in vars(base).items()}
+    members = {name: member for base in reversed(archetype.__mro__[:-1]) for name, member in vars(base).items()}
     return {name: member for name, member in members.items() if name not in fields and not name.startswith("__")}
 
 

@@ -4,7 +4,8 @@ import math
 from typing import Annotated
 
 from tickfence.kernel import F32x4, F64x4, Ptr, Struct, i32, inline, kernel, struct, u32
-from tickfence.kernel.ops import iota, pack, select, view
+from tickfence.kernel.kinds import size_of
+from tickfence.kernel.ops import iota, pack, select, view, zero_bytes
 from tickfence.shm_layout.basics import Buffer, every, free_buffer, room_for
 from tickfence.shm_layout.structs import Pair
 
@@ -109,3 +110,4 @@ def free_site(site: Site) -> None:
         free_buffer(buffer)
     free_buffer(site.tree.items)
     free_buffer(site.tree.nodes)
+    zero_bytes(site, size_of(Site))

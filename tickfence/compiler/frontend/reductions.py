@@ -13,10 +13,10 @@ from numba.core import ir, types
 from numba.core.imputils import lower_cast
 from numba.core.registry import cpu_target
 
+from tickfence.model.bytecode import codes_in
 from tickfence.model.places import Place
 from tickfence.model.rules import NOTHING_TO_CHOOSE
 from ..advice import advice_on
-from ..fingerprint import codes_in
 from ..numba_internals import Typed, as_pass, refresh_definitions
 from .base import Function, ModelType, Operation, typing_rule
 from .build import current
