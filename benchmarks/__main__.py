@@ -9,7 +9,7 @@ import numba
 from benchmarks.harness import CORES, BenchmarkError
 from benchmarks.tables import show_machine
 
-HEADLINE = ("flock", "circles", "planet")
+HEADLINE = ("flock", "circles", "melt", "planet")
 OTHERS = (
     "scaling",
     "fence",

@@ -33,4 +33,4 @@ def result(*, quick: bool) -> Result:
         contenders = {OURS: world.step, **{name: rival.tick for name, rival in rivals.items()}}
         times = race(contenders, rounds=rounds, warmup=0)
     show_race(f"circles: {count:,} bodies", times, count)
-    return Result("circles", count, times)
+    return Result("particles", "circles", count, times)

@@ -54,4 +54,4 @@ def _compare(
         contenders = {OURS: world.step, **{name: rival.tick for name, rival in rivals.items()}}
         times = race(contenders, rounds=rounds, warmup=0)
     show_race(f"flock: {count:,} boids, {label}", times, count)
-    return Result(f"flock, {label}", count, times)
+    return Result("flock", label, count, times)

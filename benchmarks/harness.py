@@ -18,6 +18,7 @@ class BenchmarkError(Exception):
 
 
 class Result(NamedTuple):
+    family: str
     label: str
     count: int
     times: dict[str, float]

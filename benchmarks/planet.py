@@ -44,7 +44,7 @@ def result(*, quick: bool) -> Result:
         ("memory, all processes, MB", f"{memory / 1e6:,.0f}"),
     ]
     show("planet, alone", ("", "measured"), rows)
-    return Result("planet", entities, raced)
+    return Result("planet", "planet", entities, raced)
 
 
 def _cpu_seconds(processes: list[psutil.Process]) -> float:
