@@ -10,6 +10,7 @@ from .structs import NONE, IndexPool, Log
 INF = float("inf")
 F32_MAX = 3.4028234663852886e38
 GOLDEN = 0x9E3779B97F4A7C15
+_LINE = 64
 
 
 def up_to(count: int) -> tuple[int, ...]:
@@ -125,10 +126,13 @@ class Buffer(Struct):
 
 @kernel
 def _enlarge(buffer: Buffer, size: int) -> None:
-    buffer.size = 2 * size
-    buffer.data = ops.view(ops.call_c("realloc", int, buffer.data, buffer.size), u8)
-    if not buffer.data:
+    """It starts on a cache line, as a vector that straddles two costs twice as much."""
+    larger = ops.view(ops.call_c("aligned_alloc", int, _LINE, 2 * size + _LINE & -_LINE), u8)
+    if not larger:
         ops.call_c("abort", None)
+    ops.copy_bytes(larger, buffer.data, buffer.size)
+    ops.call_c("free", None, buffer.data)
+    buffer.data, buffer.size = larger, 2 * size
 
 
 @inline

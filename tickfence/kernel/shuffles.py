@@ -1,5 +1,6 @@
-"""Operations that move lanes by a pattern known only at run time. LLVM seldom finds the processor's own for them."""
+"""Operations that move lanes. For a pattern known only at run time, LLVM seldom finds the processor's own."""
 
+import itertools
 from typing import Any
 
 from llvmlite import ir
@@ -64,3 +65,39 @@ def pick(e: Emitter, values: Any, slots: Any, count: int) -> Any:
         item = e.load(e.element_address(values, e.load(e.element_address(slots, lane), u8)), kind)
         result = e.builder.insert_element(result, e.convert(item, SCALARS[kind].stored), I32(lane))
     return result
+
+
+def _shuffled(e: Emitter, a: Any, b: Any, pattern: list[int]) -> Any:
+    return e.builder.shuffle_vector(a, b, ir.VectorType(I32, len(pattern))([I32(lane) for lane in pattern]))
+
+
+def _zipped(e: Emitter, a: Any, b: Any, run: int, block: int) -> list[Any]:
+    """Runs of `a` and `b` by turns: from the first half of each block, and from the second."""
+    count = a.type.count
+    parts = range(0, count, block), range(0, block // 2, run), (0, count), range(run)
+    pattern = [sum(offsets) for offsets in itertools.product(*parts)]
+    return [_shuffled(e, a, b, [lane + half for lane in pattern]) for half in (0, block // 2)]
+
+
+def _transposed(e: Emitter, vectors: Any, block: int) -> tuple[Any, ...]:
+    firsts, seconds = (_zipped(e, vectors[at], vectors[at + 1], 1, block) for at in (0, 2))
+    return tuple(part for a, b in zip(firsts, seconds, strict=True) for part in _zipped(e, a, b, 2, block))
+
+
+@op
+def records_from(e: Emitter, *columns: Any) -> tuple[Any, ...]:
+    """Four vectors that hold the first lane of each of four columns, then the second of each, and so on."""
+    return _transposed(e, columns, columns[0].type.count)
+
+
+@op
+def columns_from(e: Emitter, records: Any) -> tuple[Any, ...]:
+    """From a vector of four for each lane, a vector of lanes for each of the four."""
+
+    def joined(parts: Any) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        low, high = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+        return _shuffled(e, low, high, [*range(2 * low.type.count)])
+
+    return _transposed(e, [joined(records[first::4]) for first in range(4)], 4)

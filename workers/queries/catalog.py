@@ -1,6 +1,7 @@
 """The description of every query, by the name of its method on `ctx`."""
 
 import math
+from typing import Any
 
 from tickfence.kernel import f32
 from tickfence.model.rasters import is_raster
@@ -11,6 +12,7 @@ from ..events import EVENTS
 from . import cells
 from .box import in_box
 from .by_id import get, row_of
+from .choosing import nearest_in_lanes, sample_in_lanes
 from .claimed import PRIZE, WINNER, ClaimResult, has_one_winner, only_partner, pairing, partner
 from .description import Description, Detail, Single
 from .frustum import in_frustum
@@ -31,13 +33,14 @@ from .inputs import (
 )
 from .nearest import nearest
 from .ray import distance_in, ray
-from .sample import sample, sample_one, sample_one_in_lanes
+from .sample import sample, sample_one, sample_one_in_lanes, sample_within
 from .sphere import within
 
 SAMPLE_SIZE = Number("k", int, "The size of a sample")
 _RADIUS = Number("radius", f32, "A radius")
 _LIMITS = Number("k"), Number("max_distance", f32, default=math.inf)
 _RAY = Point("origin"), Direction("direction"), Number("max_distance", float)
+_RANKED: dict[str, Any] = {"lanes": "listed", "together": nearest_in_lanes}
 _SAMPLE_OF_ONE = Single(sample_one, sample_one_in_lanes, is_sized=True)
 _CLAIMS_ON_THEM = Bound(lambda me, other: ("round", other), ClaimResult)
 _CLAIMS_ON_ME = Bound(lambda me, other: ("round", me), ClaimResult)
@@ -56,9 +59,9 @@ _ALL = (
     Description("within", within, (Point("center"), _RADIUS, SKIP_NOBODY), lanes="radius"),
     Description("in_box", in_box, (Fixed(False), Point("lo"), Point("hi")), lanes="count"),
     Description("centers_in_box", in_box, (Fixed(True), Point("lo"), Point("hi")), lanes="count"),
-    Description("nearest", nearest, (Point("center"), *_LIMITS, SKIP_NOBODY), lanes="count", is_ordered=True),
-    Description("nearest_neighbors", nearest, (OwnPosition(instead="nearest"), *_LIMITS, SKIP_ME), lanes="count"),
-    Description("ray", ray, _RAY, lanes="count", is_ordered=True, details=(Detail("distance", float, distance_in),)),
+    Description("nearest", nearest, (Point("center"), *_LIMITS, SKIP_NOBODY), is_ordered=True, **_RANKED),
+    Description("nearest_neighbors", nearest, (OwnPosition(instead="nearest"), *_LIMITS, SKIP_ME), **_RANKED),
+    Description("ray", ray, _RAY, lanes="listed", is_ordered=True, details=(Detail("distance", float, distance_in),)),
     Description("in_frustum", in_frustum, (Planes("planes"),)),
     Description("get", get, (Number("id", int, "An id"),), index="ids", lanes="count", single=Single(row_of)),
     Description("sample", sample, (SAMPLE_SIZE, DRAW), index="roster", single=_SAMPLE_OF_ONE),
@@ -70,6 +73,14 @@ _ALL = (
     EVENTS,
 )
 QUERIES = {query.name: query for query in _ALL}
+# `.sample(k)` of a radius query.
+SAMPLE_WITHIN = Description(
+    "sample_within",
+    sample_within,
+    (Point("center"), _RADIUS, SKIP_ME, SAMPLE_SIZE, DRAW),
+    lanes="listed",
+    together=sample_in_lanes,
+)
 
 _ON_RASTERS = {
     **{name: QUERIES[name] for name in ("adjacent", "sample", "won", "claimed_by", "partner")},

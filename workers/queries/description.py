@@ -59,12 +59,15 @@ class Description:
     inputs: tuple[Input, ...]
     # What the world must keep for the archetype: its grid, its index of ids, or its roster of ids to draw from.
     index: Literal["grid", "ids", "roster", None] = "grid"
-    # With "count", lanes may call it for `.count()`. "radius" also vectorises its loop.
-    lanes: Literal["radius", "count", None] = None
+    # With "count", lanes may call it for `.count()`. "radius" also vectorises its loop, and so does "listed".
+    lanes: Literal["radius", "listed", "count", None] = None
     single: Single | None = None
     is_ordered: bool = False  # if not, `World` sorts the ids
     details: tuple[Detail, ...] = ()  # a result is the entity, or with details the tuple `(entity, *details)`
     record: type | None = None  # or an instance of this, with the entity as `other`
+    # A listed query calls its kernel for each lane. The inline kernel `together(shape, width, table, site, batch,
+    # active, *inputs)` may first fill the site's turns for many at once, and return the bits of those that are left.
+    together: Any = None
 
     def __post_init__(self) -> None:
         if self.lanes == "radius" and self.kernel is not within:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, ops, u8, u32
+from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, ops, u8
 from tickfence.kernel.kinds import i16
 from tickfence.kernel.shuffles import front_order, packing_width
 from tickfence.shm_layout.basics import INF, append_chosen, every, set_bits
@@ -10,14 +10,15 @@ from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from . import tile
-from .scan import scan_packed
 from .site import Batch, Site, room_for_hits
-from .sphere import culling_radius, in_sphere, torus_of
+from .sphere import culling_radius, torus_of
+from .turns import MOST_TURNS
 from .walk import GENEROUS, walk_box
 
 # Costs, in turns of a lane loop: the mask walk's for one entity and for each of its hits.
 _WALK_COST, _HIT_COST = 40, 1.5
 _MOST_CANDIDATES = 1 << 21  # so that a count in a loop fits 32 bits
+_WIDEST = 1e14  # so that the squares of offsets in a group are finite
 
 
 @inline
@@ -115,6 +116,7 @@ def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F
             count += append_chosen(kept + count, ops.load(rows + at, packing_width()), chosen)
     if listed:
         tile.close_tile(shape, group, count)
+        group.lo, group.hi = lo, hi
     site.hits_again = kept
     return count
 
@@ -132,7 +134,7 @@ def _gather(
     lanes: int,
 ) -> int:
     geometry, reach = table.geometry, ops.select(ops.iota(4) < len(shape.axes), radius, 0.0)
-    if not (radius < INF and every((lo >= geometry.least) & (hi <= geometry.most))):
+    if not (ops.greatest(hi - lo) + radius < _WIDEST and every((lo >= geometry.least) & (hi <= geometry.most))):
         return NONE
     if not _cover(shape, table, site, batch, lo - reach, hi + reach, reach, lanes):
         return NONE
@@ -146,7 +148,7 @@ def _gather(
     hits = count * tile.volume(shape, 1.7 * reach) / tile.volume(shape, hi - lo + 2 * reach)
     in_lanes = lanes * count / 8 + 3 * hits if listed else float(count)
     on_the_walk = lanes * (_WALK_COST + site.tile.count / 16 + _HIT_COST * hits)
-    return count if count <= _MOST_CANDIDATES and in_lanes <= on_the_walk else NONE
+    return count if count <= (MOST_TURNS if listed else _MOST_CANDIDATES) and in_lanes <= on_the_walk else NONE
 
 
 @inline
@@ -155,31 +157,8 @@ def gather_for_group(
 ) -> int:
     """The number of candidates, or NONE if the mask walk would serve these lanes better."""
     if not ops.bits(active):
-        site.group.count, site.group.stride = 0, 0
         return 0
     lo = ops.pack([ops.least(ops.select(active, centres[axis], INF)) for axis in shape.axes], f32)
     hi = ops.pack([ops.greatest(ops.select(active, centres[axis], -INF)) for axis in shape.axes], f32)
     radius = culling_radius(ops.greatest(ops.select(active, radii, 0.0)))
     return _gather(shape, listed, table, site, batch, lo, hi, radius, ops.popcount(ops.bits(active)))
-
-
-@kernel
-def list_hits(shape: Shape, width: Const[int], table: Table, site: Site, lanes: Ptr[f32]) -> int:
-    """List each lane's hits, a stride apart and padded with row 0, and return the longest list's length.
-
-    `lanes` holds a vector for each of x, y, z, the squared radius, and the row to leave out.
-    """
-    stride, longest = site.group.stride, 0
-    hits = room_for_hits(site, width * stride + width)
-    for lane in range(width):
-        centre, reach = [lanes[axis * width + lane] for axis in shape.axes], lanes[3 * width + lane]
-        skip_row, probe = ops.view(lanes, i32)[4 * width + lane], (torus_of(table), centre, reach)
-        site.listed[lane] = (
-            scan_packed(shape, site.group, hits + lane * stride, in_sphere, probe, skip_row, False) if reach >= 0 else 0
-        )
-        longest = max(longest, site.listed[lane])
-    assert longest <= site.group.count
-    for lane in range(width):
-        for at in range(site.listed[lane], max(longest, 1), 8):
-            ops.store(hits + (lane * stride + at), ops.splat(0, u32, 8))
-    return longest

@@ -10,14 +10,18 @@ from tickfence.kernel import F32x4, Vec, f32, inline, kernel
 from tickfence.kernel.ops import bit_length, bits, greatest, least, load, reinterpret, select, sqrt, total
 from tickfence.shm_layout.basics import INF, every, is_finite, set_bits
 from tickfence.shm_layout.spatial.cells import Shape
-from tickfence.shm_layout.structs import SLOTS, Table
+from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from .box import corner_towards
 from .ranking import keep_first
-from .site import Site, room_for_pairs
-from .tile import coordinate_columns
-from .walk import found_clusters, walk_shape
+from .scan import scan_packed
+from .site import Batch, Site, hits_of, room_for_hits, room_for_pairs
+from .sphere import sphere_box
+from .tile import coordinate_columns, has_tile
+from .walk import GENEROUS, found_clusters, walk_shape
 
 _FARTHEST = 1e300
+_SHORT = {2: 4.0, 3: 2.0}  # in cells, by the number of axes: a cluster's rays share a tile of all in their reach
+_PLANES = {2: ((0, 1),), 3: ((0, 1), (1, 2), (2, 0))}
 
 
 @inline
@@ -39,14 +43,38 @@ def _passage(shape: Shape, origin: Vec, direction: Vec, values: Any) -> tuple[Ve
     return max(enters), min(leaves)
 
 
-@kernel
-def ray(shape: Shape, table: Table, site: Site, start: F32x4, heading: F32x4, max_distance: float) -> int:
-    origin, direction = float(start), float(heading) + 0.0  # no zero stays negative
-    length = sqrt(total(direction * direction))
-    if not (max_distance >= 0 and length > 0 and every(is_finite(start) & is_finite(heading))):
-        return 0
-    limit = min(max_distance, _FARTHEST)
-    clusters = walk_shape(shape, table, site, _touches, (origin, direction, length, limit))
+@inline
+def _may_be_hit(shape: Shape, probe: Any, values: Any, seam: bool) -> Vec:
+    """A generous test in float32, with no division: neither the ray's own axis nor one across it separates the two."""
+    start, unit, half_length, tolerance = probe
+    offsets, spans = [values[axis] - start[axis] for axis in shape.axes], abs(unit) * GENEROUS + 1e-30
+    halves = [values[len(shape.axes) + axis] + tolerance if shape.boxes else tolerance for axis in shape.axes]
+    along = sum([offsets[axis] * unit[axis] for axis in shape.axes]) - half_length
+    passed = abs(along) <= sum([halves[axis] * spans[axis] for axis in shape.axes]) + half_length
+    for a, b in _PLANES[len(shape.axes)]:
+        passed &= abs(offsets[a] * unit[b] - offsets[b] * unit[a]) <= halves[a] * spans[b] + halves[b] * spans[a]
+    return passed
+
+
+@inline
+def _hits_in_tile(shape: Shape, table: Table, site: Site, start: F32x4, probe: Any) -> int:
+    origin, direction, length, limit = probe
+    tolerance = f32(1e-5 * (limit + greatest(abs(origin))) + 1e-30)
+    rough = start, f32(direction / length), f32(limit / 2), tolerance
+    candidates = scan_packed(shape, site.tile, room_for_hits(site, site.tile.count), _may_be_hit, rough, NONE, False)
+    columns, pairs, count = coordinate_columns(shape, table), room_for_pairs(site, candidates), 0
+    for index in range(candidates):
+        row = hits_of(site)[index]
+        enter, leave = _passage(shape, origin, direction, [values[row] for values in columns])
+        pairs[count].key, pairs[count].value = reinterpret(enter * length, int), row
+        count += (enter <= leave) & (enter * length <= limit)
+    return count
+
+
+@inline
+def _hits_on_walk(shape: Shape, table: Table, site: Site, probe: Any) -> int:
+    origin, direction, length, limit = probe
+    clusters = walk_shape(shape, table, site, _touches, probe)
     columns, count = coordinate_columns(shape, table), 0
     for index in range(clusters):
         first, live = SLOTS * found_clusters(site)[index], table.clusters[found_clusters(site)[index]].live
@@ -57,6 +85,22 @@ def ray(shape: Shape, table: Table, site: Site, start: F32x4, heading: F32x4, ma
             for lane in set_bits(bits((enter <= leave) & (distances <= limit)) & (live >> slot)):
                 pairs[count].key, pairs[count].value = reinterpret(distances[lane], int), first + slot + lane
                 count += 1
+    return count
+
+
+@kernel
+def ray(shape: Shape, table: Table, site: Site, batch: Batch, start: F32x4, heading: F32x4, max_distance: float) -> int:
+    origin, direction = float(start), float(heading) + 0.0  # no zero stays negative
+    length = sqrt(total(direction * direction))
+    if not (max_distance >= 0 and length > 0 and every(is_finite(start) & is_finite(heading))):
+        return 0
+    limit = min(max_distance, _FARTHEST)
+    probe, (lo, hi) = (origin, direction, length, limit), sphere_box(shape, start, f32(limit))
+    is_short = limit < _SHORT[len(shape.axes)] * table.geometry.cell_size
+    if is_short and has_tile(shape, table, site, batch, lo, hi, 1.0):
+        count = _hits_in_tile(shape, table, site, start, probe)
+    else:
+        count = _hits_on_walk(shape, table, site, probe)
     return keep_first(table, site, room_for_pairs(site, count), count, count)
 
 

@@ -1,15 +1,17 @@
 """Random choices among entities. They depend on ids and draws, and never on where an entity is stored."""
 
-from tickfence.kernel import Vec, inline, kernel
+from tickfence.kernel import F32x4, Vec, f32, inline, kernel
 from tickfence.kernel.ops import bit_length, bits, load, select, stack, store, view, zero_bytes
 from tickfence.shm_layout.basics import GOLDEN, room_for, set_bits
 from tickfence.shm_layout.hashmap import lookup, put
 from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.clusters import id_at, live_rows
 from tickfence.shm_layout.structs import NONE, Map, Pair, Table
 from ..draws import index_below, randint, rank_of
 from .by_id import is_live, row_of
-from .site import Site, hits_of, room_for_hits, room_for_pairs
+from .site import Batch, Site, hits_of, room_for_hits, room_for_pairs
+from .sphere import within
 
 
 @kernel
@@ -31,6 +33,13 @@ def sample_hits(table: Table, site: Site, count: int, k: int, state: int) -> int
     for index in range(kept):
         before[index].key, hits[index] = ranked[index].key, ranked[index].value
     return kept
+
+
+@kernel
+def sample_within(
+    shape: Shape, table: Table, site: Site, batch: Batch, centre: F32x4, radius: f32, skip_row: int, k: int, state: int
+) -> int:
+    return sample_hits(table, site, within(shape, False, table, site, batch, centre, radius, skip_row), k, state)
 
 
 @kernel

@@ -65,14 +65,21 @@ class Site(Struct):
     tile: Tile
     # The same address as the hits'. Not knowing that, LLVM broadcasts a row straight from memory, which is free.
     hits_again: Ptr[i32]
-    group: Tile  # the part of the tile that the current group of lanes can reach
-    listed: Annotated[Ptr[i32], 16]  # the hits of each lane, if they are listed
+    group: Tile  # the part of the tile that the current group of lanes can reach, and the box of their centres
     stamp: int  # of the batch that the tile was made for
     attempts: int
     frontier: int  # the tile's last cluster; the next batches will need those after it
     guess: float  # the radius that `nearest` tries first
     lately: float  # a running mean of the radii that it needed
     tree: KdTree
+    # For a listed query:
+    records: Buffer
+    turns: Buffer
+    turn_keys: Buffer
+    turn_count: int
+    listed: Annotated[Ptr[i32], 16]  # the turns of each lane
+    rest: int  # for so many groups, lanes do not try to choose together
+    last_rest: int
 
 
 @inline
@@ -108,6 +115,6 @@ def set_plane(site: Site, index: int, x: float, y: float, z: float, offset: floa
 def free_site(site: Site) -> None:
     for buffer in (site.hits, site.pairs, site.clusters, site.spare, site.tile.memory, site.group.memory):
         free_buffer(buffer)
-    free_buffer(site.tree.items)
-    free_buffer(site.tree.nodes)
+    for buffer in (site.records, site.turns, site.turn_keys, site.tree.items, site.tree.nodes):
+        free_buffer(buffer)
     zero_bytes(site, size_of(Site))

@@ -49,7 +49,7 @@ def tile_rows(tile: Tile) -> Ptr[i32]:
 
 @inline
 def size_tile(shape: Shape, tile: Tile, most: int) -> None:
-    tile.stride = (most + 23) & -8
+    tile.stride = (most + 31) & -16 | 16  # an odd number of cache lines, so that columns do not collide
     room_for(tile.memory, 4 * tile.stride * (1 + len(_parts(shape))), f32)
 
 

@@ -20,7 +20,7 @@ from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.queries import inputs
-from tickfence.workers.queries.catalog import SAMPLE_SIZE, asked_of
+from tickfence.workers.queries.catalog import SAMPLE_SIZE, SAMPLE_WITHIN, asked_of
 from tickfence.workers.queries.description import Description
 from .. import accessors
 from ..accessors import QueryCall
@@ -211,6 +211,11 @@ class Sample(Query):
 
     def run(self, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
         listing, (query, k, state) = dataclasses.replace(call, counting=False), members
+        if self.description.lanes == "radius" and not isinstance(query.type, Sample):
+            scalars = *query.type.scalars(g, call, g.parts(query)), k.value, state.value
+            return g.call(
+                accessors.run_query, (dataclasses.replace(listing, description=SAMPLE_WITHIN),), int, *scalars
+            )
         count = query.type.run(g, listing, g.parts(query))
         return g.call(accessors.keep_sample, (listing,), int, count, k.value, state.value)
 

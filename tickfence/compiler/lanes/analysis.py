@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 from tickfence.kernel import i32, u8
 from tickfence.model.rasters import is_raster
@@ -14,27 +15,33 @@ from .prepare import READ, WRITE, Prepared, is_search, retires
 from .ranges import Range, Ranges, narrowest
 
 _LARGEST_STEP = 16
+_OF_A_HIT = accessors.hit_row, accessors.hit_key
 # A loop heavier than this is listed. A shared candidate is a hit for about one lane in three in 2D, and in five in 3D.
-_HEAVY = {2: 60, 3: 40}
+_HEAVY = {2: int(__import__("os").environ.get("H2", 60)), 3: int(__import__("os").environ.get("H3", 14))}
+_GATHER = 8  # and heavier by this for each column that a listed loop would have to gather
 
 
 @dataclass(eq=False)
 class Search:
-    """A radius query whose results lanes go through: in a loop, or only to take the first."""
+    """A query whose results lanes go through: in a loop, or only to take the first."""
 
     query: QueryCall
     call: Instruction
     loop: Region | None
     listed: bool = False
 
+    @property
+    def is_radius(self) -> bool:
+        return self.query.description.lanes == "radius"
+
 
 class Analysis:
     def __init__(self, prepared: Prepared, flow: Flow, build: Build) -> None:
-        self.prepared, self.flow = prepared, flow
+        self.prepared, self.flow, self._access = prepared, flow, build.access
         self.instructions = [instruction for block in flow.order for instruction in block.instructions]
         self.defined = {i.name: i for i in self.instructions if i.name}
         self.block_of = {id(i): block for block in flow.order for i in block.instructions}
-        self.searches: dict[str, Search] = {}  # by the name of the query's call, and of each `has_hit` and `hit_row`
+        self.searches: dict[str, Search] = {}  # by the name of the query's call, and of each call that reads its hits
         self.obstacles: dict[Block, Instruction] = {}  # the blocks where lanes retire, and why
         for instruction in self.instructions:
             if self.kernel(instruction) and is_search(self.marker(instruction)):
@@ -43,7 +50,7 @@ class Analysis:
         self.loops = {s.loop: s for s in self.searches.values() if s.loop}
         self.varying = self._find_varying()
         for loop, search in self.loops.items():
-            search.listed = self._weight(loop) > _HEAVY[len(search.query.shape.axes)]
+            search.listed |= self._is_heavy(loop, search)
         self.varying = self._find_varying()
         self.counters: dict[str, str] = {}  # the values kept as 32-bit differences, and the phi that each counts from
         for loop in self.loops:
@@ -97,8 +104,9 @@ class Analysis:
             loop = region
         else:
             return
-        rows = [i for i in self.instructions if self.kernel(i) is accessors.hit_row and i.operands == test.operands[:2]]
+        rows = [i for i in self.instructions if self.kernel(i) in _OF_A_HIT and i.operands == test.operands[:2]]
         search = Search(self.marker(call).constants[0], call, loop)
+        search.listed = not search.is_radius
         self.searches |= {instruction.name: search for instruction in (call, test, *rows)}
 
     def _is_nested(self, search: Search) -> bool:
@@ -109,7 +117,7 @@ class Analysis:
         if instruction.op != "call":
             return instruction.op != "unknown" or instruction.detail.startswith(IGNORED)
         if kernel := self.kernel(instruction):
-            if kernel in (accessors.has_hit, accessors.hit_row) or is_search(self.marker(instruction)):
+            if kernel in (accessors.has_hit, *_OF_A_HIT) or is_search(self.marker(instruction)):
                 return instruction.name in self.searches and not self._is_nested(self.searches[instruction.name])
             return not retires(self.marker(instruction))
         if instruction.detail.startswith((READ, WRITE, *IGNORED)):
@@ -154,7 +162,7 @@ class Analysis:
 
     def rank_as_cause(self, obstacle: Instruction) -> tuple[bool, bool]:
         kernel = self.kernel(obstacle)
-        return kernel is accessors.blame, kernel in (accessors.has_hit, accessors.hit_row)
+        return kernel is accessors.blame, kernel in (accessors.has_hit, *_OF_A_HIT)
 
     def _varies(self, instruction: Instruction, block: Block, varying: set[str]) -> bool:
         if instruction.name in self.searches:
@@ -176,6 +184,17 @@ class Analysis:
                 if instruction.name and self._varies(instruction, self.block_of[id(instruction)], varying):
                     varying.add(instruction.name)
         return varying
+
+    def positions_searched(self, search: Search) -> list[tuple[Any, ...]]:
+        """The binding of each axis of the hits' positions."""
+        name = self._access.bindings[search.query.table][1]
+        return [("fence", name, column) for column in self._access.schemas[name].columns_of("pos")]
+
+    def _is_heavy(self, loop: Region, search: Search) -> bool:
+        reads = [i for block in loop.blocks for i in block.instructions if self.kernel(i) is accessors.get_other]
+        columns = {self._access.bindings[self.marker(read).constants[0]] for read in reads}
+        gathered = len(columns - {*self.positions_searched(search)})
+        return self._weight(loop) > _HEAVY[len(search.query.shape.axes)] + _GATHER * gathered
 
     def _weight(self, loop: Region) -> int:
         """Roughly, the vector instructions in a turn of a loop."""

@@ -1,103 +1,17 @@
-"""Turn control flow into masks. Blocks run one after another, each for the lanes that came to it.
-
-A light loop over a radius query *shares* candidates: each is broadcast and tested against every lane, and most
-lanes miss it. A heavy one is *listed*: each lane's hits are found first, and on every turn each lane takes
-its own next one, which costs a gather but wastes little of the body.
-"""
+"""Turn control flow into masks. Blocks run one after another, each for the lanes that came to it."""
 
 from contextlib import nullcontext
-from typing import Any
 
 from tickfence.kernel import f32
 from .. import accessors
 from ..llvm_text import Block, Instruction, Operand
-from . import kernels
+from . import kernels, search_kernels
 from .analysis import Search
 from .elements import finish_tallies, open_group
 from .flow import Region
 from .prepare import MOVED, NEW, position_bindings, written_arrays
+from .searcher import Searcher
 from .widen import Widener
-
-
-class Searcher:
-    def __init__(self, widener: Widener, abandon: str) -> None:
-        self.widener, self.w, self._abandon = widener, widener.w, abandon
-
-    def open(self, search: Search, mask: Operand) -> None:
-        """Gather the candidates of all lanes. If they are too scattered for that to pay, fall back to the mask walk."""
-        w, (*centre, radius, skip) = self.w, map(self.widener.wide, search.call.operands)
-        reach = w.kernel(kernels.squared_reach, (), radius.type, *centre, radius, mask)
-        constants = (search.query, self.widener.layout, search.listed)
-        count = w.kernel(kernels.open_search, constants, "i64", *centre, radius, reach, skip)
-        w.kernel(kernels.fetch_ahead, (self.widener.layout, search.query.site, self._columns(search)), "void")
-        w.leave_unless(w.binary("icmp sge", count, "0"), self._abandon)
-        w.put((search, "reach"), reach)
-        w.put((search, "count"), count)
-        w.put((search, "index"), Operand("i64", "0"))
-        w.put((search, "left"), Operand(w.wide("i32"), "zeroinitializer"))
-        if search.loop is None:
-            self._find_first(search)
-
-    def _columns(self, search: Search) -> tuple[tuple[int, Any], ...]:
-        """The binding and the kind of each column that the system reads in the searched archetype."""
-        access = self.widener.build.access
-        name = access.bindings[search.query.table][1]
-        read = [(at, b[2]) for at, b in enumerate(access.bindings) if b[:2] in (("other", name), ("fence", name))]
-        return tuple((at, access.schemas[name].columns[column].scalar) for at, column in read)
-
-    def advance(self, search: Search, seam: bool, done: str) -> tuple[Operand, Operand]:
-        """Leave for `done`, or give the lanes that have a hit on this turn, and its row."""
-        w, site = self.w, search.query.site
-        index = w.take((search, "index"))
-        w.leave_unless(w.binary("icmp slt", index, w.take((search, "count"))), done)
-        w.put((search, "turn"), index)
-        w.put((search, "index"), w.binary("add", index, "1"))
-        if search.listed:
-            reach = w.take((search, "reach"))
-            hit = w.kernel(kernels.has_listed, (self.widener.layout, site), w.mask_type, index, reach)
-            return hit, w.kernel(kernels.listed_rows, (self.widener.layout, site), w.wide("i64"), index)
-        row = w.kernel(kernels.candidate, (site,), "i64", index)
-        return self._test(search, index, row, seam), row
-
-    def _test(self, search: Search, turn: Operand, row: Operand, seam: bool) -> Operand:
-        w, build, shape = self.w, self.widener.build, search.query.shape
-        schema = build.access.schemas[build.access.bindings[search.query.table][1]]
-        numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
-        columns = tuple(build.bind("fence", schema.name, column) for column in numbers)
-        torus = tuple(
-            tuple(build.bind("shared", name, axis) for axis in shape.axes) for name in ("period", "per_period")
-        )
-        *centre, _, skip = search.call.operands
-        arguments = (row, *map(self.widener.wide, centre), w.take((search, "reach")))
-        hit = w.kernel(kernels.is_hit, (shape, columns, torus, seam), w.mask_type, *arguments)
-        if skip.value == "-1":
-            return hit
-        is_other = w.kernel(kernels.is_other, (search.query.site,), w.mask_type, turn, self.widener.wide(skip))
-        return w.binary("and", hit, is_other)
-
-    def stop_looking(self, search: Search, mask: Operand) -> None:
-        """Give lanes that left the loop a negative reach, so that they find no more hits and need no mask."""
-        w = self.w
-        w.put((search, "reach"), w.select(mask, w.splat(Operand("float", "-1.0")), w.take((search, "reach"))))
-        w.put((search, "left"), w.binary("or", w.take((search, "left")), w.cast("sext", mask, w.wide("i32"))))
-
-    def stopped(self, search: Search) -> Operand:
-        return self.w.binary("icmp slt", self.w.take((search, "left")), "zeroinitializer")
-
-    def leave_if_all_stopped(self, search: Search, done: str) -> None:
-        w = self.w
-        w.leave_unless(w.any(w.binary("fcmp oge", w.take((search, "reach")), "zeroinitializer")), done)
-
-    def _find_first(self, search: Search) -> None:
-        w = self.w
-        w.put((search, "row"), Operand(w.wide("i64"), "zeroinitializer"))
-        with w.loop() as done:
-            hit, row = self.advance(search, True, done)
-            w.put((search, "row"), w.select(hit, w.splat(row), w.take((search, "row"))))
-            self.stop_looking(search, hit)
-            self.leave_if_all_stopped(search, done)
-        w.put((search, "hit"), self.stopped(search))
-
 
 # A block with more instructions than this is worth a branch, to skip it when no lane is there.
 # In a search that branch is unpredictable, and costs more.
@@ -254,7 +168,7 @@ class Linearizer:
             self._items(loop.items[1:])
             w.leave_unless(w.any(w.take(loop.header)), done)
 
-    # Radius queries
+    # Searches
 
     def _instruction(self, instruction: Instruction, mask: Operand) -> None:
         search, kernel = self.a.searches.get(instruction.name), self.a.kernel(instruction)
@@ -262,6 +176,8 @@ class Linearizer:
             self.widener.emit(instruction, mask)
         elif kernel is accessors.run_query:
             self.searcher.open(search, mask)
+        elif kernel is accessors.hit_key:
+            self.w.put(instruction.name, self.searcher.key(search))
         else:
             self.w.put(instruction.name, self.w.take((search, "row" if kernel is accessors.hit_row else "hit")))
 
@@ -269,8 +185,8 @@ class Linearizer:
         """On a torus the loop is written twice, since most groups are nowhere near the seam."""
         w, search = self.w, self.a.loops[loop]
         entering, entered = w.take(loop.header), set(self._entered)
-        if search.query.shape.wraps and not search.query.shape.boxes:
-            at_seam = w.kernel(kernels.is_at_seam, (search.query.site,), "i1")
+        if search.is_radius and search.query.shape.wraps and not search.query.shape.boxes:
+            at_seam = w.kernel(search_kernels.is_at_seam, (search.query.site,), "i1")
             seam, joined = w.label(), w.label()
             w.leave_unless(w.binary("xor", at_seam, "true"), seam)
             self.widener.interior = search

@@ -3,21 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tickfence.kernel import Vec, f32, i32, inline, ops, u8, u32
+from tickfence.kernel import Vec, f32, i32, inline, ops, u8
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import bits, convert, load, popcount, reinterpret, select, store, view
 from tickfence.kernel.shuffles import pick
-from tickfence.shm_layout.basics import is_finite, low_bits, room_for, set_bits
-from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.basics import low_bits, room_for, set_bits
 from tickfence.shm_layout.storage.lattice import TILE, Lattice, rows_holding
 from tickfence.shm_layout.storage.reduction import slots_for
-from tickfence.shm_layout.structs import NONE, SLOTS, Table
+from tickfence.shm_layout.structs import SLOTS, Table
 from tickfence.workers.commands import Command
 from tickfence.workers.draws import first_state
-from tickfence.workers.queries.groups import gather_for_group, list_hits, order_by_slot, order_for_lanes
-from tickfence.workers.queries.sphere import distance_squared
-from ..accessors import QueryCall, batch, bound, command_buffer_of, get_other, get_word, local, log_claim, site_at, word
-from ..entry import GROUP, amounts_of, prefetch_column
+from tickfence.workers.queries.groups import order_by_slot, order_for_lanes
+from ..accessors import bound, command_buffer_of, get_other, local, log_claim, word
+from ..entry import GROUP, amounts_of
 
 
 @dataclass(frozen=True)
@@ -59,10 +57,10 @@ def load_lanes(layout: Layout, values: Any) -> Vec:
 @inline
 def store_lanes(layout: Layout, values: Any, lanes: Vec, finished: Vec, otherwise: Any, kind: Any) -> None:
     if _is_reordered(layout):
-        held = ops.stack(kind, layout.width)
-        store(held, convert(lanes, kind) if kind is not bool else select(lanes, 1, 0))
+        kept = ops.stack(kind, layout.width)
+        store(kept, convert(lanes, kind) if kind is not bool else select(lanes, 1, 0))
         for lane in set_bits(bits(finished)):
-            values[_slot(lane)] = held[lane]
+            values[_slot(lane)] = kept[lane]
     else:
         stored = convert(lanes, kind) if kind is not bool else convert(select(lanes, 1, 0), u8)
         store(values + local("group")[0], select(finished, stored, load(otherwise + local("group")[0], layout.width)))
@@ -171,9 +169,9 @@ def as_real(kind: Any, whole: Vec) -> Vec:
 
 
 @inline
-def _held(lanes: Vec, width: int) -> Any:
+def held(lanes: Vec, width: int, kind: Any = int) -> Any:
     """In memory, from where one lane is quickest to take."""
-    values = ops.stack(int, width)
+    values = ops.stack(kind, width)
     store(values, lanes)
     return values
 
@@ -183,9 +181,9 @@ def find_one(layout: Layout, query: Any, active: Vec, *inputs: Vec) -> Vec:
     single = query.description.single
     if single.in_lanes:
         return single.in_lanes(layout.width, bound(query.table, Table), active, *inputs)
-    rows, held = ops.stack(int, layout.width), [_held(vector, layout.width) for vector in inputs]
+    rows, by_lane = ops.stack(int, layout.width), [held(vector, layout.width) for vector in inputs]
     for lane in set_bits(bits(active)):
-        rows[lane] = single.find(bound(query.table, Table), *[values[lane] for values in held])
+        rows[lane] = single.find(bound(query.table, Table), *[values[lane] for values in by_lane])
     return load(rows, layout.width)
 
 
@@ -200,13 +198,13 @@ def read_rows(layout: Layout, binding: int, kind: Any, active: Vec, rows: Vec) -
 def command(layout: Layout, log: int, active: Vec, callers: Vec, rows: Vec, values: Vec) -> None:
     """An add or a destroy for each active lane. If a lane retires later, its commands are withdrawn."""
     gathered, width = command_buffer_of(log), layout.width
-    count, held = gathered.count, ops.stack(int, 2 * width)
+    count, halves = gathered.count, ops.stack(int, 2 * width)
     words = room_for(gathered.buffer, (count + width) * size_of(Command), int)
-    store(held, rows | callers << 32)  # the first word of a `Command`
-    store(held + width, values)
+    store(halves, rows | callers << 32)  # the first word of a `Command`
+    store(halves + width, values)
     chosen = bits(active)
     for lane in layout.lanes:  # a loop over the active ones would end on a mispredicted branch
-        words[2 * count], words[2 * count + 1] = held[lane], held[width + lane]
+        words[2 * count], words[2 * count + 1] = halves[lane], halves[width + lane]
         count += chosen >> lane & 1
     gathered.count = count
 
@@ -214,85 +212,9 @@ def command(layout: Layout, log: int, active: Vec, callers: Vec, rows: Vec, valu
 @inline
 def claim(layout: Layout, log: int, own: int, theirs: int, active: Vec, rows: Vec, capacities: Vec) -> None:
     """A claim or a proposal for each active lane. When the lanes end, each entity's are brought together."""
-    callers, targets, most = [_held(vector, layout.width) for vector in (own_rows(layout), rows, capacities)]
+    callers, targets, most = [held(vector, layout.width) for vector in (own_rows(layout), rows, capacities)]
     for lane in set_bits(bits(active)):
         log_claim(log, own, callers[lane], theirs, targets[lane], most[lane])
-
-
-# Searches
-
-
-@inline
-def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
-    """Each lane's squared radius, or -1 if it is inactive or its query can find nothing."""
-    can_find = (radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z)
-    return select(active, select(can_find, radius * radius, -1.0), -1.0)
-
-
-@inline
-def open_search(
-    query: QueryCall, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec, skip: Vec
-) -> int:
-    """The number of turns that the loop takes, or NONE."""
-    shape, table, site = query.shape, bound(query.table, Table), site_at(query.site)
-    local("searching")[0] += popcount(bits(reach >= 0))
-    count = gather_for_group(shape, listed, table, site, batch(), (x, y, z), radius, reach >= 0)
-    if not listed or count == NONE:
-        return count
-    lanes = ops.stack(f32, 5 * layout.width)
-    for index, values in enumerate((x, y, z, reach, reinterpret(convert(skip, i32), f32))):
-        store(lanes + index * layout.width, values)
-    return list_hits(shape, layout.width, table, site, lanes)
-
-
-@inline
-def fetch_ahead(layout: Layout, site: int, columns: Any) -> None:
-    """Prefetch the next candidates: part-filled clusters are too short for the hardware prefetcher."""
-    cluster = site_at(site).frontier + 1 + local("group")[0] // layout.width
-    for binding, kind in columns:
-        prefetch_column(binding, kind, cluster, False)
-
-
-@inline
-def has_listed(layout: Layout, site: int, turn: int, reach: Vec) -> Vec:
-    return (load(site_at(site).listed, layout.width) > turn) & (reach >= 0)
-
-
-@inline
-def _listed(layout: Layout, site: int, turn: int) -> Any:
-    return [view(site_at(site).hits.data, u32)[lane * site_at(site).group.stride + turn] for lane in layout.lanes]
-
-
-@inline
-def listed_rows(layout: Layout, site: int, turn: int) -> Vec:
-    return ops.pack(_listed(layout, site, turn), int, layout.width)
-
-
-@inline
-def read_listed(layout: Layout, site: int, binding: int, kind: Any, turn: int) -> Vec:
-    values = [get_other(binding, kind, row) for row in _listed(layout, site, turn)]
-    return widened(ops.pack(values, kind, layout.width), kind)
-
-
-@inline
-def is_at_seam(site: int) -> bool:
-    return site_at(site).group.seam != 0
-
-
-@inline
-def candidate(site: int, index: int) -> int:
-    return view(site_at(site).hits.data, u32)[index]
-
-
-@inline
-def is_other(site: int, index: int, own: Vec) -> Vec:
-    return convert(own, i32) != site_at(site).hits_again[index]
-
-
-@inline
-def is_hit(shape: Shape, columns: Any, torus: Any, seam: bool, row: int, x: Vec, y: Vec, z: Vec, reach: Vec) -> Vec:
-    periods = [[f32(get_word(binding, float)) for binding in part] for part in torus]
-    return distance_squared(shape, periods, (x, y, z), [get_other(at, f32, row) for at in columns], seam) <= reach
 
 
 # A cluster

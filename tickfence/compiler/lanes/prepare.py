@@ -9,6 +9,7 @@ from tickfence.kernel.kinds import register_type
 from tickfence.shm_layout.storage import lattice
 from tickfence.workers import maths
 from tickfence.workers.distributions import DRAW_KERNELS
+from tickfence.workers.queries.ray import distance_in
 from .. import accessors, elements, llvm_text, numba_internals
 from ..entry import BODY
 from ..frontend.build import Build, Marker
@@ -18,11 +19,11 @@ NEW, MOVED = "new", "moved"
 _NO_EFFECTS = "memory(none) nounwind willreturn"
 # Inlined, and widened like the user's own code.
 ARITHMETIC = (*DRAW_KERNELS, maths.dist, maths.isclose, maths.log_to_base)
-ARITHMETIC += (lattice.line_of, lattice.centre_of)
+ARITHMETIC += (lattice.line_of, lattice.centre_of, distance_in)
 _VARIABLES = (accessors.get_own, accessors.set_own, accessors.get_local, accessors.set_local)
 _PURE: tuple[Any, ...] = (accessors.get_word, accessors.get_other, accessors.short_way, accessors.site_address)
 _PURE += (accessors.has_hit, accessors.hit_row, accessors.table_number, elements.get_element, accessors.line_move)
-_PURE += (accessors.is_single, accessors.cell_at)
+_PURE += (accessors.is_single, accessors.cell_at, accessors.hit_key)
 _KEPT_CALLS: tuple[Any, ...] = (accessors.should_stop, accessors.find_one, accessors.command, accessors.claim)
 _KEPT_CALLS += (elements.get_own_element, elements.set_own_element, elements.tally)
 
@@ -34,8 +35,8 @@ def _lane_policy(marker: Marker) -> str | None:
 
 
 def is_search(marker: Marker) -> bool:
-    """Whether it opens a loop over a radius query."""
-    return _lane_policy(marker) == "radius" and not marker.constants[0].counting
+    """Whether it opens a loop over a query that has a lane form."""
+    return _lane_policy(marker) in ("radius", "listed") and not marker.constants[0].counting
 
 
 def retires(marker: Marker) -> bool:

@@ -25,7 +25,7 @@ from .widen import Widener
 from .writer import Writer
 
 LANES, MASK_WALK, MASK_COUNT = "lanes", "mask walk", "mask count"
-_IN_LANES = "only radius queries on entities, adjacent, a sample of 1 and what finds one entity"
+_IN_LANES = "only radius queries on entities and their samples, nearest, rays, adjacent and what finds one entity"
 _LIGHT = 300  # vector instructions
 
 

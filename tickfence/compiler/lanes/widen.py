@@ -1,12 +1,14 @@
 """Widen single instructions. One whose operands are the same in every lane stays scalar."""
 
+from typing import Any
+
 from tickfence.kernel import f32, machine
 from tickfence.kernel.kinds import register_type
 from .. import accessors, elements
 from ..frontend.build import Build
 from ..llvm_text import BINARY, CASTS, DIVISIONS, ELEMENTWISE, IGNORED, SUFFIXES, Instruction, Operand, vector_intrinsic
 from . import elements as lane_elements
-from . import kernels
+from . import kernels, search_kernels
 from .analysis import Analysis, Search
 from .kernels import Layout
 from .prepare import READ, WRITE
@@ -23,6 +25,7 @@ _SPECULATED: tuple[object, ...] = (
     accessors.site_address,
     accessors.has_hit,
     accessors.hit_row,
+    accessors.hit_key,
 )
 _SPECULATED += (accessors.line_move,)
 
@@ -211,8 +214,7 @@ class Widener:
             return w.kernel(accessors.short_way, self.a.marker(instruction).constants, result, difference)
         if self.a.kernel(instruction) is accessors.get_other and self._is_candidate(instruction.operands[0]):
             search = self.a.searches[instruction.operands[0].value]
-            constants = (self.layout, search.query.site, *self.a.marker(instruction).constants)
-            return w.kernel(kernels.read_listed, constants, result, w.take((search, "turn")))
+            return self.read_listed(search, self.a.marker(instruction).constants, result)
         if self.a.kernel(instruction) is accessors.get_other:
             constants = (self.layout, *self.a.marker(instruction).constants)
             if instruction.operands[0].value in self.a.consecutive:
@@ -227,6 +229,14 @@ class Widener:
             operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
             return w.call(vector_intrinsic(name, w.width), result, *operands)
         return self._lane_by_lane(instruction, mask)
+
+    def read_listed(self, search: Search, column: tuple[Any, ...], result: str) -> Operand:
+        """A column, as its binding and kind, of each lane's hit on this turn."""
+        w, where, turn = self.w, (self.layout, search.query.site), self.w.take((search, "turn"))
+        positions, binding = self.a.positions_searched(search), self.build.access.bindings[column[0]]
+        if binding in positions:
+            return w.kernel(search_kernels.listed_position, (*where, positions.index(binding)), result, turn)
+        return w.kernel(search_kernels.read_listed, (*where, *column), result, turn)
 
     def _is_one_own_column(self, instruction: Instruction) -> bool:
         is_own = self.a.kernel(instruction) in (elements.get_own_element, elements.set_own_element)
@@ -270,8 +280,8 @@ class Widener:
         difference, search, bindings = self.a.source(wrap.operands[0]), self.interior, self.build.access.bindings
         if not (search and difference and difference.op == "fsub"):
             return False
-        axis, name = bindings[self.a.marker(wrap).constants[0]][2], bindings[search.query.table][1]
-        column = ("fence", name, self.build.access.schemas[name].columns_of("pos")[axis])
+        axis = bindings[self.a.marker(wrap).constants[0]][2]
+        column = self.a.positions_searched(search)[axis]
         for theirs, centre in (difference.operands, difference.operands[::-1]):
             read = self.a.source(theirs)
             if read and self.a.kernel(read) is accessors.get_other and centre == search.call.operands[axis]:

@@ -1,0 +1,130 @@
+"""The kernels with which a widened system opens a query's loop, and takes its turns."""
+
+from typing import Any
+
+from tickfence.kernel import Vec, f32, i32, inline, ops, u32
+from tickfence.kernel.ops import bits, convert, load, popcount, select, store, view
+from tickfence.shm_layout.basics import is_finite, set_bits
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.structs import NONE, Table
+from tickfence.workers.queries.groups import gather_for_group
+from tickfence.workers.queries.listing import list_candidates
+from tickfence.workers.queries.sphere import distance_squared
+from tickfence.workers.queries.turns import (
+    MOST_TURNS,
+    ROW,
+    clear_turns,
+    has_turn,
+    keys_of_turn,
+    part_of_turn,
+    take_hits,
+)
+from ..accessors import QueryCall, batch, bound, get_other, get_word, local, run_query, site_at
+from ..entry import prefetch_column
+from .kernels import Layout, held, widened
+
+
+@inline
+def squared_reach(x: Vec, y: Vec, z: Vec, radius: Vec, active: Vec) -> Vec:
+    """Each lane's squared radius, or -1 if it is inactive or its query can find nothing."""
+    can_find = (radius >= 0) & is_finite(x) & is_finite(y) & is_finite(z)
+    return select(active, select(can_find, radius * radius, -1.0), -1.0)
+
+
+@inline
+def open_search(query: QueryCall, layout: Layout, listed: bool, x: Vec, y: Vec, z: Vec, radius: Vec, reach: Vec) -> int:
+    """The number of turns that a loop over a radius query takes, or NONE."""
+    shape, table, site = query.shape, bound(query.table, Table), site_at(query.site)
+    local("searching")[0] += popcount(bits(reach >= 0))
+    count = gather_for_group(shape, listed, table, site, batch(), (x, y, z), radius, reach >= 0)
+    if listed:
+        clear_turns(layout.width, site)
+    if not listed or count <= 0:
+        return count
+    lanes = ops.stack(f32, 4 * layout.width)
+    for index, values in enumerate((x, y, z, reach)):
+        store(lanes + index * layout.width, values)
+    return list_candidates(shape, layout.width, table, site, lanes)
+
+
+@inline
+def open_listing(query: QueryCall, layout: Layout, active: Vec, *inputs: Vec) -> int:
+    """The same for any other query. Its own kernel serves the lanes that cannot be served together."""
+    shape, table, site, asked = query.shape, bound(query.table, Table), site_at(query.site), query.description
+    local("searching")[0] += popcount(bits(active))
+    clear_turns(layout.width, site)
+    given = [select(active, values, 0) for values in inputs]
+    left = asked.together(shape, layout.width, table, site, batch(), active, *given) if asked.together else bits(active)
+    if left:
+        by_lane = [held(values, layout.width, kind) for values, kind in zip(given, asked.scalars)]  # noqa: B905
+        for lane in set_bits(left):
+            count = run_query(query, *[values[lane] for values in by_lane])
+            if count > MOST_TURNS:
+                return NONE
+            take_hits(shape, layout.width, len(asked.details) > 0, table, site, lane, count)
+    return site.turn_count
+
+
+@inline
+def fetch_ahead(layout: Layout, site: int, columns: Any) -> None:
+    """Prefetch the next candidates: part-filled clusters are too short for the hardware prefetcher."""
+    cluster = site_at(site).frontier + 1 + local("group")[0] // layout.width
+    for binding, kind in columns:
+        prefetch_column(binding, kind, cluster, False)
+
+
+@inline
+def has_listed(layout: Layout, site: int, turn: int, reach: Vec) -> Vec:
+    return has_turn(layout.width, site_at(site), turn) & (reach >= 0)
+
+
+@inline
+def _rows_of_turn(layout: Layout, site: int, turn: int) -> Any:
+    return view(part_of_turn(layout.width, site_at(site), turn, ROW), u32)
+
+
+@inline
+def listed_rows(layout: Layout, site: int, turn: int) -> Vec:
+    return int(load(view(_rows_of_turn(layout, site, turn), i32), layout.width))
+
+
+@inline
+def listed_keys(layout: Layout, site: int, turn: int) -> Vec:
+    return load(keys_of_turn(layout.width, site_at(site), turn), layout.width)
+
+
+@inline
+def listed_position(layout: Layout, site: int, axis: int, turn: int) -> Vec:
+    return load(part_of_turn(layout.width, site_at(site), turn, axis), layout.width)
+
+
+@inline
+def read_listed(layout: Layout, site: int, binding: int, kind: Any, turn: int) -> Vec:
+    values = [get_other(binding, kind, _rows_of_turn(layout, site, turn)[lane]) for lane in layout.lanes]
+    return widened(ops.pack(values, kind, layout.width), kind)
+
+
+@inline
+def is_listed_other(layout: Layout, site: int, turn: int, own: Vec) -> Vec:
+    return convert(own, i32) != load(view(_rows_of_turn(layout, site, turn), i32), layout.width)
+
+
+@inline
+def is_at_seam(site: int) -> bool:
+    return site_at(site).group.seam != 0
+
+
+@inline
+def candidate(site: int, index: int) -> int:
+    return view(site_at(site).hits.data, u32)[index]
+
+
+@inline
+def is_other(layout: Layout, site: int, index: int, own: Vec) -> Vec:
+    return convert(own, i32) != site_at(site).hits_again[index]
+
+
+@inline
+def is_hit(shape: Shape, torus: Any, seam: bool, x: Vec, y: Vec, z: Vec, reach: Vec, *values: Vec) -> Vec:
+    periods = [[f32(get_word(binding, float)) for binding in part] for part in torus]
+    return distance_squared(shape, periods, (x, y, z), values, seam) <= reach

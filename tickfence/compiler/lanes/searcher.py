@@ -1,0 +1,120 @@
+"""Open a query's loop in lanes, and take its turns.
+
+A light loop over a radius query *shares* candidates: each is broadcast and tested against every lane, and most
+lanes miss it. A heavy one is *listed*: each lane's candidates are found first, and on every turn each lane takes
+its own next one, which costs more to set up but wastes little of the body. Other queries are always listed.
+"""
+
+from typing import Any
+
+from tickfence.kernel import f32
+from ..accessors import get_other
+from ..llvm_text import Operand
+from . import search_kernels as kernels
+from .analysis import Search
+from .widen import Widener
+
+
+class Searcher:
+    def __init__(self, widener: Widener, abandon: str) -> None:
+        self.widener, self.w, self._abandon = widener, widener.w, abandon
+
+    def open(self, search: Search, mask: Operand) -> None:
+        """Gather the candidates of all lanes. If they are too scattered for that to pay, fall back to the mask walk."""
+        w, inputs = self.w, [*map(self.widener.wide, search.call.operands)]
+        constants = search.query, self.widener.layout
+        if search.is_radius:
+            reach = w.kernel(kernels.squared_reach, (), w.wide("float"), *inputs[:4], mask)
+            count = w.kernel(kernels.open_search, (*constants, search.listed), "i64", *inputs[:4], reach)
+        else:
+            reach = w.select(mask, *(w.splat(Operand("float", value)) for value in ("0.0", "-1.0")))
+            count = w.kernel(kernels.open_listing, constants, "i64", mask, *inputs)
+        w.kernel(kernels.fetch_ahead, (self.widener.layout, search.query.site, self._columns(search)), "void")
+        w.leave_unless(w.binary("icmp sge", count, "0"), self._abandon)
+        w.put((search, "reach"), reach)
+        w.put((search, "count"), count)
+        w.put((search, "index"), Operand("i64", "0"))
+        w.put((search, "left"), Operand(w.wide("i32"), "zeroinitializer"))
+        if search.loop is None:
+            self._find_first(search)
+
+    def _columns(self, search: Search) -> tuple[tuple[int, Any], ...]:
+        """The binding and the kind of each column that the system reads in the searched archetype."""
+        access = self.widener.build.access
+        name = access.bindings[search.query.table][1]
+        read = [(at, b[2]) for at, b in enumerate(access.bindings) if b[:2] in (("other", name), ("fence", name))]
+        return tuple((at, access.schemas[name].columns[column].scalar) for at, column in read)
+
+    def advance(self, search: Search, seam: bool, done: str) -> tuple[Operand, Operand]:
+        """Leave for `done`, or give the lanes that have a hit on this turn, and its row."""
+        w, site = self.w, search.query.site
+        index = w.take((search, "index"))
+        w.leave_unless(w.binary("icmp slt", index, w.take((search, "count"))), done)
+        w.put((search, "turn"), index)
+        w.put((search, "index"), w.binary("add", index, "1"))
+        if not search.listed:
+            row = w.kernel(kernels.candidate, (site,), "i64", index)
+            return self._test(search, index, row, seam), row
+        hit, row = self._listed(search, index)
+        return w.binary("and", hit, self._test(search, index, row, seam)) if search.is_radius else hit, row
+
+    def _listed(self, search: Search, turn: Operand) -> tuple[Operand, Operand]:
+        w, constants = self.w, (self.widener.layout, search.query.site)
+        hit = w.kernel(kernels.has_listed, constants, w.mask_type, turn, w.take((search, "reach")))
+        return hit, w.kernel(kernels.listed_rows, constants, w.wide("i64"), turn)
+
+    def key(self, search: Search) -> Operand:
+        """What the details of the current hits are read from."""
+        w, constants = self.w, (self.widener.layout, search.query.site)
+        return w.kernel(kernels.listed_keys, constants, w.wide("i64"), w.take((search, "turn")))
+
+    def _test(self, search: Search, turn: Operand, row: Operand, seam: bool) -> Operand:
+        w, build, shape = self.w, self.widener.build, search.query.shape
+        schema = build.access.schemas[build.access.bindings[search.query.table][1]]
+        numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
+        columns = [(build.bind("fence", schema.name, column), f32) for column in numbers]
+        if search.listed:
+            values = [self.widener.read_listed(search, column, w.wide("float")) for column in columns]
+        else:
+            values = [w.kernel(get_other, column, "float", row) for column in columns]
+        torus = tuple(
+            tuple(build.bind("shared", name, axis) for axis in shape.axes) for name in ("period", "per_period")
+        )
+        *centre, _, skip = search.call.operands
+        arguments = (*map(self.widener.wide, centre), w.take((search, "reach")), *values)
+        hit = w.kernel(kernels.is_hit, (shape, torus, seam), w.mask_type, *arguments)
+        if skip.value == "-1":
+            return hit
+        is_other, constants = (
+            kernels.is_listed_other if search.listed else kernels.is_other,
+            (self.widener.layout, search.query.site),
+        )
+        return w.binary("and", hit, w.kernel(is_other, constants, w.mask_type, turn, self.widener.wide(skip)))
+
+    def stop_looking(self, search: Search, mask: Operand) -> None:
+        """Give lanes that left the loop a negative reach, so that they find no more hits and need no mask."""
+        w = self.w
+        w.put((search, "reach"), w.select(mask, w.splat(Operand("float", "-1.0")), w.take((search, "reach"))))
+        w.put((search, "left"), w.binary("or", w.take((search, "left")), w.cast("sext", mask, w.wide("i32"))))
+
+    def stopped(self, search: Search) -> Operand:
+        return self.w.binary("icmp slt", self.w.take((search, "left")), "zeroinitializer")
+
+    def leave_if_all_stopped(self, search: Search, done: str) -> None:
+        w = self.w
+        w.leave_unless(w.any(w.binary("fcmp oge", w.take((search, "reach")), "zeroinitializer")), done)
+
+    def _find_first(self, search: Search) -> None:
+        w = self.w
+        if search.listed:
+            w.put((search, "turn"), first := Operand("i64", "0"))
+            for name, value in zip(("hit", "row"), self._listed(search, first), strict=True):
+                w.put((search, name), value)
+            return
+        w.put((search, "row"), Operand(w.wide("i64"), "zeroinitializer"))
+        with w.loop() as done:
+            hit, row = self.advance(search, True, done)
+            w.put((search, "row"), w.select(hit, w.splat(row), w.take((search, "row"))))
+            self.stop_looking(search, hit)
+            self.leave_if_all_stopped(search, done)
+        w.put((search, "hit"), self.stopped(search))
