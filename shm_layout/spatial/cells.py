@@ -11,11 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tickfence.kernel import F32x4, F64x4, I32x4, Vec, f32, i32, inline, kernel
-from tickfence.kernel.ops import bits, call_c, convert, floor, greatest, iota, pack, rint, select
+from tickfence.kernel.ops import bits, call_c, convert, floor, greatest, iota, multiply_add, pack, rint, select
 from ..basics import F32_MAX, every, is_finite, return_to, take_from
 from ..hashmap import erase, lookup, put
 from ..structs import MAX_LEVELS, NONE, Cell, Cluster, Geometry, Table
 from .settings import Grid, corners, sides, spacing, wrapped_axes
+
+_WHOLE = 1.5 * 2**23  # a float32 that this is added to is rounded to a whole number
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,12 @@ def lay_out(grid: Grid, cell_size: float, boxes: bool) -> tuple[Geometry, int]:
 def wrap_offset(difference: Vec, period: f32, per_period: f32) -> Vec:
     """The short way round a torus: the one formula for it. Below half a period it returns its argument's bits."""
     return difference - period * (rint(difference * per_period) + 0.0)
+
+
+@inline
+def wrap_inner_offset(difference: Vec, period: f32, per_period: f32) -> Vec:
+    """The same bits in fewer steps, between two points inside the torus: the turns are then 0 or 1 either way."""
+    return multiply_add(difference * per_period + _WHOLE - _WHOLE, -period, difference)
 
 
 @inline

@@ -6,7 +6,7 @@ from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, o
 from tickfence.kernel.kinds import i16
 from tickfence.kernel.shuffles import front_order, packing_width
 from tickfence.shm_layout.basics import INF, append_chosen, every, set_bits
-from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
+from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from . import tile
@@ -89,8 +89,7 @@ def _gap(shape: Shape, torus: Any, axis: int, values: Any, lo: F32x4, hi: F32x4,
         return values[axis] - min(max(values[axis], lo[axis]), hi[axis])
     middle = lo[axis] * 0.5 + hi[axis] * 0.5
     straight, half = values[axis] - middle, max(hi[axis] - middle, middle - lo[axis]) * GENEROUS
-    offset = wrap_offset(straight, torus[0][axis], torus[1][axis]) if seam and shape.wrap[axis] else straight
-    gap = abs(offset) - half
+    gap = (min(abs(straight), torus[0][axis] - abs(straight)) if seam and shape.wrap[axis] else abs(straight)) - half
     return max(0.0, gap - values[len(shape.axes) + axis] * GENEROUS if shape.boxes else gap)
 
 

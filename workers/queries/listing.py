@@ -102,10 +102,11 @@ def list_candidates(shape: Shape, width: Const[int], table: Table, site: Site, l
         count = _scan(shape, site, places + lane * stride, slopes, terms[3 * width + lane])
         site.listed[lane], longest = count, max(longest, count)
     assert longest <= group.count
+    padding = splat(group.count * RECORD_BYTES, i32, 16)
     for lane in range(width):
-        store(places + (lane * stride + site.listed[lane]), splat(0, i32, 16))
+        store(places + (lane * stride + site.listed[lane]), padding)
         for at in range(site.listed[lane] + 16, longest, 16):
-            store(places + (lane * stride + at), splat(0, i32, 16))
+            store(places + (lane * stride + at), padding)
     turns = room_for_turns(width, site, longest)
     for turn in range(longest):
         chosen = [load(view(records + places[lane * stride + turn], f32), PARTS) for lane in up_to(width)]

@@ -14,16 +14,16 @@ from .walk import GENEROUS, walk_box
 
 
 @inline
-def _gap(shape: Shape, axis: int, torus: Any, centre: Any, values: Any, seam: bool) -> Vec:
+def _gap(shape: Shape, axis: int, torus: Any, centre: Any, values: Any, seam: bool, wrap: Any) -> Vec:
     straight = values[axis] - centre[axis]
-    offset = wrap_offset(straight, torus[0][axis], torus[1][axis]) if seam and shape.wrap[axis] else straight
+    offset = wrap(straight, torus[0][axis], torus[1][axis]) if seam and shape.wrap[axis] else straight
     return max(abs(offset) - values[len(shape.axes) + axis], 0.0) if shape.boxes else offset
 
 
 @inline
-def distance_squared(shape: Shape, torus: Any, centre: Any, values: Any, seam: bool) -> Vec:
+def distance_squared(shape: Shape, torus: Any, centre: Any, values: Any, seam: bool, wrap: Any = wrap_offset) -> Vec:
     """Every path uses this unfused float32 formula, so all agree. `torus` is the periods and their inverses."""
-    return sum([gap * gap for gap in [_gap(shape, axis, torus, centre, values, seam) for axis in shape.axes]])
+    return sum([gap * gap for gap in [_gap(shape, axis, torus, centre, values, seam, wrap) for axis in shape.axes]])
 
 
 @inline

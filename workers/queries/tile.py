@@ -7,16 +7,30 @@ from typing import Any
 
 from tickfence.kernel import F32x4, Ptr, f32, i32, inline, kernel, u8, u32
 from tickfence.kernel.kinds import i16
-from tickfence.kernel.ops import bit_length, bits, greatest, iota, load, popcount, splat, stack, store, view
+from tickfence.kernel.ops import (
+    bit_length,
+    bits,
+    greatest,
+    iota,
+    load,
+    popcount,
+    reinterpret,
+    select,
+    splat,
+    stack,
+    store,
+    view,
+)
 from tickfence.kernel.shuffles import packing_width
 from tickfence.shm_layout.basics import append_chosen, append_rows, every, room_for
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.clusters import column
-from tickfence.shm_layout.structs import NONE, SLOTS, Table
+from tickfence.shm_layout.structs import NONE, SLOTS, Geometry, Table
 from .site import Batch, Site, Tile, Window, room_for_pairs
 from .walk import GENEROUS, found_clusters, on_axis, walk_box
 
 NAN = float("nan")
+_SIGN = -(2**31)  # added to both sides, it makes a comparison of int32 an unsigned one
 _SMALLEST_BATCH = 3
 _MOST_ATTEMPTS = 3
 _CELLS_PER_ENTITY = 27
@@ -71,6 +85,34 @@ def seam_cases(shape: Shape, seam: int) -> Any:
 
 
 @inline
+def _arcs_of(geometry: Geometry, window: Window) -> Any:
+    """The window on each wrapped axis, as a start and a length in the bits of the distance from the torus's edge.
+
+    Those bits grow with the distance, and integers wrap round as the torus does, so one comparison tests an arc.
+    """
+    edge, period = geometry.lo, geometry.period
+    lo, hi = window.lo[0] - edge - f32(geometry.slack), window.hi[0] - edge + f32(geometry.slack)
+    first, last = (
+        reinterpret(abs(select(lo < 0, lo + period, lo)), i32),
+        reinterpret(select(hi > period, hi - period, hi), i32),
+    )
+    return edge, first + _SIGN, select(hi - lo < period * 0.99, last - first, -1) + _SIGN
+
+
+@inline
+def _in_arcs(shape: Shape, window: Window, arcs: Any, values: Any) -> Any:
+    edge, first, length = arcs
+    return all(
+        [
+            reinterpret(abs(values[axis] - edge[axis]), i32) - first[axis] <= length[axis]
+            if shape.wrap[axis]
+            else on_axis(window, axis, values[axis], values[axis], False)
+            for axis in shape.axes
+        ]
+    )
+
+
+@inline
 def _in_window(shape: Shape, window: Window, values: Any, seam: bool) -> Any:
     dims = len(shape.axes)
     pads = [values[dims + axis] * GENEROUS if shape.boxes else 0 for axis in shape.axes]
@@ -106,9 +148,11 @@ def fill_tile(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, 
     for seam in seam_cases(shape, site.window.seam):
         window = stack(Window)  # a copy that no store below can touch, so that it stays in registers
         view(window, Window)[0] = site.window
+        arcs = _arcs_of(table.geometry, window) if seam and not shape.boxes else None
         for index in range(parts):
             values = [load(source + firsts[index], width) for source in sources]
-            chosen = bits(_in_window(shape, window, values, seam)) & lives[index]
+            inside = _in_window(shape, window, values, seam) if arcs is None else _in_arcs(shape, window, arcs, values)
+            chosen = bits(inside) & lives[index]
             for target, value in zip(targets, values):  # noqa: B905
                 append_chosen(target + count, value, chosen)
             count += append_rows(rows + count, firsts[index], chosen, width)

@@ -45,11 +45,15 @@ def clear_turns(width: int, site: Site) -> None:
 
 @inline
 def make_records(shape: Shape, site: Site) -> Ptr[F32x4]:
-    """The group's candidates with each one's position and row together, so that one load fetches them."""
+    """The group's candidates with each one's position and row together, so that one load fetches them.
+
+    After the last comes one whose x is NaN.
+    """
     group, width = site.group, packing_width()
     records, columns = room_for(site.records, RECORD_BYTES * group.stride, F32x4), tile_columns(shape, group)
     rows = tile_rows(group)
-    for at in range(0, group.count, width):
+    rows[group.count] = 0
+    for at in range(0, group.count + 1, width):
         x, y, z = [load(columns[min(axis, len(shape.axes) - 1)] + at, width) for axis in (0, 1, 2)]
         for index, part in enumerate(records_from(x, y, z, reinterpret(load(rows + at, width), f32))):
             store(view(records + at, f32) + index * width, part)

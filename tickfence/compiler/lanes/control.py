@@ -189,9 +189,8 @@ class Linearizer:
             at_seam = w.kernel(search_kernels.is_at_seam, (search.query.site,), "i1")
             seam, joined = w.label(), w.label()
             w.leave_unless(w.binary("xor", at_seam, "true"), seam)
-            self.widener.interior = search
             self._search_turns(loop, search, False)
-            self.widener.interior, self._entered = None, entered
+            self._entered = entered
             w.enter(seam, after=joined)
             self._search_turns(loop, search, True)
             w.enter(joined)
@@ -226,6 +225,7 @@ class Linearizer:
             for block in loop.blocks - {loop.header}
             for following in self.flow.successors(block)
         )
+        self.widener.search, self.widener.is_at_seam = search if search.is_radius else None, seam
         with w.loop() as done:
             hit, row = self.searcher.advance(search, seam, done)
             self._clear(loop)
@@ -234,3 +234,4 @@ class Linearizer:
             self._items(loop.items[1:])
             if breaks:
                 self.searcher.leave_if_all_stopped(search, done)
+        self.widener.search = None

@@ -5,7 +5,7 @@ from typing import Any
 from tickfence.kernel import Vec, f32, i32, inline, ops, u32
 from tickfence.kernel.ops import bits, convert, load, popcount, select, store, view
 from tickfence.shm_layout.basics import is_finite, set_bits
-from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.spatial.cells import Shape, wrap_inner_offset
 from tickfence.shm_layout.structs import NONE, Table
 from tickfence.workers.queries.groups import gather_for_group
 from tickfence.workers.queries.listing import list_candidates
@@ -127,4 +127,10 @@ def is_other(layout: Layout, site: int, index: int, own: Vec) -> Vec:
 @inline
 def is_hit(shape: Shape, torus: Any, seam: bool, x: Vec, y: Vec, z: Vec, reach: Vec, *values: Vec) -> Vec:
     periods = [[f32(get_word(binding, float)) for binding in part] for part in torus]
-    return distance_squared(shape, periods, (x, y, z), values, seam) <= reach
+    return distance_squared(shape, periods, (x, y, z), values, seam, wrap_inner_offset) <= reach
+
+
+@inline
+def short_way_to_hit(period: int, per_period: int, difference: Vec) -> Vec:
+    """As `is_hit` wraps it, so that LLVM computes it once."""
+    return wrap_inner_offset(difference, f32(get_word(period, float)), f32(get_word(per_period, float)))

@@ -56,7 +56,10 @@ class Searcher:
             row = w.kernel(kernels.candidate, (site,), "i64", index)
             return self._test(search, index, row, seam), row
         hit, row = self._listed(search, index)
-        return w.binary("and", hit, self._test(search, index, row, seam)) if search.is_radius else hit, row
+        if not search.is_radius:
+            return hit, row
+        is_near = self._test(search, index, row, seam)  # which the NaN that pads a list of points fails
+        return w.binary("and", hit, is_near) if search.query.shape.boxes else is_near, row
 
     def _listed(self, search: Search, turn: Operand) -> tuple[Operand, Operand]:
         w, constants = self.w, (self.widener.layout, search.query.site)

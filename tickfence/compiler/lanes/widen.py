@@ -33,7 +33,8 @@ _SPECULATED += (accessors.line_move,)
 class Widener:
     def __init__(self, analysis: Analysis, build: Build, writer: Writer, layout: Layout) -> None:
         self.a, self.build, self.w, self.layout = analysis, build, writer, layout
-        self.interior: Search | None = None  # the loop being written, if its offsets need no wrapping
+        self.search: Search | None = None  # the loop over a radius query that is being written
+        self.is_at_seam = False  # if not, a hit is less than half a period away, and wrapping would change no bit
         self.outputs: list[Instruction] = []
         # AVX-512 masks an add for nothing.
         self.sums = find_sums(analysis) if machine.has_fused_multiply_add() and layout.width < 16 else []
@@ -209,9 +210,11 @@ class Widener:
             return self._read(*self.a.prepared.reads[name], result)
         if self.a.kernel(instruction) is accessors.short_way:
             difference = self.wide(instruction.operands[0])
-            if self._is_offset_to_candidate(instruction):
+            is_to_hit = self._is_offset_to_candidate(instruction)
+            if is_to_hit and not self.is_at_seam:
                 return difference
-            return w.kernel(accessors.short_way, self.a.marker(instruction).constants, result, difference)
+            wrap = search_kernels.short_way_to_hit if is_to_hit else accessors.short_way
+            return w.kernel(wrap, self.a.marker(instruction).constants, result, difference)
         if self.a.kernel(instruction) is accessors.get_other and self._is_candidate(instruction.operands[0]):
             search = self.a.searches[instruction.operands[0].value]
             return self.read_listed(search, self.a.marker(instruction).constants, result)
@@ -276,8 +279,8 @@ class Widener:
         return Operand(result, "zeroinitializer")
 
     def _is_offset_to_candidate(self, wrap: Instruction) -> bool:
-        """Away from the seam, a hit is less than half a period from the query's centre: wrapping changes no bit."""
-        difference, search, bindings = self.a.source(wrap.operands[0]), self.interior, self.build.access.bindings
+        """Whether it wraps the difference of the current hit's position and the query's centre."""
+        difference, search, bindings = self.a.source(wrap.operands[0]), self.search, self.build.access.bindings
         if not (search and difference and difference.op == "fsub"):
             return False
         axis = bindings[self.a.marker(wrap).constants[0]][2]
