@@ -1,5 +1,6 @@
 """Operations that move lanes. For a pattern known only at run time, LLVM seldom finds the processor's own."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -10,9 +11,14 @@ from .kinds import F32, I1, I32, SCALARS, Packed, i32, register_type, u8
 from .machine import has_feature
 from .ops import op
 
+_I16 = ir.IntType(16)
 _SIXTEEN = ir.VectorType(I32, 16)
 _SET_BITS = [[lane for lane in range(8) if mask >> lane & 1] for mask in range(256)]
-_FRONT_ORDERS = b"".join(lane.to_bytes(4, "little") for row in _SET_BITS for lane in row + [0] * (8 - len(row)))
+
+
+@functools.cache
+def _front_orders(size: int, step: int) -> bytes:
+    return b"".join((step * lane).to_bytes(size, "little") for row in _SET_BITS for lane in row + [0] * (8 - len(row)))
 
 
 def packing_width() -> int:
@@ -33,15 +39,14 @@ def _permute(e: Emitter, vector: Any, order: Any) -> Any:
 
 def _front_order(e: Emitter, byte: Any) -> Any:
     """The numbers of the bits that are set in `byte`, at the front of eight lanes."""
-    table = e.constant("front_order", _FRONT_ORDERS)
+    table = e.constant("front_order", _front_orders(4, 1))
     return e.builder.load(e.offset(table, byte, 32), typ=ir.VectorType(I32, 8), align=32)
 
 
 front_order = op(_front_order)
 
 
-@op
-def compress(e: Emitter, vector: Any, mask: Any) -> Any:
+def _compress(e: Emitter, vector: Any, mask: Any) -> Any:
     """The lanes whose bits are set, at the front. For 32-bit lanes: eight, or `packing_width()`."""
     if vector.type.count == 8:
         return _permute(e, vector, _front_order(e, mask))
@@ -49,6 +54,29 @@ def compress(e: Emitter, vector: Any, mask: Any) -> Any:
     chosen = e.builder.bitcast(e.convert(mask, ir.IntType(16)), ir.VectorType(I1, 16))
     packed = e.call("llvm.x86.avx512.mask.compress.v16i32", _SIXTEEN, lanes, lanes, chosen)
     return e.builder.bitcast(packed, vector.type)
+
+
+compress = op(_compress)
+
+
+def listing_width() -> int:
+    """The most bits that `number_set_bits` takes."""
+    return 32 if has_feature("avx512vbmi2") and has_feature("avx512f") else packing_width()
+
+
+@op
+def number_set_bits(e: Emitter, mask: Any, first: Any, step: int) -> Any:
+    """`first + step * bit` for each set bit, at the front of `listing_width()` lanes of int16."""
+    width = listing_width()
+    shorts = ir.VectorType(_I16, width)
+    if width == 8:
+        table = e.constant(f"front_order.{step}", _front_orders(2, step))
+        return e.binary("+", e.builder.load(e.offset(table, mask, 16), typ=shorts, align=16), first)
+    numbers = e.binary("+", shorts([_I16(step * lane) for lane in range(width)]), first)
+    if width == 16:
+        return e.convert(_compress(e, e.convert(numbers, _SIXTEEN), mask), shorts)
+    chosen = e.builder.bitcast(e.convert(mask, I32), ir.VectorType(I1, 32))
+    return e.call("llvm.x86.avx512.mask.compress.v32i16", shorts, numbers, numbers, chosen)
 
 
 @op

@@ -6,13 +6,15 @@ the group, `|c - x|² <= r²` is `|c|² - 2 c·x <= r² - |x|²`.
 
 from typing import Any
 
-from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, u8, u32
+from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel
+from tickfence.kernel.kinds import i16
 from tickfence.kernel.ops import (
+    bit_length,
     bits,
     greatest,
-    iota,
     load,
     multiply_add,
+    popcount,
     rint,
     select,
     splat,
@@ -22,17 +24,21 @@ from tickfence.kernel.ops import (
     total,
     view,
 )
-from tickfence.kernel.shuffles import packing_width
-from tickfence.shm_layout.basics import INF, append_chosen, set_bits, up_to
+from tickfence.kernel.shuffles import listing_width, number_set_bits, packing_width
+from tickfence.shm_layout.basics import INF, room_for, up_to
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import Table
-from .site import Site, room_for_hits
-from .tile import seam_cases, tile_columns, tile_rows
-from .turns import PARTS, RECORD_BYTES, deal, make_records, room_for_turns
+from .site import Site
+from .tile import NAN, seam_cases, tile_columns, tile_rows
+from .turns import PARTS, deal, make_records, room_for_turns
 from .walk import GENEROUS
 
 _SHRUNK = 1 - 2.0**-18  # a square that is this much smaller covers the rounding of every term
 _UNDERFLOW, _OVERFLOW = 1e-36, 1e30
+# A list holds int16, and counts in half records, since a load can multiply its index by 8 but not by 16.
+_STEP, _MOST_PLACES = 2, 2**14 - 1
+_TOGETHER = up_to(4)  # lanes that share a pass over the candidates
+_STRIDE = 2**14 + 96  # between lists: a constant is free to add, and this one keeps them apart in the cache
 
 
 @inline
@@ -62,53 +68,77 @@ def _measure_from(shape: Shape, table: Table, site: Site, middle: F32x4, radius:
             is_doubtful = square > _OVERFLOW
             for axis in shape.axes:
                 if seam and shape.wrap[axis]:
-                    is_doubtful |= (abs(offsets[axis]) > one_image[axis]) & (square == square)
+                    is_doubtful |= abs(offsets[axis]) > one_image[axis]
             if shape.boxes:
                 corner = sqrt(_squared([values[dims + axis] for axis in shape.axes]))
                 square -= corner * (corner + 2 * radius) * GENEROUS
             for axis in shape.axes:
                 store(columns[axis] + at, select(is_doubtful, 0.0, offsets[axis]) if shape.boxes else offsets[axis])
             store(squares + at, select(is_doubtful, -INF, square))
+    store(squares + group.count, splat(NAN, f32, listing_width()))
 
 
 @inline
-def _scan(shape: Shape, site: Site, places: Ptr[u32], slopes: Any, bound: f32) -> int:
-    """List where in the records one lane's candidates are, in bytes."""
-    group, width, count = site.group, packing_width(), 0
-    columns, squares, here = tile_columns(shape, group), view(tile_rows(group), f32), iota(width) * RECORD_BYTES
-    for at in range(0, group.count, width):
-        level = load(squares + at, width)
-        for axis in shape.axes:
-            level = multiply_add(load(columns[axis] + at, width), slopes[axis], level)
-        count += append_chosen(places + count, here, bits(level <= bound))
-        here += RECORD_BYTES * width
-    return count
+def _level(square: Vec, offsets: Any, slopes: Any) -> Vec:
+    flat = multiply_add(offsets[1], slopes[1], multiply_add(offsets[0], slopes[0], square))
+    return multiply_add(offsets[2], slopes[2], flat) if len(slopes) == 3 else flat
+
+
+@inline
+def _scan(shape: Shape, width: int, site: Site, places: Ptr[i16], terms: Ptr[f32], lanes: int) -> None:
+    """List the places of each lane's candidates. `terms` has a vector of `-2 x` for each axis, and one of bounds."""
+    group, count, candidates = site.group, listing_width(), site.group.count
+    columns, squares = tile_columns(shape, group), view(tile_rows(group), f32)
+    for first in range(0, lanes, len(_TOGETHER)):
+        own, ends = places + first * _STRIDE, [0 for _ in _TOGETHER]
+        slopes = [[terms[axis * width + first + lane] for axis in shape.axes] for lane in _TOGETHER]
+        bounds = [terms[3 * width + first + lane] for lane in _TOGETHER]
+        for at in range(0, candidates, count):
+            square, offsets = load(squares + at, count), [load(columns[axis] + at, count) for axis in shape.axes]
+            chosen = [bits(_level(square, offsets, slopes[lane]) <= bounds[lane]) for lane in _TOGETHER]
+            for lane in _TOGETHER:
+                store(own + (lane * _STRIDE + ends[lane]), number_set_bits(chosen[lane], _STEP * at, _STEP))
+            ends = [ends[lane] + popcount(chosen[lane]) for lane in _TOGETHER]
+        for lane in _TOGETHER:
+            site.listed[first + lane] = ends[lane]
+
+
+@inline
+def _list_places(shape: Shape, width: int, table: Table, site: Site, lanes: Ptr[f32], places: Ptr[i16]) -> int:
+    """Make a list for each lane, padded to the longest, and return that length."""
+    group, reach = site.group, load(lanes + 3 * width, width)
+    middle = group.lo * 0.5 + group.hi * 0.5
+    radii = select(reach >= 0, sqrt(reach) * GENEROUS + 2 * f32(total(table.geometry.slack)), 0.0)
+    _measure_from(shape, table, site, middle, greatest(radii))
+    centres, terms = [load(lanes + axis * width, width) - middle[axis] for axis in shape.axes], stack(f32, 4 * width)
+    for axis in shape.axes:
+        store(terms + axis * width, select(reach >= 0, centres[axis] * -2, 0.0))
+    bounds = radii * radii * GENEROUS - _squared(centres) * _SHRUNK + _UNDERFLOW
+    store(terms + 3 * width, select(reach >= 0, bounds, NAN))
+    _scan(shape, width, site, places, terms, bit_length(bits(reach >= 0)))
+    longest, padding = greatest(load(site.listed, width)), splat(group.count * _STEP, i16, 32)
+    assert longest <= group.count
+    for lane in range(width):
+        store(places + (lane * _STRIDE + site.listed[lane]), padding)
+        for at in range(site.listed[lane] + 32, longest, 32):
+            store(places + (lane * _STRIDE + at), padding)
+    return longest
 
 
 @kernel
 def list_candidates(shape: Shape, width: Const[int], table: Table, site: Site, lanes: Ptr[f32]) -> int:
     """Deal the group's candidates into turns, and count those. `lanes` has vectors of x, y, z and squared radii."""
-    group, reach = site.group, load(lanes + 3 * width, width)
-    middle, stride, records = group.lo * 0.5 + group.hi * 0.5, group.stride, view(make_records(shape, site), u8)
-    radii = select(reach >= 0, sqrt(reach) * GENEROUS + 2 * f32(total(table.geometry.slack)), 0.0)
-    _measure_from(shape, table, site, middle, greatest(radii))
-    centres, terms = [load(lanes + axis * width, width) - middle[axis] for axis in shape.axes], stack(f32, 4 * width)
-    for axis in shape.axes:
-        store(terms + axis * width, centres[axis] * -2)
-    store(terms + 3 * width, radii * radii * GENEROUS - _squared(centres) * _SHRUNK + _UNDERFLOW)
-    places, longest = room_for_hits(site, width * stride), 0
-    for lane in set_bits(bits(reach >= 0)):
-        slopes = [terms[axis * width + lane] for axis in shape.axes]
-        count = _scan(shape, site, places + lane * stride, slopes, terms[3 * width + lane])
-        site.listed[lane], longest = count, max(longest, count)
-    assert longest <= group.count
-    padding = splat(group.count * RECORD_BYTES, i32, 16)
-    for lane in range(width):
-        store(places + (lane * stride + site.listed[lane]), padding)
-        for at in range(site.listed[lane] + 16, longest, 16):
-            store(places + (lane * stride + at), padding)
+    records, count = make_records(shape, site), site.group.count
+    if count > _MOST_PLACES:  # so many are nearly all hits
+        turns = room_for_turns(width, site, count)
+        store(site.listed, splat(count, i32, width))
+        for turn in range(count):
+            deal(shape, width, turns + PARTS * width * turn, [records[turn] for _ in up_to(width)])
+        return count
+    places = room_for(site.places, 2 * width * _STRIDE, i16)
+    longest = _list_places(shape, width, table, site, lanes, places)
     turns = room_for_turns(width, site, longest)
     for turn in range(longest):
-        chosen = [load(view(records + places[lane * stride + turn], f32), PARTS) for lane in up_to(width)]
-        deal(shape, width, turns + PARTS * width * turn, chosen)
+        halves = [view(records, int) + places[lane * _STRIDE + turn] for lane in up_to(width)]
+        deal(shape, width, turns + PARTS * width * turn, [load(view(half, f32), PARTS) for half in halves])
     return longest

@@ -74,6 +74,7 @@ class Site(Struct):
     tree: KdTree
     # For a listed query:
     records: Buffer
+    places: Buffer
     turns: Buffer
     turn_keys: Buffer
     turn_count: int
@@ -115,6 +116,6 @@ def set_plane(site: Site, index: int, x: float, y: float, z: float, offset: floa
 def free_site(site: Site) -> None:
     for buffer in (site.hits, site.pairs, site.clusters, site.spare, site.tile.memory, site.group.memory):
         free_buffer(buffer)
-    for buffer in (site.records, site.turns, site.turn_keys, site.tree.items, site.tree.nodes):
+    for buffer in (site.records, site.places, site.turns, site.turn_keys, site.tree.items, site.tree.nodes):
         free_buffer(buffer)
     zero_bytes(site, size_of(Site))

@@ -63,14 +63,14 @@ def tile_rows(tile: Tile) -> Ptr[i32]:
 
 @inline
 def size_tile(shape: Shape, tile: Tile, most: int) -> None:
-    tile.stride = (most + 31) & -16 | 16  # an odd number of cache lines, so that columns do not collide
+    tile.stride = (most + 47) & -16 | 16  # an odd number of cache lines, so that columns do not collide
     room_for(tile.memory, 4 * tile.stride * (1 + len(_parts(shape))), f32)
 
 
 @inline
 def close_tile(shape: Shape, tile: Tile, count: int) -> None:
     """No test accepts NaN, so the last vector needs no mask."""
-    assert count + 16 <= tile.stride and 4 * tile.stride * (1 + len(_parts(shape))) <= tile.memory.size
+    assert count + 32 <= tile.stride and 4 * tile.stride * (1 + len(_parts(shape))) <= tile.memory.size
     tile.count = count
     store(tile_columns(shape, tile)[0] + count, splat(NAN, f32, 16))
 
