@@ -106,7 +106,9 @@ class Linearizer:
         self._leave(block, mask)
 
     def _body(self, block: Block, mask: Operand, skipped_if_empty: bool) -> None:
-        with self.w.when(self.w.any(mask)) if skipped_if_empty else nullcontext():
+        """A call clobbers every vector register. Told that it is rare, LLVM saves them only on the way to it."""
+        is_rare = any(map(self.widener.calls_library, block.body))
+        with self.w.when(self.w.any(mask), is_rare) if skipped_if_empty else nullcontext():
             for instruction in block.body:
                 self._instruction(instruction, mask)
 

@@ -91,10 +91,14 @@ class Widener:
             return not (
                 self._is_candidate(instruction.operands[0]) or instruction.operands[0].value in self.a.consecutive
             )
-        if instruction.op == "call":
-            free = ELEMENTWISE.match(instruction.detail) or instruction.detail.startswith((READ, WRITE, *IGNORED))
-            return not (free or kernel in _SPECULATED)
-        return instruction.op in ("load", "frem", *DIVISIONS)
+        if kernel:
+            return kernel not in _SPECULATED
+        return self.calls_library(instruction) or instruction.op in ("load", "frem", *DIVISIONS)
+
+    def calls_library(self, instruction: Instruction) -> bool:
+        """Whether it calls a function that has no vector form."""
+        is_free = ELEMENTWISE.match(instruction.detail) or instruction.detail.startswith((READ, WRITE, *IGNORED))
+        return instruction.op == "call" and not (is_free or self.a.kernel(instruction))
 
     def _is_candidate(self, row: Operand) -> bool:
         """Whether a row is valid in every lane, active or not."""

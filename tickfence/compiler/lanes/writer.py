@@ -104,8 +104,10 @@ class Writer:
         self.lines += [f"  br {condition}, label %{following}, label %{label}", f"{following}:"]
 
     @contextmanager
-    def when(self, condition: Operand) -> Iterator[None]:
+    def when(self, condition: Operand, is_rare: bool = False) -> Iterator[None]:
         done = self.label()
+        if is_rare:
+            condition = self.call("llvm.expect.i1", "i1", condition, Operand("i1", "false"))
         self.leave_unless(condition, done)
         yield
         self.enter(done)
