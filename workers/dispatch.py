@@ -11,13 +11,14 @@ from tickfence.shm_layout.linux import now_ns, sleep_while, wake_all, yield_core
 from tickfence.shm_layout.shared_world import LARGEST_CHUNK, Job, SharedWorld, WorkerState
 from tickfence.shm_layout.structs import NONE
 
-_CHUNKS_PER_WORKER = 8
+# Workers end a stage half a chunk apart. A job that was slow the last time is cut finer, down to chunks this long.
+_FEWEST_CHUNKS, _MOST_CHUNKS, _SHORTEST_CHUNK_NS = 8, 48, 40_000
 ALREADY_CUT = 0  # in place of a number of sharers: go on with the chunks that are left
 
 
 def most_chunks(clusters: int, workers: int) -> int:
     """A bound on the chunks that `_cut_stage` cuts a job into."""
-    return max(clusters // LARGEST_CHUNK + 1, _CHUNKS_PER_WORKER * workers)
+    return max(clusters // LARGEST_CHUNK + 1, _MOST_CHUNKS * workers)
 
 
 @inline
@@ -114,7 +115,10 @@ def _cut_stage(shared: SharedWorld, first_job: int, last_job: int, sharers: int)
     for number in range(first_job, last_job):
         job = shared.jobs[number]
         job.clusters = job.parts if job.parts else shared.tasks[job.first_task].table[0].cluster_pool.top
-        even = job.clusters // (_CHUNKS_PER_WORKER * sharers) + 1
+        lasted = 0
+        for task in range(job.first_task, job.last_task):
+            lasted += shared.task_ns[task]
+        even = job.clusters // (min(max(lasted // _SHORTEST_CHUNK_NS, _FEWEST_CHUNKS), _MOST_CHUNKS) * sharers) + 1
         job.chunk_clusters = min(even, LARGEST_CHUNK) if sharers > 1 else LARGEST_CHUNK
         job.chunks = (job.clusters + job.chunk_clusters - 1) // job.chunk_clusters
         chunks += job.chunks

@@ -12,7 +12,6 @@ from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from . import tile
 from .site import Batch, Site, room_for_hits
 from .sphere import culling_radius, torus_of
-from .turns import MOST_TURNS
 from .walk import GENEROUS, walk_box
 
 # Costs, in turns of a lane loop: the mask walk's for one entity and for each of its hits.
@@ -147,7 +146,7 @@ def _gather(
     hits = count * tile.volume(shape, 1.7 * reach) / tile.volume(shape, hi - lo + 2 * reach)
     in_lanes = lanes * count / 8 + 3 * hits if listed else float(count)
     on_the_walk = lanes * (_WALK_COST + site.tile.count / 16 + _HIT_COST * hits)
-    return count if count <= (MOST_TURNS if listed else _MOST_CANDIDATES) and in_lanes <= on_the_walk else NONE
+    return count if count <= _MOST_CANDIDATES and in_lanes <= on_the_walk else NONE
 
 
 @inline

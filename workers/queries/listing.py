@@ -30,7 +30,7 @@ from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import Table
 from .site import Site
 from .tile import NAN, seam_cases, tile_columns, tile_rows
-from .turns import PARTS, deal, make_records, room_for_turns
+from .turns import PARTS, deal, make_records, part_of_turn, room_for_turns
 from .walk import GENEROUS
 
 _SHRUNK = 1 - 2.0**-18  # a square that is this much smaller covers the rounding of every term
@@ -120,25 +120,32 @@ def _list_places(shape: Shape, width: int, table: Table, site: Site, lanes: Ptr[
     assert longest <= group.count
     for lane in range(width):
         store(places + (lane * _STRIDE + site.listed[lane]), padding)
-        for at in range(site.listed[lane] + 32, longest, 32):
+        for at in range(site.listed[lane] + 32, longest + 1, 32):
             store(places + (lane * _STRIDE + at), padding)
     return longest
 
 
 @kernel
 def list_candidates(shape: Shape, width: Const[int], table: Table, site: Site, lanes: Ptr[f32]) -> int:
-    """Deal the group's candidates into turns, and count those. `lanes` has vectors of x, y, z and squared radii."""
-    records, count = make_records(shape, site), site.group.count
-    if count > _MOST_PLACES:  # so many are nearly all hits
-        turns = room_for_turns(width, site, count)
-        store(site.listed, splat(count, i32, width))
-        for turn in range(count):
-            deal(shape, width, turns + PARTS * width * turn, [records[turn] for _ in up_to(width)])
-        return count
-    places = room_for(site.places, 2 * width * _STRIDE, i16)
-    longest = _list_places(shape, width, table, site, lanes, places)
-    turns = room_for_turns(width, site, longest)
-    for turn in range(longest):
-        halves = [view(records, int) + places[lane * _STRIDE + turn] for lane in up_to(width)]
-        deal(shape, width, turns + PARTS * width * turn, [load(view(half, f32), PARTS) for half in halves])
-    return longest
+    """Return the turns that the loop takes, and deal the first. `lanes` has vectors of x, y, z and squared radii."""
+    turns, places = site.group.count, room_for(site.places, 2 * width * _STRIDE, i16)
+    make_records(shape, site)
+    room_for_turns(width, site, 2)
+    site.list_mask = -1 if turns <= _MOST_PLACES else 0
+    if site.list_mask:
+        turns = _list_places(shape, width, table, site, lanes, places)
+    else:  # so many are nearly all hits, and every lane takes each
+        store(site.listed, splat(turns, i32, width))
+        for lane in range(width):
+            places[lane * _STRIDE] = 0
+    deal_ahead(shape, width, site, 0)
+    return turns
+
+
+@inline
+def deal_ahead(shape: Shape, width: int, site: Site, turn: int) -> None:
+    """Two turns take turns in the site, so that the loads for the next overlap the arithmetic of this one."""
+    places = view(site.places.data, i16) + (turn & site.list_mask)
+    halves = view(site.records.data, int) + _STEP * (turn & ~site.list_mask)
+    records = [load(view(halves + places[lane * _STRIDE], f32), PARTS) for lane in up_to(width)]
+    deal(shape, width, part_of_turn(width, site, turn & 1, 0), records)

@@ -75,6 +75,7 @@ class Site(Struct):
     # For a listed query:
     records: Buffer
     places: Buffer
+    list_mask: int  # all ones, or 0 if there are no lists and every lane takes every record
     turns: Buffer
     turn_keys: Buffer
     turn_count: int

@@ -16,7 +16,7 @@ from .site import Site, hits_of, key_of
 from .tile import coordinate_columns, tile_columns, tile_rows
 
 ROW, PARTS, RECORD_BYTES = 3, 4, 16
-MOST_TURNS = 1 << 18
+MOST_TURNS = 1 << 12  # one lane with more hits than this is better off alone
 
 
 @inline

@@ -8,7 +8,7 @@ from tickfence.shm_layout.basics import is_finite, set_bits
 from tickfence.shm_layout.spatial.cells import Shape, wrap_inner_offset
 from tickfence.shm_layout.structs import NONE, Table
 from tickfence.workers.queries.groups import gather_for_group
-from tickfence.workers.queries.listing import list_candidates
+from tickfence.workers.queries.listing import deal_ahead, list_candidates
 from tickfence.workers.queries.sphere import distance_squared
 from tickfence.workers.queries.turns import (
     MOST_TURNS,
@@ -71,6 +71,13 @@ def fetch_ahead(layout: Layout, site: int, columns: Any) -> None:
     cluster = site_at(site).frontier + 1 + local("group")[0] // layout.width
     for binding, kind in columns:
         prefetch_column(binding, kind, cluster, False)
+
+
+@inline
+def deal_next(query: QueryCall, layout: Layout, turn: int) -> int:
+    """Of a listed radius query. It gives the place in the site of the turn that begins."""
+    deal_ahead(query.shape, layout.width, site_at(query.site), turn + 1)
+    return turn & 1
 
 
 @inline

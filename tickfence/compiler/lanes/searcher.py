@@ -54,24 +54,25 @@ class Searcher:
         w.put((search, "index"), w.binary("add", index, "1"))
         if not search.listed:
             row = w.kernel(kernels.candidate, (site,), "i64", index)
-            return self._test(search, index, row, seam), row
-        hit, row = self._listed(search, index)
+            return self._test(search, row, seam), row
         if not search.is_radius:
-            return hit, row
-        is_near = self._test(search, index, row, seam)  # which the NaN that pads a list of points fails
+            return self._listed(search, index)
+        w.put((search, "turn"), w.kernel(kernels.deal_next, (search.query, self.widener.layout), "i64", index))
+        hit, row = self._listed(search, index)
+        is_near = self._test(search, row, seam)  # which the NaN that pads a list of points fails
         return w.binary("and", hit, is_near) if search.query.shape.boxes else is_near, row
 
-    def _listed(self, search: Search, turn: Operand) -> tuple[Operand, Operand]:
+    def _listed(self, search: Search, index: Operand) -> tuple[Operand, Operand]:
         w, constants = self.w, (self.widener.layout, search.query.site)
-        hit = w.kernel(kernels.has_listed, constants, w.mask_type, turn, w.take((search, "reach")))
-        return hit, w.kernel(kernels.listed_rows, constants, w.wide("i64"), turn)
+        hit = w.kernel(kernels.has_listed, constants, w.mask_type, index, w.take((search, "reach")))
+        return hit, w.kernel(kernels.listed_rows, constants, w.wide("i64"), w.take((search, "turn")))
 
     def key(self, search: Search) -> Operand:
         """What the details of the current hits are read from."""
         w, constants = self.w, (self.widener.layout, search.query.site)
         return w.kernel(kernels.listed_keys, constants, w.wide("i64"), w.take((search, "turn")))
 
-    def _test(self, search: Search, turn: Operand, row: Operand, seam: bool) -> Operand:
+    def _test(self, search: Search, row: Operand, seam: bool) -> Operand:
         w, build, shape = self.w, self.widener.build, search.query.shape
         schema = build.access.schemas[build.access.bindings[search.query.table][1]]
         numbers = [*schema.columns_of("pos"), *(schema.columns_of("half") if shape.boxes else ())]
@@ -88,10 +89,8 @@ class Searcher:
         hit = w.kernel(kernels.is_hit, (shape, torus, seam), w.mask_type, *arguments)
         if skip.value == "-1":
             return hit
-        is_other, constants = (
-            kernels.is_listed_other if search.listed else kernels.is_other,
-            (self.widener.layout, search.query.site),
-        )
+        is_other = kernels.is_listed_other if search.listed else kernels.is_other
+        constants, turn = (self.widener.layout, search.query.site), w.take((search, "turn"))
         return w.binary("and", hit, w.kernel(is_other, constants, w.mask_type, turn, self.widener.wide(skip)))
 
     def stop_looking(self, search: Search, mask: Operand) -> None:
