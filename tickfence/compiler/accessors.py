@@ -120,7 +120,7 @@ def in_lanes() -> bool:
 
 
 @inline
-def leave_lanes() -> None:
+def leave_lanes(cause: str) -> None:
     """Only the scalar form goes on from here."""
 
 

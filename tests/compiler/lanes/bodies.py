@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from tickfence import Archetype, Context, Params, Totals, Vec{dims} as Vec, f32, i32, system, u8
+from tickfence import Archetype, Context, Event, Params, Totals, Vec{dims} as Vec, f32, i32, system, u8
 
 TABLE = np.array([0.5, -2.0, np.inf, 3.25, np.nan, 0.0, 7.0, -0.0])
 ZERO = Vec(*[0] * {dims})
@@ -44,6 +44,15 @@ class Post(Archetype):
     single: f32
     whole: int
     flag: bool
+
+
+class Spark(Archetype):
+    flag: bool
+    small: u8
+
+
+class Note(Event):
+    real: float
 
 
 def soften(value, limit):
@@ -145,6 +154,16 @@ class Generator:
         ]
         if self.inside:
             plain += [self.term] * 3
+            plain.append(lambda: [f"if {self.test(0)}:", f"    ctx.emit(Note, other).real = {self.real(0)}"])
+            plain.append(
+                lambda: [
+                    "if other.whole > 45:",
+                    "    spark = ctx.spawn(Spark)",
+                    "    spark.flag = me.flag",
+                    "    spark.small = me.small >> spark.flag",
+                    "    n += spark.small",
+                ]
+            )
             plain.append(lambda: ["if to.length() < best:", "    best, best_id = to.length(), other.id"])
             plain.append(lambda: [f"if {self.test()}:", f"    {self.pick('continue', 'continue', 'break')}"])
         nested = [self.branch, self.branch, self.counted] + [self.search, self.other_query] * (not self.inside)
@@ -176,12 +195,18 @@ class Generator:
             ["m += first_flagged(ctx, p.reach)"],
             ["for first in ctx.neighbors(Body, me.radius):", "    b += first.single", "    break"],
             ["if me.small < 20:", "    for near in ctx.nearest_neighbors(Body, 2):", "        m ^= near.id"],
+            ["for wall, far in ctx.ray(Post, me.pos, me.vel, me.radius * 3):", "    m, b = m * 3 + wall.id, b + far"],
+            ["for _, far in ctx.ray(Post, me.pos, v, p.reach):", "    b += far", "    break"],
         )
 
     def search(self, depth):
         archetype, radius = self.pick("Body", "Body", "Post"), self.pick("p.reach", "me.radius", "0.9")
         centre = self.pick(None, None, "me.pos", "me.pos + me.vel * 0.1")
         query = f"within({archetype}, {centre}, {radius})" if centre else f"neighbors({archetype}, {radius})"
+        k = self.pick("1", "p.turns", "me.small % 9 - 1")
+        limits = self.pick(k, f"{k}, {radius}")
+        nearest = f"nearest({archetype}, {centre}, {limits})" if centre else f"nearest_neighbors({archetype}, {limits})"
+        query = self.pick(query, query, query, f"{query}.sample({k})", nearest)
         self.inside = True
         body = self.block(2) + self.block(1)
         self.inside = False

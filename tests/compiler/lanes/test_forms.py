@@ -59,7 +59,7 @@ def greedy(me: Dot, ctx: Context):
 @system
 def fertile(me: Dot, ctx: Context):
     for other in ctx.neighbors(Dot, 3.0):
-        ctx.spawn(Seeker, pos=other.pos)
+        ctx.spawn(Seeker, pos=other.pos).total = me.id
 
 
 @system
@@ -73,7 +73,16 @@ def rarely_generous(me: Dot, ctx: Context):
         me.total += 1
         if other.id % 97 == 0:
             ctx.add(other, "gifts", 1)
-            ctx.spawn(Seeker, pos=other.pos)
+            ctx.spawn(Seeker, pos=other.pos).total = me.id
+            if me.id % 2:
+                me.total += ctx.in_frustum(Dot, ((0.0, 0.0, -1.0),)).count()  # finds nobody, and has no lane form
+
+
+@system
+def boxed_in(me: Dot, ctx: Context):
+    for other in ctx.neighbors(Dot, 3.0):
+        for far in ctx.in_box(Dot, me.pos, other.pos):
+            me.total += far.kind
 
 
 @system
@@ -170,12 +179,23 @@ def test_a_term_that_a_lane_leaves_out_of_its_sum_may_be_infinite(crowd):
     assert lane_runs(world) > 100
 
 
-def test_a_loop_that_always_spawns_stays_on_the_mask_walk_and_names_the_line(crowd):
+def test_a_loop_that_lanes_cannot_finish_stays_on_the_mask_walk_and_names_the_line(crowd):
     world, _, _ = crowd
-    world.submit(fertile)
-    (loop,) = accesses(world)["fertile"].loops
+    world.submit(boxed_in)
+    loop, _ = accesses(world)["boxed_in"].loops
     assert loop.form == "mask walk"
-    assert f"test_forms.py:{fertile.__code__.co_firstlineno + 3}" in loop.obstacle
+    assert f"test_forms.py:{boxed_in.__code__.co_firstlineno + 3}" in loop.obstacle
+
+
+def test_a_loop_that_spawns_runs_in_lanes_and_the_newborn_are_in_their_parents_order(crowd):
+    world, near, _ = crowd
+    world.submit(fertile)
+    world.step()
+    (parents, others), born = np.nonzero(near), world.read(Seeker)
+    assert born["total"].tolist() == (parents + 1).tolist()
+    places = world.read(Dot)["pos"][others]
+    assert sorted(zip(parents, born["pos"].tolist(), strict=True)) == sorted(zip(parents, places.tolist(), strict=True))
+    assert lane_runs(world) >= 1_000  # the tick runs again when the log of spawns grows
 
 
 def test_a_loop_that_claims_runs_in_lanes_and_each_target_has_one_winner(crowd):
@@ -197,14 +217,15 @@ def test_a_loop_that_adds_runs_in_lanes(crowd):
     assert lane_runs(world) >= 1_000
 
 
-def test_only_the_entities_that_reach_a_spawn_leave_the_lanes_and_their_adds_count_once(crowd):
+def test_the_adds_and_spawns_of_entities_that_leave_the_lanes_count_once(crowd):
     world, near, _ = crowd
     world.submit(rarely_generous)
     world.step()
     favoured, fields = np.arange(1, 1_001) % 97 == 0, world.read(Dot)
     assert fields["total"].tolist() == near.sum(axis=1).tolist()
     assert fields["gifts"].tolist() == (near.sum(axis=0) * favoured).tolist()
-    assert 500 < lane_runs(world) <= (~near[:, favoured].any(axis=1)).sum()
+    assert world.read(Seeker)["total"].tolist() == (np.nonzero(near[:, favoured])[0] + 1).tolist()
+    assert 500 < lane_runs(world) <= 1_000 - near[::2, favoured].any(axis=1).sum()
 
 
 def test_a_heavy_loop_equals_brute_force(crowd):

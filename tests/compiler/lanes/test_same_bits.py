@@ -53,7 +53,8 @@ def run(path, seed, dims, wrap, boxes):
         states = []
         for _ in range(3):
             totals = world.step().totals
-            states.append({**world.read("Body"), **{name: np.array([value]) for name, value in totals.items()}})
+            totals = {name: np.array([value]) for name, value in totals.items()}
+            states.append({**world.read("Body"), **totals, "the digest": np.array(world.digest())})
         return states, engine_of(world).pool.worker_states[0].lane_runs
 
 

@@ -193,6 +193,9 @@ def _as_other(context: Any, builder: Any, source: Me, to: Other, value: Any) -> 
     return g.make(to, g.row())
 
 
+_WIDEST_IN_LANES = 32  # numbers in a new record: lanes compile a loop for each
+
+
 class Newborn(Entity):
     members = (types.int64,)
 
@@ -211,6 +214,8 @@ class Newborn(Entity):
     def with_defaults(self, g: Emit, schema: Schema, record: Any, **given: Arg) -> Any:
         """A new record with every field set. `schema` has the defaults, as the type's own may have others."""
         new = Arg(self, g.make(self, record))
+        if sum(field.type.width for field in schema.fields) > _WIDEST_IN_LANES:
+            g.call(accessors.leave_lanes, (f"a new {schema.name} has over {_WIDEST_IN_LANES} numbers",), None)
         for field in schema.fields:
             if field.type.extent:
                 for number, value in enumerate(np.ravel(field.default).tolist()):

@@ -272,7 +272,7 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
                 scalars = query.scalars(g, call, members)[single.is_sized :]
                 if single.applies:
                     with builder.if_then(builder.not_(g.call(accessors.is_single, (call,), bool, *scalars[:1]))):
-                        g.call(accessors.leave_lanes, (), None)
+                        g.call(accessors.leave_lanes, (f"{query} may find several",), None)
                 builder.store(g.call(accessors.find_one, (call,), int, *scalars), cursor)
             with many:
                 builder.store(query.run(g, call, members), count)

@@ -11,13 +11,13 @@ from ..accessors import QueryCall
 from ..frontend.build import Build, Marker
 from ..llvm_text import DIVISIONS, ELEMENTWISE, IGNORED, Block, Instruction, Operand
 from .flow import Flow, Region
-from .prepare import READ, WRITE, Prepared, is_search, retires
+from .prepare import BEGINS_RECORD, READ, WRITE, Prepared, is_search, retires
 from .ranges import Range, Ranges, narrowest
 
 _LARGEST_STEP = 16
 _OF_A_HIT = accessors.hit_row, accessors.hit_key
 # A loop heavier than this is listed. A shared candidate is a hit for about one lane in three in 2D, and in five in 3D.
-_HEAVY = {2: int(__import__("os").environ.get("H2", 60)), 3: int(__import__("os").environ.get("H3", 14))}
+_HEAVY = {2: 60, 3: 14}
 _GATHER = 8  # and heavier by this for each column that a listed loop would have to gather
 
 
@@ -173,7 +173,8 @@ class Analysis:
             in_step = self.flow.is_header(block) and self.flow.region_of[block] not in self.loops
             if not (in_step and len(instruction.operands) == 2):
                 return True
-        return instruction.detail.startswith(READ) or any(operand.value in varying for operand in instruction.operands)
+        is_own = instruction.detail.startswith(READ) or self.kernel(instruction) in BEGINS_RECORD
+        return is_own or any(operand.value in varying for operand in instruction.operands)
 
     def _find_varying(self) -> set[str]:
         varying: set[str] = set()

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from tickfence.kernel import f32
 from .. import accessors
 from ..llvm_text import Block, Instruction, Operand
-from . import kernels, search_kernels
+from . import kernels, records, search_kernels
 from .analysis import Search
 from .elements import finish_tallies, open_group
 from .flow import Region
-from .prepare import MOVED, NEW, position_bindings, written_arrays
+from .prepare import BEGINS_RECORD, MOVED, NEW, position_bindings, written_arrays
 from .searcher import Searcher
 from .widen import Widener
 
@@ -25,6 +25,8 @@ class Linearizer:
         self._entered: set[Block] = set()
         self._abandon = self.w.label()
         self.searcher = Searcher(widener, self._abandon)
+        markers = widener.build.markers
+        self._logs = tuple(sorted({marker.constants[0] for marker in markers if marker.kernel in BEGINS_RECORD}))
 
     def write(self, active: Operand, searching: bool) -> None:
         """The whole function. It returns the bits of the lanes that finished."""
@@ -33,10 +35,12 @@ class Linearizer:
         for array in written_arrays(build):
             if array.is_small and not searching:
                 w.kernel(open_group, (layout, array), "void")
+        if self._logs:
+            w.kernel(records.open_records, (self._logs,), "void")
         self._clear(self.flow.root)
         w.put(self.flow.root.header, active)
         self._items(self.flow.root.items)
-        finished = w.take("finished")
+        finished = self._with_records_settled(w.take("finished"))
         outputs = {self.a.prepared.writes[output.detail]: w.take(output.detail) for output in self.widener.outputs}
         moved = w.binary("and", finished, outputs.pop((MOVED, bool), self._none))
         for (key, kind), value in outputs.items():
@@ -51,7 +55,11 @@ class Linearizer:
             w.kernel(kernels.write_positions, (layout, columns), "void", moved, *values, *[unmoved] * (3 - len(values)))
         self._return(w.bits(finished))
         w.lines.append(f"{self._abandon}:")
-        self._return(Operand("i64", "0"))
+        self._return(w.bits(self._with_records_settled(self._none)))
+
+    def _with_records_settled(self, finished: Operand) -> Operand:
+        constants = self.widener.layout, self._logs
+        return self.w.kernel(records.keep_records, constants, finished.type, finished) if self._logs else finished
 
     def _return(self, finished: Operand) -> None:
         for bins, kind in self.widener.build.binned.items():

@@ -26,6 +26,8 @@ _PURE += (accessors.has_hit, accessors.hit_row, accessors.table_number, elements
 _PURE += (accessors.is_single, accessors.cell_at, accessors.hit_key)
 _KEPT_CALLS: tuple[Any, ...] = (accessors.should_stop, accessors.find_one, accessors.command, accessors.claim)
 _KEPT_CALLS += (elements.get_own_element, elements.set_own_element, elements.tally)
+BEGINS_RECORD: tuple[Any, ...] = (accessors.begin_spawn, accessors.begin_event)
+_KEPT_CALLS += (*BEGINS_RECORD, accessors.get_newborn, accessors.set_newborn)
 
 Variable = tuple[Any, Any]  # a binding's index or a local's name, and its kind
 

@@ -47,10 +47,8 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
         cause = f"{query} is inside another query's loop" if nested else f"{_IN_LANES} run in lanes, not {query}"
     elif kernel is accessors.blame:
         place, cause = build.access.lines[constants[0] - 1][0], "it raises"
-    elif kernel is accessors.begin_event:
-        cause = "it emits an event"
-    elif kernel is accessors.begin_spawn:
-        cause = "it spawns"
+    elif kernel is accessors.leave_lanes:
+        cause = constants[0]
     else:
         cause = "it prints" if obstacle.detail == "dprintf" else "it builds an array, a list or text"
     return f"{cause} ({os.path.basename(place.file)}:{place.line})" if place else cause

@@ -8,16 +8,18 @@ from .. import accessors, elements
 from ..frontend.build import Build
 from ..llvm_text import BINARY, CASTS, DIVISIONS, ELEMENTWISE, IGNORED, SUFFIXES, Instruction, Operand, vector_intrinsic
 from . import elements as lane_elements
-from . import kernels, search_kernels
+from . import kernels, records, search_kernels
 from .analysis import Analysis, Search
 from .kernels import Layout
-from .prepare import READ, WRITE
+from .prepare import BEGINS_RECORD, READ, WRITE
 from .ranges import MODULAR, narrowest
 from .sums import Sum, Term, find_sums
 from .writer import Writer
 
 _COMMANDS: dict[object, object] = {accessors.command: kernels.command, accessors.claim: kernels.claim}
+_COMMANDS[accessors.set_newborn] = records.write
 _FINDERS: dict[object, object] = {accessors.find_one: kernels.find_one, accessors.cell_at: kernels.cells_at}
+_FINDERS[accessors.get_newborn] = records.read
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _SPECULATED: tuple[object, ...] = (
     accessors.get_word,
@@ -232,6 +234,9 @@ class Widener:
         if finder := _FINDERS.get(self.a.kernel(instruction)):
             constants = (self.layout, *self.a.marker(instruction).constants)
             return w.kernel(finder, constants, result, mask, *map(self.wide, instruction.operands))
+        if self.a.kernel(instruction) in BEGINS_RECORD:
+            constants = (self.layout, self.a.kernel(instruction), self.a.marker(instruction).constants)
+            return w.kernel(records.begin, constants, result, mask, *map(self.wide, instruction.operands))
         if ELEMENTWISE.match(name):
             operands = [operand if operand.type == "i1" else self.wide(operand) for operand in instruction.operands]
             return w.call(vector_intrinsic(name, w.width), result, *operands)
