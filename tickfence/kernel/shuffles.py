@@ -59,6 +59,13 @@ def _compress(e: Emitter, vector: Any, mask: Any) -> Any:
 compress = op(_compress)
 
 
+@op
+def ones_after(e: Emitter, lane: Any) -> Any:
+    """64 bytes: 0 up to this lane, and 1 after it."""
+    table = e.constant("ones_after", bytes(64) + b"\1" * 64)
+    return e.load(e.offset(table, e.binary("-", 63, lane), 1), Packed(u8, 64))
+
+
 def listing_width() -> int:
     """The most bits that `number_set_bits` takes."""
     return 32 if has_feature("avx512vbmi2") and has_feature("avx512f") else packing_width()

@@ -3,8 +3,7 @@
 from typing import Any
 
 from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel, ops, u8
-from tickfence.kernel.kinds import i16
-from tickfence.kernel.shuffles import front_order, packing_width
+from tickfence.kernel.shuffles import front_order, ones_after, packing_width
 from tickfence.shm_layout.basics import INF, append_chosen, every, set_bits
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.clusters import column
@@ -17,6 +16,7 @@ from .walk import GENEROUS, walk_box
 # Costs, in turns of a lane loop: the mask walk's for one entity and for each of its hits.
 _WALK_COST, _HIT_COST = 40, 1.5
 _MOST_CANDIDATES = 1 << 21  # so that a count in a loop fits 32 bits
+_STEPS = 42  # along a strip, so that a place on three strips fits a signed byte
 _WIDEST = 1e14  # so that the squares of offsets in a group are finite
 
 
@@ -26,7 +26,7 @@ def _scaled(table: Table, cluster: int, axis: int, steps: f32) -> Vec:
     box = table.clusters[cluster]
     values = ops.load(column(table, table.columns.pos + axis, f32) + SLOTS * cluster, SLOTS)
     share = (values - box.lo[axis]) * (steps / (box.hi[axis] - box.lo[axis]))
-    return ops.convert(ops.convert(min(max(share, 0.0), steps - 1), i32), i16)
+    return ops.convert(ops.convert(min(max(share, 0.0), steps - 1), i32), u8)
 
 
 @inline
@@ -46,14 +46,15 @@ def order_for_lanes(dims: Const[int], width: Const[int], table: Table, cluster: 
     along = ops.lowest_bit(ops.bits(sides == ops.greatest(sides)) | 1 << (dims - 1))
     others = ops.select((ops.iota(4) == along) | (ops.iota(4) >= dims), -1.0, sides)
     across = ops.lowest_bit(ops.bits(others == ops.greatest(others)) | 1 << (dims - 1))
-    strips = min(max(ops.sqrt(f32(count / width) * sides[across] / sides[along]) + 0.5, 1.0), 3.0)
-    strip, step = _scaled(table, cluster, across, f32(int(strips))), _scaled(table, cluster, along, f32(128))
-    path = strip << 7 | ops.select(strip == 1, 127 - step, step)
-    keys = ops.select(ops.lanes_of(header.live, SLOTS), path << 6 | ops.convert(ops.iota(SLOTS), i16), 32767)
-    held, ranks = ops.stack(i16, SLOTS), ops.splat(0, i16, SLOTS)
+    wide, long = f32(count) * sides[across], sides[along] * width  # square groups would need sqrt(wide / long) strips
+    strips = ops.select(wide > 6.25 * long, f32(3), ops.select(wide > 2.25 * long, f32(2), f32(1)))
+    strip, step = _scaled(table, cluster, across, strips), _scaled(table, cluster, along, f32(_STEPS))
+    path = strip * _STEPS + ops.select(strip == 1, _STEPS - 1 - step, step)
+    keys = ops.select(ops.lanes_of(header.live, SLOTS), path, 126)
+    held, ranks = ops.stack(u8, SLOTS), ops.splat(0, u8, SLOTS)
     ops.store(held, keys)
     for slot in range(ops.bit_length(header.live)):
-        ranks += ops.convert(keys > held[slot], i16)
+        ranks += ops.convert(keys + ones_after(slot) > held[slot], u8)  # a tie goes to the earlier slot
     ops.store(held, ranks)
     for slot in set_bits(header.live):
         order[held[slot]] = slot

@@ -65,7 +65,7 @@ class Adjacent(Query):
         is_whole = g.call(accessors.in_lanes, (), bool)
         is_whole = is_whole if self.is_own(g) else b.and_(is_whole, lattice.is_interior(g, self.schema, row.value))
         with b.if_then(b.not_(is_whole)):
-            g.call(accessors.leave_lanes, (), None)
+            g.call(accessors.leave_lanes, ("its cell is on a face of the raster",), None)
             b.store(self.run(g, call, members), count)
         return b.load(count)
 
