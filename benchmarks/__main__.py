@@ -9,7 +9,7 @@ import numba
 from benchmarks.harness import CORES, BenchmarkError
 from benchmarks.tables import show_machine
 
-HEADLINE = ("flock", "circles", "melt", "planet")
+HEADLINE = ("flock", "circles", "melt", "evacuation", "planet")
 OTHERS = (
     "scaling",
     "fence",

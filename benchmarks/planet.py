@@ -1,11 +1,13 @@
-"""A whole planet tick against cKDTree, with its CPU time and its memory."""
+"""A whole planet tick against a cell list and cKDTree, with its CPU time and its memory."""
 
 from statistics import median
 
+import numpy as np
 import psutil
 
 from benchmarks.harness import CORES, OURS, BenchmarkError, Result, race, seconds
 from benchmarks.rivals.planet import SIGHT, KDTreePlanet, count_near, tree_of
+from benchmarks.rivals.planet_grid import GridPlanet
 from benchmarks.tables import ms, show, show_race
 from benchmarks.worlds import ROOT, SEED
 from tickfence import World
@@ -31,8 +33,11 @@ def result(*, quick: bool) -> Result:
         state = [world.read(name) for name in ARCHETYPES]
         totals = world.step().totals
         _check_counts(world, state)
-        rival = KDTreePlanet(*(world.read(name) for name in ARCHETYPES), tick=world.tick)
-        raced = race({OURS: world.step, "scipy cKDTree": rival.tick}, rounds=2 if quick else 5, turn=3, warmup=1)
+        fields = [world.read(name) for name in ARCHETYPES]
+        trees, grid = (rival(*fields, tick=world.tick) for rival in (KDTreePlanet, GridPlanet))
+        _check_grid(world, grid)
+        contenders = {OURS: world.step, "numba cell list": grid.tick, "scipy cKDTree": trees.tick}
+        raced = race(contenders, rounds=2 if quick else 8, turn=3, warmup=1)
     entities = sum(len(fields["id"]) for fields in state)
     show_race(f"planet: {entities:,} entities", raced, entities)
     rows = [
@@ -49,6 +54,15 @@ def result(*, quick: bool) -> Result:
 
 def _cpu_seconds(processes: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def _check_grid(world: World, grid: GridPlanet) -> None:
+    """After a tick of each, they count the same, but for a few entities that lie on a radius."""
+    world.step()
+    grid.tick()
+    apart = np.abs(grid.players["seen"][np.argsort(grid.players["id"])] - world.read("Player")["seen"])
+    if apart.max() > 1 or apart.mean() > 0.01:
+        raise BenchmarkError(f"{np.count_nonzero(apart):,} players count something other than the cell list does")
 
 
 def _check_counts(world: World, before: list[dict]) -> None:
