@@ -24,6 +24,7 @@ from tickfence.shm_layout.storage.arena import Arena
 from .entities.kind import Entities
 from .entities.population import ALLOCATING_SETTINGS, Population
 from .entities.registry import Registry
+from .gate import Gate
 from .modules import admission
 from .modules.model import Model
 from .processes.pool import WorkerPool
@@ -83,6 +84,7 @@ class Engine:
 
     def __init__(self, host: Any, grid: Grid, options: Options, kinds: list[type[StateKind]], backend: Backend) -> None:
         self._host, self.options, self.owner = weakref.ref(host), options, os.getpid()
+        self.gate = Gate(host)
         self.arena = Arena()
         self.shared = shared = self.arena.new(SharedWorld)
         shared.seed, shared.dt, shared.next_id = options.seed, options.dt, 1

@@ -42,6 +42,11 @@ class TickReport:
             vars(self).update(self._raw.counters() if name == "counters" else self._raw.times())
             return vars(self)[name]
 
+    def _repr_html_(self) -> str:
+        from .html_tables import report_html
+
+        return report_html(self, WORKER_PHASES)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return TickReport, tuple(getattr(self, name) for name in self.__dataclass_fields__)
 

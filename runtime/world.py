@@ -28,6 +28,7 @@ from .engine import Backend, Engine, Options, compiled
 from .entities import inputs, reading
 from .entities.destroy import destroy, living
 from .events.kind import Events, events_of
+from .gate import gated
 from .links.inputs import finders, require_own_ids
 from .links.kind import Links, links_of
 from .modules.admission import warn_of_strangers
@@ -37,6 +38,9 @@ from .rasters.kind import Rasters, rasters_of
 from .report import TickReport
 from .state.kind import StateKind
 from .world_queries import Ids, Kind, _Queries
+
+if TYPE_CHECKING:
+    from .monitor.picture import Picture
 
 Source: TypeAlias = str | os.PathLike[str] | ModuleType | Callable[..., Any]
 
@@ -71,6 +75,7 @@ def _closed_on_failure(worlds: list[Any]) -> Iterator[None]:
         raise
 
 
+@gated
 class World(_Queries):
     """A running simulation: its entities in shared memory, its workers, and the systems submitted to it.
 
@@ -101,6 +106,7 @@ class World(_Queries):
             warn(doubt)
         self._engine = Engine(self, grid or Grid((0, 0), (1, 1)), options, STATE_KINDS, _backend(debug))
         self._engine.registry.has_grid = grid is not None
+        self._gate, self._address = self._engine.gate, ""
         self._finalizer = weakref.finalize(self, self._engine.close)
         self._last_tick, self._last_dt = 0, options.dt
         with _closed_on_failure([self]):
@@ -188,6 +194,12 @@ class World(_Queries):
             [f"{p.table.population:,} {p.name}" for p in self._engine.registry] if self._finalizer.alive else ["closed"]
         )
         return f"<World at tick {self.tick}: {', '.join(counts) or 'empty'}>"
+
+    def _repr_html_(self) -> str | None:
+        from .html_tables import world_html
+
+        engine = self._engine
+        return world_html(engine.options.name, self.tick, engine.registry, engine.model) if self._finalizer.alive else None
 
     @property
     def tick(self) -> int:
@@ -343,6 +355,23 @@ class World(_Queries):
         engine = self._open
         return engine.model.history.read(engine.shared.tick, engine.model.totals)
 
+    def show(self, color: str | Sequence[str] | None = None) -> "Picture":
+        """A picture of the world now, which a notebook displays and `.save(path)` writes as PNG.
+
+        `color` is a field, such as "state", "Wolf.energy" or "vel.length", or several, or "archetype".
+        """
+        from .monitor.picture import show
+
+        return show(self._open, color)
+
+    def view(self) -> str:
+        """Serve the live page for this world until it closes, and return the page's address."""
+        from .monitor.own_page import serve
+
+        engine = self._open
+        self._address = self._address or serve(engine)
+        return self._address
+
     def digest(self) -> str:
         """A hash of every id and field, and the last tick's events. Layout and the workers do not change it."""
         hasher = hashlib.sha256()
@@ -376,7 +405,7 @@ def launch(world_type: type[W], module: loader.Module, settings: dict[str, Any],
     params = parameters_of(module, world_type)
     params.set(values)
     world = world_type(changed(grid_of(module, params), tuning), **options)
-    with _closed_on_failure([world]):
+    with _closed_on_failure([world]), engine_of(world).gate:
         engine_of(world).model.params = params
         engine_of(world).submit([module])
         if margin:

@@ -17,12 +17,16 @@ from .engine import Engine
 from .entities import inputs
 from .entities.population import Population
 from .entities.queries import QueryRunner
+from .gate import Gate, gated
 
 Kind: TypeAlias = type[Archetype] | str
 Ids: TypeAlias = NDArray[np.int64]
 
 
+@gated
 class _Queries:
+    _gate: Gate
+
     @property
     def _open(self) -> Engine:
         raise NotImplementedError
@@ -63,7 +67,7 @@ class _Queries:
             registry = self._open.registry
             return self._asker, registry.find(observers)[0], registry.find(archetype)[0]
 
-        return Watch(find, radius)
+        return Watch(find, radius, self._gate)
 
     def within(self, archetype: Kind, center: ArrayLike, radius: float) -> Ids:
         """The ids within `radius` of a point, ascending."""

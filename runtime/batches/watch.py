@@ -8,6 +8,7 @@ import numpy as np
 from tickfence.kernel import Ptr, inline, kernel
 from tickfence.shm_layout.structs import NONE, Pair
 from ..entities.population import Population
+from ..gate import Gate, gated
 from .asking import Asker, Ids, radii_for, require_place
 
 
@@ -39,15 +40,16 @@ def _compare(old: Ptr[Pair], olds: int, new: Ptr[Pair], news: int, left: Ptr[Pai
     return lefts
 
 
+@gated
 class Watch:
     """After `update`, `pairs`, `entered` and `left` are sorted `(m, 2)` arrays of an observer's id and another's.
 
     `pairs` is read-only, as the next update compares with it.
     """
 
-    def __init__(self, find: Callable[[], tuple[Asker, Population, Population]], radius: Any) -> None:
+    def __init__(self, find: Callable[[], tuple[Asker, Population, Population]], radius: Any, gate: Gate) -> None:
         """`find` gives the world's asker, the observers and the observed, for as long as the world is open."""
-        self._find, self._radius = find, radii_for(1, radius, "radius").reshape(())
+        self._find, self._gate, self._radius = find, gate, radii_for(1, radius, "radius").reshape(())
         for population in find()[1:]:
             require_place(population.store, "watch")
         self._last = self.pairs = self.entered = self.left = np.zeros((0, 2), np.int64)

@@ -64,6 +64,7 @@ class Snapshot:
             _adopt(model.params, then.params)
             _adopt(model.totals, then.totals)
             model.assigned = set(then.assigned)
+            model.history.rewinds += 1
             for name, kind in model.totals.types.items():
                 past = self._history[name] if then.totals.types.get(name) == kind else kind.identity
                 model.history.ring(name, kind)[self._history["tick"] % KEPT_TICKS] = past

@@ -9,7 +9,7 @@ from tickfence.compiler.access import Compiled
 from tickfence.compiler.schedule import Stage
 from tickfence.model.signature import System
 from ..modules.launch import unit_grid
-from ..monitor.text import counted, printable
+from ..text import counted, printable
 from ..world import World, engine_of, launch
 from .console import console
 from .options import Model, Settings, model_with

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from tickfence.model.places import is_library, is_ours
 from ..control.command_queue import CommandQueue
 from ..engine import Engine
-from ..monitor.text import printable
+from ..text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from ..control import client
 from ..control.settings import pairs
-from ..monitor.text import as_json, counted, duration, one_line
+from ..text import as_json, counted, duration, one_line
 from .console import console, say, waiting
 from .options import existing
 

@@ -19,7 +19,7 @@ from ..control.settings import pairs
 from ..engine import Engine
 from ..monitor.metrics import exporting
 from ..monitor.run_stats import RunStats
-from ..monitor.text import as_json
+from ..text import as_json
 from ..rasters.kind import rasters_of
 from ..world import World, engine_of, launch
 from . import checkpoints
@@ -80,6 +80,8 @@ def _stopping_on_signals(engine: Engine) -> Iterator[None]:
         if asked[-1] - asked[0] > _ECHO_S:
             raise KeyboardInterrupt
         engine.stopped = True
+        if isinstance(engine.driver, CommandQueue):
+            engine.driver.was_stopped = True
 
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -87,6 +89,24 @@ def _stopping_on_signals(engine: Engine) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _telling_viewers(engine: Engine) -> Iterator[None]:
+    """Let the pages that watch a run know how it ended, and fetch its last figures."""
+    queue = CommandQueue.of(engine)
+    try:
+        yield
+    except KeyboardInterrupt:
+        queue.audience.end("stopped", "The run was interrupted.")
+        raise
+    except Exception as error:
+        queue.audience.end("failed", str(error))
+        raise
+    if queue.was_stopped:
+        queue.audience.end("stopped", "The run was stopped from outside.")
+    else:
+        queue.audience.end("finished", "The model ended its run." if engine.stopped else "The run did all its ticks.")
 
 
 def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
@@ -122,13 +142,13 @@ def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[
     }
 
 
-def _show(result: dict[str, Any], json_to: TextIO | None) -> None:
+def _show(result: dict[str, Any], engine: Engine, json_to: TextIO | None) -> None:
     if json_to:
         print(as_json(result), file=json_to)
     else:
         from .summary import show_summary
 
-        show_summary(result)
+        show_summary(result, engine)
 
 
 def run(
@@ -164,7 +184,7 @@ def run(
     checkpoint_every: Annotated[int | None, Option(min=1, metavar="N", help="Also save every N ticks.")] = None,
     resume: Annotated[Path | None, Option(metavar="FILE", help="Go on from a checkpoint.")] = None,
 ) -> None:
-    """Run a model, and print the time of each system and phase."""
+    """Run a model, and print the course of its totals and the time of each system and phase."""
     loads = loads_of(load or [], load_option or [])
     if hz is not None and not 0 < hz < math.inf:
         raise ConfigError(f"--hz {hz:g} must be a finite number above zero. Leave it out for full speed.")
@@ -194,6 +214,8 @@ def run(
         if isinstance(engine.driver, CommandQueue):
             engine.driver.ends_on_stop = True
         _watch(engine, metrics, view, trace, stack)
+        if name is not None:
+            stack.enter_context(_telling_viewers(engine))
         if record:
             stack.enter_context(_recording(world, Path(os.path.expanduser(record)), every or 1, model))
         if checkpoint and checkpoint_every:
@@ -209,6 +231,6 @@ def run(
                 say(failure, "error", "bold red")
             raise
         if not isinstance(failure, TickfenceError):  # an interrupted run still has a result
-            _show(_result(world, model, stats, seconds), json_to)
+            _show(_result(world, model, stats, seconds), engine, json_to)
         if failure:
             raise failure

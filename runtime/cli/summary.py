@@ -7,9 +7,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ..engine import Engine
 from ..monitor.tables import plain_table, timing_rows, timing_table
-from ..monitor.text import counted, number, printable
+from ..text import counted, number, printable
 from .console import console
+from .sparklines import totals_table
 
 
 def _headline(result: dict[str, Any]) -> Text:
@@ -39,17 +41,14 @@ def _counters(result: dict[str, Any]) -> Table:
     return both
 
 
-def _sections(result: dict[str, Any]) -> Iterator[RenderableType]:
+def _sections(result: dict[str, Any], engine: Engine) -> Iterator[RenderableType]:
     yield _headline(result)
+    if result["totals"]:
+        yield totals_table(engine)
     if result["ticks_run"]:
         yield _counters(result)
         rows = [*timing_rows(result), (Text("upkeep"), result["upkeep_ms"], "blue")]
         yield timing_table(rows, ("p50", "p99", "max"), 20)
-    if result["totals"]:
-        totals = plain_table("totals of the last tick", "")
-        for name, value in result["totals"].items():
-            totals.add_row(Text(printable(name)), number(value))
-        yield totals
     facts = {"entities": ", ".join(f"{count:,} {name}" for name, count in result["archetypes"].items()) or "none"}
     if "rasters" in result:
         facts["rasters"] = ", ".join(
@@ -64,8 +63,8 @@ def _sections(result: dict[str, Any]) -> Iterator[RenderableType]:
         yield Text.assemble(("advice: ", "yellow"), printable(sentence))
 
 
-def show_summary(result: dict[str, Any]) -> None:
-    for index, section in enumerate(_sections(result)):
+def show_summary(result: dict[str, Any], engine: Engine) -> None:
+    for index, section in enumerate(_sections(result, engine)):
         if index:
             console().print()
         console().print(section, soft_wrap=isinstance(section, Text))

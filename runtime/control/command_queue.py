@@ -1,4 +1,7 @@
-"""Commands from other threads wait here for the end of a tick. Only the thread that steps a world ever touches it."""
+"""Commands from other threads wait here for the end of a tick.
+
+Only the thread that steps a world ever changes it. Outside `step`, a thread may read it through the engine's gate.
+"""
 
 import collections
 import contextlib
@@ -12,6 +15,7 @@ from typing import Any, TypeVar
 from tickfence.errors import TickfenceError
 from tickfence.model.loader import Module
 from ..engine import Driver, Engine
+from .audience import Audience
 from .pace import Pace
 from .rollback import Rollback
 
@@ -26,7 +30,7 @@ class NotNow(TickfenceError):
     """A command was withdrawn before it ran."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Command:
     action: Callable[[], Any]
     outcome: Future[Any] = field(default_factory=Future)
@@ -42,6 +46,13 @@ class _Command:
                 raise
 
 
+def _withdraw(queue: collections.deque[_Command], command: _Command) -> bool:
+    with contextlib.suppress(ValueError, IndexError):  # the world took it, or another, just now
+        queue.remove(command)
+        return True
+    return False
+
+
 class CommandQueue(Driver):
     """Drives a named or paced world: between ticks it runs what other threads ask, and waits for the next slot."""
 
@@ -54,48 +65,75 @@ class CommandQueue(Driver):
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.pace, self.rollback = Pace(), Rollback(engine)
+        self.pace, self.rollback, self.audience = Pace(), Rollback(engine), Audience()
         self.paused = self.closed = False
+        self.single_ticks = 0  # that a paused world is to run
+        self.was_stopped = False  # from outside, and not by its model
+        self.is_built = False  # before that, the engine is changed from outside the gate
         self.ends_on_stop = False  # whether the world closes once `step` returns
         self._changes: collections.deque[_Command] = collections.deque()
         self._reads: collections.deque[_Command] = collections.deque()
         self._wake = threading.Event()
         self._next_read = self._read_s = 0.0
+        self._read_costs = collections.deque([0.0], maxlen=3)
         self._turns = 0
 
     # Any thread
 
     def change(self, action: Callable[[], T], give_up: Callable[[], bool]) -> T:
         """Run `action` before the next tick."""
-        return self._call(self._changes, _Command(action), give_up)
+        return self._call(self._changes, _Command(action), give_up, only_reads=False)
+
+    def peek(self, action: Callable[[], T], give_up: Callable[[], bool]) -> T:
+        """Run `action`, which changes nothing and is quick, before the next tick."""
+        return self._call(self._changes, _Command(action), give_up, only_reads=True)
 
     def read(self, action: Callable[[], T], give_up: Callable[[], bool]) -> T:
         """Run `action`, which changes nothing, at a fence where the world can afford it."""
-        return self._call(self._reads, _Command(action), give_up)
+        return self._call(self._reads, _Command(action), give_up, only_reads=True)
 
-    def _call(self, queue: collections.deque[_Command], command: _Command, give_up: Callable[[], bool]) -> Any:
+    def say_closed(self) -> None:
+        self.audience.end("closed", "Its program closed the world.")
+
+    def close(self) -> None:
+        with self._engine.gate.lock:  # no reader is left in the world after this
+            self.closed = True
+
+    def _call(
+        self, queue: collections.deque[_Command], command: _Command, give_up: Callable[[], bool], only_reads: bool
+    ) -> Any:
         queue.append(command)
         self._wake.set()
         active, turns = time.monotonic(), self._turns
         while not wait([command.outcome], _POLL_S).done:
             if self._engine.is_busy or turns != self._turns:
                 active, turns = time.monotonic(), self._turns
-            if (self.closed or give_up() or time.monotonic() > active + _IDLE_LIMIT_S) and command.outcome.cancel():
-                with contextlib.suppress(ValueError, IndexError):
-                    queue.remove(command)
+            elif only_reads and self._read_outside_step(queue, command):
+                break
+            is_over = self.closed or bool(self.audience.ending and not only_reads)
+            if (is_over or give_up() or time.monotonic() > active + _IDLE_LIMIT_S) and command.outcome.cancel():
+                _withdraw(queue, command)
                 break
         try:
             return command.outcome.result()
         except CancelledError:
-            cause = "has ended" if self.closed else "takes commands only while its program is in `step`, and it is not"
+            cause = "has ended" if is_over else "takes commands only while its program is in `step`, and it is not"
             raise NotNow(f"The world {cause}. Nothing was changed.") from None
+
+    def _read_outside_step(self, queue: collections.deque[_Command], command: _Command) -> bool:
+        """On the caller's thread. A program that has ended its world is waiting for the audience, and so is out too."""
+        with self._engine.gate.holding() as is_out:
+            may_read = ((is_out and self.is_built) or self.audience.ending) and not self.closed
+            if is_taken := bool(may_read) and _withdraw(queue, command):
+                command.run()
+            return is_taken
 
     # The stepping thread
 
     def await_turn(self) -> bool:
         """Run commands until the next tick is due. False if the run is to stop instead."""
         engine, pace = self._engine, self.pace
-        self._turns += 1
+        self._turns, self.is_built = self._turns + 1, True
         pace.finish(time.monotonic())
         while pace.hz or self.paused or self._changes or self._reads:
             self._wake.clear()
@@ -106,6 +144,9 @@ class CommandQueue(Driver):
                 break
             if self.paused:
                 pace.restart()
+                if self.single_ticks:
+                    self.single_ticks -= 1
+                    break
             self._run_reads()
             now = time.monotonic()
             if not self.paused and now >= pace.due:
@@ -127,7 +168,10 @@ class CommandQueue(Driver):
         return self.pace.summary()
 
     def _run_reads(self) -> None:
-        """Idle time is free. Beyond it, the longer a read takes, the longer the next one waits."""
+        """Idle time is free. Beyond it, the longer a read takes, the longer the next one waits.
+
+        One that costs more than those before it, as the first layout of a network does, counts as one of them.
+        """
         while self._reads:
             began = time.monotonic()
             if not (self.paused or began + 2 * self._read_s < self.pace.due or began >= self._next_read):
@@ -137,7 +181,8 @@ class CommandQueue(Driver):
             cost = time.thread_time() - cpu
             self._read_s = max(cost, 0.9 * self._read_s)
             is_free = self.paused or time.monotonic() < self.pace.due
-            self._next_read = self._next_read if is_free else began + cost / _READING_SHARE
+            self._next_read = self._next_read if is_free else began + min(cost, max(self._read_costs)) / _READING_SHARE
+            self._read_costs.append(cost)
             if not self.paused or self._changes:
                 return
 

@@ -12,17 +12,16 @@ from tickfence.errors import ConfigError, suggest
 from ..checkpoint.writing import save
 from ..engine import Engine
 from ..modules.launch import split
-from ..monitor.status import Status, frame
 from ..state.viewport import Viewport
 from . import directory, submitting
 from .changes import Removal, Setting
 from .command_queue import CommandQueue, NotNow
 from .listener import Listener, Reply, Request
-from .settings import nan_warnings, parsed
+from .looking import Looking
+from .settings import nan_warnings, parsed, refuse_new_infinities
 
 logger = logging.getLogger("tickfence")
 
-_STATUS_PATIENCE_S = 0.5
 
 
 def _path(request: Request) -> Path:
@@ -35,15 +34,19 @@ def _path(request: Request) -> Path:
 class Commands:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._queue = engine, CommandQueue.of(engine)
-        self._status = Status(engine, self._queue)
+        looking = Looking(engine, self._queue)
         self._handlers: dict[str, Callable[[Request], Reply]] = {
-            "status": self._report,
-            "frame": self._frame,
+            "status": looking.status,
+            "picture": looking.picture,
+            "history": looking.history,
+            "ending": looking.ending,
+            "frame": looking.frame,
             "submit": self._submit,
             "remove": self._remove,
             "set": self._set,
             "pause": lambda request: self._hold(request, True),
             "resume": lambda request: self._hold(request, False),
+            "step": self._step,
             "stop": self._stop,
             "save": self._save,
         }
@@ -61,18 +64,6 @@ class Commands:
             return {**reply, "tick": self._engine.shared.tick}
 
         return self._queue.change(act, request.is_abandoned)
-
-    def _report(self, request: Request) -> Reply:
-        """A world in a long tick, or outside `step`, still answers, with what its last fence showed."""
-        since, deadline = request.get("since", int, NoneType), time.monotonic() + _STATUS_PATIENCE_S
-        with contextlib.suppress(NotNow):
-            self._queue.change(self._status.refresh, lambda: time.monotonic() > deadline)
-        return self._status.read(since)
-
-    def _frame(self, request: Request) -> Reply:
-        window, colour = request.get("window", list, NoneType), request.get("colour", str, NoneType)
-        viewport = Viewport.of(window, colour, request.fields)
-        return self._queue.read(lambda: frame(self._engine, viewport), request.is_abandoned)
 
     def _submit(self, request: Request) -> Reply:
         reply = submitting.submit(self._engine, self._queue, _path(request), request.is_abandoned)
@@ -96,12 +87,15 @@ class Commands:
             raise ConfigError("The request's settings must all be text, as they are written after KEY=.")
         event = "set " + ", ".join(f"{key}={text}" for key, text in texts.items())
         refuses_nan, engine = request.get("refuse_nan", bool, NoneType), self._engine
+        refuses_infinity = request.get("refuse_infinity", bool, NoneType)
         folder = None if refuses_nan else request.get("folder", str, NoneType)  # the page names no files
 
         def apply() -> Reply:
             values, tuning = split(parsed(texts, engine.model.params, folder))
             if (warnings := nan_warnings(values)) and refuses_nan:
                 raise ConfigError("NaN is not a number, and whatever is computed from it would be NaN. Give a number.")
+            if refuses_infinity:
+                refuse_new_infinities(values, engine.model.params)
             self._queue.rollback.make(Setting(engine, event, values, tuning))
             for name in (name for name in values if not engine.reads(name)):
                 warnings.append(f"No system or hook reads {name}, and `grid` and `setup` do not run again.")
@@ -110,12 +104,24 @@ class Commands:
         return self._at_fence(request, event, apply)
 
     def _hold(self, request: Request, paused: bool) -> Reply:
-        event = "paused" if paused else "resumed"
-        return self._at_fence(request, event, lambda: setattr(self._queue, "paused", paused))
+        def hold() -> None:
+            self._queue.paused, self._queue.single_ticks = paused, 0
+
+        return self._at_fence(request, "paused" if paused else "resumed", hold)
+
+    def _step(self, request: Request) -> Reply:
+        def allow_a_tick() -> None:
+            if not self._queue.paused:
+                raise ConfigError("Only a paused world can go on by one tick. Pause it first.")
+            self._queue.single_ticks += 1
+
+        return self._at_fence(request, "let it go on by one tick", allow_a_tick)
 
     def _stop(self, request: Request) -> Reply:
-        reply = self._at_fence(request, "stopped", lambda: setattr(self._engine, "stopped", True))
-        return {**reply, "ends": self._queue.ends_on_stop}
+        def stop() -> None:
+            self._engine.stopped = self._queue.was_stopped = True
+
+        return {**self._at_fence(request, "stopped", stop), "ends": self._queue.ends_on_stop}
 
     def _save(self, request: Request) -> Reply:
         path = _path(request)
@@ -126,8 +132,8 @@ class Commands:
 def listening(name: str, engine: Engine) -> Iterator[None]:
     with directory.claimed(name) as server:
         listener = Listener(server, Commands(engine).answer)
-        try:
-            yield
-        finally:
-            CommandQueue.of(engine).closed = True
-            listener.close()
+        with contextlib.closing(listener), contextlib.closing(queue := CommandQueue.of(engine)):
+            try:
+                yield
+            finally:
+                queue.say_closed()

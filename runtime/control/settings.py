@@ -90,6 +90,17 @@ def nan_warnings(values: Mapping[str, Any]) -> list[str]:
     return [f"The parameter {name} is NaN, and so is whatever is computed from it. Set a number." for name in found]
 
 
+def _has_infinity(value: Any) -> bool:
+    return (array := np.asarray(value)).dtype.kind == "f" and bool(np.isinf(array).any())
+
+
+def refuse_new_infinities(values: Mapping[str, Any], params: Values) -> None:
+    """An infinity can take several ticks to do harm, and by then it cannot be taken back."""
+    for name, value in values.items():
+        if _has_infinity(value) and not _has_infinity(params.values[name]):
+            raise ConfigError("Infinity could end the run. Give a finite number, or use `tickfence set` if you mean it.")
+
+
 def as_text(value: Any, kind: FieldType | None = None) -> str:
     """What `parsed` reads back as the same value."""
     if isinstance(value, bool) or value is None:

@@ -21,7 +21,7 @@ from ..fence.edits import settle
 from ..signals import uninterrupted
 from ..state.archive import Archive
 from ..state.kind import StateKind
-from ..state.viewport import Layer, Viewport
+from ..state.viewport import Inspection, Layer, Panel, Viewport
 from ..tick.plan import Phase, StageJobs, TickPlan
 from . import drawing, stored
 from .advice import Adviser
@@ -244,5 +244,16 @@ class Entities(StateKind):
     def validate(self) -> None:
         validate([population.store for population in self.registry], self.shared.next_id)
 
+    # Pictures
+
     def draw(self, viewport: Viewport) -> list[Layer]:
-        return drawing.layers([p.store for p in self.registry if p.store.schema.dims], viewport)
+        """Links are entities too, but their own kind draws them."""
+        stores = [population.store for population in self.registry if not population.store.schema.needs]
+        return drawing.layers(stores, viewport, is_alone=len(stores) + len(self.registry.kept) == 1)
+
+    def panels(self) -> list[Panel]:
+        return [drawing.block(p.store) for p in self.registry if not (p.table.dims or p.table.keeps_rows)]
+
+    def inspect(self, layer: str, key: tuple[int, ...], viewport: Viewport) -> Inspection | None:
+        store = next((population.store for population in self.registry if population.name == layer), None)
+        return drawing.inspect(store, key[0], viewport) if store else None

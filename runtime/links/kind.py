@@ -5,10 +5,11 @@ The lists follow each change as it is made. A tick that is undone after one leav
 
 import contextlib
 import ctypes
+import functools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +27,16 @@ from ..entities.registry import MAX_ARCHETYPES, Registry
 from ..signals import uninterrupted
 from ..state.archive import Archive, require
 from ..state.kind import StateKind, broken
+from ..state.viewport import Layer, Panel, Viewport
 from ..tick.plan import StageJobs, TickPlan
 from . import births, lists
 from .inputs import finders
 from .network import Network
 from .nodes import MovingNodes, Nodes, Numbers
 from .validate import dangling, mislisted
+
+if TYPE_CHECKING:
+    from .diagram import Diagram
 
 
 def _dying(population: Population) -> Numbers:
@@ -236,6 +241,22 @@ class Links(StateKind):
         for network in self.networks.values():
             if fault := dangling(network) or mislisted(network):
                 raise broken(fault)
+
+    # Pictures
+
+    @functools.cached_property
+    def _diagram(self) -> "Diagram":
+        from .diagram import Diagram
+
+        return Diagram()
+
+    def panels(self) -> list[Panel]:
+        return self._diagram.panels(self.networks.values())
+
+    def draw(self, viewport: Viewport) -> list[Layer]:
+        from .drawing import layer
+
+        return [layer(each, viewport, self._diagram.links.get(each)) for each in self.networks.values()]
 
 
 def links_of(engine: Engine) -> Links:

@@ -27,6 +27,7 @@ class History:
     def __init__(self) -> None:
         self._rings: dict[tuple[str, tuple[int, ...]], NDArray[Any]] = {}  # by name and shape
         self.first_tick = 0
+        self.rewinds = 0  # by which a reader knows that the past has changed
 
     def ring(self, name: str, kind: FieldType) -> NDArray[Any]:
         """A total that is declared again with another type keeps its past, converted, unless its shape differs."""
@@ -45,9 +46,9 @@ class History:
         for name, value in totals.values.items():
             self.ring(name, totals.types[name])[tick % KEPT_TICKS] = value
 
-    def read(self, tick: int, totals: Values) -> dict[str, NDArray[Any]]:
+    def read(self, tick: int, totals: Values, after: int = 0) -> dict[str, NDArray[Any]]:
         """It converts no ring, since a submission that changed a total's type may yet be rolled back."""
-        ticks = np.arange(max(tick - KEPT_TICKS, self.first_tick) + 1, tick + 1)
+        ticks = np.arange(max(tick - KEPT_TICKS, self.first_tick, after) + 1, tick + 1)
         history = {"tick": ticks}
         for name, kind in totals.types.items():
             ring = self._rings.get((name, kind.shape))

@@ -1,4 +1,4 @@
-"""What a named world reports to `ps`, `top` and the page: its status and a picture. Neither changes the world."""
+"""What a named world reports to `ps`, `top` and the page. Asking changes nothing."""
 
 import collections
 import dataclasses
@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, corners
+from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS
 from ..control.command_queue import CommandQueue
 from ..control.settings import as_text
 from ..engine import Engine
 from ..modules.launch import GRID_PREFIX
-from ..report import TickReport
+from ..report import WORKER_PHASES, TickReport
 from ..state.viewport import Viewport
 from .run_stats import WHOLES, spread
 
@@ -65,6 +65,8 @@ class Status:
         }
 
     def _state(self, window: list[_Seen], now: float) -> str:
+        if ending := self._queue.audience.ending:
+            return ending["state"]
         if self._queue.paused:
             return "paused"
         if self._engine.is_busy:
@@ -102,6 +104,7 @@ class Status:
             **self._settings(),
             **{name: spread(getattr(report, name) for report in reports) for name in WHOLES},
             "serial_share": sum(r.fence_ms for r in reports) / (sum(r.tick_ms for r in reports) or 1),
+            "worker_phases": WORKER_PHASES,
             "counters": last.counters,
             "totals": last.totals,
         }
@@ -113,15 +116,3 @@ class Status:
                 for key in ("systems", "phases")
             }
         return status
-
-
-def frame(engine: Engine, viewport: Viewport) -> dict[str, Any]:
-    """One picture for the page: a description of its layers, and their arrays end to end as float32."""
-    grid = engine.registry.grid
-    with np.errstate(all="ignore"):
-        layers = [layer for kind in engine.kinds.values() for layer in kind.draw(viewport)]
-        payload = b"".join(np.asarray(array, "<f4").tobytes() for _, arrays in layers for array in arrays)
-    lo, hi = corners(grid).tolist()  # the arrays are float32, and so they too are less the origin
-    description = {"tick": engine.shared.tick, "lo": lo, "hi": hi, "origin": grid.origin}
-    description["layers"] = [layer for layer, _ in layers]
-    return {**description, "payload": payload}

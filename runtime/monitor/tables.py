@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..report import WORKER_PHASES
-from .text import milliseconds, printable
+from ..text import milliseconds, printable
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 SYSTEM_STYLE, PHASE_STYLE = "cyan", "magenta"

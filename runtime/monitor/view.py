@@ -20,7 +20,8 @@ from tickfence.errors import ConfigError, TickfenceError
 from ..control import client
 from ..control.listener import LONGEST_REQUEST_BYTES
 
-_COMMANDS = ("status", "frame", "set", "pause", "resume")
+_COMMANDS = ("status", "picture", "history", "ending", "frame", "set", "pause", "resume", "step")
+_STATUS_LIMIT_S = 3.0
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")  # any port, for an SSH tunnel
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
@@ -38,7 +39,9 @@ class _Refusal(Exception):
 class _Server(ThreadingHTTPServer):
     def __init__(self, name: str, port: int) -> None:
         self.world, self.token = name, secrets.token_urlsafe(18)
-        self.files = {f"/{file.name}": file for file in (resources.files(__package__) / "page").iterdir()}
+        page = resources.files(__package__) / "page"
+        folders = {"/": page, "/uplot/": page / "uplot"}
+        self.files = {path + file.name: file for path in folders for file in folders[path].iterdir() if file.is_file()}
         self.files["/"] = self.files["/index.html"]
         super().__init__(("127.0.0.1", port), _Handler)
 
@@ -75,6 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _check_token(self) -> None:
         token = parse_qs(self.path.partition("?")[2]).get("token", [""])[0]
+        if not token:
+            raise _Refusal(HTTPStatus.FORBIDDEN, "The token is missing. Open the whole address that was printed.")
         if not secrets.compare_digest(token.encode(errors="replace"), self.server.token.encode()):
             raise _Refusal(HTTPStatus.FORBIDDEN, "The token is wrong. Open the whole address that was printed.")
 
@@ -98,10 +103,12 @@ class _Handler(BaseHTTPRequestHandler):
         self._check_token()
         if (command := self.path.partition("?")[0].removeprefix("/api/")) not in _COMMANDS:
             raise _Refusal(HTTPStatus.NOT_FOUND, f"The page can ask only for: {', '.join(_COMMANDS)}.")
+        request = {**self._fields(), "command": command, "refuse_nan": True}
         try:
-            reply = client.exchange(self.server.world, {**self._fields(), "command": command, "refuse_nan": True})
+            reply = client.exchange(self.server.world, request, _STATUS_LIMIT_S if command == "status" else None)
         except TickfenceError as error:
-            reply = json.dumps({"error": str(error), "ended": isinstance(error, client.NoWorld)}).encode() + b"\n"
+            causes = {"ended": isinstance(error, client.NoWorld), "silent": isinstance(error, client.NoAnswer)}
+            reply = json.dumps({"error": str(error), **causes}).encode() + b"\n"
         self._send(HTTPStatus.OK, "application/octet-stream", reply)
 
 

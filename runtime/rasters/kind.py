@@ -24,6 +24,7 @@ from ..signals import uninterrupted
 from ..state import manifest
 from ..state.archive import Archive, require
 from ..state.kind import StateKind, broken
+from ..state.viewport import Inspection, Layer, Viewport
 from ..tick.plan import TickPlan
 from .inputs import checked_fill
 from .store import RasterStore, Sides
@@ -180,6 +181,20 @@ class Rasters(StateKind):
     def validate(self) -> None:
         for fault in filter(None, map(_fault_in, self.filled)):
             raise broken(fault)
+
+    # Pictures
+
+    def draw(self, viewport: Viewport) -> list[Layer]:
+        from . import drawing
+
+        stores = [store for store in self if store.sides]
+        return [drawing.layer(store, viewport, store is stores[0]) for store in stores]
+
+    def inspect(self, layer: str, key: tuple[int, ...], viewport: Viewport) -> Inspection | None:
+        from . import drawing
+
+        store = next((store for store in self.filled if store.schema.name == layer), None)
+        return drawing.inspect(store, key, self.registry.grid.origin, viewport) if store else None
 
 
 def _copy_of(store: RasterStore) -> tuple[Sides, Fields]:

@@ -1,6 +1,6 @@
 """A kind of state: something that a world holds from tick to tick, such as its entities.
 
-The tick, transactions, checkpoints, reports and the page each loop over a world's kinds, and name none. An attempt
+The tick, transactions, checkpoints, reports and pictures each loop over a world's kinds, and name none. An attempt
 at a tick calls `begin`, `merge` after each stage, `prepare`, and then either `commit` or `undo`. Only `commit` may
 make a change that `undo` cannot take back. Every method runs in the coordinator, while no worker is writing.
 """
@@ -18,7 +18,7 @@ from tickfence.shm_layout.storage.rows import Rows
 from ..entities.registry import Registry
 from ..tick.plan import StageJobs, TickPlan
 from .archive import Archive
-from .viewport import Layer, Viewport
+from .viewport import Inspection, Layer, Panel, Viewport
 
 
 def broken(fault: str) -> TickfenceError:
@@ -109,5 +109,13 @@ class StateKind:
         """Raise a `TickfenceError` if an invariant is broken."""
 
     def draw(self, viewport: Viewport) -> list[Layer]:
-        """Its layers of the live page."""
+        """Its layers of a picture. This and the next two may run on another thread, and must not change the digest."""
         return []
+
+    def panels(self) -> list[Panel]:
+        """Places in the diagram for entities that have none on the map. A `draw` of that diagram follows."""
+        return []
+
+    def inspect(self, layer: str, key: tuple[int, ...], viewport: Viewport) -> Inspection | None:
+        """One entity or cell of a layer, if the layer is this kind's and it has that one."""
+        return None

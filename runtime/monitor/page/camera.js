@@ -1,71 +1,90 @@
-// From the world to the canvas. A 3D world is turned about its centre and projected without perspective.
+// From the world to the canvas, in CSS pixels. A 3D world is turned about the point in the middle, with no perspective.
+
+import { choices } from "./choices.js";
+import { clamp } from "./shared.js";
+
+const MARGIN = 24; // for the rulers
+const dot = (one, other) => other.reduce((sum, part, axis) => sum + part * one[axis], 0);
 
 export class Camera {
-  constructor(canvas, onChange) {
-    Object.assign(this, { canvas, onChange, lo: [0, 0], hi: [1, 1] });
-    this.reset();
-    canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-    canvas.addEventListener("pointerdown", (event) => canvas.setPointerCapture(event.pointerId));
-    canvas.addEventListener("pointermove", (event) => event.buttons && this.drag(event));
-    canvas.addEventListener("contextmenu", (event) => this.dims === 3 && event.preventDefault());
-    canvas.addEventListener("dblclick", () => { this.reset(); onChange(); });
+  constructor(canvas) {
+    Object.assign(this, { canvas, space: "map", lo: [0, 0], hi: [1, 1] });
   }
 
   get dims() { return this.lo.length; }
 
-  reset() { Object.assign(this, { zoom: 1, panX: 0, panY: 0, yaw: 0.6, pitch: 0.45 }); }
+  get sides() { return this.hi.map((hi, axis) => hi - this.lo[axis]); }
 
-  // Canvas pixels per world unit.
-  get scale() {
-    const sides = this.hi.map((hi, axis) => hi - this.lo[axis]);
-    const [wide, high] = this.dims === 3 ? Array(2).fill(Math.hypot(...sides)) : sides;
-    return 0.99 * this.zoom * Math.min(this.canvas.width / wide, this.canvas.height / high);
+  // `shift` leads from the middle of the world to the point in the middle of the canvas.
+  get view() { return choices.cameras[this.space] ??= { zoom: 1, shift: [0, 0, 0], yaw: 0.6, pitch: 0.45 }; }
+
+  get centre() { return this.lo.map((lo, axis) => (lo + this.hi[axis]) / 2 + this.view.shift[axis]); }
+
+  // The directions to the right, downwards and into the screen.
+  get basis() {
+    if (this.dims === 2) return [[1, 0, 0], [0, -1, 0], [0, 0, 0]];
+    const { yaw, pitch } = this.view;
+    const [sin, cos, rise, level] = [Math.sin(yaw), Math.cos(yaw), Math.sin(pitch), Math.cos(pitch)];
+    return [[cos, -sin, 0], [-sin * rise, -cos * rise, -level], [sin * level, cos * level, -rise]];
   }
 
-  // x on the canvas is across · (x, y, z, 1), and y is down · (x, y, z, 1).
-  matrix() {
-    const { scale, yaw, pitch, canvas } = this;
-    const [sin, cos] = [Math.sin(yaw), Math.cos(yaw)];
-    const rows = this.dims === 3
-      ? [[cos, -sin, 0], [-sin * Math.sin(pitch), -cos * Math.sin(pitch), -Math.cos(pitch)]]
-      : [[1, 0, 0], [0, -1, 0]];
-    const middles = [canvas.width / 2 + this.panX * scale, canvas.height / 2 + this.panY * scale];
-    return rows.map((row, index) => {
-      const centre = this.lo.reduce((sum, lo, axis) => sum + row[axis] * (lo + this.hi[axis]) / 2, 0);
-      return [...row.map((part) => part * scale), middles[index] - centre * scale];
-    });
+  // Pixels per unit of the world.
+  get scale() {
+    const [wide, high] = this.dims === 3 ? Array(2).fill(0.94 * Math.hypot(...this.sides)) : this.sides;
+    const room = (pixels) => Math.max(pixels - 2 * MARGIN, 1);
+    return this.view.zoom * Math.min(room(this.canvas.clientWidth) / wide, room(this.canvas.clientHeight) / high);
+  }
+
+  // Three rows, whose products with (x, y, z, 1) are x and y on the canvas, and a depth from 0 to 1 within the world.
+  matrix(ratio = 1) {
+    const { canvas, centre, scale, basis: [right, down, away] } = this;
+    const onCanvas = (row, pixels) => [...row.map((part) => part * scale), pixels / 2 - dot(row, centre) * scale];
+    const deep = dot(away.map(Math.abs), this.sides) || 1;
+    const middle = this.lo.map((lo, axis) => (lo + this.hi[axis]) / 2);
+    return [
+      onCanvas(right, canvas.clientWidth).map((part) => part * ratio),
+      onCanvas(down, canvas.clientHeight).map((part) => part * ratio),
+      [...away.map((part) => part / deep), 0.5 - dot(away, middle) / deep],
+    ];
+  }
+
+  project(point, matrix = this.matrix()) { return matrix.map((row) => dot(row, point) + row[3]); }
+
+  // The point at a pixel. In 3D it is on the plane of that `z`.
+  unproject(x, y, z = 0) {
+    const [a, d] = this.matrix();
+    const [across, down, area] = [x - a[2] * z - a[3], y - d[2] * z - d[3], a[0] * d[1] - a[1] * d[0]];
+    return [(across * d[1] - down * a[1]) / area, (down * a[0] - across * d[0]) / area];
   }
 
   // The part of a 2D world that is on the canvas, with a margin for panning.
   window() {
-    if (this.dims === 3 || this.zoom <= 1) return null;
-    const [across, down] = this.matrix();
-    const x = (share) => (share * this.canvas.width - across[3]) / across[0];
-    const y = (share) => (share * this.canvas.height - down[3]) / down[1];
-    return [x(-0.1), y(1.1), x(1.1), y(-0.1)];
+    if (this.dims === 3 || this.view.zoom <= 1) return null;
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    return [...this.unproject(-0.1 * width, 1.1 * height), ...this.unproject(1.1 * width, -0.1 * height)];
   }
 
-  get ratio() { return this.canvas.width / this.canvas.clientWidth; }
+  reset() { delete choices.cameras[this.space]; }
 
-  wheel(event) {
-    event.preventDefault();
-    const before = this.scale;
-    const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
-    this.zoom = Math.min(Math.max(this.zoom * Math.exp(-pixels / 400), 0.05), 1e5);
-    const shrink = 1 / this.scale - 1 / before; // the point under the pointer stays there
-    this.panX += (event.offsetX * this.ratio - this.canvas.width / 2) * shrink;
-    this.panY += (event.offsetY * this.ratio - this.canvas.height / 2) * shrink;
-    this.onChange();
+  pan(x, y) {
+    const { view, scale, basis: [right, down] } = this;
+    view.shift = view.shift.map((part, axis) => part - (x * right[axis] + y * down[axis]) / scale);
   }
 
-  drag(event) {
-    if (this.dims === 3 && event.buttons === 1 && !event.shiftKey) {
-      this.yaw += event.movementX / 200;
-      this.pitch = Math.min(Math.max(this.pitch + event.movementY / 200, -Math.PI / 2), Math.PI / 2);
-    } else {
-      this.panX += event.movementX * this.ratio / this.scale;
-      this.panY += event.movementY * this.ratio / this.scale;
-    }
-    this.onChange();
+  turn(x, y) {
+    this.view.yaw += x / 200;
+    this.view.pitch = clamp(this.view.pitch + y / 200, -Math.PI / 2, Math.PI / 2);
+  }
+
+  // What is at the pixel stays there.
+  zoom(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
+    const [across, down] = [x - this.canvas.clientWidth / 2, y - this.canvas.clientHeight / 2];
+    this.pan(-across, -down);
+    this.view.zoom = clamp(this.view.zoom * factor, 0.05, 1e5);
+    this.pan(across, down);
+  }
+
+  lookAt(point) {
+    this.view.shift = [0, 1, 2].map((axis) => (axis < this.dims ? point[axis] - (this.lo[axis] + this.hi[axis]) / 2 : 0));
   }
 }

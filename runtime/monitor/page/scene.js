@@ -1,123 +1,135 @@
-// Draws a frame: entities, and over them the outlines of cells and clusters.
+// Draws a picture, from the bottom up: rasters, links, entities, outlines, rulers, and a ring around the subject.
 
 import { Camera } from "./camera.js";
-import { PALETTE, element, fitCanvas, number, swatch } from "./shared.js";
+import { choices } from "./choices.js";
+import { Marks, packed } from "./marks.js";
+import { drawRulers } from "./rulers.js";
+import { clamp, fitCanvas } from "./shared.js";
 
-const SHADES = 48;
-const shades = (colour) => Array.from({ length: SHADES }, (_, index) => colour(index / (SHADES - 1)));
-const RAMP = shades((t) => `hsl(${250 - 205 * t} 85% ${64 - 8 * Math.sin(Math.PI * t)}%)`);
-const WHEEL = shades((t) => `hsl(${360 * t} 80% 66%)`);
-const UNCOLOURED = "#5a6578";
+const LINES_IN_A_PATH = 64; // a canvas is slow with long paths
 
-// Cut a frame's data into each layer's arrays, in the order that they were written.
-function unpack(frame) {
-  let at = 0;
-  const dims = frame.lo.length;
-  const take = (length) => frame.data.subarray(at, at += length);
-  const axes = (length) => frame.lo.map(() => take(length));
-  return frame.layers.map((layer) => ({
-    ...layer,
-    pos: axes(layer.shown),
-    half: layer.boxes ? axes(layer.shown) : null,
-    values: layer.coloured ? take(layer.shown) : null,
-    cells: take(layer.cells * 2 * dims),
-    clusters: take(layer.clusters * 2 * dims),
-  }));
-}
-
-function colouring(layers, colour) {
-  if (colour.endsWith(".direction")) return { least: -Math.PI, most: Math.PI, ramp: WHEEL, ends: ["−180°", "180°"] };
-  const members = layers.flatMap((layer) => layer.members ?? []);
-  let [least, most] = [Math.min(...members.map(([value]) => value)), Math.max(...members.map(([value]) => value))];
-  for (const value of layers.flatMap((layer) => (layer.values ? Array.from(layer.values) : []))) {
-    if (Number.isFinite(value)) [least, most] = [Math.min(least, value), Math.max(most, value)];
-  }
-  if (least > most) least = most = 0;
-  return { least, most, ramp: RAMP, ends: [number(least), number(most)], members };
-}
-
-function shadeOf(value, { least, most }) {
-  const shade = Math.round((value - least) / (most - least || 1) * (SHADES - 1));
-  return Number.isFinite(shade) ? Math.min(Math.max(shade, 0), SHADES - 1) : SHADES;
+// A row of it is a column of the raster, as the array has it.
+function imageOf({ arrays: { shades }, legend }) {
+  const [height, width] = shades.shape;
+  const [image, palette] = [new ImageData(width, height), Int32Array.from(legend.colours, packed)];
+  const pixels = new Int32Array(image.data.buffer);
+  for (let at = 0; at < pixels.length; at++) pixels[at] = palette[shades[at]];
+  const canvas = new OffscreenCanvas(width, height);
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
 }
 
 export class Scene {
-  constructor(canvas, onMove) {
-    Object.assign(this, { canvas, pen: canvas.getContext("2d"), layers: [], colour: "" });
-    this.camera = new Camera(canvas, () => { this.redraw(); onMove(); });
-    new ResizeObserver(() => this.redraw()).observe(canvas);
+  constructor(canvas) {
+    Object.assign(this, { canvas, pen: canvas.getContext("2d"), camera: new Camera(canvas), marks: new Marks() });
+    Object.assign(this, { picture: null, ringed: null });
+    for (const event of ["focus", "blur"]) canvas.addEventListener(event, () => this.redraw());
   }
 
-  show(frame, colour) {
-    Object.assign(this.camera, { lo: frame.lo, hi: frame.hi });
-    Object.assign(this, { layers: unpack(frame), colour });
-    this.scale = colouring(this.layers, colour);
+  show(picture) {
+    const { space, lo, hi } = picture;
+    Object.assign(this.camera, { space, lo, hi });
+    this.picture = picture;
     this.redraw();
   }
 
   redraw() {
-    this.request ??= requestAnimationFrame(() => { this.request = null; this.draw(); });
+    this.request ??= requestAnimationFrame(() => {
+      this.request = null;
+      if (this.picture) this.draw();
+    });
   }
 
-  colourOf(index) { return this.colour ? UNCOLOURED : PALETTE[index % PALETTE.length]; }
+  get origin() { return this.picture.origin ?? [0, 0, 0]; }
+
+  // Those that are drawn, from the bottom up. A switch acts at once, before the next picture comes.
+  layers(form) {
+    const isDrawn = (layer) => Object.keys(layer.arrays).length && (choices.switches[layer.name] ?? true);
+    return this.picture.layers.filter((layer) => layer.form === form && isDrawn(layer)).sort((a, b) => a.height - b.height);
+  }
 
   draw() {
-    const { pen, canvas, camera, layers } = this;
+    const { pen, canvas, camera, picture } = this;
     this.ratio = fitCanvas(canvas);
-    pen.clearRect(0, 0, canvas.width, canvas.height);
-    if (!this.scale) return;
-    this.matrix = camera.matrix();
-    this.outline([...camera.lo, ...camera.hi], "#3a465a");
-    for (const layer of layers) this.outline(layer.cells, "#6f86ad55");
-    const shown = layers.reduce((sum, layer) => sum + layer.shown, 0);
-    for (const [index, layer] of [...layers.entries()].sort((a, b) => b[1].shown - a[1].shown)) {
-      const crowd = (layer.shown + shown) / 2 / (camera.dims === 3 ? camera.zoom : 1);
-      const size = Math.min(Math.max(0.42 * Math.min(canvas.width, canvas.height) / Math.sqrt(crowd), 1.4), 8 * this.ratio);
-      for (const [colour, rows] of this.groups(layer, index)) this.entities(layer, rows, colour, size);
+    this.matrix = camera.matrix(this.ratio);
+    pen.reset();
+    for (const layer of this.layers("image")) this.drawImage(layer);
+    if (picture.space === "map") this.outline([...camera.lo, ...camera.hi], "#3a465a");
+    for (const layer of this.layers("lines")) this.drawLines(layer);
+    const points = this.layers("points");
+    if (points.length) pen.drawImage(this.marked(false).finish(), 0, 0);
+    for (const { arrays: { cells = [], clusters = [] } } of points) {
+      this.outline(cells, "#6f86ad77");
+      this.outline(clusters, camera.dims === 3 ? "#ffffff30" : "#ffffff80");
     }
-    for (const layer of layers) this.outline(layer.clusters, camera.dims === 3 ? "#ffffff30" : "#ffffff80");
+    pen.scale(this.ratio, this.ratio);
+    if (picture.space === "map") drawRulers(pen, camera, this.origin);
+    if (this.ringed) this.ring(camera.project(this.ringed), 11);
+    if (canvas.matches(":focus-visible")) this.ring([canvas.clientWidth / 2, canvas.clientHeight / 2], 3);
   }
 
-  // Rows by colour, since changing the pen's colour costs more than a dot.
-  groups(layer, index) {
-    if (!layer.values) return [[this.colourOf(index), layer.pos[0].keys()]];
-    const groups = [...this.scale.ramp, UNCOLOURED].map((colour) => [colour, []]);
-    layer.values.forEach((value, row) => groups[shadeOf(value, this.scale)][1].push(row));
-    return groups;
+  drawImage(layer) {
+    const { pen, camera, matrix: [a, d] } = this;
+    const { corners } = layer.arrays;
+    const image = layer.image ??= imageOf(layer);
+    const [wide, high] = [0, 1].map((axis) => (corners[camera.dims + axis] - corners[axis]) / layer.arrays.shades.shape[axis]);
+    const [x, y] = camera.project([...corners.subarray(0, camera.dims)], this.matrix);
+    pen.save();
+    pen.imageSmoothingEnabled = Math.min(wide, high) * camera.scale * this.ratio < 1;
+    pen.setTransform(a[1] * high, d[1] * high, a[0] * wide, d[0] * wide, x, y);
+    pen.drawImage(image, 0, 0);
+    pen.restore();
   }
 
-  entities({ pos, half }, rows, colour, size) {
-    const { pen, matrix: [a, d] } = this;
-    const reach = (row, line) => half.reduce((sum, axis, index) => sum + Math.abs(line[index]) * axis[row], 0);
-    pen.fillStyle = colour;
-    pen.globalAlpha = half ? 0.7 : 0.95;
-    for (const row of rows) {
-      const [x, y, z] = [pos[0][row], pos[1][row], pos[2] ? pos[2][row] : 0];
-      const [left, top] = [a[0] * x + a[1] * y + a[2] * z + a[3], d[0] * x + d[1] * y + d[2] * z + d[3]];
-      if (half) {
-        const [wide, high] = [Math.max(reach(row, a), 0.7), Math.max(reach(row, d), 0.7)];
-        pen.fillRect(left - wide, top - high, 2 * wide, 2 * high);
-      } else if (size < 3.5) {
-        pen.fillRect(left - size / 2, top - size / 2, size, size);
-      } else {
+  drawLines({ arrays: { from, to, shades }, legend }) {
+    const { pen, camera, matrix: [a, d] } = this;
+    const count = from.shape[1];
+    const along = (line, ends, row) => line[0] * ends[row] + line[1] * ends[count + row] + line[2] * (ends[2 * count + row] ?? 0) + line[3];
+    const groups = legend.colours.map(() => []);
+    for (let row = 0; row < count; row++) groups[shades ? shades[row] : 0].push(row);
+    pen.save();
+    if (this.picture.wraps && camera.dims === 2) {
+      const [[left, bottom], [right, top]] = [camera.lo, camera.hi].map((corner) => camera.project(corner, this.matrix));
+      pen.beginPath();
+      pen.rect(left, top, right - left, bottom - top);
+      pen.clip();
+    }
+    Object.assign(pen, { lineWidth: count < 500 ? 1.5 * this.ratio : 1, globalAlpha: clamp(25 / Math.sqrt(count), 0.25, 1) });
+    groups.forEach((rows, shade) => {
+      pen.strokeStyle = legend.colours[shade];
+      for (let first = 0; first < rows.length; first += LINES_IN_A_PATH) {
         pen.beginPath();
-        pen.arc(left, top, size / 2, 0, 2 * Math.PI);
-        pen.fill();
+        for (const row of rows.slice(first, first + LINES_IN_A_PATH)) {
+          pen.moveTo(along(a, from, row), along(d, from, row));
+          pen.lineTo(along(a, to, row), along(d, to, row));
+        }
+        pen.stroke();
       }
+    });
+    pen.restore();
+  }
+
+  marked(isPicking) {
+    const { canvas, camera, marks } = this;
+    marks.begin(canvas.width, canvas.height, camera.dims === 3, isPicking);
+    let first = 0;
+    for (const layer of this.layers("points")) {
+      marks.add(layer, first, this.matrix, camera.scale, this.ratio);
+      first += layer.arrays.ids.length;
     }
-    pen.globalAlpha = 1;
+    return marks;
   }
 
   // The edges of boxes, each given as its low corner and then its high one.
   outline(corners, colour) {
-    const { pen, matrix, camera: { dims } } = this;
+    const { pen, matrix, camera } = this;
+    const { dims, lo } = camera;
     Object.assign(pen, { strokeStyle: colour, lineWidth: 1 });
     for (let at = 0; at < corners.length; at += 2 * dims) {
-      const points = Array.from({ length: 1 << dims }, (_, corner) => matrix.map((line) => {
-        let sum = line[3];
-        for (let axis = 0; axis < dims; axis++) sum += line[axis] * corners[at + axis + dims * (corner >> axis & 1)];
-        return Math.round(sum) + 0.5;
-      }));
+      const points = Array.from({ length: 1 << dims }, (_, corner) => {
+        const [x, y] = camera.project(lo.map((__, axis) => corners[at + axis + dims * (corner >> axis & 1)]), matrix);
+        return [Math.round(x) + 0.5, Math.round(y) + 0.5];
+      });
       pen.beginPath();
       points.forEach((point, corner) => {
         for (let bit = 1; bit < points.length; bit *= 2) {
@@ -128,22 +140,26 @@ export class Scene {
     }
   }
 
-  key() {
-    const lines = this.layers.map((layer, index) => {
-      const sample = layer.sampled ? [element("span", "dim", `, sampled: ${number(layer.shown)} drawn`)] : [];
-      const mark = layer.values ? [] : [swatch(this.colourOf(index))];
-      return element("div", "", ...mark, `${number(layer.count)} ${layer.name}`, ...sample);
-    });
-    if (this.colour && this.scale.members?.length) {
-      const shaded = new Map(this.scale.members.map(([value, name]) => [name, shadeOf(value, this.scale)]));
-      for (const [name, shade] of shaded) lines.push(element("div", "dim", swatch(this.scale.ramp[shade]), name));
-    } else if (this.colour) {
-      const { ramp, ends } = this.scale;
-      lines.push(element("div", "dim", ends[0], swatch(`linear-gradient(90deg, ${ramp})`, "ramp"), ends[1]));
+  ring([x, y], radius) {
+    const { pen } = this;
+    pen.beginPath();
+    pen.arc(x, y, radius, 0, 2 * Math.PI);
+    for (const [strokeStyle, lineWidth] of [["#000000", 5], ["#ffffff", 2]]) Object.assign(pen, { strokeStyle, lineWidth }).stroke();
+  }
+
+  // The entity nearest to a pixel, or else the cell under it. Over a raster, a click must come closer to an entity.
+  subjectAt(x, y, reach) {
+    const { camera, ratio } = this;
+    const raster = this.layers("image").at(-1);
+    let row = this.marked(true).ownerNear(x * ratio, y * ratio, reach * ratio * (raster ? 0.5 : 1));
+    for (const { name, arrays: { ids } } of row < 0 ? [] : this.layers("points")) {
+      if (row < ids.length) return { layer: name, key: [ids[row]] };
+      row -= ids.length;
     }
-    if (this.layers.some((layer) => layer.crowded)) {
-      lines.push(element("div", "dim", `Too many outlines to draw${this.camera.dims === 2 ? ": zoom in" : ""}`));
-    }
-    return lines.length ? lines : ["No archetype has a position."];
+    if (!raster) return null;
+    const point = camera.unproject(x, y, camera.dims === 3 ? raster.arrays.corners[2] : 0);
+    const key = point.map((part, axis) => Math.floor((part - camera.lo[axis]) / camera.sides[axis] * raster.sides[axis]));
+    const isInside = key.every((index, axis) => index >= 0 && index < raster.sides[axis]);
+    return isInside ? { layer: raster.name, key: camera.dims === 3 ? [...key, raster.slice] : key } : null;
   }
 }

@@ -1,8 +1,8 @@
 // What the parts of the page share. Every name from the world is set as text, never as markup.
 
-export const PALETTE = ["#5cc8ff", "#ffb454", "#7ee787", "#ff7b9c", "#c8a2ff", "#4fe0d0", "#f2e966", "#b0bccf"];
-
 export const byId = (id) => document.getElementById(id);
+
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -11,17 +11,71 @@ export function element(tag, className, ...children) {
   return made;
 }
 
+export const figure = (text, className = "") => element("span", `figure ${className}`, text);
+
 export function swatch(colour, className = "swatch") {
   const made = element("span", className);
   made.style.background = colour;
   return made;
 }
 
+export function checkbox(checked, onChange) {
+  const box = Object.assign(element("input", ""), { type: "checkbox", checked });
+  box.addEventListener("change", () => onChange(box.checked));
+  return box;
+}
+
+// Text that has not changed is left alone, so that it can be selected and costs no layout.
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+const shapes = new WeakMap();
+
+// Give a node new children only if `shape`, which is all that they depend on, has changed.
+export function rebuild(node, shape, makeChildren) {
+  const text = JSON.stringify(shape);
+  if (shapes.get(node) !== text) node.replaceChildren(...makeChildren());
+  shapes.set(node, text);
+}
+
+export function setFigures(node, texts) {
+  node.querySelectorAll(".figure").forEach((cell, index) => setText(cell, texts[index]));
+}
+
+// A list of names, each with a text.
+export function showRows(node, rows) {
+  const names = rows.map(([name]) => name);
+  rebuild(node, names, () => names.flatMap((name) => [element("span", "dim", name), figure("")]));
+  setFigures(node, rows.map(([, text]) => text));
+}
+
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const FRACTION = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const EXACT = new Intl.NumberFormat("en", { maximumSignificantDigits: 14 });
+
 export function number(value) {
-  if (value === null) return "not finite";
-  if (Array.isArray(value)) return `[${value.slice(0, 16).map(number).join(" ")}${value.length > 16 ? " …" : ""}]`;
-  const whole = Number.isInteger(value) || Math.abs(value) >= 1000;
-  return value.toLocaleString("en", whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+  if (typeof value === "bigint") return WHOLE.format(value);
+  if (!Number.isFinite(value)) return "not finite";
+  const size = Math.abs(value);
+  if (size >= 1e16 || (size && size < 1e-4)) return value.toExponential(3);
+  return (size >= 1000 ? WHOLE : FRACTION).format(value || 0);
+}
+
+// A round number on an axis, with all of its digits.
+export function roundNumber(value) {
+  const size = Math.abs(value);
+  if (size >= 1e9 || (size && size < 1e-4)) return Number(value.toPrecision(14)).toExponential();
+  return EXACT.format(value || 0);
+}
+
+// Round numbers from `low` to `high`, about `count` at most, and at least `least` apart.
+export function roundSteps(low, high, count, least = 0) {
+  const wanted = Math.max((high - low) / Math.max(count, 1), least);
+  const unit = 10 ** Math.floor(Math.log10(wanted));
+  const step = unit * [1, 2, 5, 10].find((times) => times * unit >= wanted);
+  const first = Math.ceil(low / step - 1e-9);
+  return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 || 0 }, (_, index) => (first + index) * step);
 }
 
 // Match a canvas to its size on the screen, and return the device's pixels per CSS pixel.
@@ -30,19 +84,4 @@ export function fitCanvas(canvas) {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.max(Math.round(size * ratio), 1));
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   return ratio;
-}
-
-// A reply is one line of JSON, and then any float32 data.
-export async function ask(command, fields = {}) {
-  let response;
-  try {
-    response = await fetch(`api/${command}${location.search}`, { method: "POST", body: JSON.stringify(fields) });
-    if (!response.ok) return { error: await response.text(), ended: response.status === 403 };
-    const bytes = new Uint8Array(await response.arrayBuffer());
-    const end = bytes.indexOf(10);
-    const reply = JSON.parse(new TextDecoder().decode(bytes.subarray(0, end)));
-    return { ...reply, data: new Float32Array(bytes.slice(end + 1).buffer) };
-  } catch {
-    return { error: "The world has ended, or its page is no longer served.", ended: true };
-  }
 }

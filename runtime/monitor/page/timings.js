@@ -1,18 +1,21 @@
-// The time of each system and phase, stacked. A column is the mean of the ticks between two statuses.
+// The time of each system and phase: a table, and a stacked chart whose columns are the means between two statuses.
 
-import { fitCanvas, number } from "./shared.js";
+import { bind, choices } from "./choices.js";
+import { byId, element, figure, fitCanvas, number, rebuild, setFigures, setText, swatch } from "./shared.js";
 
 const COLUMNS = 60;
 const SYSTEMS = ["#3d9be0", "#5fd4c8", "#7f8cf5", "#2b7a9e", "#a5d8ff", "#58b88a"];
 const PHASES = {
   survey: "#8b98ad", repack: "#5d6b82", rearrange: "#d98a3d",
-  contacts: "#b6e06a", apply: "#f2e966", migrate: "#ffb454",
+  contacts: "#b6e06a", links: "#c9a66b", delivery: "#e0a3a3", apply: "#f2e966", migrate: "#ffb454",
   repair: "#ff7b6b", relocate: "#ff7bc4", bounds: "#c8a2ff", refit: "#e6dcd0",
 };
 
-export class Chart {
+export class Timings {
   constructor(canvas) {
     Object.assign(this, { canvas, pen: canvas.getContext("2d"), columns: [], systems: new Map() });
+    bind(byId("charted"), () => this.draw());
+    new ResizeObserver(() => this.draw()).observe(canvas);
   }
 
   colour(kind, name) {
@@ -21,10 +24,33 @@ export class Chart {
     return this.systems.get(name);
   }
 
-  add(means) { this.columns = [...this.columns, means].slice(-COLUMNS); }
+  // As in `top`: the tick, what the workers do, and then the fence with its phases under it.
+  show(status) {
+    const parts = (kind, className, isWanted) => Object.entries(status[kind]).filter(([name]) => isWanted(name)).map(
+      ([name, times]) => ({ name, times, className, colour: this.colour(kind, name) }));
+    const rows = [
+      { name: "tick", times: status.tick_ms, className: "whole" },
+      ...parts("systems", "part", () => true),
+      ...parts("phases", "part", (name) => status.worker_phases.includes(name)),
+      { name: "fence", times: status.fence_ms, className: "whole part" },
+      ...parts("phases", "phase", (name) => !status.worker_phases.includes(name)),
+    ];
+    rebuild(byId("timings"), rows.map(({ name }) => name), () => [
+      element("span", "dim", "ms"), figure("", "dim"), figure("", "dim"),
+      ...rows.flatMap(({ name, className, colour }) => [
+        element("span", className, ...(colour ? [swatch(colour)] : []), name), figure(""), figure("")]),
+    ]);
+    setFigures(byId("timings"), ["p50", "p99", ...rows.flatMap(({ times }) => [times.p50.toFixed(3), times.p99.toFixed(3)])]);
+    setText(byId("serial"), `${(100 * status.serial_share).toFixed(1)}%`);
+    if (status.means) {
+      this.columns = [...this.columns, status.means].slice(-COLUMNS);
+      this.draw();
+    }
+  }
 
-  draw(kinds) {
+  draw() {
     const { pen, canvas } = this;
+    const kinds = choices.charted === "all" ? ["systems", "phases"] : ["phases"];
     const ratio = fitCanvas(canvas);
     const stacks = this.columns.map((means) => kinds.flatMap(
       (kind) => Object.entries(means[kind]).map(([name, ms]) => [this.colour(kind, name), ms])));

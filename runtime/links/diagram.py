@@ -1,0 +1,106 @@
+"""The networks in a diagram: all of their nodes, or of large ones a snowball sample, with places from a layout.
+
+A sample of nodes taken at random would have almost no links among them. This one grows along links from the oldest
+nodes, and keeps each for as long as it has a link to another.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from tickfence.shm_layout.storage.links import ENDS
+from tickfence.shm_layout.structs import NONE
+from ..entities import sampling
+from ..entities.population import Population
+from ..entities.sampling import NO_ROWS
+from ..state.viewport import Panel, Places
+from .drawing import has_places, links_at, thinned
+from .layout import Layout
+from .network import Network
+from .nodes import Numbers, rows_of
+
+MOST_NODES = 1_500
+
+Sample = dict[Population, Numbers]  # ascending ids
+
+
+def _all_ids(sample: Sample) -> Numbers:
+    return np.sort(np.concatenate(list(sample.values())))
+
+
+class _Reach:
+    """The links of one network that have an end in a sample."""
+
+    def __init__(self, network: Network, sample: Sample) -> None:
+        self.network = network
+        rows = {end.population: rows_of(end.population, sample[end.population]) for end in network.ends}
+        self.links = links_at(network, rows)
+        self.ends = np.stack([network.store.gather(name, self.links) for name in ENDS])
+        self.is_inside = np.isin(self.ends, _all_ids(sample))
+
+
+def _with(sample: Sample, candidates: list[tuple[Population, Numbers]], room: int) -> Sample:
+    """Add as many of the candidates as fit, taking them evenly."""
+    everyone = np.unique(np.concatenate([ids for _, ids in candidates]))
+    chosen = everyone[np.linspace(0, len(everyone) - 1, min(room, len(everyone))).astype(int)]
+    grown = dict(sample)
+    for population, ids in candidates:
+        grown[population] = np.union1d(grown[population], ids[np.isin(ids, chosen)])
+    return grown
+
+
+def _seeds(sample: Sample, count: int) -> list[tuple[Population, Numbers]]:
+    """Some of each archetype that are not in the sample yet."""
+    found = []
+    for population, ids in sample.items():
+        masks = sampling.live(population.store)
+        enough = np.searchsorted(np.bitwise_count(masks).cumsum(), len(ids) + count) + 1
+        found.append((population, np.setdiff1d(population.store.column(0)[sampling.rows_in(masks[:enough])], ids)))
+    return [(population, ids[:count]) for population, ids in found]
+
+
+class Diagram:
+    def __init__(self) -> None:
+        self._sample: Sample = {}
+        self._layout = Layout()
+        self.links: dict[Network, Numbers] = {}  # the rows of those that the last panel has
+
+    def _snowball(self, networks: list[Network], populations: list[Population]) -> Sample:
+        kept = {population: self._sample.get(population, NO_ROWS) for population in populations}
+        kept = {population: ids[rows_of(population, ids) != NONE] for population, ids in kept.items()}
+        reaches = [_Reach(network, kept) for network in networks]
+        linked = np.concatenate([reach.ends[:, reach.is_inside.all(axis=0)].ravel() for reach in reaches])
+        sample, seeds = {population: ids[np.isin(ids, linked)] for population, ids in kept.items()}, 1
+        while (room := MOST_NODES - len(_all_ids(sample))) > 0:
+            beyond = [
+                (end.population, reach.ends[side, ~reach.is_inside[side]])
+                for reach in (_Reach(network, sample) for network in networks)
+                for side, end in enumerate(reach.network.ends)
+            ]
+            if sum(len(ids) for _, ids in beyond) < seeds:  # more each time, or a long chain would take a round a node
+                beyond += _seeds(sample, seeds)
+                seeds *= 2
+            sample, seeds = _with(sample, beyond, room), seeds + 1
+        return sample
+
+    def panels(self, networks: Iterable[Network]) -> list[Panel]:
+        """One for all the networks that cannot be drawn on the map, if there are any."""
+        unplaced = [network for network in networks if not has_places(network)]
+        return [self._panel(unplaced)] if unplaced else []
+
+    def _panel(self, networks: list[Network]) -> Panel:
+        populations = list(dict.fromkeys(end.population for network in networks for end in network.ends))
+        if sum(population.table.population for population in populations) > MOST_NODES:
+            self._sample = self._snowball(networks, populations)
+        else:
+            self._sample = {each: each.store.column(0)[each.store.rows_by_id()] for each in populations}
+        everyone, ends, self.links = _all_ids(self._sample), [], {}
+        for network in networks:
+            reach = _Reach(network, self._sample)
+            self.links[network] = links = thinned(network, reach.links[reach.is_inside.all(axis=0)])
+            ends.append(np.searchsorted(everyone, [network.store.gather(name, links) for name in ENDS]))
+        pos = self._layout.place(everyone, np.hstack(ends))
+        return {
+            population.name: Places(ids, rows_of(population, ids), pos[:, np.searchsorted(everyone, ids)])
+            for population, ids in self._sample.items()
+        }

@@ -1,0 +1,83 @@
+// The world's state, the notes under it, and Pause and Step.
+
+import { ask } from "./api.js";
+import { byId, element, number, rebuild, setText } from "./shared.js";
+
+const TONES = {
+  running: "good", paused: "advice", finished: "news", stopped: "news", closed: "news",
+  failed: "fault", ended: "fault", "no access": "fault", "not answering": "fault", reconnecting: "fault",
+};
+const PROBLEMS = { refused: "no access", silent: "not answering", lost: "reconnecting", ended: "ended" };
+const IDLE = "The world's program is not in `step`. The page can look, and its commands wait for the next step.";
+
+export class Header {
+  constructor(onCommand) {
+    Object.assign(this, { onCommand, status: {}, problem: null, ending: null, errors: {} });
+    Object.assign(this, { wantsPause: null, commands: Promise.resolve(), pending: 0, answered: 0 });
+    byId("pause").addEventListener("click", () => {
+      this.wantsPause = this.state !== "paused";
+      this.send(this.wantsPause ? "pause" : "resume");
+    });
+    byId("step").addEventListener("click", () => this.send("step"));
+  }
+
+  get state() {
+    if (this.ending) return this.ending.state;
+    if (this.problem) return PROBLEMS[this.problem.problem];
+    if (this.wantsPause !== null) return this.wantsPause ? "paused" : "running";
+    return this.status.state ?? "connecting";
+  }
+
+  get isLive() { return !this.ending && !this.problem; }
+
+  // Commands go one at a time, in the order of the clicks.
+  send(command) {
+    this.pending++;
+    this.show();
+    this.commands = this.commands.then(async () => {
+      this.errors.command = (await ask(command)).error;
+      this.pending--;
+      this.answered++;
+      this.onCommand();
+    });
+  }
+
+  // `answered` is as it was when the status was asked for: one from before a command says nothing of its effect.
+  setStatus(status, answered) {
+    Object.assign(this, { status, problem: null });
+    if (!this.pending && answered === this.answered) this.wantsPause = null;
+    document.title = `${status.name} · Tickfence`;
+    const overruns = `${number(status.overruns ?? 0)} overrun${status.overruns === 1 ? "" : "s"}`;
+    const pace = status.hz ? `of ${number(status.hz)}${status.overruns ? `, ${overruns}` : ""}` : "";
+    const rate = number(Number(status.rate.toPrecision(3)));
+    const texts = { name: status.name, tick: number(status.tick), rate, pace };
+    for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
+    byId("figures").hidden = false;
+    this.show();
+  }
+
+  get notes() {
+    const { suspended = {}, taken_back: takenBack = [], advice = [] } = this.status;
+    const errors = this.isLive ? Object.values(this.errors) : [this.ending ? "" : this.problem.error];
+    return [
+      ...(this.ending ? [[TONES[this.state], this.ending.reason]] : []),
+      ...(this.state === "idle" ? [["news", IDLE]] : []),
+      ...[...new Set(errors)].filter(Boolean).map((sentence) => ["fault", sentence]),
+      ...Object.entries(suspended).map(([name, why]) => ["fault", `${name} is suspended. ${why.reason}`]),
+      ...takenBack.map((sentence) => ["fault", sentence]),
+      ...advice.map((sentence) => ["advice", sentence]),
+    ];
+  }
+
+  show() {
+    const { state, isLive, notes } = this;
+    setText(byId("state"), state);
+    byId("state").className = `pill ${TONES[state] ?? ""}`;
+    byId("speed").hidden = state !== "running";
+    setText(byId("pause"), state === "paused" ? "Resume" : "Pause");
+    byId("pause").disabled = !isLive || state === "idle";
+    byId("step").disabled = state !== "paused";
+    for (const control of document.querySelectorAll(".live")) control.disabled = !isLive;
+    rebuild(byId("notes"), notes, () => notes.map(([tone, text]) => element("p", `note ${tone}`, text)));
+  }
+}

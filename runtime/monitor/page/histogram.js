@@ -1,0 +1,31 @@
+// An array total as bars. The line above them gives the bar under the pointer.
+
+import { plotIn, valueAxis, valueRange, wholeAxis } from "./plots.js";
+import { element, figure, number, setText } from "./shared.js";
+
+export class Histogram {
+  constructor(parent, total) {
+    const { name, label, colour, bins } = total;
+    Object.assign(this, { total, readout: figure("", "dim") });
+    const node = element("div", "histogram", element("div", "rows", element("span", "", label), this.readout));
+    node.dataset.name = name;
+    parent.append(node);
+    this.plot = plotIn(node, {
+      height: 96,
+      series: [{}, { fill: colour, width: 0, paths: uPlot.paths.bars({ size: [0.85] }), points: { show: false } }],
+      scales: { x: { time: false, range: [-0.5, bins.length - 0.5] }, y: { range: (_, low, high) => valueRange(low, high, true) } },
+      axes: [{ ...wholeAxis((index) => bins[index]), grid: { show: false } }, valueAxis()],
+      cursor: { y: false, points: { show: false }, drag: { x: false } },
+      hooks: { setCursor: [() => this.showValue()], draw: [() => this.showValue()] },
+    }, this.data);
+  }
+
+  get data() { return [[...this.total.bins.keys()], this.total.points]; }
+
+  showValue() {
+    const [{ bins, values, points }, at] = [this.total, this.plot?.cursor.idx ?? null];
+    setText(this.readout, at === null ? "by index" : `[${bins[at]}] ${points[at] === null ? "none" : number(values[at])}`);
+  }
+
+  show() { this.plot.setData(this.data); }
+}
