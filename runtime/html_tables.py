@@ -16,7 +16,9 @@ _INDENT = "\N{EM SPACE}"
 
 def _row(cells: Row, tag: str, sides: Sequence[str]) -> str:
     aligned = zip(cells, sides, strict=True)
-    return "".join(["<tr>", *(f'<{tag} style="text-align: {s}">{escape(cell)}</{tag}>' for cell, s in aligned), "</tr>"])
+    return "".join(
+        ["<tr>", *(f'<{tag} style="text-align: {s}">{escape(cell)}</{tag}>' for cell, s in aligned), "</tr>"]
+    )
 
 
 def _table(heads: Row, rows: Iterable[Row], sides: Sequence[str] = ("left", "right")) -> str:
@@ -55,7 +57,10 @@ def report_html(report: Any, worker_phases: Collection[str]) -> str:
     parallel = {name: ms for name, ms in report.phases.items() if name in worker_phases}
     times = [
         ("tick", report.tick_ms),
-        *((_INDENT + name, ms) for name, ms in (*report.systems.items(), *parallel.items(), ("fence", report.fence_ms))),
+        *(
+            (_INDENT + name, ms)
+            for name, ms in (*report.systems.items(), *parallel.items(), ("fence", report.fence_ms))
+        ),
         *((2 * _INDENT + name, ms) for name, ms in report.phases.items() if name not in parallel),
     ]
     shares = [(name, milliseconds(ms), f"{ms / (report.tick_ms or 1):.0%}") for name, ms in times]

@@ -199,7 +199,9 @@ class World(_Queries):
         from .html_tables import world_html
 
         engine = self._engine
-        return world_html(engine.options.name, self.tick, engine.registry, engine.model) if self._finalizer.alive else None
+        return (
+            world_html(engine.options.name, self.tick, engine.registry, engine.model) if self._finalizer.alive else None
+        )
 
     @property
     def tick(self) -> int:

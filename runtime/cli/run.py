@@ -19,8 +19,8 @@ from ..control.settings import pairs
 from ..engine import Engine
 from ..monitor.metrics import exporting
 from ..monitor.run_stats import RunStats
-from ..text import as_json
 from ..rasters.kind import rasters_of
+from ..text import as_json
 from ..world import World, engine_of, launch
 from . import checkpoints
 from .console import progress, reserved_stdout, say, waiting

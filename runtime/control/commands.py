@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import NoneType
@@ -12,16 +11,14 @@ from tickfence.errors import ConfigError, suggest
 from ..checkpoint.writing import save
 from ..engine import Engine
 from ..modules.launch import split
-from ..state.viewport import Viewport
 from . import directory, submitting
 from .changes import Removal, Setting
-from .command_queue import CommandQueue, NotNow
+from .command_queue import CommandQueue
 from .listener import Listener, Reply, Request
 from .looking import Looking
 from .settings import nan_warnings, parsed, refuse_new_infinities
 
 logger = logging.getLogger("tickfence")
-
 
 
 def _path(request: Request) -> Path:

@@ -11,7 +11,7 @@ from .nodes import Numbers
 
 _LANES = 16
 _FAR_AWAY = 1e15  # where the lanes beyond the last node lie
-_SPRING = 12.0  # as a multiple of the pull to the centre
+_SPRING = 6.0  # as a multiple of the pull to the centre
 _FIRST_ROUNDS, _LATER_ROUNDS, _SMOOTHING_ROUNDS = 150, 4, 40
 _WARM, _COLD = 0.5, 0.02  # the longest move of a round, after a change and at rest; nodes lie about 1 apart
 

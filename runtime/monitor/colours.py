@@ -10,9 +10,11 @@ GROUND = "#0b0e13"
 FALSE, FALSE_CELL = "#6b7689", "#161c27"
 NOT_FINITE = "#ff3df2"  # on no scale
 
-# Okabe and Ito's seven, and then six of Paul Tol's.
+QUIET_BLUE = "#0072b2"
+
+# With that blue, Okabe and Ito's seven; and then six of Paul Tol's.
 _PALETTE = (
-    *("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#cc79a7", "#d55e00", "#0072b2"),
+    *("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#cc79a7", "#d55e00"),
     *("#dddddd", "#aa4499", "#999933", "#ffaabb", "#44bb99", "#882255"),
 )
 _LINES = ("#8fa3c2", "#c9a66b", "#b58bb8", "#6fb3a0")

@@ -67,9 +67,11 @@ class Legends:
         self._line_colours: dict[str, str] = {}
         self._scales: dict[tuple[str, str], Range] = {}
 
-    def _colour(self, key: Hashable, name: str) -> str:
+    def _colour(self, key: Hashable, name: str, is_member: bool = False) -> str:
+        """Most entities are in the first member's state, so its colour lets the others stand out."""
         if key not in self._colours:
-            self._colours[key] = nth_colour(len(self._colours))
+            is_quiet = is_member and not self._colours
+            self._colours[key] = colours.QUIET_BLUE if is_quiet else nth_colour(len(self._colours))
             self._named.setdefault(name.casefold(), self._colours[key])
         return self._colours[key]
 
@@ -83,7 +85,9 @@ class Legends:
         if colouring.type.scalar is bool:
             false = colours.FALSE_CELL if layer.form == "image" else colours.FALSE
             return [false, self._colour((name, colouring.name), colouring.name)]
-        return [self._colour((colouring.type, number), member) for number, member in colouring.members.items()]
+        return [
+            self._colour((colouring.type, key), member, is_member=True) for key, member in colouring.members.items()
+        ]
 
     def reserve(self, layers: list[Layer]) -> None:
         """Give the first colours to the usual colourings, whatever the first picture asks for."""

@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from ..state.viewport import Layer, Panel, Viewport
 from .legends import Legend, Range, legends_of
 
 _FORMS = ("image", "lines", "points")  # from the bottom up
+_FILLS = {"image": 0.4, "lines": 0.28, "points": 0.75}  # a dot's width, of the mean distance, if such a layer is drawn
 _PANEL_MARGIN = 0.03
 
 
@@ -67,7 +67,7 @@ def _mark(layer: Layer, layers: list[Layer], sides: NDArray[np.float64], viewpor
     counts = {each.schema.name: len(each.arrays["ids"]) if viewport.diagram else each.count for each in dots}
     crowd = min(sum(counts.values()), 2 * viewport.most_entities) or 1
     spacing = math.sqrt(np.sort(sides)[-2:].prod() / crowd)
-    fill = 0.4 if any(each.form != "points" and each.arrays for each in layers) else 0.75
+    fill = min((_FILLS[each.form] for each in layers if each.arrays), default=1)
     return fill * spacing * (sum(counts.values()) / (counts.get(layer.schema.name) or 1)) ** 0.15
 
 

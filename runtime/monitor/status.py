@@ -7,15 +7,12 @@ import time
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS
 from ..control.command_queue import CommandQueue
 from ..control.settings import as_text
 from ..engine import Engine
 from ..modules.launch import GRID_PREFIX
 from ..report import WORKER_PHASES, TickReport
-from ..state.viewport import Viewport
 from .run_stats import WHOLES, spread
 
 _WINDOW_TICKS = 200

@@ -17,8 +17,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ..control import client
-from .tables import bar, plain_table, timing_rows, timing_table
 from ..text import counted, duration, number, one_line
+from .tables import bar, plain_table, timing_rows, timing_table
 
 _REFRESH_S = 1.0  # drawing a screen takes some 30 ms, which a world on every core would feel
 _ANSWER_LIMIT_S = 3.0

@@ -8,7 +8,6 @@ const TONES = {
   failed: "fault", ended: "fault", "no access": "fault", "not answering": "fault", reconnecting: "fault",
 };
 const PROBLEMS = { refused: "no access", silent: "not answering", lost: "reconnecting", ended: "ended" };
-const IDLE = "The world's program is not in `step`. The page can look, and its commands wait for the next step.";
 
 export class Header {
   constructor(onCommand) {
@@ -61,7 +60,6 @@ export class Header {
     const errors = this.isLive ? Object.values(this.errors) : [this.ending ? "" : this.problem.error];
     return [
       ...(this.ending ? [[TONES[this.state], this.ending.reason]] : []),
-      ...(this.state === "idle" ? [["news", IDLE]] : []),
       ...[...new Set(errors)].filter(Boolean).map((sentence) => ["fault", sentence]),
       ...Object.entries(suspended).map(([name, why]) => ["fault", `${name} is suspended. ${why.reason}`]),
       ...takenBack.map((sentence) => ["fault", sentence]),
@@ -74,6 +72,7 @@ export class Header {
     setText(byId("state"), state);
     byId("state").className = `pill ${TONES[state] ?? ""}`;
     byId("speed").hidden = state !== "running";
+    byId("idle").hidden = state !== "idle";
     setText(byId("pause"), state === "paused" ? "Resume" : "Pause");
     byId("pause").disabled = !isLive || state === "idle";
     byId("step").disabled = state !== "paused";

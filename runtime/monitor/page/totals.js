@@ -73,6 +73,7 @@ export class Totals {
     this.plot?.destroy();
     this.plot = plotIn(byId("curves"), {
       height: 240,
+      pxAlign: false,
       series: [{}, ...this.history.curves.map(line)],
       scales: {
         x: { time: false, range: (_, low, high) => this.zoomed ?? (low === null ? [0, 1] : [low - 1, Math.max(high, low + 1)]) },
