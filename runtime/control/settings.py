@@ -98,9 +98,7 @@ def refuse_new_infinities(values: Mapping[str, Any], params: Values) -> None:
     """An infinity can take several ticks to do harm, and by then it cannot be taken back."""
     for name, value in values.items():
         if _has_infinity(value) and not _has_infinity(params.values[name]):
-            raise ConfigError(
-                "Infinity could end the run. Give a finite number, or use `tickfence set` if you mean it."
-            )
+            raise ConfigError("Infinity could end the run. Give a number, or use `tickfence set` if you mean it.")
 
 
 def as_text(value: Any, kind: FieldType | None = None) -> str:

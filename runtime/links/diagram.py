@@ -20,6 +20,7 @@ from .network import Network
 from .nodes import Numbers, rows_of
 
 MOST_NODES = 1_500
+_FIRST_SEEDS = 16  # or the sample could lie in one community
 
 Sample = dict[Population, Numbers]  # ascending ids
 
@@ -70,7 +71,7 @@ class Diagram:
         kept = {population: ids[rows_of(population, ids) != NONE] for population, ids in kept.items()}
         reaches = [_Reach(network, kept) for network in networks]
         linked = np.concatenate([reach.ends[:, reach.is_inside.all(axis=0)].ravel() for reach in reaches])
-        sample, seeds = {population: ids[np.isin(ids, linked)] for population, ids in kept.items()}, 1
+        sample, seeds = {population: ids[np.isin(ids, linked)] for population, ids in kept.items()}, _FIRST_SEEDS
         while (room := MOST_NODES - len(_all_ids(sample))) > 0:
             beyond = [
                 (end.population, reach.ends[side, ~reach.is_inside[side]])

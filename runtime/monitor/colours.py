@@ -7,21 +7,24 @@ from numpy.typing import ArrayLike
 
 SHADES = 64  # of a scale
 GROUND = "#0b0e13"
-FALSE, FALSE_CELL = "#6b7689", "#161c27"
+FALSE, FALSE_CELL = "#566074", "#121721"
 NOT_FINITE = "#ff3df2"  # on no scale
 
-QUIET_BLUE = "#0072b2"
+BLUE, GREY = "#0072b2", "#a0a4ab"
 
 # With that blue, Okabe and Ito's seven; and then six of Paul Tol's.
 _PALETTE = (
     *("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#cc79a7", "#d55e00"),
     *("#dddddd", "#aa4499", "#999933", "#ffaabb", "#44bb99", "#882255"),
 )
+# A member or an archetype that is named after a colour has the nearest of these.
+NAMED = {"blue": BLUE, "grey": GREY, "gray": GREY, "white": "#dddddd", "red": "#d55e00", "orange": "#e69f00"}
+NAMED |= {"green": "#009e73", "yellow": "#f0e442", "pink": "#cc79a7", "purple": "#aa4499"}
 _LINES = ("#8fa3c2", "#c9a66b", "#b58bb8", "#6fb3a0")
 
 
 def _hex(channels: ArrayLike) -> str:
-    return "#" + bytes(np.round(channels).astype(np.uint8)).hex()
+    return "#" + bytes(np.round(np.asarray(channels)).astype(np.uint8)).hex()
 
 
 def _ramp(*stops: str) -> list[str]:
@@ -33,7 +36,7 @@ def _ramp(*stops: str) -> list[str]:
 # Each of the first three gets lighter all the way. The first two follow viridis.
 CELL_RAMP = _ramp("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725")
 MARK_RAMP = _ramp("#5a4fb0", "#3d74ad", "#21969c", "#28ae80", "#5ec962", "#addc30", "#fde725")
-BACKDROP_RAMP = _ramp("#12131a", "#4a3a45", "#7d6468", "#b09a90", "#e8ddd0")  # of cells with entities on them
+BACKDROP_RAMP = _ramp("#0e1016", "#2b2536", "#4d3f50", "#6f5f68", "#8f8283")  # of cells with entities on them
 WHEEL = _ramp("#6f55b5", "#56b4e9", "#f2f0e0", "#e69f00", "#6f55b5")  # of directions
 
 

@@ -4,6 +4,7 @@ It uses no pyplot, so it needs no screen and leaves the program's own figures an
 """
 
 import io
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,10 +25,10 @@ from .figure_scene import draw_scene
 from .scene import Scene, Shaded, total_colours
 
 _DPI = 120
-_HEIGHT, _SCENE_SIDE, _LEGEND_WIDTH, _TOTALS_WIDTH = 5.7, 4.9, 2.7, 4.0
+_HEIGHT, _SCENE_SIDE, _LEGEND_WIDTH, _TOTALS_WIDTH = 5.7, 4.9, 2.7, 5.4
 _LEFT, _BOTTOM, _LINE = 0.45, 0.4, 0.2
-_LINES_IN_A_COLUMN = 24
-_MOST_HISTOGRAMS = 3
+_LINES_IN_A_COLUMN, _LINES_ABOVE_TOTALS = 24, 9
+_MOST_HISTOGRAMS, _KEY_COLUMNS = 3, 3
 _LARGEST = 1e300  # matplotlib cannot scale an axis whose length overflows
 _TEXT, _DIM, _GRID = "#d7dde7", "#909cb0", "#232a36"
 _STYLE: dict[Any, Any] = {
@@ -77,13 +78,13 @@ def _legend_of(shaded: Shaded) -> list[_Line]:
     return [*lines, *(_Line(note, style="note") for note in notes if note)]
 
 
-def _columns(scene: Scene) -> list[list[_Line]]:
+def _columns(scene: Scene, most_lines: int) -> list[list[_Line]]:
     """A layer's legend is parted only if no column can hold it."""
     columns: list[list[_Line]] = [[]]
     for lines in map(_legend_of, scene.layers):
-        for first in range(0, len(lines), _LINES_IN_A_COLUMN):
-            part = lines[first : first + _LINES_IN_A_COLUMN]
-            if len(columns[-1]) + len(part) > _LINES_IN_A_COLUMN:
+        for first in range(0, len(lines), most_lines):
+            part = lines[first : first + most_lines]
+            if len(columns[-1]) + len(part) > most_lines:
                 columns.append([])
             columns[-1] += [*part, _Line()]
     return columns
@@ -117,7 +118,9 @@ def _tidy(axes: Axes, rows: int) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(rows, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(lambda value, _: _exact(value))
-    axes.yaxis.set_major_formatter(lambda value, _: _exact(value) if abs(value) < 1e7 else f"{value:.4g}")
+    axes.yaxis.set_major_formatter(
+        lambda value, _: f"{value / 1e6:.7g}M" if 1e6 <= abs(value) < 1e10 else f"{value:,.7g}"
+    )
     axes.set_axisbelow(True)
 
 
@@ -128,8 +131,10 @@ def _draw_curves(axes: Axes, engine: Engine, colours: dict[str, str]) -> None:
         values = np.clip(plotted(curve.values, types[curve.total]), -_LARGEST, _LARGEST)
         looks: Any = {"color": colours[curve.total], "dashes": DASHES[curve.element] or (None, None)}
         lines += axes.plot(ticks, values, **looks, linewidth=1.5, marker="o" if len(ticks) == 1 else "")
-    labels = [_clipped(label, 22) for label in short_names([curve.name for curve in curves]).values()]
-    key = axes.legend(lines, ["."] * len(lines), ncols=2, frameon=False, loc="lower left", bbox_to_anchor=(-0.03, 1))
+    labels = [_clipped(label, 18) for label in short_names([curve.name for curve in curves]).values()]
+    key = axes.legend(
+        lines, ["."] * len(lines), ncols=_KEY_COLUMNS, frameon=False, loc="lower left", bbox_to_anchor=(-0.03, 1)
+    )
     for text, label in zip(key.get_texts(), labels, strict=True):  # `legend` would drop a name that begins with _
         text.set_text(label)
     _tidy(axes, 6)
@@ -137,31 +142,39 @@ def _draw_curves(axes: Axes, engine: Engine, colours: dict[str, str]) -> None:
     axes.grid()
 
 
-def _draw_totals(figure: Figure, engine: Engine, left: float) -> None:
+def _draw_histogram(axes: Axes, values: Any, bins: list[str], colour: str) -> None:
+    heights = np.nan_to_num(np.clip(values, -_LARGEST, _LARGEST))
+    axes.stairs(heights, np.arange(len(bins) + 1) - 0.5, fill=True, color=colour)
+    _tidy(axes, 3)
+    axes.xaxis.set_major_formatter(lambda at, _: bins[int(at)] if 0 <= at < len(bins) else "")
+    axes.margins(x=0)
+
+
+def _draw_totals(figure: Figure, engine: Engine, left: float, height: float) -> None:
     """The curves, and under them the first arrays that are too long to have any."""
-    colours, types, width = total_colours(engine), engine.model.totals.types, _TOTALS_WIDTH - 1.0
+    colours, types, width = total_colours(engine), engine.model.totals.types, figure.get_figwidth() - left - 0.3
     curves = sum(kind.width for kind in types.values() if kind.width <= len(DASHES))
     long = [each for each in histograms_of(engine).items() if len(each[1]) > len(DASHES)][:_MOST_HISTOGRAMS]
-    each = _SCENE_SIDE / (len(long) + 2 * bool(curves))
+    each = height / (len(long) + 2 * bool(curves))
     for index, (name, values) in enumerate(reversed(long)):
-        axes, bins = _axes(figure, left, _BOTTOM + index * each, width, each - 0.5), bins_of(types[name])
-        heights = np.clip(plotted(values, types[name]), -_LARGEST, _LARGEST)
-        axes.stairs(np.nan_to_num(heights), np.arange(len(bins) + 1) - 0.5, fill=True, color=colours[name])
+        axes = _axes(figure, left, _BOTTOM + index * each, width, each - 0.5)
         axes.set_title(_clipped(short_names(types)[name], 40), loc="left", fontsize=8, pad=3)
-        _tidy(axes, 3)
-        axes.xaxis.set_major_formatter(lambda at, _, bins=bins: bins[int(at)] if 0 <= at < len(bins) else "")
-        axes.margins(x=0)
+        _draw_histogram(axes, plotted(values, types[name]), bins_of(types[name]), colours[name])
     if curves:
-        height = max(2 * each - 0.17 * ((curves + 1) // 2) - 0.1, each / 2)
-        _draw_curves(_axes(figure, left, _BOTTOM + len(long) * each, width, height), engine, colours)
+        under_key = max(2 * each - 0.17 * math.ceil(curves / _KEY_COLUMNS) - 0.1, each / 2)
+        _draw_curves(_axes(figure, left, _BOTTOM + len(long) * each, width, under_key), engine, colours)
 
 
 def figure_of(engine: Engine, scene: Scene) -> Figure:
-    columns, tick = _columns(scene), engine.shared.tick
+    """The totals lie under the legends if those are short, and else beside them."""
+    columns, tick, first = _columns(scene, _LINES_ABOVE_TOTALS), engine.shared.tick, _LEFT + _SCENE_SIDE + 0.3
     has_totals = engine.model.totals.types and tick > engine.model.history.first_tick
-    first = _LEFT + _SCENE_SIDE + 0.3
-    last = first + len(columns) * _LEGEND_WIDTH
-    figure = Figure((last + _TOTALS_WIDTH - 0.2 if has_totals else last, _HEIGHT), _DPI)
+    if has_totals and len(columns) * _LEGEND_WIDTH <= _TOTALS_WIDTH:
+        left, height = first, _SCENE_SIDE - _LINE * max(map(len, columns))
+    else:
+        columns = _columns(scene, _LINES_IN_A_COLUMN)
+        left, height = first + len(columns) * _LEGEND_WIDTH, _SCENE_SIDE
+    figure = Figure((left + _TOTALS_WIDTH * bool(has_totals), _HEIGHT), _DPI)
     axes = _axes(figure, _LEFT, _BOTTOM, _SCENE_SIDE, _SCENE_SIDE)
     draw_scene(axes, scene, engine.registry.grid.origin, round(_SCENE_SIDE * _DPI))
     figure.text(_LEFT, _HEIGHT - 0.27, f"tick {tick:,}", transform=figure.dpi_scale_trans, weight="bold")
@@ -169,7 +182,7 @@ def figure_of(engine: Engine, scene: Scene) -> Figure:
         width = _LEGEND_WIDTH - 0.3
         _draw_legend(_axes(figure, first + index * _LEGEND_WIDTH, _BOTTOM, width, _SCENE_SIDE), lines, width)
     if has_totals:
-        _draw_totals(figure, engine, last + 0.55)
+        _draw_totals(figure, engine, left + 0.6, height)
     return figure
 
 

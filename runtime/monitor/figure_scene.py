@@ -84,10 +84,9 @@ def _draw_boxes(axes: Axes, centres: Floats, halves: Floats, colours: Floats, pr
             for axis, shadow in enumerate(_FACE_SHADOWS)
         ]
     corners = np.concatenate([[at - u - v, at + u - v, at + u + v, at - u + v] for at, u, v, _ in faces], axis=2)
-    order = np.argsort(-np.tile(centres[2], len(faces)), kind="stable")
-    lit = _shadowed(np.concatenate([face[3] for face in faces]), _FOG * np.clip(corners[:, 2].mean(axis=0), 0, 1))[
-        order
-    ]
+    farthest = centres[2] + np.abs(arms[:, 2]).sum(axis=0)  # so that a floor comes before what stands on it
+    order, depths = np.argsort(-np.tile(farthest, len(faces)), kind="stable"), np.clip(corners[:, 2].mean(axis=0), 0, 1)
+    lit = _shadowed(np.concatenate([face[3] for face in faces]), _FOG * depths)[order]
     edges = _shadowed(lit, _EDGE_SHADOW * project.is_3d)
     polygons: Any = corners[:, :2, order].transpose(2, 0, 1)
     axes.add_collection(PolyCollection(polygons, facecolors=lit, edgecolors=edges, linewidths=0.5, zorder=2), False)
@@ -116,7 +115,7 @@ def _draw_entities(axes: Axes, layers: list[Shaded], project: _Projection, limit
     for shaded in layers:
         places = project(shaded.layer.arrays["pos"])
         colours, depths = _colours(shaded, places.shape[1]), np.clip(places[2], 0, 1)
-        widths = np.full(len(colours), min(max(shaded.mark * per_unit, 1), _WIDEST_DOT))
+        widths = np.full(len(colours), min(max(shaded.mark * per_unit, 1), _WIDEST_DOT), float)
         widths *= 1.5 * (1.3 - 0.6 * depths) if project.is_3d else 1
         is_dot = np.ones(len(colours), bool)
         if (halves := shaded.layer.arrays.get("half")) is not None:
@@ -135,7 +134,9 @@ def _draw_entities(axes: Axes, layers: list[Shaded], project: _Projection, limit
 def _draw_frame(axes: Axes, scene: Scene, project: _Projection, origin: Any) -> None:
     corners, dims = project.corners[:2].T, len(scene.lo)
     pairs = [(at, at | 1 << axis) for at in range(len(corners)) for axis in range(dims) if not at & 1 << axis]
-    axes.add_collection(LineCollection(list(corners[pairs]), colors=_FRAME, linewidths=0.8, zorder=0.5), False)
+    axes.add_collection(
+        LineCollection(list(corners[pairs]), colors=_FRAME, linewidths=0.8, zorder=0.5, clip_on=False), False
+    )
     if project.is_3d:
         for axis, (ends, away) in enumerate((((0, 4), (4, -9)), ((2, 0), (-8, -6)), ((2, 3), (-9, 0)))):
             start, stop = corners[list(ends)]

@@ -67,27 +67,36 @@ class Legends:
         self._line_colours: dict[str, str] = {}
         self._scales: dict[tuple[str, str], Range] = {}
 
-    def _colour(self, key: Hashable, name: str, is_member: bool = False) -> str:
-        """Most entities are in the first member's state, so its colour lets the others stand out."""
+    def _colour(self, key: Hashable, name: str, wanted: str | None = None) -> str:
+        """The one that it has, or else the one that it wants or the next, if nothing else has that."""
         if key not in self._colours:
-            is_quiet = is_member and not self._colours
-            self._colours[key] = colours.QUIET_BLUE if is_quiet else nth_colour(len(self._colours))
+            candidates = itertools.chain([wanted], map(nth_colour, itertools.count(bool(self._colours))))
+            taken = set(self._colours.values())
+            self._colours[key] = next(colour for colour in candidates if colour and colour not in taken)
             self._named.setdefault(name.casefold(), self._colours[key])
         return self._colours[key]
 
+    def _member_colours(self, colouring: Colouring) -> list[str]:
+        """An enum has the same ones in every field. Its first and last states, where most rest, get quiet ones."""
+        members = colouring.members
+        wanted = {max(members): colours.GREY} if len(members) > 2 else {}
+        wanted[min(members)] = colours.BLUE
+        for number, name in members.items():
+            if own := colours.NAMED.get(name.casefold()):
+                self._colour((colouring.type, number), name, own)
+        return [self._colour((colouring.type, number), name, wanted.get(number)) for number, name in members.items()]
+
     def _fixed_colours(self, layer: Layer, colouring: Colouring | None) -> list[str]:
-        """Of a layer as a whole, or of each member. An enum has the same ones in every field."""
+        """Of a layer as a whole, or of each member."""
         name = layer.schema.name
         if colouring is None and layer.form == "lines":
             return [self._line_colours.setdefault(name, colours.nth_line_colour(len(self._line_colours)))]
         if colouring is None:
-            return [self._colour(name, name)]
+            return [self._colour(name, name, colours.NAMED.get(name.casefold()))]
         if colouring.type.scalar is bool:
             false = colours.FALSE_CELL if layer.form == "image" else colours.FALSE
             return [false, self._colour((name, colouring.name), colouring.name)]
-        return [
-            self._colour((colouring.type, key), member, is_member=True) for key, member in colouring.members.items()
-        ]
+        return self._member_colours(colouring) if colouring.members else []
 
     def reserve(self, layers: list[Layer]) -> None:
         """Give the first colours to the usual colourings, whatever the first picture asks for."""

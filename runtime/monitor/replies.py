@@ -91,7 +91,7 @@ def picture(
 
 
 def history(engine: Engine, after: int, edition: str | None) -> dict[str, Any]:
-    """The ticks after one. If the past or the totals are no longer those of that `edition`, all ticks and their `key`."""
+    """The ticks after one. If the past or the totals have changed since that `edition`, all ticks and a `key`."""
     model, payload = engine.model, _Payload()
     now = str(hash((model.history.rewinds, *model.totals.types.items())))
     ticks, curves = curves_of(engine, after if edition == now else 0)

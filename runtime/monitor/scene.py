@@ -48,7 +48,7 @@ def _diagram(engine: Engine) -> tuple[Panel, list[float]]:
     """The kinds' panels side by side, and the size of the whole."""
     panels = [panel for kind in engine.kinds.values() for panel in kind.panels()]
     across = math.ceil(math.sqrt(len(panels))) or 1
-    down, whole = math.ceil(len(panels) / across) or 1, {}
+    down, whole = math.ceil(len(panels) / across) or 1, Panel()
     for index, panel in enumerate(panels):
         corner = np.array([[index % across], [down - 1 - index // across]]) + _PANEL_MARGIN
         whole |= {name: each._replace(pos=corner + each.pos * (1 - 2 * _PANEL_MARGIN)) for name, each in panel.items()}
@@ -96,7 +96,7 @@ def scene_of(engine: Engine, viewport: Viewport, space: str, pins: Mapping[str, 
             (diagram, hi), lo = _diagram(engine), [0, 0]
             viewport = dataclasses.replace(viewport, diagram=diagram, window=None)
         layers = layers_of(engine, viewport)
-        is_backdrop = any(layer.form == "points" and layer.schema.dims for layer in layers)
+        is_backdrop = any(layer.form == "points" and layer.arrays for layer in layers)
         legends, is_whole, shaded = legends_of(engine), viewport.window is None, []
         heights = {each.schema.name: height for height, each in enumerate(sorted(layers, key=_height))}
         for layer in layers:
