@@ -67,7 +67,8 @@ def layers(stores: list[Store], viewport: Viewport, is_alone: bool) -> list[Laye
             rows = _put_on_map(layer, store, viewport, masks[store], shares[store])
         elif layer.is_on and (places := (viewport.diagram or {}).get(schema.name)):
             rows, layer.arrays = places.rows, {"pos": places.pos}
-            layer.note = f"{len(rows):,} are drawn" if len(rows) < layer.count else ""
+            notes = [f"{len(rows):,} are drawn"] * (len(rows) < layer.count)
+            layer.note = "; ".join(notes if store.table.keeps_rows else ["no place: in id order", *notes])
         elif layer.is_on:
             layer.note = "on the map" if schema.dims else "no place"
         if layer.arrays:

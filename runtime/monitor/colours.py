@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 SHADES = 64  # of a scale
 GROUND = "#0b0e13"
-FALSE, FALSE_CELL = "#566074", "#121721"
+FALSE, FALSE_CELL = "#4d576b", "#121721"
 NOT_FINITE = "#ff3df2"  # on no scale
 
-BLUE, GREY = "#0072b2", "#a0a4ab"
+BLUE, GREY = "#0072b2", "#7f838b"
 
 # With that blue, Okabe and Ito's seven; and then six of Paul Tol's.
 _PALETTE = (

@@ -39,6 +39,7 @@ _STYLE: dict[Any, Any] = {
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "axes.labelsize", "legend.fontsize"), 8),
     "text.color": _TEXT,
     "font.size": 9,
+    "legend.frameon": False,
     "text.parse_math": False,  # a name may hold dollar signs
 }
 

@@ -14,7 +14,7 @@ from ..state.viewport import Layer, Panel, Viewport
 from .legends import Legend, Range, legends_of
 
 _FORMS = ("image", "lines", "points")  # from the bottom up
-_FILLS = {"image": 0.4, "lines": 0.28, "points": 0.75}  # a dot's width, of the mean distance, if such a layer is drawn
+_FILLS = {"image": 0.55, "lines": 0.28, "points": 0.75}  # a dot's width, of the mean distance, if such a layer is drawn
 _PANEL_MARGIN = 0.03
 
 

@@ -9,7 +9,7 @@ import pytest
 from tickfence import Archetype, ConfigError, ModelError, Params, TickError, Vec2, World, every, system, u8
 from tickfence.runtime.control.settings import as_text, parsed
 from tickfence.runtime.data.recording import Recorder
-from tickfence.runtime.monitor.status import frame
+from tickfence.runtime.monitor.replies import frame
 from tickfence.runtime.state.viewport import Viewport
 from tickfence.runtime.world import engine_of
 
@@ -115,7 +115,7 @@ def test_tables_recordings_and_the_page_show_names_and_loading_takes_them(new_wo
         with pytest.warns(UserWarning, match="'id' is ignored"):
             (copy := new_world()).spawn_from(Moth, source)
         assert copy.digest() == world.digest()
-    (layer,) = frame(engine_of(world), Viewport(None, colour="stage", cells=False, clusters=False))["layers"]
+    (layer,) = frame(engine_of(world), Viewport(), "stage")["layers"]
     assert layer["members"] == [(2, "EGG"), (3, "LARVA"), (7, "ADULT")]
     for cell in ("PUPA", "4"):
         with pytest.raises(ConfigError, match=f"row 3, column 'stage' is '?{cell}'?, but Stage holds only"):

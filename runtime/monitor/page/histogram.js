@@ -14,7 +14,7 @@ export class Histogram {
       height: 96,
       series: [{}, { fill: colour, width: 0, paths: uPlot.paths.bars({ size: [0.85] }), points: { show: false } }],
       scales: { x: { time: false, range: [-0.5, bins.length - 0.5] }, y: { range: (_, low, high) => valueRange(low, high, true) } },
-      axes: [{ ...wholeAxis((index) => bins[index]), grid: { show: false } }, valueAxis()],
+      axes: [{ ...wholeAxis(bins), grid: { show: false } }, valueAxis()],
       cursor: { y: false, points: { show: false }, drag: { x: false } },
       hooks: { setCursor: [() => this.showValue()], draw: [() => this.showValue()] },
     }, this.data);

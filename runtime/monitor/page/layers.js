@@ -36,7 +36,7 @@ class Entry {
     return element("label", "choice", element("span", "slice"), range);
   }
 
-  // Its ends can be typed, and then stay as they are. Fit sets them to the values of now.
+  // Its ends can be typed, and then stay as they are. Refit sets them to the values of now.
   scale({ colours, scale: { unit, ends } }) {
     const ramp = swatch(`linear-gradient(90deg, ${colours.slice(0, -1)})`, "ramp");
     ramp.style.display = "block";
@@ -61,7 +61,7 @@ class Entry {
 
   showScale({ ends, beyond, fit, not_finite: hasOdd }) {
     this.fitted = fit;
-    setText(this.key.querySelector("button"), choices.pins[this.name] ? "Release" : "Fit");
+    setText(this.key.querySelector("button"), choices.pins[this.name] ? "Release" : "Refit");
     this.key.querySelector(".odd").hidden = !hasOdd;
     if (!this.key.querySelector(".note").hidden) return;
     this.key.querySelectorAll("input").forEach((input, end) => {

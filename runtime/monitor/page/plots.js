@@ -6,7 +6,12 @@ const FONT = "11px system-ui, sans-serif";
 const LOOKS = { stroke: "#909cb0", font: FONT, gap: 4, ticks: { show: false }, grid: { stroke: "#232a36", width: 1 } };
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 14 });
 
-const short = (value) => (Math.abs(value) >= 1e4 && Math.abs(value) < 1e15 && value % 100 === 0 ? COMPACT.format(value) : roundNumber(value));
+// Such as 5K and 10K, if the axis goes that far.
+function labels(values) {
+  const largest = Math.max(...values.map(Math.abs));
+  const isCompact = (value) => largest >= 1e4 && largest < 1e15 && value % 100 === 0;
+  return values.map((value) => (isCompact(value) ? COMPACT.format(value || 0) : roundNumber(value)));
+}
 
 // It reaches zero unless that would flatten the curves.
 export function valueRange(low, high, hasZero) {
@@ -16,12 +21,12 @@ export function valueRange(low, high, hasZero) {
   return [from && from - room, to + room];
 }
 
-export function wholeAxis(label = short) {
+export function wholeAxis(names = null) {
   return {
     ...LOOKS,
     size: 22,
     splits: (plot, _, low, high) => roundSteps(low, high, plot.width / 60, 1),
-    values: (_, splits) => splits.map((value) => label(value)),
+    values: (_, splits) => (names ? splits.map((index) => names[index]) : labels(splits)),
   };
 }
 
@@ -29,9 +34,9 @@ export function wholeAxis(label = short) {
 export function valueAxis(isLog = false) {
   return {
     ...LOOKS,
-    size: (_, labels) => 10 + 7 * Math.max(3, ...(labels ?? []).map((text) => text.length)),
+    size: (_, texts) => 10 + 7 * Math.max(3, ...(texts ?? []).map((text) => text.length)),
     splits: (plot, _, low, high) => roundSteps(low, high, plot.height / 32, isLog ? 1 : 0),
-    values: (_, splits) => splits.map((value) => short(isLog ? Number(`1e${value}`) : value)),
+    values: (_, splits) => labels(isLog ? splits.map((power) => Number(`1e${power}`)) : splits),
   };
 }
 

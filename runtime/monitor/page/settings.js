@@ -51,6 +51,7 @@ class Field {
   show(value, takenBack, askedAt) {
     if (this.isSending || askedAt < this.answeredAt) return;
     if (value !== this.value && this.sent === null && !this.isEdited) this.say(""); // someone else has set it
+    this.input.classList.toggle("long", value.startsWith("[") || value.length > 24);
     this.value = value;
     this.sent = null;
     const reason = takenBack.find((sentence) => sentence.startsWith(`\`set ${this.key}=`));

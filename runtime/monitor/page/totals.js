@@ -68,6 +68,7 @@ export class Totals {
     const { log } = choices;
     const line = (curve) => ({
       show: isShown(curve), stroke: curve.colour, width: WIDTH, dash: curve.dashes.map((dash) => dash * WIDTH * devicePixelRatio),
+      points: { size: 4, fill: curve.colour },
     });
     const decades = (low, high) => (low === null ? [0, 1] : [Math.floor(low), Math.floor(high) + 1]);
     this.plot?.destroy();
