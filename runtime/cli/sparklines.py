@@ -46,5 +46,5 @@ def totals_table(engine: Engine) -> Table:
             peak = _peak(values, types[name])
             figures = [] if peak is None else [number(values[peak].item()), f"bin {bins_of(types[name])[peak]}"]
             line = Text(sparkline(plotted(values, types[name])), "cyan")
-            table.add_row(Text(f"{one_line(name)}, last tick by bin"), line, "", *figures)
+            table.add_row(Text(f"{one_line(name)}, by bin"), line, "", *figures)
     return table

@@ -133,9 +133,7 @@ def _draw_curves(axes: Axes, engine: Engine, colours: dict[str, str]) -> None:
         looks: Any = {"color": colours[curve.total], "dashes": DASHES[curve.element] or (None, None)}
         lines += axes.plot(ticks, values, **looks, linewidth=1.5, marker="o" if len(ticks) == 1 else "")
     labels = [_clipped(label, 18) for label in short_names([curve.name for curve in curves]).values()]
-    key = axes.legend(
-        lines, ["."] * len(lines), ncols=_KEY_COLUMNS, frameon=False, loc="lower left", bbox_to_anchor=(-0.03, 1)
-    )
+    key = axes.legend(lines, ["."] * len(lines), ncols=_KEY_COLUMNS, loc="lower left", bbox_to_anchor=(-0.03, 1))
     for text, label in zip(key.get_texts(), labels, strict=True):  # `legend` would drop a name that begins with _
         text.set_text(label)
     _tidy(axes, 6)

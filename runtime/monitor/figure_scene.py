@@ -134,9 +134,7 @@ def _draw_entities(axes: Axes, layers: list[Shaded], project: _Projection, limit
 def _draw_frame(axes: Axes, scene: Scene, project: _Projection, origin: Any) -> None:
     corners, dims = project.corners[:2].T, len(scene.lo)
     pairs = [(at, at | 1 << axis) for at in range(len(corners)) for axis in range(dims) if not at & 1 << axis]
-    axes.add_collection(
-        LineCollection(list(corners[pairs]), colors=_FRAME, linewidths=0.8, zorder=0.5, clip_on=False), False
-    )
+    axes.plot(*corners[pairs].T, color=_FRAME, linewidth=0.8, zorder=0.5, clip_on=False)
     if project.is_3d:
         for axis, (ends, away) in enumerate((((0, 4), (4, -9)), ((2, 0), (-8, -6)), ((2, 3), (-9, 0)))):
             start, stop = corners[list(ends)]

@@ -24,6 +24,8 @@ export class History {
     Object.assign(this, { edition: null, tick: 0, ticks: [], curves: [], histograms: [] });
   }
 
+  get mayChange() { return !this.edition || this.curves.length + this.histograms.length > 0; }
+
   // It gives the reply, whose `key` is there if the curves are new ones.
   async update() {
     const reply = await ask("history", { after: this.tick, edition: this.edition });

@@ -110,5 +110,5 @@ async function followEnding() {
 addEventListener("pagehide", leave);
 followStatus();
 follow("viewer", PICTURE_MS, isPictureDue);
-follow("totals", HISTORY_MS, () => Object.keys(header.status.totals).length || !parts.totals.history.edition);
+follow("totals", HISTORY_MS, () => parts.totals.history.mayChange || Object.keys(header.status.totals).length);
 followEnding();

@@ -149,6 +149,7 @@ export class Scene {
 
   // The entity nearest to a pixel, or else the cell under it. Over a raster, a click must come closer to an entity.
   subjectAt(x, y, reach) {
+    this.draw(); // the camera may have moved since the last frame
     const { camera, ratio } = this;
     const raster = this.layers("image").at(-1);
     let row = this.marked(true).ownerNear(x * ratio, y * ratio, reach * ratio * (raster ? 0.5 : 1));

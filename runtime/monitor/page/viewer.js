@@ -18,7 +18,7 @@ export class Viewer {
         if (hasPanned && this.scene.ringed) choices.follow = byId("follow").checked = false;
         this.changed();
       },
-      click: (...where) => this.scene.matrix && this.isLive() && this.inspect(this.scene.subjectAt(...where)),
+      click: (...where) => this.scene.picture && this.isLive() && this.inspect(this.scene.subjectAt(...where)),
       hover: (x, y) => this.showPlace(x, y),
       escape: () => this.inspect(null),
     });

@@ -38,6 +38,41 @@ def test_the_summary_shows_systems_phases_counters_and_totals(tickfence):
     assert max(map(len, done.stdout.splitlines()[1:])) <= 80
 
 
+COURSES = """
+from tickfence import *
+
+class Course(Totals):
+    hill: int
+    spike: float
+    unmet: Min[float]
+    bins: Array[int] = Array.zeros(8)
+
+class Thing(Archetype):
+    kind: int
+
+def setup(world: World):
+    world.spawn(Thing, 1)
+
+@system
+def count(me: Thing, ctx: Context, course: Course):
+    course.hill += 7 - abs(ctx.tick // 10 - 7) if ctx.tick < 140 else 0
+    course.spike += 2.5 if ctx.tick == 123 else -1.0
+    for index in range(8):
+        course.bins[index] += 7 - index
+"""
+
+
+def test_the_summary_begins_with_the_course_of_each_total(tickfence, write_file):
+    lines = tickfence("run", write_file("courses.py", COURSES), "--ticks", 240, "--workers", 0).stdout.splitlines()
+    assert [line.split() for line in lines[2:7]] == [
+        ["totals", "ticks", "1", "to", "240", "last", "peak", "at", "tick"],
+        ["Course.hill", "▁▂▃▄▅▆▇█▇▆▅▄▃▂" + "▁" * 10, "0", "7", "71"],
+        ["Course.spike", "▁" * 12 + "█" + "▁" * 11, "-1", "2.5", "124"],
+        ["Course.unmet", "inf"],
+        ["Course.bins,", "by", "bin", "█▇▆▅▄▃▂▁", "7", "bin", "0"],
+    ]
+
+
 def test_check_prints_the_schedule(tickfence):
     lines = [line.split() for line in tickfence("check", WALK).stdout.splitlines()]
     assert ["walk", "on", "Walker"] in lines

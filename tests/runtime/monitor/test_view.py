@@ -1,12 +1,14 @@
 import http.client
 import json
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 
 from tests.runtime.conftest import WALK
-from tickfence import Archetype, Grid, Vec3, World
+from tickfence import Archetype, ConfigError, Grid, Vec3, World
+from tickfence.runtime.control import client
 from tickfence.runtime.monitor.replies import MOST_ENTITIES_IN_A_FRAME, frame
 from tickfence.runtime.state.viewport import Viewport
 from tickfence.runtime.world import engine_of
@@ -23,9 +25,13 @@ def test_the_server_takes_only_its_own_pages_requests_and_never_code(launch):
         connection.close()
         return status
 
-    assert send("/api/pause") == send("/api/pause?token=%C3%A9") == 403
-    assert send(f"/api/pause?{address.query}", Host="example.test") == 403
-    assert send(f"/api/pause?{address.query}", Origin="http://127.0.0.1:1") == 403
+    for route in ("status", "picture", "history", "ending", "frame", "set", "pause", "step", "resume"):
+        assert send(f"/api/{route}") == send(f"/api/{route}?token=%C3%A9") == 403
+        assert send(f"/api/{route}?{address.query}", Host="example.test") == 403
+        assert send(f"/api/{route}?{address.query}", Origin="http://127.0.0.1:1") == 403
+        assert send(f"/api/{route}?{address.query}") == 200
+    assert send("/uplot/LICENSE", method="GET") == 200
+    assert send("/uplot/LICENSE", method="GET", Host="example.test") == 403
     assert send(f"/api/pause?{address.query}", method="GET") == send("/../view.py", method="GET") == 404
     for command in ("submit", "save", "remove", "stop"):
         assert send(f"/api/{command}?{address.query}", {"path": str(WALK)}) == 404
@@ -38,11 +44,76 @@ def test_watching_never_changes_the_digest(launch):
     run = launch("--metrics", 0, "--trace", "trace.json", workers=1)
     for _ in range(10):
         run.ask("frame", colour="age", cells=True, clusters=True)
+        run.ask("picture", subject={"layer": "Walker", "key": [7]})
+        run.ask("history")
         run.later()
     result = run.stop()
     with World.load(WALK, workers=0) as world:
         world.step(result["ticks"])
         assert result["digest"] == world.digest()
+
+
+@pytest.mark.parametrize(
+    ("command", "fields", "cause"),
+    [
+        ("picture", {"window": [0, 0, 1]}, "four numbers"),
+        ("picture", {"colours": {"Walker": 3}}, "a field's name"),
+        ("picture", {"pins": {"Walker": [2, 1]}}, "the lower one first"),
+        ("picture", {"subject": {"layer": "Walker", "key": [2**70]}}, "an id or a cell's index"),
+        ("history", {"after": "1"}, "'after'"),
+    ],
+)
+def test_a_bad_request_names_its_fault(new_world, command, fields, cause):
+    new_world(name="w").view()
+    with pytest.raises(ConfigError, match=cause):
+        client.ask("w", command, **fields)
+
+
+def test_only_a_paused_world_steps_and_scripts_may_still_set_infinity(launch):
+    run = launch("--set", "moving=false")
+    with pytest.raises(ConfigError, match="Pause it first"):
+        run.ask("step")
+    with pytest.raises(ConfigError, match="Infinity"):
+        run.ask("set", settings={"drift": "1,inf", "stride": "3"}, refuse_infinity=True)
+    assert run.ask("status")["params"]["Settings.stride"] == "1"
+    run.ask("set", settings={"grid.budget_ms": "inf"}, refuse_infinity=True)
+    run.ask("set", settings={"drift": "1,inf"}, refuse_nan=True)
+    run.stop()
+
+
+def test_a_world_serves_one_page_until_it_closes(new_world):
+    world = new_world()
+    address = urlsplit(world.view())
+    assert world.view() == address.geturl()
+    (name,) = client.running()
+    assert client.ask(name, "status")["state"] == "idle"
+    world.close()
+    assert client.running() == {}
+    with pytest.raises(ConnectionRefusedError):
+        http.client.HTTPConnection(address.netloc).connect()
+
+
+def test_a_picture_never_shows_a_call_half_done(new_world):
+    """Between its calls, the program's world has 20,000 stars with ids in one run, or none."""
+    world, counts = new_world(Grid(lo=(0, 0, 0), hi=(100, 100, 100)), name="w"), set()
+    world.view()
+
+    def look():
+        head, _, arrays = client.exchange("w", {"command": "picture"}).partition(b"\n")
+        for layer in json.loads(head)["layers"]:
+            ids = np.sort(np.frombuffer(arrays, np.uint32, layer["count"], 12 * layer["count"]))
+            assert layer["arrays"]["ids"]["shape"] == [layer["count"]]
+            assert (np.diff(ids) == 1).all()
+            counts.add(layer["count"])
+
+    with ThreadPoolExecutor(2) as threads:
+        looks = [threads.submit(look) for _ in range(20)]
+        while not all(each.done() for each in looks):
+            world.destroy(world.spawn(Star, pos=world.rng.uniform(0, 100, (20_000, 3))))
+        for each in looks:
+            each.result()
+    assert counts
+    assert counts <= {0, 20_000}
 
 
 class Star(Archetype):

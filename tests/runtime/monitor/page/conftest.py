@@ -42,6 +42,10 @@ class Page:
         cells = self.all(f"{selector} > *", "node.textContent")
         return dict(zip(cells[::2], cells[1::2], strict=True))
 
+    def last_tick(self):
+        """That of the values under the curves."""
+        return int(self.rows("#values").get("at tick", "").replace(",", "") or -1)
+
     def wait_for(self, selector, text):
         eventually(lambda: text in self.text(selector))
 
@@ -67,7 +71,8 @@ class Page:
 
     def swatches(self, layer):
         """The legend's colours, by the text beside each."""
-        pairs = self.all(self.layer(layer, ".swatch"), "[node.parentElement.textContent, node.style.background]")
+        name = "(node.closest('label') ?? node.parentElement).textContent"
+        pairs = self.all(self.layer(layer, ".swatch"), f"[{name}, node.style.background]")
         return {name: colours_in(style)[0] for name, style in pairs}
 
     def ramp(self, layer):

@@ -135,7 +135,7 @@ def test_a_paused_world_goes_on_by_one_tick_for_each_click(run, page):
     tick = eventually(lambda: (status := run.ask("status"))["state"] == "paused" and status)["tick"]
     for _ in range(3):
         page.find("#step").click()
-    eventually(lambda: page.text("#tick") == page.rows("#values")["at tick"] == f"{tick + 3:,}")
+    eventually(lambda: page.text("#tick") == f"{tick + 3:,}" and page.last_tick() == tick + 3)
     assert page.text("#state") == "paused"
     assert run.stop()["ticks"] == tick + 3
 
@@ -145,10 +145,8 @@ def test_the_fence_has_a_row_with_its_phases_under_it(run, page):
     status = eventually(lambda: (status := run.ask("status"))["state"] == "paused" and status)
     eventually(lambda: page.text("#tick") == f"{status['tick']:,}")
     cells = page.all("#timings > *", "[node.textContent, parseInt(getComputedStyle(node).paddingLeft)]")
-    indents, medians = (
-        dict(cells[3::3]),
-        {name: ms for (name, _), (ms, _) in zip(cells[3::3], cells[4::3], strict=True)},
-    )
+    indents = dict(cells[3::3])
+    medians = {name: ms for name, (ms, _) in zip(indents, cells[4::3], strict=True)}
     assert list(indents)[:5] == ["tick", "walk", "survey", "repack", "fence"]
     assert set(list(indents)[5:]) == status["phases"].keys() - {"survey", "repack"}
     assert indents["tick"] < indents["walk"] == indents["fence"] < indents["migrate"]
@@ -164,7 +162,7 @@ def test_it_reconnects_and_has_missed_no_tick(run, page, network):
     lost_until = run.later()["tick"]
     network(offline=False)
     wait_for_state(page, "running")
-    eventually(lambda: int(page.rows("#values")["at tick"].replace(",", "")) > lost_until)
+    eventually(lambda: page.last_tick() > lost_until)
     ticks = [int(row[0]) for row in page.download()[1:]]
     assert ticks == list(range(1, len(ticks) + 1))
     assert page.text("#notes") == ""
@@ -205,7 +203,7 @@ def test_the_end_of_a_run_shows_which_it_was_with_the_final_figures(launch, page
     output, errors = run.process.communicate()
     tick = int(re.search(r"after tick (\d+)", errors)[1]) + 1 if ending == "failed" else json.loads(output)["ticks"]
     wait_for_state(page, "stopped" if ending == "interrupted" else ending)
-    assert page.text("#tick") == page.rows("#values")["at tick"] == page.download()[-1][0] == str(tick)
+    assert int(page.text("#tick").replace(",", "")) == page.last_tick() == int(page.download()[-1][0]) == tick
     assert ("ValueError: <b>boom</b>" in page.text("#notes")) == (ending == "failed")
     assert "ticks/s" not in page.text("header")
     assert page.all(":is(header, #legend, #settings) :is(button, input, select):enabled", "node.id") == []

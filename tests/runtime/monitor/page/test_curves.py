@@ -20,7 +20,7 @@ def table_of(history):
 
 
 def wait_for_tick(page, tick):
-    eventually(lambda: page.rows("#values").get("at tick") == f"{tick:,}")
+    eventually(lambda: page.last_tick() == tick)
 
 
 def stroke_of(page, label):
