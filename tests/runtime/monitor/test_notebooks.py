@@ -140,7 +140,7 @@ def test_color_chooses_a_field_of_any_layer_or_of_one(new_world):
     world.fill(Air, warmth=[[-5, 15]])
     assert texts(figure(world)) >= {"kind", "wet", "not drawn"}
     assert texts(figure(world, "vel")) >= {"vel.direction", "180°"}
-    assert texts(figure(world, ["Newt.vel.length", "warmth"])) >= {"vel.length", "5", "warmth", "-6", "16"}
+    assert texts(figure(world, ["Newt.vel.length", "warmth"])) >= {"vel.length", "5", "warmth", "-5", "15"}
     assert "kind" not in texts(figure(world, "archetype"))
     for color, cause in (
         ("knid", "Did you mean 'kind'"),

@@ -1,6 +1,6 @@
 import http.client
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -108,7 +108,7 @@ def test_a_picture_never_shows_a_call_half_done(new_world):
 
     with ThreadPoolExecutor(2) as threads:
         looks = [threads.submit(look) for _ in range(20)]
-        while not all(each.done() for each in looks):
+        while wait(looks, timeout=0.003).not_done:
             world.destroy(world.spawn(Star, pos=world.rng.uniform(0, 100, (20_000, 3))))
         for each in looks:
             each.result()
