@@ -31,6 +31,7 @@ OTHERS = (
     "cliffs",
     "data",
     "live",
+    "watching",
     "survive",
     "release",
 )

@@ -1,14 +1,9 @@
-"""What a live world pays: for a module that compiles, for replacements, for its timers and for being watched."""
+"""What a live world pays: for a module that compiles, for replacements and for its timers."""
 
 import contextlib
 import ctypes
-import json
 import os
-import subprocess
-import sys
-import threading
 import time
-import urllib.request
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,17 +16,16 @@ from unittest import mock
 
 import psutil
 
-from benchmarks.harness import CORES, seconds
+from benchmarks.harness import seconds
 from benchmarks.rivals.flocking import Rules
 from benchmarks.tables import show
-from benchmarks.worlds import FLOCK_MODEL, ROOT, flock_world
+from benchmarks.worlds import FLOCK_MODEL, flock_world
 from tickfence import World
 from tickfence.kernel import kernel
 from tickfence.kernel.calling import direct
 from tickfence.runtime.control import client
 from tickfence.runtime.control.command_queue import CommandQueue
 from tickfence.runtime.monitor.run_stats import RunStats
-from tickfence.runtime.monitor.view import serving
 from tickfence.runtime.world import engine_of
 from tickfence.shm_layout.linux import now_ns
 from tickfence.workers.dispatch import time_stage
@@ -60,9 +54,8 @@ def main(*, quick: bool) -> None:
             *_compiling(Path(folder), 10_000 if quick else 100_000),
             *_replacing(Path(folder), 5 if quick else 50),
             *_timers(),
-            *_watching(50_000 if quick else 1_000_000, rounds=1 if quick else 5),
         ]
-    show("live: what changing and watching a world cost", ("", "measured"), rows)
+    show("live: what changing and timing a world cost", ("", "measured"), rows)
 
 
 def _flock(count: int, **options: Any) -> World:
@@ -145,61 +138,3 @@ def _timers() -> Iterator[tuple[str, str]]:
     yield f"timers, of a 10,000-boid tick of {tick * 1e6:,.0f} µs (counted)", f"{clocks / tick:.1%}"
     yield "  the ledger of times that `tickfence run` keeps", f"{keeping / tick:.1%}"
     yield "  one report, which `step` makes once per call", f"{report / tick:.1%}"
-
-
-def _browse(name: str) -> None:
-    """Ask as the page does: for frames without rest, and for the status twice a second."""
-
-    def poll(command: str, pause_s: float, **fields: Any) -> None:
-        url = address.replace("?", f"api/{command}?")
-        while True:
-            with urllib.request.urlopen(url, json.dumps(fields).encode()) as reply:
-                reply.read()
-            time.sleep(pause_s)
-
-    with serving(name) as address:
-        threading.Thread(target=poll, args=("status", 0.5), kwargs={"since": 0}, daemon=True).start()
-        print(flush=True)
-        poll("frame", 0.033, colour="vel.direction")
-
-
-@contextlib.contextmanager
-def _watchers() -> Iterator[list[psutil.Popen]]:
-    top = [sys.executable, "-m", "tickfence", "top", NAME]
-    page = [sys.executable, "-c", f"from benchmarks.live import _browse; _browse({NAME!r})"]
-    terminal = {**os.environ, "FORCE_COLOR": "1", "TTY_COMPATIBLE": "1"}
-    streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "cwd": ROOT, "env": terminal}
-    processes = [
-        psutil.Popen(top, stdout=subprocess.DEVNULL, **streams),
-        psutil.Popen(page, stdout=subprocess.PIPE, **streams),
-    ]
-    try:
-        processes[1].stdout.readline()
-        yield processes
-    finally:
-        for process in processes:
-            process.kill()
-            process.communicate()
-
-
-def _watching(count: int, rounds: int) -> Iterator[tuple[str, str]]:
-    """The watchers are suspended and resumed in turns. No browser draws, so only the world's side is measured."""
-    wall: dict[bool, list[float]] = {False: [], True: []}
-    cpu: dict[bool, list[float]] = {False: [], True: []}
-    with _flock(count) as world, _watchers() as processes:
-        world.set(speed=0.02)
-        world.step(20)
-        ticks = max(round(2 / seconds(lambda: world.step(10)) * 10), 1)
-        for watched in (True, False, False, True) * ((rounds + 1) // 2):
-            for process in processes:
-                process.resume() if watched else process.suspend()
-            world.step(ticks // 8)
-            used = time.process_time()
-            wall[watched].append(seconds(lambda: world.step(ticks)) / ticks)
-            cpu[watched].append((time.process_time() - used) / ticks)
-    alone = median(wall[False])
-    label = f"{count:,} boids on {CORES} workers, with top and the page: wall time"
-    yield label, f"{median(wall[True]) / alone - 1:+.1%} of {alone * 1e3:.2f} ms"
-    extra = median(cpu[True]) - median(cpu[False])
-    yield "  the coordinator's CPU time, as a share of a tick", f"{extra / alone:+.1%}"
-    yield "  the same, as a share of its own unwatched CPU time", f"{extra / median(cpu[False]):+.1%}"

@@ -92,6 +92,15 @@ class CommandQueue(Driver):
         """Run `action`, which changes nothing, at a fence where the world can afford it."""
         return self._call(self._reads, _Command(action), give_up, only_reads=True)
 
+    def set_pace(self, hz: float | None) -> None:
+        """It changes nothing that a program can read, so it need not wait for `step`."""
+
+        def change() -> None:
+            self.pace.hz = hz
+            self.pace.restart()
+
+        self.peek(change, lambda: False)
+
     def say_closed(self) -> None:
         self.audience.end("closed", "Its program closed the world.")
 

@@ -44,6 +44,7 @@ class Commands:
             "pause": lambda request: self._hold(request, True),
             "resume": lambda request: self._hold(request, False),
             "step": self._step,
+            "pace": self._pace,
             "stop": self._stop,
             "save": self._save,
         }
@@ -113,6 +114,12 @@ class Commands:
             self._queue.single_ticks += 1
 
         return self._at_fence(request, "let it go on by one tick", allow_a_tick)
+
+    def _pace(self, request: Request) -> Reply:
+        if (hz := request.get("hz", float, int, NoneType)) is not None and not 1e-6 <= hz <= 1e9:
+            raise ConfigError("The request's 'hz' must be from 1e-6 to 1e9 ticks a second, or null for full speed.")
+        self._queue.set_pace(hz)
+        return {}
 
     def _stop(self, request: Request) -> Reply:
         def stop() -> None:

@@ -20,7 +20,7 @@ from tickfence.errors import ConfigError, TickfenceError
 from ..control import client
 from ..control.listener import LONGEST_REQUEST_BYTES
 
-_COMMANDS = ("status", "picture", "history", "ending", "frame", "set", "pause", "resume", "step")
+_COMMANDS = ("status", "picture", "history", "ending", "frame", "set", "pause", "resume", "step", "pace")
 _STATUS_LIMIT_S = 3.0
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")  # any port, for an SSH tunnel
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}

@@ -1,4 +1,4 @@
-// The world's state, the notes under it, and Pause and Step.
+// The world's state, the notes under it, and its pace, Pause and Step.
 
 import { ask } from "./api.js";
 import { byId, element, number, rebuild, setText } from "./shared.js";
@@ -7,17 +7,19 @@ const TONES = {
   running: "good", paused: "advice", finished: "news", stopped: "news", closed: "news",
   failed: "fault", ended: "fault", "no access": "fault", "not answering": "fault", reconnecting: "fault",
 };
+const RATES = [0, 240, 60, 30, 15, 5, 1]; // 0 is no limit
 const PROBLEMS = { refused: "no access", silent: "not answering", lost: "reconnecting", ended: "ended" };
 
 export class Header {
   constructor(onCommand) {
-    Object.assign(this, { onCommand, status: {}, problem: null, ending: null, errors: {} });
+    Object.assign(this, { onCommand, status: {}, problem: null, ending: null, errors: {}, rates: new Set(RATES) });
     Object.assign(this, { wantsPause: null, commands: Promise.resolve(), pending: 0, answered: 0 });
     byId("pause").addEventListener("click", () => {
       this.wantsPause = this.state !== "paused";
       this.send(this.wantsPause ? "pause" : "resume");
     });
     byId("step").addEventListener("click", () => this.send("step"));
+    byId("hz").addEventListener("change", () => this.send("pace", { hz: Number(byId("hz").value) || null }));
   }
 
   get state() {
@@ -30,11 +32,11 @@ export class Header {
   get isLive() { return !this.ending && !this.problem; }
 
   // Commands go one at a time, in the order of the clicks.
-  send(command) {
+  send(command, fields) {
     this.pending++;
     this.show();
     this.commands = this.commands.then(async () => {
-      this.errors.command = (await ask(command)).error;
+      this.errors.command = (await ask(command, fields)).error;
       this.pending--;
       this.answered++;
       this.onCommand();
@@ -44,15 +46,23 @@ export class Header {
   // `answered` is as it was when the status was asked for: one from before a command says nothing of its effect.
   setStatus(status, answered) {
     Object.assign(this, { status, problem: null });
-    if (!this.pending && answered === this.answered) this.wantsPause = null;
+    if (!this.pending && answered === this.answered) {
+      this.wantsPause = null;
+      this.showPace(status.hz ?? 0);
+    }
     document.title = `${status.name} · Tickfence`;
-    const overruns = `${number(status.overruns ?? 0)} overrun${status.overruns === 1 ? "" : "s"}`;
-    const pace = status.hz ? `of ${number(status.hz)}${status.overruns ? `, ${overruns}` : ""}` : "";
+    const overruns = status.overruns ? `, ${number(status.overruns)} overrun${status.overruns === 1 ? "" : "s"}` : "";
     const rate = number(Number(status.rate.toPrecision(3)));
-    const texts = { name: status.name, tick: number(status.tick), rate, pace };
+    const texts = { name: status.name, tick: number(status.tick), rate, overruns };
     for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
     byId("figures").hidden = false;
     this.show();
+  }
+
+  showPace(hz) {
+    const [list, rates] = [byId("hz"), [...this.rates.add(hz)].sort((a, b) => (b || Infinity) - (a || Infinity))];
+    rebuild(list, rates, () => rates.map((rate) => new Option(rate ? `${number(rate)} Hz` : "Full speed", rate)));
+    if (list.value !== String(hz)) list.value = hz;
   }
 
   get notes() {

@@ -13,7 +13,12 @@ const STATUS_MS = 500;
 const HISTORY_MS = 330;
 const PICTURE_MS = 33;
 const STILL_PICTURE_MS = 1000;
+const LONGEST_PICTURE_MS = 3000;
 const PATIENCE_MS = 4000;
+
+// A world with no idle time may need the very core that the browser runs on, so its page does less.
+const BUSY_MS = 1200;
+const BUSY_DRAWING_SHARE = 0.012;
 
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const viewerName = String(Math.random());
@@ -23,6 +28,8 @@ let wakeStatus = () => {};
 let isHurried = false;
 
 const isOver = () => Boolean(header.ending) || ["refused", "ended"].includes(header.problem?.problem);
+
+const isBusy = () => header.state === "running" && header.status.rate * header.status.tick_ms.p50 > 700;
 
 // After a command, its effect is shown without the usual wait.
 function hurry() {
@@ -49,7 +56,7 @@ async function updateStatus(isLast = false) {
     return;
   }
   parts ??= makeParts(status.name);
-  parts.viewer.isStale ||= status.tick !== before.tick;
+  parts.viewer.isStale ||= status.tick !== before.tick && status.state !== "running";
   parts.timings.show(status);
   for (const key of ["params", "grid"]) parts[key].show(status[key], status.taken_back, askedAt);
   const counters = Object.entries(status.counters).filter(([name]) => !name.includes(".") || name.endsWith(".cell_size"));
@@ -61,7 +68,7 @@ async function followStatus() {
   while (!isOver()) {
     isHurried = false;
     if (!document.hidden || !parts) await updateStatus();
-    if (!isHurried) await new Promise((wake) => setTimeout(wakeStatus = wake, STATUS_MS));
+    if (!isHurried) await new Promise((wake) => setTimeout(wakeStatus = wake, isBusy() ? BUSY_MS : STATUS_MS));
   }
 }
 
@@ -74,21 +81,28 @@ function update(name, ...options) {
   }).catch(reportError);
 }
 
-// Until the world is over, update a part whenever it `isDue`, and no more often than every `ms`.
-async function follow(name, ms, isDue) {
+// Until the world is over, update a part whenever its last update is older than `age()`. Look every `ms`.
+async function follow(name, ms, age) {
+  let updatedAt = -Infinity;
   while (!isOver()) {
     const pause = sleep(ms);
-    if (parts && header.isLive && !document.hidden && isDue()) await update(name);
+    if (parts && header.isLive && !document.hidden && performance.now() - updatedAt >= age()) {
+      updatedAt = performance.now();
+      await update(name);
+    }
     await pause;
   }
 }
 
-let pictureAt = 0;
+function pictureAge() {
+  if (parts.viewer.isStale) return 0;
+  if (isBusy()) return Math.min(parts.viewer.scene.drawingMs / BUSY_DRAWING_SHARE, LONGEST_PICTURE_MS);
+  return header.state === "running" ? 0 : STILL_PICTURE_MS;
+}
 
-function isPictureDue() {
-  const isDue = parts.viewer.isStale || header.state === "running" || performance.now() > pictureAt + STILL_PICTURE_MS;
-  if (isDue) pictureAt = performance.now();
-  return isDue;
+function historyAge() {
+  const hasTotals = parts.totals.history.mayChange || Object.keys(header.status.totals).length;
+  return hasTotals ? isBusy() * BUSY_MS : Infinity;
 }
 
 const leave = () => ask("ending", { viewer: viewerName, leaving: true }, { keepalive: true });
@@ -109,6 +123,6 @@ async function followEnding() {
 
 addEventListener("pagehide", leave);
 followStatus();
-follow("viewer", PICTURE_MS, isPictureDue);
-follow("totals", HISTORY_MS, () => parts.totals.history.mayChange || Object.keys(header.status.totals).length);
+follow("viewer", PICTURE_MS, pictureAge);
+follow("totals", HISTORY_MS, historyAge);
 followEnding();

@@ -22,7 +22,7 @@ function imageOf({ arrays: { shades }, legend }) {
 export class Scene {
   constructor(canvas) {
     Object.assign(this, { canvas, pen: canvas.getContext("2d"), camera: new Camera(canvas), marks: new Marks() });
-    Object.assign(this, { picture: null, ringed: null });
+    Object.assign(this, { picture: null, ringed: null, drawingMs: 0 });
     for (const event of ["focus", "blur"]) canvas.addEventListener(event, () => this.redraw());
   }
 
@@ -36,7 +36,10 @@ export class Scene {
   redraw() {
     this.request ??= requestAnimationFrame(() => {
       this.request = null;
-      if (this.picture) this.draw();
+      if (!this.picture) return;
+      const began = performance.now();
+      this.draw();
+      setTimeout(() => { this.drawingMs = performance.now() - began; }); // by then the browser has painted it
     });
   }
 

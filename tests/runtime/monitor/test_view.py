@@ -25,7 +25,7 @@ def test_the_server_takes_only_its_own_pages_requests_and_never_code(launch):
         connection.close()
         return status
 
-    for route in ("status", "picture", "history", "ending", "frame", "set", "pause", "step", "resume"):
+    for route in ("status", "picture", "history", "ending", "frame", "set", "pause", "step", "resume", "pace"):
         assert send(f"/api/{route}") == send(f"/api/{route}?token=%C3%A9") == 403
         assert send(f"/api/{route}?{address.query}", Host="example.test") == 403
         assert send(f"/api/{route}?{address.query}", Origin="http://127.0.0.1:1") == 403
@@ -60,6 +60,7 @@ def test_watching_never_changes_the_digest(launch):
         ("picture", {"colours": {"Walker": 3}}, "a field's name"),
         ("picture", {"pins": {"Walker": [2, 1]}}, "the lower one first"),
         ("picture", {"subject": {"layer": "Walker", "key": [2**70]}}, "an id or a cell's index"),
+        ("pace", {"hz": 0}, "or null for full speed"),
         ("history", {"after": "1"}, "'after'"),
     ],
 )

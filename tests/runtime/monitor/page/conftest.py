@@ -12,8 +12,8 @@ from PIL import Image
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 
+from benchmarks import chromium
 from tests.runtime.conftest import eventually
-from tests.support import chromium
 
 
 class Page:

@@ -7,10 +7,11 @@ import signal
 import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
 
+from benchmarks import chromium
 from tests.conftest import ROOT
 from tests.runtime.conftest import WALK, eventually
-from tests.support import chromium
 
 pytestmark = pytest.mark.long
 
@@ -138,6 +139,16 @@ def test_a_paused_world_goes_on_by_one_tick_for_each_click(run, page):
     eventually(lambda: page.text("#tick") == f"{tick + 3:,}" and page.last_tick() == tick + 3)
     assert page.text("#state") == "paused"
     assert run.stop()["ticks"] == tick + 3
+
+
+def test_the_page_shows_and_sets_the_pace(run, page):
+    pace = Select(page.find("#hz"))
+    assert pace.first_selected_option.text == "20 Hz"
+    pace.select_by_visible_text("Full speed")
+    eventually(lambda: "hz" not in run.ask("status"))
+    pace.select_by_visible_text("5 Hz")
+    eventually(lambda: run.ask("status").get("hz") == 5)
+    assert run.stop()["hz"] == 5
 
 
 def test_the_fence_has_a_row_with_its_phases_under_it(run, page):
