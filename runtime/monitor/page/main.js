@@ -17,8 +17,8 @@ const LONGEST_PICTURE_MS = 3000;
 const PATIENCE_MS = 4000;
 
 // A world with no idle time may need the very core that the browser runs on, so its page does less.
-const BUSY_MS = 1200;
-const BUSY_DRAWING_SHARE = 0.012;
+const BUSY_MS = 1600;
+const BUSY_DRAWING_SHARE = 0.008;
 
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const viewerName = String(Math.random());
