@@ -23,7 +23,7 @@ from tickfence.runtime.control.command_queue import CommandQueue
 from tickfence.runtime.world import engine_of
 
 NAME = f"benchmark-{os.getpid()}"
-TURN_S = 2.0
+TURN_S = 4.0  # longer than the page waits between two pictures
 EXAMPLES = ROOT / "examples"
 SHOW = """
 import sys, time
@@ -60,7 +60,7 @@ Watcher = Callable[[World], contextlib.AbstractContextManager[list[psutil.Proces
 def main(*, quick: bool) -> None:
     if not chromium.is_installed():
         raise BenchmarkError("it needs chromium and chromedriver.")
-    scale, rounds = (16, 1) if quick else (1, 7)
+    scale, rounds = (16, 1) if quick else (1, 9)
     rows = [
         *(row for load in (boids, cells, links) for row in cost(load, scale, page, rounds)),
         *cost(boids, scale, top, rounds),
@@ -124,24 +124,26 @@ def _suspended(processes: list[psutil.Process]) -> Iterator[None]:
 
 
 def cost(load: Callable[[int], tuple[str, World]], scale: int, watcher: Watcher, rounds: int) -> Iterator[Row]:
-    """A round has four turns at full speed: watched, alone, alone and watched. Alone, the watcher is suspended."""
+    """At full speed. Each watched turn is set against the two beside it, in which the watcher is suspended."""
     label, world = load(scale)
     with world, watcher(world) as processes:
         world.step(20)
         ticks = max(round(TURN_S / median(seconds(world.step) for _ in range(20))), 8)
-        world.step(2 * ticks)
+        world.step(ticks)
 
         def turn() -> float:
+            world.step(ticks // 4)  # while the watcher catches up, or its last requests are answered
             return seconds(lambda: world.step(ticks)) / ticks
 
-        ratios, alone = [], []
+        def turn_alone() -> float:
+            with _suspended(processes):
+                return turn()
+
+        ratios, alone = [], [turn_alone()]
         for _ in range(rounds):
             watched = turn()
-            with _suspended(processes):
-                world.step(ticks // 8)
-                alone += [turn(), turn()]
-            world.step(ticks // 4)  # while the watcher catches up
-            ratios.append((watched + turn()) / sum(alone[-2:]) - 1)
+            alone.append(turn_alone())
+            ratios.append(2 * watched / sum(alone[-2:]) - 1)
     spread = f"{min(ratios):+.1%} to {max(ratios):+.1%}"
     yield f"{label}, with {watcher.__name__}", f"{median(ratios):+.1%} of {median(alone) * 1e3:.2f} ms ({spread})"
 

@@ -61,10 +61,10 @@ def confined(folder: Path, *command: Any, status: int = 0) -> subprocess.Complet
 
 
 def floors() -> list[str]:
-    """Each requirement of the core, `data` and `monitor`, pinned to the oldest version that it allows."""
+    """Each requirement of the core, `data`, `monitor` and `plot`, pinned to the oldest version that it allows."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    wanted = [*project["dependencies"], *extras["data"], *extras["monitor"]]
+    wanted = [*project["dependencies"], *extras["data"], *extras["monitor"], *extras["plot"]]
     assert all(">=" in requirement for requirement in wanted), wanted
     return [requirement.partition(",")[0].replace(">=", "==") for requirement in wanted]
 
