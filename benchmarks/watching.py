@@ -127,9 +127,9 @@ def cost(load: Callable[[int], tuple[str, World]], scale: int, watcher: Watcher,
     """At full speed. Each watched turn is set against the two beside it, in which the watcher is suspended."""
     label, world = load(scale)
     with world, watcher(world) as processes:
-        world.step(20)
-        ticks = max(round(TURN_S / median(seconds(world.step) for _ in range(20))), 8)
-        world.step(ticks)
+        for _ in range(2):  # a young flock is faster than it will be
+            ticks = max(round(TURN_S / median(seconds(world.step) for _ in range(20))), 8)
+            world.step(ticks)
 
         def turn() -> float:
             world.step(ticks // 4)  # while the watcher catches up, or its last requests are answered

@@ -19,6 +19,14 @@ NOBODY = "65534"
 OLDEST_PYTHON = "3.11"  # the oldest libraries have no wheels for the newest
 # More than 64 MB of shared memory.
 LARGE_FLOCK = ("--set", "count=1500000", "--set", "size=1225", "--ticks", "3", "--json")
+LOOK = """
+import urllib.request
+from tickfence import World
+with World.load("model.py") as world:
+    world.step(3)
+    world.show().save("model.png")
+    urllib.request.urlopen(world.view().replace("?", "uplot/LICENSE?"))
+"""
 
 
 def call(*command: Any, cwd: Path, status: int = 0) -> subprocess.CompletedProcess[str]:
@@ -80,6 +88,7 @@ def check_floors(python: str, folder: Path, wheel: Path) -> None:
     loaded = call(*run, "--set", "count=10", "--load", "Person=people.csv", "--load", "Person=out", cwd=folder)
     assert json.loads(loaded.stdout)["entities"] == 10 + 2 + 10_000
     call(tickfence, "sweep", "model.py", "--ticks", 2, "--out", "runs.parquet", cwd=folder)
+    call(folder / "env/bin/python", "-c", LOOK, cwd=folder)
 
 
 def check(python: str, folder: Path) -> None:
@@ -93,7 +102,7 @@ def check(python: str, folder: Path) -> None:
     print("  from a wheel: new, run, resume and sweep work", flush=True)
     if version.startswith(f"Python {OLDEST_PYTHON}."):
         check_floors(python, folder / "floors", next(folder.glob("*.whl")))
-        print("  with the oldest libraries allowed: those, --help, recording, loading and metrics work", flush=True)
+        print("  with the oldest libraries allowed: those, --help, recording, loading, metrics and show work", flush=True)
     else:
         print(f"  the oldest libraries allowed are not tried: give Python {OLDEST_PYTHON} for that", flush=True)
 
