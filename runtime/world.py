@@ -407,7 +407,7 @@ def launch(world_type: type[W], module: loader.Module, settings: dict[str, Any],
     params = parameters_of(module, world_type)
     params.set(values)
     world = world_type(changed(grid_of(module, params), tuning), **options)
-    with _closed_on_failure([world]), engine_of(world).gate:
+    with _closed_on_failure([world]):
         engine_of(world).model.params = params
         engine_of(world).submit([module])
         if margin:

@@ -102,7 +102,7 @@ def check(python: str, folder: Path) -> None:
     print("  from a wheel: new, run, resume and sweep work", flush=True)
     if version.startswith(f"Python {OLDEST_PYTHON}."):
         check_floors(python, folder / "floors", next(folder.glob("*.whl")))
-        print("  with the oldest libraries allowed: those, --help, recording, loading, metrics and show work", flush=True)
+        print("  with the oldest libraries allowed: those, --help, data, metrics and pictures work", flush=True)
     else:
         print(f"  the oldest libraries allowed are not tried: give Python {OLDEST_PYTHON} for that", flush=True)
 

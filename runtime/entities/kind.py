@@ -5,7 +5,7 @@ import copy
 import ctypes
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tickfence.errors import CapacityError
 from tickfence.kernel.calling import code_of, direct, preload
@@ -21,14 +21,16 @@ from ..fence.edits import settle
 from ..signals import uninterrupted
 from ..state.archive import Archive
 from ..state.kind import StateKind
-from ..state.viewport import Inspection, Layer, Panel, Viewport
 from ..tick.plan import Phase, StageJobs, TickPlan
-from . import drawing, stored
+from . import stored
 from .advice import Adviser
 from .population import Population
 from .rearranging import Rearranger, adopt_layout, count_descents
 from .registry import Registry
 from .validate import validate
+
+if TYPE_CHECKING:
+    from ..state.viewport import Inspection, Layer, Panel, Viewport
 
 _PHASES = {
     place: Phase("migration", "while placing migrants", "Use a larger cell_size"),
@@ -244,16 +246,22 @@ class Entities(StateKind):
     def validate(self) -> None:
         validate([population.store for population in self.registry], self.shared.next_id)
 
-    # Pictures
+    # Pictures, whose code is imported on first use
 
-    def draw(self, viewport: Viewport) -> list[Layer]:
+    def draw(self, viewport: "Viewport") -> list["Layer"]:
         """Links are entities too, but their own kind draws them."""
+        from . import drawing
+
         stores = [population.store for population in self.registry if not population.store.schema.needs]
         return drawing.layers(stores, viewport, is_alone=len(stores) + len(self.registry.kept) == 1)
 
-    def panels(self) -> list[Panel]:
+    def panels(self) -> list["Panel"]:
+        from . import drawing
+
         return [drawing.block(p.store) for p in self.registry if not (p.table.dims or p.table.keeps_rows)]
 
-    def inspect(self, layer: str, key: tuple[int, ...], viewport: Viewport) -> Inspection | None:
+    def inspect(self, layer: str, key: tuple[int, ...], viewport: "Viewport") -> "Inspection | None":
+        from . import drawing
+
         store = next((population.store for population in self.registry if population.name == layer), None)
         return drawing.inspect(store, key[0], viewport) if store else None

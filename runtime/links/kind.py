@@ -27,7 +27,6 @@ from ..entities.registry import MAX_ARCHETYPES, Registry
 from ..signals import uninterrupted
 from ..state.archive import Archive, require
 from ..state.kind import StateKind, broken
-from ..state.viewport import Layer, Panel, Viewport
 from ..tick.plan import StageJobs, TickPlan
 from . import births, lists
 from .inputs import finders
@@ -36,6 +35,7 @@ from .nodes import MovingNodes, Nodes, Numbers
 from .validate import dangling, mislisted
 
 if TYPE_CHECKING:
+    from ..state.viewport import Layer, Panel, Viewport
     from .diagram import Diagram
 
 
@@ -250,10 +250,10 @@ class Links(StateKind):
 
         return Diagram()
 
-    def panels(self) -> list[Panel]:
+    def panels(self) -> list["Panel"]:
         return self._diagram.panels(self.networks.values())
 
-    def draw(self, viewport: Viewport) -> list[Layer]:
+    def draw(self, viewport: "Viewport") -> list["Layer"]:
         from .drawing import layer
 
         return [layer(each, viewport, self._diagram.links.get(each)) for each in self.networks.values()]

@@ -75,7 +75,7 @@ def _legend_of(shaded: Shaded) -> list[_Line]:
         )
         lines += [_Line(colours=colours[:-1]), _Line(low, high)]
         lines += [_Line("not finite", colours=colours[-1:])] * scale["not_finite"]
-    notes = [layer.note, f"slice {layer.facts['slice']}" if "slice" in layer.facts else ""]
+    notes = [*layer.note.split("; "), f"slice {layer.facts['slice']}" if "slice" in layer.facts else ""]
     return [*lines, *(_Line(note, style="note") for note in notes if note)]
 
 
@@ -110,7 +110,13 @@ def _draw_legend(axes: Axes, lines: list[_Line], width: float) -> None:
             axes.add_patch(Rectangle((x, y - 0.045), 0.11, 0.11, facecolor=colours[0], edgecolor=_DIM, linewidth=0.3))
             x += 0.18
         looks = {"color": _DIM if style == "note" else _TEXT, "va": "center"}
-        axes.text(x, y, _clipped(left, 28 - len(right)), looks, weight="bold" if style == "title" else "normal")
+        axes.text(
+            x,
+            y,
+            _clipped(left, (28 if style != "note" else 34) - len(right)),
+            looks,
+            weight="bold" if style == "title" else "normal",
+        )
         axes.text(width, y, right, looks, ha="right")
     axes.set(xlim=(0, width), ylim=(-_SCENE_SIDE, 0))
 

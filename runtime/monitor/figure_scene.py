@@ -138,7 +138,8 @@ def _draw_frame(axes: Axes, scene: Scene, project: _Projection, origin: Any) -> 
     if project.is_3d:
         for axis, (ends, away) in enumerate((((0, 4), (4, -9)), ((2, 0), (-8, -6)), ((2, 3), (-9, 0)))):
             start, stop = corners[list(ends)]
-            low, high = (side[axis] + (origin[axis] if origin else 0) for side in (scene.lo, scene.hi))
+            digits = max(3 - math.floor(math.log10(scene.hi[axis] - scene.lo[axis])), 0)
+            low, high = (round(side[axis] + (origin[axis] if origin else 0), digits) for side in (scene.lo, scene.hi))
             looks: Any = {"rotation": math.degrees(math.atan2(*(stop - start)[::-1])), "ha": "center", "va": "center"}
             text = f"{'xyz'[axis]} from {low:,.12g} to {high:,.12g}"
             axes.annotate(text, tuple((start + stop) / 2), away, textcoords="offset points", size=8, alpha=0.7, **looks)
@@ -146,8 +147,10 @@ def _draw_frame(axes: Axes, scene: Scene, project: _Projection, origin: Any) -> 
     axes.set_axis_on()
     axes.set_frame_on(False)
     axes.tick_params("y", labelrotation=90)
-    for ruler in (axes.xaxis, axes.yaxis):
-        ruler.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    sides = np.subtract(scene.hi, scene.lo)
+    for ruler, side, prune in zip((axes.xaxis, axes.yaxis), sides, (None, "lower"), strict=True):
+        looks = {"steps": [1, 2, 5, 10], "prune": prune}  # the lowest labels of the two would overlap
+        ruler.set_major_locator(MaxNLocator(math.ceil(6 * side / sides.max()), **looks))
         ruler.set_major_formatter(lambda value, _: f"{value:,.12g}")
     for label in axes.get_yticklabels():
         label.set_verticalalignment("center")

@@ -22,5 +22,5 @@ def serve(engine: Engine) -> str:
         engine.options = dataclasses.replace(engine.options, name=name)
     address, queue = closing.enter_context(serving(name)), CommandQueue.of(engine)
     closing.callback(queue.say_closed)  # while the page is still served
-    queue.is_built = True
+    queue.is_built |= not engine.is_busy  # a `setup` that calls this is followed by more changes
     return address

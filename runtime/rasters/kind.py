@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +24,12 @@ from ..signals import uninterrupted
 from ..state import manifest
 from ..state.archive import Archive, require
 from ..state.kind import StateKind, broken
-from ..state.viewport import Inspection, Layer, Viewport
 from ..tick.plan import TickPlan
 from .inputs import checked_fill
 from .store import RasterStore, Sides
+
+if TYPE_CHECKING:
+    from ..state.viewport import Inspection, Layer, Viewport
 
 Fields = dict[str, NDArray[Any]]
 
@@ -184,13 +186,13 @@ class Rasters(StateKind):
 
     # Pictures
 
-    def draw(self, viewport: Viewport) -> list[Layer]:
+    def draw(self, viewport: "Viewport") -> list["Layer"]:
         from . import drawing
 
         stores = [store for store in self if store.sides]
         return [drawing.layer(store, viewport, store is stores[0]) for store in stores]
 
-    def inspect(self, layer: str, key: tuple[int, ...], viewport: Viewport) -> Inspection | None:
+    def inspect(self, layer: str, key: tuple[int, ...], viewport: "Viewport") -> "Inspection | None":
         from . import drawing
 
         store = next((store for store in self.filled if store.schema.name == layer), None)

@@ -8,7 +8,7 @@ make a change that `undo` cannot take back. Every method runs in the coordinator
 import contextlib
 import copy
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tickfence.compiler.access import Binding
 from tickfence.compiler.schedule import Step
@@ -18,7 +18,9 @@ from tickfence.shm_layout.storage.rows import Rows
 from ..entities.registry import Registry
 from ..tick.plan import StageJobs, TickPlan
 from .archive import Archive
-from .viewport import Inspection, Layer, Panel, Viewport
+
+if TYPE_CHECKING:
+    from .viewport import Inspection, Layer, Panel, Viewport
 
 
 def broken(fault: str) -> TickfenceError:
@@ -108,14 +110,14 @@ class StateKind:
     def validate(self) -> None:
         """Raise a `TickfenceError` if an invariant is broken."""
 
-    def draw(self, viewport: Viewport) -> list[Layer]:
+    def draw(self, viewport: "Viewport") -> list["Layer"]:
         """Its layers of a picture. This and the next two may run on another thread, and must not change the digest."""
         return []
 
-    def panels(self) -> list[Panel]:
+    def panels(self) -> list["Panel"]:
         """Places in the diagram for entities that have none on the map. A `draw` of that diagram follows."""
         return []
 
-    def inspect(self, layer: str, key: tuple[int, ...], viewport: Viewport) -> Inspection | None:
+    def inspect(self, layer: str, key: tuple[int, ...], viewport: "Viewport") -> "Inspection | None":
         """One entity or cell of a layer, if the layer is this kind's and it has that one."""
         return None

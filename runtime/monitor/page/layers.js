@@ -79,11 +79,11 @@ class Entry {
     rebuild(this.mark, [layer.colouring, colours[0]], () => (layer.colouring || layer.sides ? [] : [swatch(colours[0])]));
     rebuild(this.options, [layer.colourings, layer.sides], () => [
       ...(layer.colourings.length ? [this.colourList(layer)] : []),
-      ...(layer.sides?.length === 3 ? [this.slider(layer)] : []),
+      ...(layer.sides?.[2] > 1 ? [this.slider(layer)] : []),
     ]);
     const [select, chosen] = [this.options.querySelector("select"), choices.colours[this.name] ?? layer.colouring];
     if (select && select.value !== chosen) select.value = chosen;
-    if (layer.sides?.length === 3) setText(this.options.querySelector(".slice"), `slice ${layer.slice}`);
+    if (layer.sides?.[2] > 1) setText(this.options.querySelector(".slice"), `slice ${layer.slice}`);
     const names = members?.map(([name]) => name);
     rebuild(this.key, [layer.colouring, colours, names], () => {
       const rows = names?.flatMap((name, index) => [element("span", "", swatch(colours[index]), name), figure("")]);

@@ -68,7 +68,7 @@ export class Marks {
     const { pos, half, shades, ids: { length: count } } = layer.arrays;
     const [a, d, z] = matrix;
     const [palette, is3d] = [Int32Array.from(layer.legend.colours, packed), Boolean(this.depths)];
-    const size = clamp(layer.mark * scale, 1, WIDEST_DOT) * ratio * (is3d ? 1.5 : 1);
+    const size = Math.min(Math.max(layer.mark * scale, 1) * (is3d ? 1.5 : 1), WIDEST_DOT) * ratio;
     for (let row = 0; row < count; row++) {
       const east = pos[row], north = pos[count + row], up = is3d ? pos[2 * count + row] : 0;
       const x = a[0] * east + a[1] * north + a[2] * up + a[3];

@@ -22,8 +22,9 @@ function flat(pen, camera, origin) {
     const [from, to] = [Math.max(low[axis], camera.lo[axis]), Math.min(high[axis], camera.hi[axis])];
     for (const value of roundSteps(from + origin[axis], to + origin[axis], (to - from) * camera.scale / 80)) {
       const at = camera.project([value - origin[0], value - origin[1]])[axis];
-      if (axis) label(pen, roundNumber(value), clamp(left - GAP, GAP, width), at, -Math.PI / 2);
-      else label(pen, roundNumber(value), at, clamp(bottom + GAP, 0, height - GAP));
+      const [text, under] = [roundNumber(value), clamp(bottom + GAP, 0, height - GAP)];
+      if (!axis) label(pen, text, at, under);
+      else if (at + pen.measureText(text).width / 2 < under - 5) label(pen, text, clamp(left - GAP, GAP, width), at, -Math.PI / 2);
     }
   }
 }
@@ -42,7 +43,9 @@ function solid(pen, camera, origin) {
     const angle = Math.atan((to[1] - from[1]) / (to[0] - from[0])) || 0;
     const [x, y] = onEdge(edge, middle[axis]);
     const side = GAP * Math.sign((y - centre[1]) * Math.cos(angle) - (x - centre[0]) * Math.sin(angle));
-    const text = `${"xyz"[axis]} from ${roundNumber(lo[axis] + origin[axis])} to ${roundNumber(hi[axis] + origin[axis])}`;
+    const digits = clamp(3 - Math.floor(Math.log10(hi[axis] - lo[axis])), 0, 40);
+    const [low, high] = [lo, hi].map((corner) => roundNumber(Number((corner[axis] + origin[axis]).toFixed(digits))));
+    const text = `${"xyz"[axis]} from ${low} to ${high}`;
     label(pen, text, x - side * Math.sin(angle), y + side * Math.cos(angle), angle);
   }
 }
