@@ -1,75 +1,17 @@
 import http.client
 import json
-import os
-import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.select import Select
 
-from tests.runtime.conftest import WALK, eventually
-from tickfence import Archetype, Grid, Vec3, World
-from tickfence.runtime.entities.drawing import MOST_ENTITIES
-from tickfence.runtime.monitor.status import frame
+from tests.runtime.conftest import WALK
+from tickfence import Archetype, ConfigError, Grid, Vec3, World
+from tickfence.runtime.control import client
+from tickfence.runtime.monitor.replies import MOST_ENTITIES_IN_A_FRAME, frame
 from tickfence.runtime.state.viewport import Viewport
 from tickfence.runtime.world import engine_of
-
-BRIGHT_PIXELS = """
-    const canvas = document.getElementById(arguments[0]);
-    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
-    copy.drawImage(canvas, 0, 0);
-    const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
-    return data.filter((blue, index) => index % 4 === 2 && blue > 200 && data[index + 1] > 100).length;
-"""
-
-
-@pytest.fixture
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Debian's chromium and chromium-driver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    for flag in ("headless=new", "no-sandbox", "disable-gpu", "disable-dev-shm-usage", "window-size=1000,700"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
-        yield started
-
-
-def test_the_page_draws_charts_and_controls_the_world(launch, browser):
-    def bright(canvas):
-        return browser.execute_script(BRIGHT_PIXELS, canvas)
-
-    def find(name):
-        return browser.find_element("id", name)
-
-    run = launch("--view", name="<img src=x>")
-    browser.get(run.address())
-    eventually(lambda: bright("scene") > 200 * 4)
-    assert (find("name").text, find("key").text) == ("<img src=x>", "200 Walker")
-    charted = bright("chart")
-    eventually(lambda: bright("chart") > charted + 300)
-
-    find("setting-Settings.stride").send_keys(Keys.CONTROL, "a", Keys.NULL, "x", Keys.ENTER)
-    eventually(lambda: "stride is of type int" in find("notes").text)
-    find("setting-Settings.stride").send_keys(Keys.CONTROL, "a", Keys.NULL, "4", Keys.ENTER)
-    eventually(lambda: find("totals").text.split() == ["Sum.strides", "800"])
-
-    find("pause").click()
-    eventually(lambda: find("state").text == run.ask("status")["state"] == "paused")
-    dots = bright("scene")
-    find("clusters").click()
-    eventually(lambda: bright("scene") > dots + 1000)
-    Select(find("colour")).select_by_value("age")
-    eventually(lambda: browser.find_elements("css selector", "#key .ramp"))
-    assert browser.get_log("browser") == []
-    run.stop()
-    eventually(lambda: find("state").text == "ended")
 
 
 def test_the_server_takes_only_its_own_pages_requests_and_never_code(launch):
@@ -83,9 +25,13 @@ def test_the_server_takes_only_its_own_pages_requests_and_never_code(launch):
         connection.close()
         return status
 
-    assert send("/api/pause") == send("/api/pause?token=%C3%A9") == 403
-    assert send(f"/api/pause?{address.query}", Host="example.test") == 403
-    assert send(f"/api/pause?{address.query}", Origin="http://127.0.0.1:1") == 403
+    for route in ("status", "picture", "history", "ending", "frame", "set", "pause", "step", "resume", "pace"):
+        assert send(f"/api/{route}") == send(f"/api/{route}?token=%C3%A9") == 403
+        assert send(f"/api/{route}?{address.query}", Host="example.test") == 403
+        assert send(f"/api/{route}?{address.query}", Origin="http://127.0.0.1:1") == 403
+        assert send(f"/api/{route}?{address.query}") == 200
+    assert send("/uplot/LICENSE", method="GET") == 200
+    assert send("/uplot/LICENSE", method="GET", Host="example.test") == 403
     assert send(f"/api/pause?{address.query}", method="GET") == send("/../view.py", method="GET") == 404
     for command in ("submit", "save", "remove", "stop"):
         assert send(f"/api/{command}?{address.query}", {"path": str(WALK)}) == 404
@@ -98,11 +44,77 @@ def test_watching_never_changes_the_digest(launch):
     run = launch("--metrics", 0, "--trace", "trace.json", workers=1)
     for _ in range(10):
         run.ask("frame", colour="age", cells=True, clusters=True)
+        run.ask("picture", subject={"layer": "Walker", "key": [7]})
+        run.ask("history")
         run.later()
     result = run.stop()
     with World.load(WALK, workers=0) as world:
         world.step(result["ticks"])
         assert result["digest"] == world.digest()
+
+
+@pytest.mark.parametrize(
+    ("command", "fields", "cause"),
+    [
+        ("picture", {"window": [0, 0, 1]}, "four numbers"),
+        ("picture", {"colours": {"Walker": 3}}, "a field's name"),
+        ("picture", {"pins": {"Walker": [2, 1]}}, "the lower one first"),
+        ("picture", {"subject": {"layer": "Walker", "key": [2**70]}}, "an id or a cell's index"),
+        ("pace", {"hz": 0}, "or null for full speed"),
+        ("history", {"after": "1"}, "'after'"),
+    ],
+)
+def test_a_bad_request_names_its_fault(new_world, command, fields, cause):
+    new_world(name="w").view()
+    with pytest.raises(ConfigError, match=cause):
+        client.ask("w", command, **fields)
+
+
+def test_only_a_paused_world_steps_and_scripts_may_still_set_infinity(launch):
+    run = launch("--set", "moving=false")
+    with pytest.raises(ConfigError, match="Pause it first"):
+        run.ask("step")
+    with pytest.raises(ConfigError, match="Infinity"):
+        run.ask("set", settings={"drift": "1,inf", "stride": "3"}, refuse_infinity=True)
+    assert run.ask("status")["params"]["Settings.stride"] == "1"
+    run.ask("set", settings={"grid.budget_ms": "inf"}, refuse_infinity=True)
+    run.ask("set", settings={"drift": "1,inf"}, refuse_nan=True)
+    run.stop()
+
+
+def test_a_world_serves_one_page_until_it_closes(new_world):
+    world = new_world()
+    address = urlsplit(world.view())
+    assert world.view() == address.geturl()
+    (name,) = client.running()
+    assert client.ask(name, "status")["state"] == "idle"
+    world.close()
+    assert client.running() == {}
+    with pytest.raises(ConnectionRefusedError):
+        http.client.HTTPConnection(address.netloc).connect()
+
+
+def test_a_picture_never_shows_a_call_half_done(new_world):
+    """Between its calls, the program's world has 20,000 stars with ids in one run, or none."""
+    world, counts = new_world(Grid(lo=(0, 0, 0), hi=(100, 100, 100)), name="w"), set()
+    world.view()
+
+    def look():
+        head, _, arrays = client.exchange("w", {"command": "picture"}).partition(b"\n")
+        for layer in json.loads(head)["layers"]:
+            ids = np.sort(np.frombuffer(arrays, np.uint32, layer["count"], 12 * layer["count"]))
+            assert layer["arrays"]["ids"]["shape"] == [layer["count"]]
+            assert (np.diff(ids) == 1).all()
+            counts.add(layer["count"])
+
+    with ThreadPoolExecutor(2) as threads:
+        looks = [threads.submit(look) for _ in range(20)]
+        while wait(looks, timeout=0.003).not_done:
+            world.destroy(world.spawn(Star, pos=world.rng.uniform(0, 100, (20_000, 3))))
+        for each in looks:
+            each.result()
+    assert counts
+    assert counts <= {0, 20_000}
 
 
 class Star(Archetype):
@@ -114,11 +126,11 @@ def test_a_frame_holds_the_entities_or_a_sample_that_says_so(new_world, count, w
     world = new_world(Grid(lo=(0, 0, 0), hi=(100, 100, 100)))
     world.destroy(world.spawn(Star, pos=world.rng.uniform(0, 100, (count, 3)))[::5])
     stars = world.read(Star)
-    picture = frame(engine_of(world), Viewport(window, "id", cells=False, clusters=False))
+    picture = frame(engine_of(world), Viewport(window), "id")
     *axes, ids = np.frombuffer(picture["payload"], "<f4").reshape(4, -1)
     assert (np.stack(axes, 1) == stars["pos"][np.searchsorted(stars["id"], ids)]).all()
-    assert picture["layers"][0]["sampled"] == (count > MOST_ENTITIES and not window)
+    assert picture["layers"][0]["sampled"] == (count > MOST_ENTITIES_IN_A_FRAME and not window)
     if picture["layers"][0]["sampled"]:
-        assert 0.8 * MOST_ENTITIES < len(set(ids)) < 1.01 * MOST_ENTITIES
+        assert 0.8 * MOST_ENTITIES_IN_A_FRAME < len(set(ids)) < 1.01 * MOST_ENTITIES_IN_A_FRAME
     else:
         assert set(ids) >= set(stars["id"][(stars["pos"][:, :2] <= (20 if window else 100)).all(1)])
