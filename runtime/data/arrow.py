@@ -13,4 +13,11 @@ except ImportError as error:
         "Install it with `pip install pyarrow`, or install Tickfence with its extra `data`."
     ) from None
 
-__all__ = ["pa", "pa_csv", "pc", "pq"]
+__all__ = ["owned", "pa", "pa_csv", "pc", "pq"]
+
+
+def owned(data: bytes | memoryview) -> pa.Buffer:
+    """A copy for Arrow's readers. Their threads outlive a call, and abort if they free Python's bytes as it exits."""
+    buffer = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    return buffer

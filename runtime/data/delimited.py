@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tickfence.errors import ConfigError
-from .arrow import pa, pa_csv, pc
+from .arrow import owned, pa, pa_csv, pc
 from .names import BRACKETED, Headings, Sheet
 from .text import FALSE, TRUE, tidy
 
@@ -162,7 +162,7 @@ class CsvFile:
 
     def _by_arrow(self, types: dict[str, Any], has_quotes: bool) -> list[Any]:
         return pa_csv.read_csv(
-            pa.py_buffer(self._data)[self._start :],
+            owned(memoryview(self._data)[self._start :]),
             pa_csv.ReadOptions(column_names=[str(index) for index in range(len(self._headings))]),
             pa_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=has_quotes),
             pa_csv.ConvertOptions(

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError, suggest
+from tickfence.model.places import warn
 from tickfence.model.values import first_misplaced, fit
 from tickfence.shm_layout.storage.schema import AXES, Schema
 from ..entities.inputs import LoadOptions
@@ -145,7 +145,7 @@ def _warn_of_ignored(sheet: Sheet, schema: Schema, ignored: list[str], given: di
     if len(unknown) < len(ignored):
         sentences.append("The column 'id' is ignored, as the world gives new ids. A checkpoint keeps ids.")
     if sentences:
-        warnings.warn(f"{sheet.name}: {' '.join(sentences)}", UserWarning, stacklevel=4)
+        warn(f"{sheet.name}: {' '.join(sentences)}")
 
 
 def _found(column: Any, values: NDArray[Any], place: Place, find: Finder) -> NDArray[Any]:

@@ -17,7 +17,7 @@ import numpy as np
 from tickfence.errors import ConfigError, suggest
 from tickfence.model.values import has_masked
 from . import parts
-from .arrow import pa, pc, pq
+from .arrow import owned, pa, pc, pq
 from .delimited import CsvFile
 from .names import TICK, Headings, Sheet
 
@@ -107,9 +107,9 @@ def _of_file(path: Path, known: Headings) -> Sheet:
     for magic, codec in _PACKED.items():
         data = codec.decompress(data) if re.match(magic, data) else data
     if data.startswith(b"PAR1"):
-        return _of_parquet(pa.BufferReader(data), str(path))
+        return _of_parquet(pa.BufferReader(owned(data)), str(path))
     if data.startswith(b"ARROW1"):
-        return _of_table(pa.ipc.open_file(data).read_all(), str(path))
+        return _of_table(pa.ipc.open_file(owned(data)).read_all(), str(path))
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ConfigError(f"{path} is a spreadsheet's workbook or a zip archive. Save the sheet as CSV.")
     return CsvFile(data, str(path), known).sheet()

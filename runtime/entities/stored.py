@@ -6,12 +6,12 @@ bits. A release that lays entities out another way passes it over, and files the
 
 import dataclasses
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tickfence.model.places import warn
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, Grid
 from tickfence.shm_layout.storage import snapshot
 from tickfence.shm_layout.storage.arena import require_memory
@@ -149,8 +149,7 @@ def restore(archive: Archive, registry: Registry, entry: dict[str, Any], next_id
     population.retune(grid, margin)
     if columns.count:
         population.add(columns.records())
-        warnings.warn(
+        warn(
             f"This checkpoint is from a release that laid {schema.name} out another way. Every value is restored, but "
-            "queries may visit neighbours in another order than they would have there.",
-            stacklevel=2,
+            "queries may visit neighbours in another order than they would have there."
         )

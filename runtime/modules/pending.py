@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import warnings
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 
 from tickfence.errors import CheckpointError, ConfigError, ModelError
 from tickfence.model.loader import Module
+from tickfence.model.places import warn
 from tickfence.model.sources import file_hash, function_hash
 from .parameters import resolve
 
@@ -71,10 +71,9 @@ class PendingModules:
             self._take_hashes(module)
         changed = {module.name for module in new if module.name in self.waiting and self._has_changed(module)}
         for name in sorted(changed):
-            warnings.warn(
+            warn(
                 f"The module '{name}' has changed since the checkpoint was saved, so the run may take another course "
-                "than it would have. Submit the old version if that is not what you want.",
-                stacklevel=4,
+                "than it would have. Submit the old version if that is not what you want."
             )
         arrivals = {module.name: module.whole for module in new if module.name in self.waiting}
         modules = [

@@ -31,6 +31,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(cell_size|budget_ms|margin|tr
 SIZES = SMALL | {
     "bullets": {"count": 1_000},
     "circles": {"count": 1_000, "size": 10.0},
+    "evacuation": {"count": 300, "side": 12.0},
+    "melt": {"cells": 5},
     "flock": {"count": 2_000, "size": 45.0},
     "planet": {"players": 100, "creatures": 2_000, "townspeople": 400, "structures": 1_000, "scent": 90},
     "swarms": {"midges": 2_000},
