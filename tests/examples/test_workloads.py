@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from tests.conftest import ROOT
 from tickfence import World
@@ -52,3 +53,50 @@ def test_a_small_planet_sees_what_brute_force_sees_on_any_number_of_workers():
     assert targets[searching].tolist() == nearest.tolist()
     assert nearest.any()
     assert digests[0] == digests[1]
+
+
+def _lennard_jones(pos, side):
+    """Each atom's force, and the pair energy, by brute force in float64."""
+    apart = (pos[:, None].astype(float) - pos[None] + side / 2) % side - side / 2
+    r2 = (apart**2).sum(axis=2)
+    over_r6 = np.where((r2 > 0) & (r2 <= 2.5**2), np.maximum(r2, 1e-9) ** -3, 0)
+    force = (apart * (24 * (2 * over_r6**2 - over_r6) / np.maximum(r2, 1e-9))[..., None]).sum(axis=1)
+    return force, (4 * (over_r6**2 - over_r6)).sum() / 2
+
+
+def test_the_melt_starts_at_the_published_energy_and_follows_brute_force():
+    with World.load(EXAMPLES / "melt.py", params={"cells": 5}, workers=2) as world:
+        world.step(100)
+        before = world.read("Atom")
+        totals = world.step().totals
+        after, history = world.read("Atom"), world.history()
+    force, pair = _lennard_jones(before["pos"], side=5 * (4 / 0.8442) ** (1 / 3))
+    assert history["Energy.pair"][0] / 500 == pytest.approx(
+        -6.773368, abs=1e-5
+    )  # as in the log of LAMMPS's bench/in.lj
+    assert totals["Energy.pair"] == pytest.approx(pair, rel=1e-5)
+    np.testing.assert_allclose(after["vel"] - before["vel"], force * 0.005, atol=2e-4)
+    assert np.ptp(history["Energy.pair"]) / 500 > 1
+    assert np.ptp(history["Energy.pair"] + history["Energy.kinetic"]) / 500 < 0.03  # the cut-off is not smooth
+
+
+def test_one_who_is_alone_walks_out_at_full_speed_and_a_follower_keeps_the_time_gap():
+    with World.load(EXAMPLES / "evacuation.py", params={"count": 0}, workers=0) as world:
+        world.spawn("Person", pos=[(10, 0), (9, 0)])
+        world.step()
+        assert world.read("Person")["pace"] == pytest.approx([1.2, 1 - 0.4])
+        world.step(10_000)
+        inside = world.history()["Census.inside"]
+    assert np.count_nonzero(inside == 2) == pytest.approx((26.5 - 10) / 1.2 / 0.05, abs=1)
+    assert inside[-2:].tolist() == [1, 0]
+
+
+def test_a_crowd_leaves_by_the_doors_and_nobody_walks_through_another():
+    with World.load(EXAMPLES / "evacuation.py", params={"count": 300, "side": 12, "door": 1.5}, workers=2) as world:
+        while world.count("Person"):
+            pos = world.read("Person")["pos"]
+            assert pdist(pos).min(initial=1) > 0.35
+            assert (np.abs(pos).min(axis=1)[np.abs(pos).max(axis=1) > 6] < 0.75).all()
+            assert world.tick < 4_000
+            world.step(10)
+        assert world.tick > 300 / 4 / 1.5 / 2.5 / 0.05  # no door passes 2.5 people a second for each metre
