@@ -9,11 +9,16 @@ import numba
 from benchmarks.harness import CORES, BenchmarkError
 from benchmarks.tables import show_machine
 
-HEADLINE = ("flock", "circles", "melt", "evacuation", "planet")
 OTHERS = (
+    "flock",
+    "circles",
+    "melt",
+    "evacuation",
+    "planet",
     "scaling",
     "fence",
     "startup",
+    "small",
     "cruise",
     "tuning",
     "queries",
@@ -35,7 +40,7 @@ OTHERS = (
     "survive",
     "release",
 )
-NAMES = ("headline", *HEADLINE, *OTHERS)
+NAMES = ("headline", *OTHERS)
 
 
 def main() -> None:
@@ -48,7 +53,7 @@ def main() -> None:
 
     numba.set_num_threads(CORES)
     show_machine()
-    for name in ("headline", *OTHERS) if "all" in args.names else args.names or ["headline"]:
+    for name in NAMES if "all" in args.names else args.names or ["headline"]:
         try:
             import_module(f"benchmarks.{name}").main(quick=args.quick)
         except BenchmarkError as error:

@@ -1,6 +1,6 @@
 """A whole flock tick, ours and each rival's, from the same start."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from benchmarks.agreement import check_agreement
 from benchmarks.harness import OURS, Result, race
@@ -25,17 +25,18 @@ RIVALS = {
 MESA_COUNT = 1_000
 
 
+def result(*, quick: bool) -> Result:
+    count, rounds = (10_000, 2) if quick else (100_000, 10)
+    return _compare("10 neighbours", count, 10, RIVALS, rounds)
+
+
 def main(*, quick: bool) -> None:
-    list(results(quick=quick))
-
-
-def results(*, quick: bool) -> Iterator[Result]:
     small, large, rounds = (10_000, 30_000, 2) if quick else (100_000, 1_000_000, 10)
     for count, rivals in ((small, RIVALS), (large, VECTORISED)):
-        yield _compare("10 neighbours", count, 10, rivals, rounds)
-        yield _compare("50 neighbours", count, 50, rivals, rounds)
-        yield _compare("clumped", count, 10, rivals, rounds, head_start=CLUMPING_TICKS)
-    yield _compare("10 neighbours", MESA_COUNT, 10, {**RIVALS, "Mesa (one core)": MesaFlock}, rounds)
+        _compare("10 neighbours", count, 10, rivals, rounds)
+        _compare("50 neighbours", count, 50, rivals, rounds)
+        _compare("clumped", count, 10, rivals, rounds, head_start=CLUMPING_TICKS)
+    _compare("10 neighbours", MESA_COUNT, 10, {**RIVALS, "Mesa (one core)": MesaFlock}, rounds)
 
 
 def _compare(

@@ -3,19 +3,20 @@
 import contextlib
 import importlib.util
 from collections.abc import Iterator
+from functools import partial
 from statistics import median
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import CORES, OURS, BenchmarkError, laps, race, seconds
+from benchmarks.harness import CORES, OURS, BenchmarkError, Result, laps, race, seconds
 from benchmarks.models import network as model
 from benchmarks.rivals import networks
-from benchmarks.tables import ratio, show
+from benchmarks.tables import ratio, show, show_race
 from benchmarks.worlds import SEED
 from tickfence import Grid, World
 
-DEGREE, DAYS, FIRST_ILL = 10, 60, 0.001
+DEGREE, DAYS, FIRST_ILL, RUNS = 10, 60, 0.001, 5
 Row = tuple[str, ...]
 
 
@@ -53,28 +54,45 @@ def _sums(count: int, rounds: int) -> Iterator[Row]:
         yield label, *(f"{1e3 * each:.1f}" for each in times.values()), ratio(times["numba"], times[OURS])
 
 
-def _epidemic(count: int) -> Row:
-    """Whole runs, each after one that compiles its code."""
-    edges = _edges(count)
-    rows, days = networks.compressed_rows(*edges, count), (np.arange(count) < FIRST_ILL * count).astype(np.uint8)
-    with _world(edges, model.Person, model.Knows, model.spread, model.progress, days=days) as world:
-        world.step(DAYS)
-        world.write(model.Person, world.read(model.Person)["id"], days=days)
-        times, ill = {OURS: seconds(lambda: world.step(DAYS))}, [world.history()["Census.ever_ill"][-1]]
-    arguments = *rows, days, np.zeros_like(days), model.CHANCE, model.DAYS_ILL
-    networks.spread(*arguments[:2], 0 * days, *arguments[3:])
-    times["numba"] = seconds(lambda: [networks.spread(*arguments) for _ in range(DAYS)])
-    ill.append(np.count_nonzero(days))
-    if importlib.util.find_spec("starsim"):
+def result(*, quick: bool) -> Result:
+    count = 2_000 if quick else 1_000_000
+    times = _epidemic(count, with_starsim=False)
+    show_race(f"an epidemic on a network: {count:,} people", times, count)
+    return Result("network", "epidemic", count, times)
+
+
+def _epidemic(count: int, *, with_starsim: bool) -> dict[str, float]:
+    """The seconds of a mean day of whole runs, each after one that compiles its code."""
+    edges, runs = _edges(count), dict[str, list[float]]({OURS: [], "numba": []})
+    rows, start = networks.compressed_rows(*edges, count), (np.arange(count) < FIRST_ILL * count).astype(np.uint8)
+    days, exposed = start.copy(), np.zeros_like(start)
+    day_by_hand = partial(networks.spread, *rows, days, exposed, model.CHANCE, model.DAYS_ILL)
+    with _world(edges, model.Person, model.Knows, model.spread, model.progress, days=start) as world:
+        for _ in range(1 + RUNS):
+            world.write(model.Person, world.read(model.Person)["id"], days=start)
+            days[:] = start
+            both = {OURS: lambda: world.step(DAYS), "numba": lambda: [day_by_hand(day) for day in range(DAYS)]}
+            for name, time in race(both, rounds=1, turn=1, warmup=0).items():
+                runs[name].append(time)
+        ill = [world.history()["Census.ever_ill"][-1], np.count_nonzero(days)]
+    times = {name: median(each[1:]) for name, each in runs.items()}
+    if with_starsim:
         networks.in_starsim(*_edges(1000), 1000, 0.01, model.CHANCE, (model.DAYS_ILL, 5))()
         run = networks.in_starsim(*edges, count, FIRST_ILL, model.CHANCE, (model.DAYS_ILL, DAYS))
         times["Starsim"] = seconds(lambda: ill.append(run()))
-    else:
-        print("To race Starsim too, run: pip install starsim")
     if count >= 100_000 and not np.allclose(ill, ill[0], rtol=0.1):
         raise BenchmarkError(f"the epidemics differ in size: {ill}")
-    shown = (f"{each / count / DAYS * 1e9:.1f} ({ratio(each, times[OURS])})" for each in times.values())
-    return f"{count:,}", *shown, *[""] * (3 - len(times))
+    return {name: time / DAYS for name, time in times.items()}
+
+
+def _epidemics(counts: tuple[int, ...]) -> Iterator[Row]:
+    has_starsim = importlib.util.find_spec("starsim") is not None
+    if not has_starsim:
+        print("To race Starsim too, run: pip install starsim")
+    for count in counts:
+        times = _epidemic(count, with_starsim=has_starsim)
+        shown = (f"{each / count * 1e9:.1f} ({ratio(each, times[OURS])})" for each in times.values())
+        yield f"{count:,}", *shown, *[""] * (3 - len(times))
 
 
 def _rewiring(count: int, ticks: int) -> Iterator[Row]:
@@ -111,7 +129,7 @@ def main(*, quick: bool) -> None:
     count, rounds, ticks = (2_000, 1, 20) if quick else (1_000_000, 8, 500)
     title = f"{count:,} people with {DEGREE} links each"
     show(f"{title}, summing a field of theirs: ms a tick", ("", OURS, "numba", "speed-up"), list(_sums(count, rounds)))
-    rows = [_epidemic(size) for size in ((count,) if quick else (100_000, count))]
+    rows = list(_epidemics((count,) if quick else (100_000, count)))
     show("an epidemic: ns a person and day, and our speed-up", ("people", OURS, "numba", "Starsim"), rows)
     show(f"{title}, rewiring 1%", ("", "median tick, ms", "worst, in medians"), list(_rewiring(count, ticks)))
     rows = list(_memory_while_rewiring(count // 10, 20 * ticks))

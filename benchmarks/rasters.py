@@ -1,20 +1,22 @@
 """Diffusion, Life and a million ants, beside stencils in numba, Taichi and numpy."""
 
 import importlib.util
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import CORES, OURS, BenchmarkError, Tick, laps, race
+from benchmarks.harness import CORES, OURS, BenchmarkError, Result, Tick, laps, race
 from benchmarks.models.diffusion import Plate, diffuse
 from benchmarks.rivals import stencils
-from benchmarks.tables import ratio, show
+from benchmarks.tables import ratio, show, show_race
 from benchmarks.worlds import ROOT, SEED
 from tickfence import Grid, World
 
 RIVALS = ("numba", "Taichi", "numpy")
 Row = tuple[str, ...]
+Raced = tuple[Result, float]  # and our shared memory, over the field's size
 
 
 def _swapping(step: Callable[..., None], start: Any, *arguments: Any) -> tuple[Tick, Callable[[], Any]]:
@@ -28,21 +30,25 @@ def _swapping(step: Callable[..., None], start: Any, *arguments: Any) -> tuple[T
     return tick, lambda: both[0]
 
 
-def _race(label: str, world: World, ours: Callable[[], Any], rivals: dict[str, Any], rounds: int) -> Row:
+def _race(label: str, world: World, ours: Callable[[], Any], rivals: dict[str, Any], rounds: int) -> Raced:
     times = race({OURS: world.step, **{name: tick for name, (tick, _) in rivals.items()}}, rounds=rounds, turn=9)
     for name, (_, read) in rivals.items():
         if not np.allclose(ours(), read(), rtol=1e-4):
             raise BenchmarkError(f"{label}: {name} computed another field")
-    cells = ours().size
+    memory = world.step().counters["shared_bytes"] / ours().nbytes
+    return Result("raster", label, ours().size, times), memory
+
+
+def _row(raced: Result, memory: float) -> Row:
+    _, label, cells, times = raced
     beside = (
         f"{times[name] / cells * 1e9:.3f} ({ratio(times[name], times[OURS])})" if name in times else ""
         for name in RIVALS
     )
-    memory = world.step().counters["shared_bytes"] / ours().nbytes
-    return label, f"{times[OURS] / cells * 1e9:.3f}", *beside, f"{memory:.2f}x"
+    return f"{label} {math.isqrt(cells)}", f"{times[OURS] / cells * 1e9:.3f}", *beside, f"{memory:.2f}x"
 
 
-def _diffusion(sides: tuple[int, ...], rounds: int) -> Iterator[Row]:
+def _diffusion(sides: tuple[int, ...], rounds: int) -> Iterator[Raced]:
     for side in sides:
         start = np.random.default_rng(SEED).random((side, side), np.float32)
         rivals = {"numba": _swapping(stencils.diffuse, start, np.float32(0.2), np.float32(0.2))}
@@ -55,14 +61,14 @@ def _diffusion(sides: tuple[int, ...], rounds: int) -> Iterator[Row]:
         with World(Grid((0, 0), (1, 1), wrap=True), workers=CORES) as world:
             world.fill(Plate, heat=start)
             world.submit(diffuse)
-            yield _race(f"diffusion {side}", world, lambda: world.read(Plate)["heat"], rivals, rounds)
+            yield _race("diffusion", world, lambda: world.read(Plate)["heat"], rivals, rounds)
 
 
-def _life(side: int, rounds: int) -> Row:
+def _life(side: int, rounds: int) -> Raced:
     with World.load(ROOT / "examples" / "life.py", params={"size": side}, workers=CORES) as world:
         start = world.read("Cell")["alive"].astype(np.uint8)
         rivals = {"numba": _swapping(stencils.live, start), "numpy": _swapping(stencils.live_in_numpy, start)}
-        return _race(f"life {side}", world, lambda: world.read("Cell")["alive"], rivals, rounds)
+        return _race("life", world, lambda: world.read("Cell")["alive"], rivals, rounds)
 
 
 def _ants(side: int, count: int, rounds: int) -> list[Row]:
@@ -83,9 +89,16 @@ def _ants(side: int, count: int, rounds: int) -> list[Row]:
     return [(name, *(f"{1e3 * of(each):.1f}" for of in (np.mean, np.median, max))) for name, each in times.items()]
 
 
+def result(*, quick: bool) -> Result:
+    side, rounds = (128, 1) if quick else (2048, 10)
+    [(raced, _)] = _diffusion((side,), rounds)
+    show_race(f"diffusion: {side:,} x {side:,} cells", raced.times, raced.count)
+    return raced
+
+
 def main(*, quick: bool) -> None:
     sides, rounds = ((128,), 1) if quick else ((1024, 2048, 4096), 10)
-    rows = [*_diffusion(sides, rounds), _life(sides[0], rounds)]
+    rows = [_row(*raced) for raced in (*_diffusion(sides, rounds), _life(sides[0], rounds))]
     show("rasters: ns a cell, and our speed-up", ("", OURS, *RIVALS, "shared memory over the field"), rows)
     side, count = (128, 4_000) if quick else (2048, 1_000_000)
     show(

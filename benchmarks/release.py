@@ -22,11 +22,12 @@ from benchmarks.tables import ratio, show, show_machine
 ROOT = Path(__file__).resolve().parent.parent
 SIDE_SCRIPT = Path(__file__).resolve().with_name("release_side.py")
 RELEASE = "d69f90f"
-CASES = ("digests", "flock", "planet", "start")
+CASES = ("digests", "examples", "load", "start")
 ROUNDS = 4
 DIGEST_TICKS, DIGEST_WORKERS = 25, (0, 2)
 FOLLOW_THE_LAYOUT = ("circles", "flock", "wolf_sheep")  # they sum floats, or claim, in the order of a query's hits
-TICKS, QUICK_TICKS = {"flock": 600, "planet": 100}, 10
+TICKS, OTHERS_TICKS, QUICK_TICKS = {"flock": 600, "planet": 100}, 200, 10
+SMALL_FLOCK = {"count": 2_000, "size": 2_000**0.5}
 QUICK_PARAMS = {
     "flock": {"count": 10_000, "size": 100.0},
     "planet": {"players": 1_000, "creatures": 30_000, "townspeople": 4_000, "structures": 15_000},
@@ -58,16 +59,19 @@ def main(*, quick: bool, revision: str = RELEASE, cases: Sequence[str] = CASES, 
         sides, examples = (release, Side("working tree", ROOT, folder / "tree-cache")), release.tree / "examples"
         different = _compare_digests(sides, examples) if "digests" in cases else []
         rounds, rows = rounds or (1 if quick else ROUNDS), []
-        for case in ("flock", "planet"):
-            if case in cases:
-                params, ticks = (QUICK_PARAMS[case], QUICK_TICKS) if quick else ({}, TICKS[case])
-                whole_run = partial(_whole_run, examples / f"{case}.py", params, ticks)
-                rows += _race(case, sides, whole_run, whole_run, rounds)
+        flock = examples / "flock.py"
+        for model in sorted(examples.glob("*.py")) if "examples" in cases else ():
+            params = QUICK_PARAMS.get(model.stem, {}) if quick else {}
+            ticks = QUICK_TICKS if quick else TICKS.get(model.stem, OTHERS_TICKS)
+            whole_run = partial(_whole_run, model, params, ticks)
+            rows += _race(model.stem, sides, whole_run, whole_run, rounds)
+        for label, workers in (("load", None), ("load with no workers", 0)) if "load" in cases else ():
+            loads = partial(Side.job, name="loads", model=str(flock), params=SMALL_FLOCK, workers=workers)
+            rows += _race(label, sides, loads, loads, rounds)
         if "start" in cases:
-            flock = examples / "flock.py"
             rows += _race("start", sides, partial(_whole_run, flock, {}, 2), partial(_starts, flock), rounds)
     if rows:
-        title = f"medians of {rounds} round(s) on {CORES} workers; a ratio above 1 is slower than the release"
+        title = f"medians of {rounds} round(s) on {CORES} cores; a ratio above 1 is slower than the release"
         show(title, ("", revision, "working tree", "ratio", "noise"), rows)
     if different:
         raise BenchmarkError(f"these examples do not give the digests of {revision}: {', '.join(different)}")
@@ -100,7 +104,7 @@ def _compare_digests(sides: Sequence[Side], examples: Path) -> list[str]:
 
 
 def _whole_run(model: Path, params: dict[str, Any], ticks: int, side: Side) -> Figures:
-    return side.job("whole_run", model=str(model), params=params, ticks=ticks, workers=CORES)
+    return side.job("whole_run", model=str(model), params=params, ticks=ticks, workers=None)
 
 
 def _starts(model: Path, side: Side) -> Figures:

@@ -10,10 +10,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 import tickfence
 from tickfence import World
 
-SEED = 1
+SEED, LOADS = 1, 9
 
 
 def digests(models: list[str], ticks: int, workers: list[int]) -> dict[str, list[str]]:
@@ -26,7 +28,20 @@ def digests(models: list[str], ticks: int, workers: list[int]) -> dict[str, list
     return found
 
 
-def whole_run(model: str, params: dict[str, Any], ticks: int, workers: int) -> dict[str, float]:
+def loads(model: str, params: dict[str, Any], workers: int | None) -> dict[str, float]:
+    """As in a sweep: medians over many worlds, in a process that has loaded the model before."""
+    laps = []
+    for _ in range(LOADS):
+        marks = [time.perf_counter()]
+        with World.load(model, params=params, workers=workers, seed=SEED) as world:
+            for ticks in (1, 50):
+                world.step(ticks)
+                marks.append(time.perf_counter())
+        laps.append(1e3 * np.diff([*marks, time.perf_counter()]))
+    return dict(zip(("and its first tick, ms", "the next 50, ms", "close, ms"), np.median(laps, axis=0), strict=True))
+
+
+def whole_run(model: str, params: dict[str, Any], ticks: int, workers: int | None) -> dict[str, float]:
     """The first tick also loads the systems, so it counts only in the total, as loading and closing do."""
     began, times = time.perf_counter(), []
     with World.load(model, params=params, workers=workers, seed=SEED) as world:
@@ -42,4 +57,4 @@ if __name__ == "__main__":
     tree, job, arguments = sys.argv[1:]
     if not Path(tickfence.__file__).is_relative_to(tree):
         sys.exit(f"Tickfence was imported from {tickfence.__file__}, and not from {tree}.")
-    print(json.dumps({"digests": digests, "whole_run": whole_run}[job](**json.loads(arguments))))
+    print(json.dumps({"digests": digests, "loads": loads, "whole_run": whole_run}[job](**json.loads(arguments))))

@@ -27,10 +27,7 @@ TURN_S = 4.0  # longer than the page waits between two pictures
 EXAMPLES = ROOT / "examples"
 SHOW = """
 import sys, time
-from tickfence import Archetype, Context, Totals, World, system
-from tickfence.runtime.control import client
-from tickfence.runtime.control.command_queue import CommandQueue
-from tickfence.runtime.world import engine_of
+from tickfence import World
 with World.load(sys.argv[1]) as world:
     world.step(20)
     began = time.perf_counter()

@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit, prange
 from scipy import sparse
 
+from benchmarks.rivals.draws import bits32
+
 
 def compressed_rows(one: Any, other: Any, count: int) -> Any:
     """Each link from both of its ends. Parallel links become one entry, and unsigned indices spare numba a test."""
@@ -24,15 +26,16 @@ def add_up(starts: Any, others: Any, wealth: Any, around: Any) -> None:
         around[node] = total
 
 
-@njit(parallel=True, cache=True)
-def spread(starts: Any, others: Any, days: Any, exposed: Any, chance: float, days_ill: int) -> None:
+@njit(parallel=True)
+def spread(starts: Any, others: Any, days: Any, exposed: Any, chance: float, days_ill: int, day: int) -> None:
+    bound, last = np.uint64(chance * 2**32), np.uint8(days_ill)
     for node in prange(len(days)):
-        if 0 < days[node] <= days_ill:
+        if np.uint8(days[node] - 1) < last:
             for entry in range(starts[node], starts[node + 1]):
-                if np.random.random() < chance:
+                if bits32(entry, day) < bound:
                     exposed[others[entry]] = 1
     for node in prange(len(days)):
-        days[node] += 0 < days[node] <= days_ill or (days[node] == 0 and exposed[node] != 0)
+        days[node] += np.uint8((np.uint8(days[node] - 1) < last) | ((days[node] == 0) & (exposed[node] != 0)))
         exposed[node] = 0
 
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numba import njit, prange, uint64
 
+from benchmarks.rivals.draws import bits32
+
 ONE = np.uint64(1)
 F = np.float32
 
@@ -97,9 +99,7 @@ def move_ants(x: Any, y: Any, hx: Any, hy: Any, cells: Any, scent: Any, size: in
         px, py, dx, dy = x[ant], y[ant], hx[ant], hy[ant]
         on_left = scent[_cell(px + F(6) * dx - F(3) * dy, py + F(6) * dy + F(3) * dx, size)]
         on_right = scent[_cell(px + F(6) * dx + F(3) * dy, py + F(6) * dy - F(3) * dx, size)]
-        bits = (uint64(ant) + (uint64(tick) << uint64(32))) * uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ bits >> uint64(32)) * uint64(0xD6E8FEB86659FD93)
-        turn = F(np.int32(bits >> uint64(40))) * (F(2.0**-25) if on_left > on_right else F(-(2.0**-25)))
+        turn = F(np.int32(bits32(ant, tick) >> uint64(8))) * (F(2.0**-25) if on_left > on_right else F(-(2.0**-25)))
         dx, dy = dx - dy * turn, dy + dx * turn
         scale = F(1) / np.sqrt(dx * dx + dy * dy)
         hx[ant], hy[ant], px, py = dx * scale, dy * scale, px + dx * scale, py + dy * scale
