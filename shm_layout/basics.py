@@ -9,6 +9,7 @@ from .structs import NONE, IndexPool, Log
 
 INF = float("inf")
 F32_MAX = 3.4028234663852886e38
+MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # of SplitMix64 (Steele, Lea and Flood, 2014)
 GOLDEN = 0x9E3779B97F4A7C15
 _LINE = 64
 
@@ -33,9 +34,9 @@ def low_bits(count: int) -> int:
 
 @inline
 def mix(value: Vec) -> Vec:
-    """A bijection that scrambles 64 bits, with the constants of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    once = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9
-    twice = (once ^ (once >> 27)) * 0x94D049BB133111EB
+    """A bijection that scrambles 64 bits."""
+    once = (value ^ (value >> 30)) * MIXERS[0]
+    twice = (once ^ (once >> 27)) * MIXERS[1]
     return twice ^ (twice >> 31)
 
 

@@ -1,10 +1,11 @@
 """Random numbers with no shared state: each entity has a SplitMix64 stream per seed, tick and system."""
 
 import math
+from typing import Any
 
-from tickfence.kernel import Vec, inline
-from tickfence.kernel.ops import reinterpret, select, sqrt
-from tickfence.shm_layout.basics import GOLDEN, mix
+from tickfence.kernel import Vec, i32, inline
+from tickfence.kernel.ops import convert, reinterpret, select, sqrt
+from tickfence.shm_layout.basics import GOLDEN, MIXERS, mix
 from .maths import cos, log
 
 
@@ -57,3 +58,24 @@ def index_below(state: Vec, count: int) -> Vec:
 def rank_of(state: Vec, entity_id: int) -> int:
     """A place in a random order that depends on ids and not on layout."""
     return mix(mix(state) ^ mix(entity_id)) >> 1
+
+
+@inline
+def rank_halves(value: Vec) -> Any:
+    """What a state or an id brings to `top_of_rank`. The first step of a mix distributes over their `^`."""
+    shifted = mix(value) ^ mix(value) >> 30
+    return convert(shifted >> 32, i32), convert(shifted, i32)
+
+
+@inline
+def _times(high: Vec, low: Vec, factor: int) -> Any:
+    upper, lower = convert(factor >> 32, i32), convert(factor, i32)
+    carried = convert((int(low) & 0xFFFFFFFF) * (factor & 0xFFFFFFFF) >> 32, i32)
+    return high * lower + low * upper + carried, low * lower
+
+
+@inline
+def top_of_rank(states: Any, entity: Any) -> Vec:
+    """`rank_of(...) >> 33`, in 32-bit halves: AVX2 has no wider multiplication."""
+    high, low = _times(states[0] ^ entity[0], states[1] ^ entity[1], MIXERS[0])
+    return _times(high ^ high >> 27, low ^ (low >> 27 | high << 5), MIXERS[1])[0] >> 2

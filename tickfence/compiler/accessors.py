@@ -10,7 +10,7 @@ from typing import Any
 
 from tickfence.kernel import Vec, f32, inline, u8, u32
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import atomic_load, call_address, field, reinterpret, static, view, zero_bytes
+from tickfence.kernel.ops import atomic_load, call_address, field, load_defined, reinterpret, static, view, zero_bytes
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
 from tickfence.shm_layout.storage.clusters import id_at
@@ -86,7 +86,7 @@ def set_local(name: Any, kind: Any, value: Any) -> None:
 
 @inline
 def get_other(binding: int, kind: Any, row: int) -> Any:
-    return view(word(binding), kind)[row]
+    return load_defined(view(word(binding), kind) + row)
 
 
 @inline

@@ -191,6 +191,15 @@ def load(e: Emitter, pointer: Any, count: int) -> Any:
 
 
 @op
+def load_defined(e: Emitter, pointer: Any) -> Any:
+    """`pointer[0]`, of memory that is not the stack's. LLVM then need not freeze it, and can broadcast as it loads."""
+    value = e.load(pointer.address, pointer.kind.target)
+    if isinstance(value, ir.LoadInstr):
+        value.set_metadata("noundef", e.builder.module.add_metadata([]))
+    return value
+
+
+@op
 def store(e: Emitter, pointer: Any, vector: Any) -> None:
     e.store(pointer.address, Packed(pointer.kind.target, vector.type.count), vector)
 

@@ -26,9 +26,9 @@ from tickfence.kernel.ops import (
 )
 from tickfence.shm_layout.basics import is_finite, room_for, up_to
 from tickfence.shm_layout.spatial.cells import Shape
-from tickfence.shm_layout.storage.clusters import id_at
+from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.structs import NONE, Table
-from ..draws import rank_of
+from ..draws import rank_halves, top_of_rank
 from .groups import gather_for_group
 from .site import Batch, Site
 from .sphere import distance_squared, torus_of
@@ -140,9 +140,9 @@ def nearest_in_lanes(
 
 @inline
 def _random_key(shape: Shape, probe: Any, values: Any, row: Any, seam: bool) -> Vec:
-    table, torus, centres, reach, skip, states = probe
+    ids, torus, centres, reach, skip, states = probe
     is_hit = (distance_squared(shape, torus, centres, values, seam) <= reach) & (skip != row[0])
-    return select(is_hit, convert(rank_of(states, id_at(table, row[0])) >> 33, i32), _MISS)
+    return select(is_hit, top_of_rank(states, rank_halves(ids[row[0]])), _MISS)
 
 
 @inline
@@ -154,6 +154,6 @@ def sample_in_lanes(shape: Shape, width: int, table: Table, site: Site, batch: B
     count = gather_for_group(shape, True, table, site, batch, (x, y, z), radius, asking)
     if count == NONE or count >= _MOST_CANDIDATES:
         return _leave(site, asking, bits(asking))
-    probe = table, torus_of(table), (x, y, z), radius * radius, convert(skip, i32), states
+    probe = column(table, 0, int), torus_of(table), (x, y, z), radius * radius, convert(skip, i32), rank_halves(states)
     wanted, ceiling = convert(select(asking, k, 0), i32), splat(_LAST_RANK, i32, width)
     return _leave(site, asking, bits(_choose(shape, width, site, wanted, ceiling, _random_key, probe)[0]))

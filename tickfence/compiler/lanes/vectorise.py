@@ -89,12 +89,14 @@ def _is_all_bytes(analysis: Analysis) -> bool:
 
 
 def _width(analysis: Analysis, build: Build, searching: bool) -> int:
-    """A draw is one long chain of multiplications, and eight lanes leave the processor waiting for each."""
+    """A draw or a heavy loop's turn is one long chain, and eight lanes leave the processor waiting for each."""
     if is_raster(build.me) and not searching:
         return min(4 * build.target.lanes, 32) if _is_all_bytes(analysis) else min(2 * build.target.lanes, 16)
     draws = ("salt",) in build.access.bindings
     has_loop = any(analysis.flow.is_header(block) for block in analysis.reached)  # whose values would not fit registers
-    return 16 if build.target.lanes == 8 and draws and not (searching or has_loop) else build.target.lanes
+    is_heavy = all(search.listed and search.is_radius for search in analysis.searches.values())
+    is_chain = is_heavy if searching else draws and not has_loop
+    return 16 if build.target.lanes == 8 and is_chain else build.target.lanes
 
 
 def vectorise(module: Any, build: Build, unit: Unit) -> LaneForm | None:
