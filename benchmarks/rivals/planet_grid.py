@@ -13,7 +13,7 @@ from benchmarks.rivals.counting_sort import CellIndex
 from benchmarks.rivals.planet import SCENT, SIGHT, TICK_SECONDS, Fields
 
 f32, i32, u32, u64 = np.float32, np.int32, np.uint32, np.uint64
-SIZE, ROWS, COLUMNS, PLAYER_CELLS, LANES = 16_384, 512, 512, 256, 8
+SIZE, ROWS, COLUMNS, PLAYER_CELLS, LANES = 16_384, 256, 512, 256, 8
 HEIGHT, WIDTH = f32(SIZE / ROWS), f32(SIZE / COLUMNS)
 X, Y, VX, VY, HOME_X, HOME_Y, ROAM = range(7)
 
