@@ -43,7 +43,7 @@ def _prepared(engine: Engine, sources: tuple[Any, ...], world_type: type) -> _On
     counted = {name for built in systems for name in engine.compiler.totals_changed_by(built)}
     parts = [part for built in systems for part in built.parts]
     indexed = {name for part in parts for name in part.access.indexed}
-    searches = [(part.archetype, name) for part in parts for name in part.access.searched]
+    searches = [(part.archetype, name) for part in parts for name in part.access.served_by_layout(part.archetype)]
     return _Once(modules, engine.timetable.plan_aside(systems, own), own, counted, indexed, searches)
 
 

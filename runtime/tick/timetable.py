@@ -85,7 +85,7 @@ class Timetable:
                 (self._registry.rows(part.archetype).table, 1 / built.system.every)
                 for built in self._turns
                 for part in built.parts
-                if population.name in part.access.searched
+                if population.name in part.access.served_by_layout(part.archetype)
             ]
 
     def release(self) -> None:

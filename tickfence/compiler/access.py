@@ -84,6 +84,10 @@ class Access:
     vectorised: bool = False
     obstacle: str = ""  # why it does not run in lanes
 
+    def served_by_layout(self, me: str) -> set[str]:
+        """Those that it searches, and the askers too, since a cluster of them shares one search."""
+        return {*self.searched, me} if self.searched else set()
+
     def bound(self, kind: str) -> list[Binding]:
         return [binding[1:] for binding in self.bindings if binding[0] == kind]
 

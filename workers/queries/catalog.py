@@ -13,7 +13,7 @@ from . import cells
 from .box import in_box
 from .by_id import get, row_of
 from .choosing import nearest_in_lanes, sample_in_lanes
-from .claimed import PRIZE, WINNER, ClaimResult, has_one_winner, only_partner, pairing, partner
+from .claimed import PRIZE, WINNER, ClaimResult, has_one_winner, only_partner, pairing, partner, partners_in_lanes
 from .description import Description, Detail, Single
 from .frustum import in_frustum
 from .inputs import (
@@ -65,9 +65,9 @@ _ALL = (
     Description("in_frustum", in_frustum, (Planes("planes"),)),
     Description("get", get, (Number("id", int, "An id"),), index="ids", lanes="count", single=Single(row_of)),
     Description("sample", sample, (SAMPLE_SIZE, DRAW), index="roster", single=_SAMPLE_OF_ONE),
-    _outcome("won", _CLAIMS_ON_THEM, WINNER, Single(only_partner)),
-    _outcome("claimed_by", _CLAIMS_ON_ME, PRIZE, Single(only_partner, applies=has_one_winner)),
-    _outcome("partner", _PROPOSALS, WINNER, Single(only_partner)),
+    _outcome("won", _CLAIMS_ON_THEM, WINNER, Single(only_partner, partners_in_lanes)),
+    _outcome("claimed_by", _CLAIMS_ON_ME, PRIZE, Single(only_partner, partners_in_lanes, applies=has_one_winner)),
+    _outcome("partner", _PROPOSALS, WINNER, Single(only_partner, partners_in_lanes)),
     ADJACENT,
     CONTACTS,
     EVENTS,

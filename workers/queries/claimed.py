@@ -1,7 +1,8 @@
 """`won`, `claimed_by` and `partner`: read the outcome of a round of claims or of proposals."""
 
-from tickfence.kernel import Ptr, Struct, inline, kernel, struct
-from tickfence.kernel.ops import view
+from tickfence.kernel import Ptr, Struct, Vec, inline, kernel, struct
+from tickfence.kernel.ops import bits, load, lowest_bit, pack, select, splat, stack, store, view
+from tickfence.shm_layout.basics import set_bits, up_to
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.structs import NONE, Log, Table
 from ..commands import handle, row_in, table_in
@@ -56,8 +57,13 @@ def unstamped(entry: int, stamp: int) -> int:
 
 
 @inline
+def _has_role(outcome: ClaimResult, entity: int, role: int) -> bool:
+    return table_in(entity) < outcome.tables and int(outcome.partners[2 * table_in(entity) + role]) != 0  # type: ignore[call-overload]
+
+
+@inline
 def _held(outcome: ClaimResult, entity: int, role: int) -> int:
-    if table_in(entity) < outcome.tables and int(outcome.partners[2 * table_in(entity) + role]):  # type: ignore[call-overload]
+    if _has_role(outcome, entity, role):
         return unstamped(entry_for(outcome, entity, role)[0], outcome.stamp)
     return NONE
 
@@ -87,6 +93,26 @@ def only_partner(table: Table, outcome: int, own: int, row: int, role: int) -> i
     """The row of what an entity won, of its one winner or of its partner, or NONE."""
     other = _held(view(outcome, ClaimResult)[0], handle(view(own, Table)[0], row), role)
     return row_in(other) if _is_in(table, other) else NONE
+
+
+@inline
+def partners_in_lanes(width: int, table: Table, active: Vec, outcome: Vec, own: Vec, row: Vec, role: Vec) -> Vec:
+    """`only_partner` for each active lane. Only `row` differs between lanes, and most have no entry of this round."""
+    nobody, rows, one = splat(NONE, int, width), stack(int, width), lowest_bit(bits(active))
+    if not bits(active):
+        return nobody
+    result, first = view(outcome[one], ClaimResult)[0], handle(view(own[one], Table)[0], 0)
+    if not _has_role(result, first, role[one]):
+        return nobody
+    store(rows, select(active, row, 0))
+    entries = pack([entry_for(result, first, role[one])[rows[lane]] for lane in up_to(width)], int, width)
+    is_ours = active & (table_in(entries) == table_in(result.stamp << STAMP_SHIFT | handle(table, 0)))
+    if not bits(is_ours):
+        return nobody
+    store(rows, select(is_ours, row_in(entries), NONE))
+    for lane in set_bits(bits(is_ours)):
+        rows[lane] = select(is_live(table, rows[lane]), rows[lane], NONE)
+    return load(rows, width)
 
 
 @inline

@@ -87,6 +87,19 @@ def test_fast_movers_get_coarse_cells_only_while_no_system_queries_them(new_worl
     world.validate()
 
 
+class Dog(Archetype):
+    pos: Vec2
+
+
+@system
+def look_for_dogs(me: Flea, ctx: Context):
+    me.seen = ctx.neighbors(Dog, 0.5).count()
+
+
+def test_fast_movers_who_ask_about_others_keep_their_cells_so_that_a_cluster_can_share_its_search(new_world):
+    assert len(set(cell_sizes(fleas(new_world, 20_000, look_for_dogs, hop), 40))) == 1
+
+
 def test_slow_movers_keep_their_cells(new_world):
     assert len(set(cell_sizes(fleas(new_world, 20_000, hop, stride=0.01), 40))) == 1
 
