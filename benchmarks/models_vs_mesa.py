@@ -11,7 +11,7 @@ from typing import Any
 
 import mesa
 
-from benchmarks.harness import OURS, BenchmarkError, race
+from benchmarks.harness import CORES, OURS, BenchmarkError, race
 from benchmarks.rivals import mesa_schelling, mesa_sugarscape, mesa_wolf_sheep
 from benchmarks.tables import ratio, show
 from benchmarks.worlds import ROOT, SEED
@@ -39,7 +39,7 @@ def main(*, quick: bool) -> None:
 
 
 def _load(name: str, **params: Any) -> World:
-    return World.load(ROOT / "examples" / f"{name}.py", params=params, seed=SEED)
+    return World.load(ROOT / "examples" / f"{name}.py", params=params, workers=CORES, seed=SEED)
 
 
 def _require_close(what: str, ours: float, theirs: float, tolerance: float) -> None:

@@ -104,7 +104,8 @@ def _compare_digests(sides: Sequence[Side], examples: Path) -> list[str]:
 
 
 def _whole_run(model: Path, params: dict[str, Any], ticks: int, side: Side) -> Figures:
-    return side.job("whole_run", model=str(model), params=params, ticks=ticks, workers=None)
+    run = partial(side.job, "whole_run", model=str(model), params=params, ticks=ticks)
+    return run(workers=CORES) | {"total on the default workers, s": run(workers=None)["total, s"]}
 
 
 def _starts(model: Path, side: Side) -> Figures:
