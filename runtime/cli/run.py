@@ -157,7 +157,7 @@ def run(
         int | None, Option(min=0, metavar="N", help="Stop at this tick. Without it, run until stopped.")
     ] = None,
     workers: Annotated[
-        int | None, Option(min=0, metavar="N", help="Worker processes; 0 for none. [default: one per core]")
+        int | None, Option(min=0, metavar="N", help="Worker processes; 0 for none. [default: one per core, on demand]")
     ] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The seed of every random draw. [default: 0]")] = None,
     settings: Settings = None,

@@ -14,8 +14,9 @@ from .console import console
 from .sparklines import totals_table
 
 
-def _headline(result: dict[str, Any]) -> Text:
-    where = f"on {counted(result['workers'], 'worker')}" if result["workers"] else "in one process"
+def _headline(result: dict[str, Any], engine: Engine) -> Text:
+    on = "on up to" if engine.options.on_demand else "on"
+    where = f"{on} {counted(result['workers'], 'worker')}" if result["workers"] else "in one process"
     rate = f" ({result['ticks_run'] / result['seconds']:,.1f} ticks/s)" if result["ticks_run"] else ""
     until = f" up to tick {result['ticks']:,}" if result["ticks"] != result["ticks_run"] else ""
     return Text.assemble(
@@ -42,7 +43,7 @@ def _counters(result: dict[str, Any]) -> Table:
 
 
 def _sections(result: dict[str, Any], engine: Engine) -> Iterator[RenderableType]:
-    yield _headline(result)
+    yield _headline(result, engine)
     if result["totals"]:
         yield totals_table(engine)
     if result["ticks_run"]:

@@ -124,6 +124,7 @@ REFUSED = {
     "me.out = p.label": "only `grid`, `setup` and hooks can read",
     "p.size = 2": "Change 'size' with `world.set`",
     "me.out = Settings.label": "Take its values as an argument",
+    "me.out = sum(hit.pos.x for hit in ctx.ray(Ant, me.pos, Vec2(1, 0), 5))": "Unpack it",
     "me.id = 3": "id is read-only",
     "me.n = 2.5": "Wrap it in int()",
     "me.pos = 1": "Ant.pos is of type Vec2",

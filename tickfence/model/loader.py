@@ -151,6 +151,8 @@ def _execute(path: Path) -> ModuleType:
     except (OSError, ValueError) as error:
         hint = f"Did you mean {path}.py?" if Path(f"{path}.py").is_file() else "Give the path of a .py file."
         raise ModelError(f"Cannot read the module {path}: {getattr(error, 'strerror', error)}. {hint}") from None
+    if path.suffix == ".ipynb":
+        raise ModelError(f"{path} is a notebook. Open it in Jupyter, or give a .py file.")
     if b"\0" in source:
         remedy = "Give a .py file, saved as UTF-8. A checkpoint goes after --resume, or to `World.restore`."
         raise ModelError(f"{path} is not Python source. {remedy}")

@@ -64,7 +64,7 @@ def fit(array: NDArray[Any], kind: FieldType, place: Callable[[int], str]) -> ND
         index = int(np.argmax(wrong.ravel()))
         raise ConfigError(
             f"{place(index)} is {array.ravel()[index]}, but {kind} holds {kind.holds}. "
-            "Correct the value, or give the field another type."
+            "Correct the value, or declare another type for it."
         )
     return converted
 

@@ -10,8 +10,8 @@ export function hint(camera) {
   if (camera.canvas.matches(":focus-visible")) {
     return `arrows ${is3d ? "turn, with shift pan" : "pan"} · + − zoom · 0 fits · Enter inspects`;
   }
-  const zoom = matchMedia("(pointer: coarse)").matches ? "pinch to zoom · tap" : "scroll to zoom · click";
-  return `drag to ${is3d ? "turn, with shift to pan" : "pan"} · ${zoom} to inspect`;
+  if (matchMedia("(pointer: coarse)").matches) return `drag to ${is3d ? "turn" : "pan"} · pinch to zoom · tap to inspect`;
+  return `drag to ${is3d ? "turn, with shift to pan" : "pan"} · scroll to zoom · click to inspect`;
 }
 
 // `on` has `move(hasPanned)`, `click(x, y, reach)`, `hover(x, y)` and `escape()`.

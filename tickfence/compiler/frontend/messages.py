@@ -67,6 +67,10 @@ _REWORDINGS = (
     (r"Can't unify return type from the following types: (.*)", "It returns different types: {}. Return one."),
     (r"found for signature:\s+>>> (.*)", "There is no such operation as {}. Check the types of its arguments."),
     (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", "Compiled code has no {1}.{0}. " + _SUBSET),
+    (
+        r"Unknown attribute '(\w+)' of type (Tuple\(.*)",
+        "A {1} has no attribute '{0}'. Unpack it, as in `for other, distance in ctx.ray(...)`.",
+    ),
     (r"Unknown attribute '(\w+)' of type (.*)", "A {1} has no attribute '{0}'. Check its name and the value's type."),
 )
 _TYPE_NAMES = (

@@ -25,7 +25,6 @@ from .widen import Widener
 from .writer import Writer
 
 LANES, MASK_WALK, MASK_COUNT = "lanes", "mask walk", "mask count"
-_IN_LANES = "only radius queries on entities and their samples, nearest, rays, adjacent and what finds one entity"
 _LIGHT = 300  # vector instructions
 
 
@@ -44,7 +43,7 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> str:
     if constants and isinstance(constants[0], accessors.QueryCall):
         place, query = build.sites[constants[0].site]
         nested = obstacle.name in analysis.searches
-        cause = f"{query} is inside another query's loop" if nested else f"{_IN_LANES} run in lanes, not {query}"
+        cause = f"{query} is inside another query's loop" if nested else f"this loop over {query} has no form in lanes"
     elif kernel is accessors.blame:
         place, cause = build.access.lines[constants[0] - 1][0], "it raises"
     elif kernel is accessors.leave_lanes:

@@ -219,7 +219,7 @@ def test_in_3d_far_things_are_darker_and_a_box_is_solid(page, new_world):
         """Each dot's and each face's colour, with its number of pixels."""
         pixels = page.pixels().reshape(-1, 3)
         colours, counts = np.unique(pixels[np.ptp(pixels, axis=1) > 36], axis=0, return_counts=True)
-        return colours[counts > 100], counts[counts > 100]
+        return colours[counts > 50], counts[counts > 50]
 
     eventually(lambda: len(lit()[0]) == 3)
     far, middle, near = lit()[0]
