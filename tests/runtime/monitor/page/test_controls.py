@@ -114,6 +114,7 @@ def test_a_field_with_the_cursor_follows_the_world_unless_it_is_being_edited(run
 
 def test_on_a_phone_a_refusal_is_in_sight_under_its_field(run, page):
     chromium.resize(page.browser, 390, 600, is_phone=True)
+    eventually(lambda: page.last_tick() > 0)  # the curves come last, and move the fields below them
     page.type("moving", "perhaps")
     eventually(lambda: "Write true or false" in page.note("moving"))
     field, note = page.all('[id$=".moving"]', "node.getBoundingClientRect().toJSON()")
