@@ -12,11 +12,11 @@ FLAGS = (
 )
 
 
-def is_installed():
+def is_installed() -> bool:
     return bool(shutil.which("chromium") and shutil.which("chromedriver"))
 
 
-def start():
+def start() -> webdriver.Chrome:
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     for flag in (*FLAGS, *["no-sandbox"] * (os.geteuid() == 0)):
@@ -25,7 +25,7 @@ def start():
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
-def resize(browser, width, height, is_phone=False):
+def resize(browser: webdriver.Chrome, width: int, height: int, is_phone: bool = False) -> None:
     metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": is_phone}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
     browser.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": is_phone})

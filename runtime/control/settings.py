@@ -83,21 +83,21 @@ def parsed(texts: Mapping[str, str], params: Values, folder: str | None = "") ->
     return values
 
 
+def _holds(value: Any, test: np.ufunc) -> bool:
+    """Whether it is a float that passes a test, or an array with one."""
+    return (array := np.asarray(value)).dtype.kind == "f" and bool(test(array).any())
+
+
 def nan_warnings(values: Mapping[str, Any]) -> list[str]:
     """A sentence for each parameter that is or holds a NaN."""
-    arrays = {name: np.asarray(value) for name, value in values.items() if not name.startswith(GRID_PREFIX)}
-    found = [name for name, array in arrays.items() if array.dtype.kind == "f" and np.isnan(array).any()]
+    found = [name for name, value in values.items() if not name.startswith(GRID_PREFIX) and _holds(value, np.isnan)]
     return [f"The parameter {name} is NaN, and so is whatever is computed from it. Set a number." for name in found]
-
-
-def _has_infinity(value: Any) -> bool:
-    return (array := np.asarray(value)).dtype.kind == "f" and bool(np.isinf(array).any())
 
 
 def refuse_new_infinities(values: Mapping[str, Any], params: Values) -> None:
     """An infinity can take several ticks to do harm, and by then it cannot be taken back."""
     for name, value in values.items():
-        if _has_infinity(value) and not _has_infinity(params.values[name]):
+        if _holds(value, np.isinf) and not _holds(params.values[name], np.isinf):
             raise ConfigError("Infinity could end the run. Give a number, or use `tickfence set` if you mean it.")
 
 

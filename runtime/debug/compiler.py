@@ -17,7 +17,7 @@ from tickfence.compiler.constants import Constants
 from tickfence.compiler.fingerprint import helper_of
 from tickfence.compiler.schedule import CompiledSystem, Step
 from tickfence.errors import ModelError
-from tickfence.model.bytecode import codes_in
+from tickfence.model.bytecode import codes_in, instructions_of
 from tickfence.model.declare import Archetype, Totals
 from tickfence.model.events import Event
 from tickfence.model.places import Place, located
@@ -90,7 +90,7 @@ class Reach:
         holders: dict[str, str | None] = {}  # by variable, the archetype of the query that it was assigned from
         value: Any = None
         method, source = "", None
-        for step, following in itertools.pairwise(dis.get_instructions(code)):
+        for step, following in itertools.pairwise(instructions_of(code)):
             place = Place(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno)
             value = self._named(function, step, value)
             self._visit(value, place, following.argval)
@@ -191,7 +191,7 @@ class DebugCompiler(Compiler):
         access, me, updated = built.parts[0].access, built.system.function.__code__.co_varnames[0], set()
         assert isinstance(access, WideAccess)
         for code in (code for function in access.reach.functions for code in codes_in(function.__code__)):
-            steps = list(dis.get_instructions(code))
+            steps = instructions_of(code)
             stored = {_start(step) for step in steps if step.opname == "STORE_SUBSCR"}
             updated |= {step.argval for step in steps if step.opname == "LOAD_ATTR" and _start(step) in stored}
             for owner, following, read in zip(steps, steps[1:], steps[2:], strict=False):

@@ -62,7 +62,7 @@ class Population:
         self.store, self.table, self.name = store, store.table, store.schema.name
         self.sizing = Sizing()
         self.upkeep = MemoryUpkeep(store)
-        self.askers: list[tuple[Table, float]] = []  # of each system that searches its grid: whom it runs on, how often
+        self.askers: list[tuple[Table, float]] = []  # of each search that its layout serves: who asks, and how often
         self.had_other_ids = False  # some came from a table with a column `id`, which links may still name
         self._ordered = NONE  # the table's `changes` when its order was last found good
         self._crowd = (NONE, 0.0)

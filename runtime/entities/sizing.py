@@ -44,7 +44,7 @@ class Sizing:
     crowd: float = 0.0  # that the derived size gave
     strikes: int = 0  # reviews in a row that found the size wrong
     target: float = TARGET_CROWD  # the crowd that it aims for
-    unqueried: int = 0  # the target is above the usual one, and no system queried the archetype when it was set
+    unqueried: int = 0  # the target is above the usual one, and the archetype had no part in a query when it was set
 
     asked: int = 0  # queries by batches and `run_once`, fading by an eighth at each review
 

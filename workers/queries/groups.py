@@ -10,7 +10,7 @@ from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from . import tile
 from .site import Batch, Site, room_for_hits
-from .sphere import culling_radius, torus_of
+from .sphere import culling_radius, rough_square, torus_of
 from .walk import GENEROUS, walk_box
 
 # Costs, in turns of a lane loop: the mask walk's for one entity and for each of its hits.
@@ -107,9 +107,7 @@ def _cull(shape: Shape, listed: bool, table: Table, site: Site, lo: F32x4, hi: F
         for at in range(0, site.tile.count, packing_width()):
             values = [ops.load(source + at, packing_width()) for source in sources]
             gaps = [_gap(shape, torus, axis, values, low, high, seam) for axis in shape.axes]
-            flat = ops.multiply_add(gaps[0], gaps[0], gaps[1] * gaps[1])
-            square = ops.multiply_add(gaps[2], gaps[2], flat) if len(shape.axes) == 3 else flat
-            chosen = ops.bits(square <= radius * radius)
+            chosen = ops.bits(rough_square(gaps) <= radius * radius)
             for axis, target in enumerate(targets):
                 append_chosen(target + count, values[axis], chosen)
             count += append_chosen(kept + count, ops.load(rows + at, packing_width()), chosen)

@@ -29,6 +29,7 @@ from tickfence.shm_layout.basics import INF, room_for, up_to
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.structs import Table
 from .site import Site
+from .sphere import rough_square
 from .tile import NAN, seam_cases, tile_columns, tile_rows
 from .turns import PARTS, deal, make_records, part_of_turn, room_for_turns
 from .walk import GENEROUS
@@ -39,12 +40,6 @@ _UNDERFLOW, _OVERFLOW = 1e-36, 1e30
 _STEP, _MOST_PLACES = 2, 2**14 - 1
 _TOGETHER = up_to(4)  # lanes that share a pass over the candidates
 _STRIDE = 2**14 + 96  # between lists: a constant is free to add, and this one keeps them apart in the cache
-
-
-@inline
-def _squared(parts: Any) -> Vec:
-    flat = multiply_add(parts[0], parts[0], parts[1] * parts[1])
-    return multiply_add(parts[2], parts[2], flat) if len(parts) == 3 else flat
 
 
 @inline
@@ -64,13 +59,13 @@ def _measure_from(shape: Shape, table: Table, site: Site, middle: F32x4, radius:
         for at in range(0, group.count, width):
             values = [load(column + at, width) for column in columns]
             offsets = [_nearest_image(shape, table, axis, values[axis] - middle[axis], seam) for axis in shape.axes]
-            square = _squared(offsets) * _SHRUNK
+            square = rough_square(offsets) * _SHRUNK
             is_doubtful = square > _OVERFLOW
             for axis in shape.axes:
                 if seam and shape.wrap[axis]:
                     is_doubtful |= abs(offsets[axis]) > one_image[axis]
             if shape.boxes:
-                corner = sqrt(_squared([values[dims + axis] for axis in shape.axes]))
+                corner = sqrt(rough_square([values[dims + axis] for axis in shape.axes]))
                 square -= corner * (corner + 2 * radius) * GENEROUS
             for axis in shape.axes:
                 store(columns[axis] + at, select(is_doubtful, 0.0, offsets[axis]) if shape.boxes else offsets[axis])
@@ -113,7 +108,7 @@ def _list_places(shape: Shape, width: int, table: Table, site: Site, lanes: Ptr[
     centres, terms = [load(lanes + axis * width, width) - middle[axis] for axis in shape.axes], stack(f32, 4 * width)
     for axis in shape.axes:
         store(terms + axis * width, select(reach >= 0, centres[axis] * -2, 0.0))
-    bounds = radii * radii * GENEROUS - _squared(centres) * _SHRUNK + _UNDERFLOW
+    bounds = radii * radii * GENEROUS - rough_square(centres) * _SHRUNK + _UNDERFLOW
     store(terms + 3 * width, select(reach >= 0, bounds, NAN))
     _scan(shape, width, site, places, terms, bit_length(bits(reach >= 0)))
     longest, padding = greatest(load(site.listed, width)), splat(group.count * _STEP, i16, 32)
@@ -144,7 +139,7 @@ def list_candidates(shape: Shape, width: Const[int], table: Table, site: Site, l
 
 @inline
 def deal_ahead(shape: Shape, width: int, site: Site, turn: int) -> None:
-    """Two turns take turns in the site, so that the loads for the next overlap the arithmetic of this one."""
+    """Fill the site's even or odd turn, so that the next turn's loads overlap the arithmetic of this one."""
     places = view(site.places.data, i16) + (turn & site.list_mask)
     halves = view(site.records.data, int) + _STEP * (turn & ~site.list_mask)
     records = [load(view(halves + places[lane * _STRIDE], f32), PARTS) for lane in up_to(width)]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tickfence.kernel import Const, F32x4, Vec, f32, inline, kernel
-from tickfence.kernel.ops import iota, select
+from tickfence.kernel.ops import iota, multiply_add, select
 from tickfence.shm_layout.basics import INF, every, is_finite
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
 from tickfence.shm_layout.structs import Table
@@ -18,6 +18,13 @@ def _gap(shape: Shape, axis: int, torus: Any, centre: Any, values: Any, seam: bo
     straight = values[axis] - centre[axis]
     offset = wrap(straight, torus[0][axis], torus[1][axis]) if seam and shape.wrap[axis] else straight
     return max(abs(offset) - values[len(shape.axes) + axis], 0.0) if shape.boxes else offset
+
+
+@inline
+def rough_square(parts: Any) -> Vec:
+    """A squared length in fused steps. It is for culling only, since it rounds otherwise than `distance_squared`."""
+    flat = multiply_add(parts[0], parts[0], parts[1] * parts[1])
+    return multiply_add(parts[2], parts[2], flat) if len(parts) == 3 else flat
 
 
 @inline
