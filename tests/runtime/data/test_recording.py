@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.example_worlds import ROOT, example
-from tickfence import Archetype, CapacityError, ConfigError, World
+from tickfence import Archetype, CapacityError, ConfigError, Link, World
 from tickfence.runtime.data import recording
 from tickfence.runtime.data.recording import Recorder
 from tickfence.runtime.world import engine_of
@@ -85,6 +85,33 @@ def test_a_population_that_died_out_loads_as_none(tmp_path):
         record(world, tmp_path, 30)
         assert pq.read_table(tmp_path / "Wolf").num_rows > 0 and world.count("Wolf") == 0
         assert len(world.spawn_from("Wolf", tmp_path)) == 0
+
+
+def test_links_are_recorded_as_they_are_rewired_and_load_back_between_the_same_voters(tmp_path):
+    with example("opinions", voters=200) as world:
+        record(world, tmp_path, 6, every=3)
+    with example("opinions", voters=200) as world:
+        for tick in (3, 6):
+            world.step(3)
+            assert at_tick(tmp_path / "Friend", tick).equals(world.table("Friend"))
+    early, late = (at_tick(tmp_path / "Friend", tick) for tick in (3, 6))
+    assert early["id"] != late["id"]
+
+    class Voter(Archetype):
+        code: int
+        opinion: int
+
+    class Friend(Link[Voter, Voter], directed=False):
+        pass
+
+    with World(workers=0) as world:
+        world.spawn(Clock, tick=range(7))  # so that no voter gets its old id again
+        world.spawn_from(Voter, tmp_path, {"id": "code"})
+        world.spawn_from(Friend, tmp_path, key="code")
+        voters, links = world.read(Voter), world.read(Friend)
+    code = dict(zip(voters["id"], voters["code"], strict=True))
+    for end in ("source", "target"):
+        assert [code[one] for one in links[end]] == late[end].to_pylist()
 
 
 def test_a_field_named_tick_is_recorded_beside_the_tick(new_world, tmp_path):
