@@ -3,7 +3,6 @@
 `tests/compiler/test_reliances.py` fails if one moves. The wording of numba's errors is in `frontend/messages.py`.
 """
 
-import dis
 import functools
 import itertools
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from numba.core import bytecode, imputils, interpreter, ir_utils
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typing import templates
 
+from tickfence.model.bytecode import instructions_of
 from . import llvm_text
 from .fingerprint import is_library
 
@@ -59,7 +59,7 @@ class _Interpreter(interpreter.Interpreter):
 
     @functools.cached_property
     def _copied(self) -> set[str]:
-        steps = itertools.pairwise(dis.get_instructions(self.func_id.code))
+        steps = itertools.pairwise(instructions_of(self.func_id.code))
         return {store.argval for copy, store in steps if copy.opname == "COPY" and store.opname.startswith("STORE")}
 
     def _var_used_in_binop(self, name: str, value: Any) -> bool:

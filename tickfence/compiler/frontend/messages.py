@@ -8,6 +8,7 @@ from typing import Any
 from numba.core.errors import UnsupportedBytecodeError
 
 from tickfence.errors import ModelError
+from tickfence.model.bytecode import instructions_of
 from tickfence.model.places import Place, is_library, is_ours
 from tickfence.model.rules import NO_ORDER
 from .build import REFUSAL_MARKS, current
@@ -105,7 +106,7 @@ def _is_culprit(step: dis.Instruction, text: str) -> bool:
 
 def place_of_refused(error: Exception, function: Callable[..., Any]) -> Place:
     """For some mistakes numba gives no line, or that of the `def`."""
-    for step in dis.get_instructions(function):
+    for step in instructions_of(function.__code__):
         if _is_culprit(step, str(error)) and step.positions and step.positions.lineno:
             return Place(function.__code__.co_filename, step.positions.lineno)
     return Place.of(function)

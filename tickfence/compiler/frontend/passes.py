@@ -1,6 +1,5 @@
 """Our passes over numba's untyped IR: resolve names, and check for unassigned variables."""
 
-import dis
 import enum
 from collections.abc import Iterator
 from types import BuiltinFunctionType, ModuleType
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numba.core import analysis, ir, ir_utils, types
 
+from tickfence.model.bytecode import instructions_of
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.events import Event
 from tickfence.model.field_types import FIELD_TYPES, type_for
@@ -197,7 +197,7 @@ def _maybe_unassigned(function: Any) -> set[str]:
             if new := live[label] - uses.defmap[before] - live[before]:
                 live[before] |= new
                 pending.append(before)
-    saved = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_FAST_AND_CLEAR"}
+    saved = {step.argval for step in instructions_of(code) if step.opname == "LOAD_FAST_AND_CLEAR"}
     theirs = set(code.co_varnames) - saved - set(code.co_cellvars)
     return {name for name in live[min(blocks)] if name.partition(".")[0] in theirs}
 
