@@ -87,7 +87,7 @@ def test_a_population_that_died_out_loads_as_none(tmp_path):
         assert len(world.spawn_from("Wolf", tmp_path)) == 0
 
 
-def test_links_are_recorded_as_they_are_rewired_and_load_back_between_the_same_voters(tmp_path):
+def test_links_are_recorded_as_they_are_rewired_and_load_back_between_the_same_voters(new_world, tmp_path):
     with example("opinions", voters=200) as world:
         record(world, tmp_path, 6, every=3)
     with example("opinions", voters=200) as world:
@@ -104,11 +104,11 @@ def test_links_are_recorded_as_they_are_rewired_and_load_back_between_the_same_v
     class Friend(Link[Voter, Voter], directed=False):
         pass
 
-    with World(workers=0) as world:
-        world.spawn(Clock, tick=range(7))  # so that no voter gets its old id again
-        world.spawn_from(Voter, tmp_path, {"id": "code"})
-        world.spawn_from(Friend, tmp_path, key="code")
-        voters, links = world.read(Voter), world.read(Friend)
+    world = new_world()
+    world.spawn(Clock, tick=range(7))  # so that no voter gets its old id again
+    world.spawn_from(Voter, tmp_path, {"id": "code"})
+    world.spawn_from(Friend, tmp_path, key="code")
+    voters, links = world.read(Voter), world.read(Friend)
     code = dict(zip(voters["id"], voters["code"], strict=True))
     for end in ("source", "target"):
         assert [code[one] for one in links[end]] == late[end].to_pylist()
