@@ -10,6 +10,7 @@ from tickfence.effects.resources import Fleeting, IdIndex, Roster, Total
 from tickfence.errors import ConfigError, ModelError
 from tickfence.model.loading import loader
 from tickfence.model.loading.loader import Module
+from tickfence.model.signature import refuse
 from tickfence.model.source.places import located
 from tickfence.shm_layout.basics import GOLDEN
 from .core.engine import Engine
@@ -50,6 +51,9 @@ def _prepared(engine: Engine, sources: tuple[Any, ...], world_type: type) -> _On
         given = loader.load_all(sources)
     if not given or not all(module.systems for module in given):
         raise ConfigError("`run_once` takes systems, or modules that have some. Call a hook yourself, as a function.")
+    for system in (system for module in given for system in module.systems if system.when):
+        cause = f"System '{system.name}' waits for a time, and no time passes in `run_once`"
+        raise refuse(system.function, f"{cause}. Submit it and call `step`, or give it an `order` instead.")
     modules = [module.with_parts([*module.systems]) for module in given]
     totals = engine.model.totals.copy()
     for module in modules:

@@ -40,7 +40,8 @@ def _compile(world: World, brief: dict[str, Any]) -> dict[str, Any]:
     engine.compiler = compiler = _Following(engine.registry)
     compiler.moved = frozenset(brief["moved"])
     engine.submit([dataclasses.replace(module, setup=None, hooks=[])])
-    return {"libraries": libraries, "needs_numba": any(code.needs_numba for code in engine.plan.codes)}
+    codes = [part.code for built in engine.timetable.systems for part in built.parts]
+    return {"libraries": libraries, "needs_numba": any(code and code.needs_numba for code in codes)}
 
 
 def _exercise(world: World, grid: Grid) -> None:

@@ -39,6 +39,7 @@ from .state.archive import Malformed
 from .state.kind import StateKind
 from .support.gate import gated
 from .support.signals import uninterrupted
+from .turns.kind import Turns
 from .world_queries import Ids, Kind, _Queries
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ W = TypeVar("W", bound="World")
 
 MAX_WORKERS = 1024
 _TO_COPY = "For a second world in the same state, use `world.save(path)` and `World.restore(path)`."
-STATE_KINDS: list[type[StateKind]] = [Contacts, EventState, Rasters, Links]  # what a world holds beside its entities
+# What a world holds beside its entities. Turns make room for newborns before links size their lists.
+STATE_KINDS: list[type[StateKind]] = [Contacts, EventState, Rasters, Turns, Links]
 
 
 class _Default(float):
@@ -121,7 +123,7 @@ class World(_Queries):
         self._engine.registry.has_grid = grid is not None
         self._gate, self._address = self._engine.gate, ""
         self._finalizer = weakref.finalize(self, self._engine.close)
-        self._last_tick, self._last_dt = 0, options.dt
+        self._last_tick, self._last_time, self._last_dt = 0, 0.0, options.dt
         with _closed_on_failure([self]):
             if name is not None:
                 from .control.commands import listening
@@ -182,7 +184,7 @@ class World(_Queries):
         if self._finalizer.alive:
             if self._engine.is_busy:
                 raise ConfigError("A hook or `setup` cannot close its world. Call `world.stop()` to end the run.")
-            self._last_tick, self._last_dt = self.tick, self.dt
+            self._last_tick, self._last_time, self._last_dt = self.tick, self.time, self.dt
             self._finalizer()
 
     def __enter__(self) -> Self:
@@ -230,10 +232,16 @@ class World(_Queries):
 
     @dt.setter
     def dt(self, value: float) -> None:
-        if "_engine" in vars(self):
-            self._open.shared.dt = _positive(value, "dt")
-        else:
+        if "_engine" not in vars(self):
             self._last_dt = value
+        elif (dt := _positive(value, "dt")) != self._open.shared.dt:
+            with uninterrupted():
+                self._engine.clock = dt, self._engine.time, self.tick
+
+    @property
+    def time(self) -> float:
+        """When the next tick starts: the time at the last change of `dt`, plus the ticks since times `dt`."""
+        return self._engine.time if self._finalizer.alive else self._last_time
 
     @property
     def rng(self) -> np.random.Generator:
@@ -341,9 +349,12 @@ class World(_Queries):
         return table_of(self._store(archetype))
 
     def write(self, archetype: Kind, /, ids: ArrayLike, **fields: Any) -> None:
-        """Set fields of living entities."""
+        """Set fields of living entities, or of the cells of a raster: at one index, or at one in each row."""
         with uninterrupted():
-            reading.write(self._open.entities, archetype, ids, fields)
+            if (rasters := rasters_of(self._open)).knows(archetype):
+                rasters.write(archetype, ids, fields)
+            else:
+                reading.write(self._engine.entities, archetype, ids, fields)
 
     def destroy(self, ids: ArrayLike) -> None:
         """Remove entities of any archetype, and their links. An id that is already dead is ignored."""
@@ -368,7 +379,8 @@ class World(_Queries):
     ) -> dict[str, NDArray[Any]]:
         """Copies of `id` and of every field or some: for all entities in id order, or for `ids` in theirs.
 
-        Vectors have shape (n, 2) or (n, 3). Of a raster, each field is an array of the raster's shape.
+        Vectors have shape (n, 2) or (n, 3). Of a raster, each field is an array of the raster's shape; or
+        `ids` are the index of one cell, or an index in each row.
         """
         if (rasters := rasters_of(self._open)).knows(archetype):
             return rasters.read(archetype, ids, fields)

@@ -18,6 +18,8 @@ EXCEPTION_BYTES = 2048
 RAISED = 1
 MISPLACED = 2  # a position or a size that the grid cannot hold
 BORN_MISPLACED = 3  # the same, of an entity that the task spawned
+NAN_TIME = 4  # an entity's time on a clock
+STOPPED = 5  # between two turns, for a timeout or Ctrl-C
 
 # Which rows a system with a guard runs, and how. Any but the first is forced by `TICKFENCE_PLAN`.
 ANY_PLAN, ALL_ROWS, CHOSEN_ROWS, PACKED_ROWS = range(4)
@@ -105,6 +107,8 @@ class SharedWorld(Struct):
     tick: int
     seed: int
     dt: float
+    time_base: float  # the time at the last change of `dt`,
+    base_tick: int  # and the tick
     plan: int  # of rows
     tallies: int  # this and the next two say when they are used
     kept_neighbours: int

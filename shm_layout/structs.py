@@ -297,6 +297,18 @@ class Hold(Descriptor):
 
 
 @struct
+class Overlay(Descriptor):
+    """How the slots of an overlay stand for the rows of its archetype. See `storage/overlay.py`."""
+
+    source: int  # the address of the archetype's own table, in which all of this is zero
+    home_rows: int  # each slot below this is its entity's row
+    has_displaced: int  # some entity is in a slot from there on
+    farthest: float  # in cell edges, that anyone may be outside its cell
+    rows: Ptr[i32]  # by the slot of one who is displaced
+    slots: Ptr[i32]  # by its row
+
+
+@struct
 class Table(Descriptor):
     """One archetype. Workers write its columns' spare banks and free slots, the values of `index`, `surveys`,
     `inboxes`, `unplaced`, `marks`, `summaries`, `movers` and `counters`, and in a merge `gone` and the columns that are
@@ -331,6 +343,8 @@ class Table(Descriptor):
     budget: Budget
     counters: Counters
     lifetime: Lifetime
+    overlay: Overlay
+    move_ends: Annotated[Ptr[int], 3]  # if turns have wrapped `pos`, the addresses of its columns as if they had not
     keeps_rows: int  # it has no place, and links know its rows, so thin clusters are not merged
     is_dense: int  # it has no ids or headers, and every row is alive, as in a raster
     first_key: int  # of a dense table: this plus a row stands for the row's id

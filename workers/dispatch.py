@@ -157,7 +157,7 @@ def _call_workers(shared: SharedWorld, recalled: bool) -> None:
 
 @kernel
 def idle(shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
-    """The task of a system that debug mode has already run in Python."""
+    """The task of a system that the coordinator runs apart: in turns, or in debug mode."""
     return 0
 
 

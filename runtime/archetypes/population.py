@@ -1,6 +1,7 @@
 """One archetype's entities as Python changes them between ticks. Each change reserves first, then cannot fail."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..support.signals import uninterrupted
 from . import cell_size
 from .cell_size import TARGET_CROWD
 from .memory import MemoryUpkeep
+from .overlay_store import OverlayStore
 from .rearranging import Rearranger, RunKernel, disorder
 from .sizing import STRIKES, Sizing
 
@@ -80,6 +82,15 @@ class Population:
         store, self._sizing = self.store, sizing
         store.is_repaired = bool(store.schema.dims) and not (store.schema.static or sizing.unqueried)
         self.table.tuning.budget_ms = store.grid.budget_ms if store.is_repaired else 0
+
+    @functools.cached_property
+    def overlay(self) -> OverlayStore:
+        return OverlayStore(self.store)
+
+    def release(self) -> None:
+        self.store.release()
+        if "overlay" in vars(self):
+            self.overlay.release()
 
     @property
     def is_automatic(self) -> bool:

@@ -147,7 +147,7 @@ class Registry:
     def truncate(self, count: int) -> None:
         """Forget all but the first archetypes."""
         while len(self) > count:
-            self._populations.popitem()[1].store.release()
+            self._populations.popitem()[1].release()
         self._announce_change()
 
     def truncate_kept(self, count: int) -> None:

@@ -77,6 +77,9 @@ def _fill(engine: Engine, reader: Reader) -> None:
     entries, shared, model = reader.manifest, engine.shared, engine.model
     shared.tick = manifest.whole(entries["tick"], "tick")
     shared.next_id = manifest.whole(entries["next_id"], "next_id", 1)
+    since = entries.get("dt_since", {"time": 0.0, "tick": 0})
+    require(isinstance(since["time"], float) and 0 <= since["time"] < math.inf, "the time is no time")
+    engine.clock = shared.dt, since["time"], manifest.whole(since["tick"], "the tick of dt", 0, shared.tick + 1)
     engine.calls = manifest.whole(entries.get("calls", 0), "calls")
     engine.registry.has_grid = bool(entries.get("has_grid", True))
     children = manifest.whole(entries["rng"]["children"], "the rng's children")

@@ -17,7 +17,7 @@ class Snapshot:
         shared = engine.shared
         self.tick: int = shared.tick
         self._engine, self._tables = weakref.ref(engine), engine.registry.all_rows()
-        self._numbers = shared.dt, shared.next_id, engine.calls
+        self._numbers = engine.clock, shared.next_id, engine.calls
         self._draws, self._model = engine.draws(), engine.model.copy()
         self._put_backs = [kind.snapshot() for kind in engine.kinds.values()]
 
@@ -45,7 +45,7 @@ class Snapshot:
         self._check(engine)
         shared = engine.shared
         with uninterrupted():
-            shared.tick, (shared.dt, shared.next_id, engine.calls) = self.tick, self._numbers
+            shared.tick, (engine.clock, shared.next_id, engine.calls) = self.tick, self._numbers
             engine.rewind_draws(*(self._draws if seed is None else (seed, np.random.PCG64(seed).state, 0)))
             engine.model.rewind(self._model)
             for put_back in self._put_backs:

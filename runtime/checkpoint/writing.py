@@ -57,6 +57,7 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
         "tick": shared.tick,
         "seed": seed,
         "dt": shared.dt,
+        "dt_since": {"time": shared.time_base, "tick": shared.base_tick},
         "next_id": shared.next_id,
         "rng": {"state": state, "children": children},
         "settings": manifest.settings_entry(engine.registry.grid, engine.registry.margin),

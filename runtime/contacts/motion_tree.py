@@ -15,7 +15,7 @@ from tickfence.shm_layout.contacts.heap import ContactStore
 from tickfence.shm_layout.contacts.motion_tree import MotionNode
 from tickfence.shm_layout.contacts.tiling import ROUNDING
 from tickfence.shm_layout.storage.arena import Arena
-from tickfence.shm_layout.storage.clusters import final_column, half_at, live_rows, pos_at
+from tickfence.shm_layout.storage.clusters import half_at, live_rows, move_ends, pos_at
 from tickfence.shm_layout.structs import SLOTS, Table
 from ..support.signals import uninterrupted
 from .surplus import Surplus
@@ -73,8 +73,8 @@ class MotionTree:
 
 @inline
 def _end_of(table: Table, row: int) -> F32x4:
-    x, y = [final_column(table, table.columns.pos + axis, f32)[row] for axis in (0, 1)]
-    return pack((x, y, final_column(table, table.columns.pos + 2, f32)[row] if table.dims == 3 else f32(0)), f32)
+    x, y = [move_ends(table, axis)[row] for axis in (0, 1)]
+    return pack((x, y, move_ends(table, 2)[row] if table.dims == 3 else f32(0)), f32)
 
 
 @inline

@@ -100,7 +100,7 @@ class Status:
             **self._queue.summary(),
             **self._settings(),
             **{name: spread(getattr(report, name) for report in reports) for name in WHOLES},
-            "serial_share": sum(r.fence_ms for r in reports) / (sum(r.tick_ms for r in reports) or 1),
+            "serial_share": sum(r.serial_ms for r in reports) / (sum(r.tick_ms for r in reports) or 1),
             "outside_fence": OUTSIDE_FENCE,
             "counters": last.counters,
             "totals": last.totals,

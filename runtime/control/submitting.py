@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from tickfence.effects.schedule import moved_by
 from tickfence.errors import ModelError
 from tickfence.kernel import cache
 from tickfence.model.loading import loader
@@ -44,7 +45,7 @@ def _brief_for(engine: Engine, path: Path) -> dict[str, Any]:
         "path": str(path),
         "sys_path": [str(entry) for entry in sys.path],
         "grid": dataclasses.asdict(engine.registry.grid),
-        "moved": sorted({part.archetype for built in before for part in built.parts if part.access.assigns("pos")}),
+        "moved": moved_by(before),
         "gives_way": CommandQueue.of(engine).pace.spare > 0.2,
     }
 

@@ -145,6 +145,21 @@ class Engine:
         """Whether the caller is a hook or a `setup`."""
         return self.is_stepping or self._open_transactions > 0
 
+    @property
+    def time(self) -> float:
+        """When the next tick starts."""
+        shared = self.shared
+        return shared.time_base + (shared.tick - shared.base_tick) * shared.dt
+
+    @property
+    def clock(self) -> tuple[float, float, int]:
+        """`dt`, and the time and the tick of its last change."""
+        return self.shared.dt, self.shared.time_base, self.shared.base_tick
+
+    @clock.setter
+    def clock(self, numbers: tuple[float, float, int]) -> None:
+        self.shared.dt, self.shared.time_base, self.shared.base_tick = numbers
+
     def reads(self, parameter: str) -> bool:
         """Whether a system reads it, or a hook takes its class."""
         taken = {kind.__name__ for bound in self._hooks for kind in bound.kinds}
@@ -162,7 +177,7 @@ class Engine:
         self.adopt_assignments()
         with uninterrupted(), contextlib.ExitStack() as savepoints:
             shared, model, timetable = self.shared, self.model.copy(), self.timetable
-            numbers, draws = (shared.tick, shared.dt, self.calls), self.draws()
+            numbers, draws = (shared.tick, self.clock, self.calls), self.draws()
             declarations = [rows.schema for rows in self.registry.all_rows()]
             roll_backs = [savepoints.enter_context(kind.savepoint()) for kind in self.kinds.values()]
             self._open_transactions += 1
@@ -170,7 +185,7 @@ class Engine:
                 yield
             except BaseException:
                 with uninterrupted():
-                    self.model, (shared.tick, shared.dt, self.calls) = model, numbers
+                    self.model, (shared.tick, self.clock, self.calls) = model, numbers
                     self.rewind_draws(*draws)
                     for roll_back in roll_backs:
                         roll_back()
@@ -432,7 +447,7 @@ class Engine:
         others = {"worker_restarts": self.ticker.restarts, **self.ticker.counters()}
         others["shared_bytes"] = self.arena.committed_bytes
         times = self.plan.task_labels, self.task_ns(), self.task_rows(), self.ticker.phase_ns()
-        raw = RawReport(tick_ns, self.plan.labels.values(), *times, readings, others)
+        raw = RawReport(tick_ns, self.plan.labels.values(), self.plan.in_turns, *times, readings, others)
         return raw.report(dict(self.model.totals.values) if totals is None else totals)
 
     def advice(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tickfence.effects.access import Access
 from tickfence.effects.bindings import Bank, Binding, Scope
 from tickfence.errors import ModelError
 from tickfence.kernel import f32
@@ -14,6 +15,7 @@ from tickfence.model.events import Event
 from tickfence.model.rules import Given
 from tickfence.model.signature import is_kind
 from tickfence.model.vectors import Vector
+from tickfence.operations.interface import immediate
 from tickfence.operations.interface.inputs import Planes
 from tickfence.shm_layout.basics import GOLDEN
 from tickfence.shm_layout.shared_world import WorkerState
@@ -57,13 +59,15 @@ class DebugCaller:
     def __init__(self, scope: Scope, own: Rows, site: Site) -> None:
         """Make a caller for a system that runs over `own`. Its queries run in `site`."""
         self._scope, self._own, self._site = scope, own, site
-        self._fenced = columns_in(own, Bank.FENCE, scope)
+        self._pos = columns_in(own, Bank.OWN, scope).get("pos")
         self._slots: dict[Binding, Any] = {}
         self._posted: dict[Binding, Any] = {}  # copies of the records, which the system may have logged
         self._row = self._state = 0
 
-    def begin(self, row: int) -> None:
-        self._row, self._state = row, kernels.first_state(self._scope.shared, self._scope.salt, self._own.id_at(row))
+    def begin(self, row: int, serial: int = 0) -> None:
+        """`serial` counts the turns on a clock."""
+        self._row = row
+        self._state = kernels.first_state(self._scope.shared, self._scope.salt, serial, self._own.id_at(row))
 
     def slot(self, binding: Binding) -> Any:
         if binding not in self._slots:
@@ -84,6 +88,15 @@ class DebugCaller:
                 binding.reserve(self._scope, slot.buffer.count)
                 faults.append(kernels.post(binding.buffering, slot, self._scope.shared, worker, self._own.table))
         return max(faults)
+
+    def write(self, access: Access, schema: Schema, name: str, row: int, scalars: list[Any], number: int) -> None:
+        """Assign at once, in turns: to a whole field, or to one number of an array."""
+        kind = schema.stored_by_name[name].type
+        values = [*map(NUMBERS.get(kind.scalar, Whole), scalars)]
+        if kind.extent:
+            immediate.write_element(self, schema, name, Whole(row), Whole(number), *values)
+        else:
+            immediate.write_field(self, access, schema, name, Whole(row), values)
 
     def call(self, kernel: Any, constants: tuple[Any, ...], returns: Any, *scalars: Any) -> Any:
         fixed = [self.slot(each) if isinstance(each, Binding) else each for each in constants]
@@ -109,7 +122,7 @@ class DebugCaller:
         return Whole(self._row)
 
     def position(self) -> list[Any]:
-        pos = self._fenced["pos"]
+        pos: Any = self._pos
         return [*map(Single, pos(self._row) if callable(pos) else (column[self._row] for column in pos))]
 
     def draw(self, steps: int = 1) -> Any:
@@ -136,7 +149,9 @@ class DebugCaller:
         return [*map(Whole, entity._array(field)._descend(index)._numbers)]
 
     def planes(self, planes: Any, schema: Schema) -> Any:
-        return Planes("planes").convert(planes, schema, self._site)[0]
+        """They stay whole until the query runs, which fills its site with them."""
+        Planes("planes").convert(planes, schema, self._site)
+        return np.array(planes, float)
 
     def weighted_index(self, weights: Any, fraction: Any) -> Any:
         return Whole(weighted_index([*map(float, weights)], float(fraction)))

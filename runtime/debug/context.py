@@ -2,22 +2,24 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
 from tickfence.effects.bindings import Bank, Scope
 from tickfence.effects.compiled import Part
+from tickfence.effects.resources import SpatialIndex
 from tickfence.errors import ModelError, suggest
-from tickfence.model.context import Context, Query
+from tickfence.model.context import Context
 from tickfence.model.declare import Archetype
 from tickfence.model.events import Event
 from tickfence.model.signature import is_kind
 from tickfence.operations.catalog import OPERATIONS
 from tickfence.operations.events import Inbox
-from tickfence.operations.interface.asking import SAMPLE_SIZE, Finds
+from tickfence.operations.interface.asking import Finds
 from tickfence.operations.interface.description import Description
+from tickfence.operations.interface.inputs import Planes
 from tickfence.operations.interface.operation import GIVEN_NONE, Call, EntityOf, FloatsOf, Operation, RecordOf, VectorOf
 from tickfence.operations.links import SOME_LINKS, FindsLinks
 from tickfence.operations.queries import QUERIES
@@ -25,40 +27,17 @@ from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.events import EventSchema
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.shm_layout.storage.store import Store
+from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands.events import EventStore
 from ..entities.queries import QueryRunner
+from . import kernels
 from .caller import NUMBERS, DebugCaller, given
-from .entities import Columns, Emitted, Entity, Me, Newborn, Received, columns_in
+from .entities import Columns, Emitted, Entity, InTurns, Me, Newborn, Received, columns_in
 from .numbers import VECTORS, Whole
 from .planning import Reach
+from .results import Everyone, Find, Results
 from .values import NoSuchName, is_number
-
-
-class Results(Query[Any]):
-    """The results of a query, which debug mode finds at once."""
-
-    def __init__(self, name: str, items: dict[int, Any], choose: Callable[[list[int], int], list[int]]) -> None:
-        """`items` are in order, by their hits. `choose(hits, k)` gives the hits of a sample."""
-        self._name, self._items, self._choose = name, items, choose
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._items.values())
-
-    def __repr__(self) -> str:
-        return f"<query of {self._name}: {list(self)}>"
-
-    def count(self) -> int:
-        return Whole(len(self._items))
-
-    def sample(self, k: int) -> "Results":
-        SAMPLE_SIZE.check(given(k))
-        return Results(self._name, {hit: self._items[hit] for hit in self._choose([*self._items], k)}, self._choose)
-
-
-class _LinkResults(Results):
-    def sample(self, k: int) -> Results:
-        """A sample of links is in a random order already, so a sample of that takes its first, and draws nothing."""
-        return Results(self._name, super().sample(k)._items, lambda hits, k: hits[: max(k, 0)])
 
 
 @functools.cache
@@ -82,7 +61,9 @@ def _shape_of(value: Any) -> Any:
 
 def _oriented(link: Entity, source: Entity, target: Entity) -> Entity:
     ends = {"source": lambda _: source, "target": lambda _: target}
-    return Entity(link._archetype, link._schema, link._columns | ends, link._row)
+    turned = object.__new__(type(link))
+    vars(turned).update(vars(link), _columns=link._columns | ends)
+    return turned
 
 
 @Context.register
@@ -96,7 +77,13 @@ class DebugContext:
         self._calls: dict[Any, Call] = {}
         self._others: dict[str, Columns] = {}
         self._met: dict[tuple[str, int], Entity] = {}
+        self._end_ids: list[list[Any]] = []  # the columns behind the ends of links
         self._has_ended = False
+
+    def _begin_turn(self, row: int, serial: int) -> Entity:
+        self._met = {}
+        self._caller.begin(row, serial)
+        return self._other(self._part.archetype, row)
 
     def _begin(self, columns: Columns, row: int) -> Me:
         """Make a row the current entity. Queries give a read-only copy of it, unless the system uses `is`."""
@@ -108,7 +95,9 @@ class DebugContext:
     def _end(self, own: Columns) -> None:
         """Give every entity copies of its columns, since one that the system has logged outlives shared memory."""
         self._has_ended = True
-        for arrays in (each for columns in (own, *self._others.values()) for each in columns.values()):
+        for arrays in (
+            each for columns in (own, *self._others.values()) for each in [*columns.values(), *self._end_ids]
+        ):
             if not callable(arrays):
                 arrays[:] = map(np.copy, arrays)
 
@@ -173,8 +162,9 @@ class DebugContext:
                 return VECTORS[dims](*result)
             case FloatsOf():
                 return tuple(result)
-            case EntityOf(schema):
-                return self._other(schema.name, result)
+            case EntityOf(schema, is_newborn):
+                vars(entity := self._other(schema.name, result)).update({"_is_newborn": True} if is_newborn else {})
+                return entity
             case RecordOf():
                 return self._record(returns, *result)
             case FindsLinks():
@@ -186,21 +176,25 @@ class DebugContext:
     def _with_ends(self, store: Rows, columns: Columns) -> Columns:
         """A link's columns, with functions that give its ends: as entities, or once the system has ended as ids."""
 
-        def end_at(end: str, ids: Any, row: int) -> Any:
+        def end_at(end: str, ids: list[Any], row: int) -> Any:
             if self._has_ended:
-                return ids[row]
-            return self._other(end, self._runner.run(QUERIES["get"], self._scope.rows(end), [ids[row]])[0][0])
+                return int(ids[0][row])
+            return self._other(end, cast(Store, self._scope.rows(end)).index.get(ids[0][row : row + 1])[0])
 
         named = zip(store.schema.fixed, store.schema.ends, strict=True)
-        return columns | {name: functools.partial(end_at, end.name, columns[name][0].tolist()) for name, end in named}
+        self._end_ids += [columns[name] for name in store.schema.fixed]
+        return columns | {name: functools.partial(end_at, end.name, columns[name]) for name, end in named}
 
     def _other(self, name: str, row: int) -> Entity:
         """One object for each entity, so that `is` compares them as it does in compiled code."""
-        store, row = self._scope.rows(name), int(row)
+        store, row, access = self._scope.rows(name), int(row), self._part.access
         if name not in self._others:
-            self._others[name] = self._with_ends(store, columns_in(store, Bank.OTHER, self._scope))
+            bank = Bank.OWN if access.in_turns else Bank.OTHER
+            self._others[name] = self._with_ends(store, columns_in(store, bank, self._scope))
         if (name, row) not in self._met:
-            self._met[name, row] = Entity(self._classes[name], store.schema, self._others[name], row)
+            kind = InTurns if access.in_turns else Entity
+            self._met[name, row] = kind(self._classes[name], store.schema, self._others[name], row)
+            vars(self._met[name, row]).update(_write=functools.partial(self._caller.write, access, store.schema))
         return self._met[name, row]
 
     def _record(self, of: RecordOf, offset: int, values: dict[str, Any]) -> Entity:
@@ -222,33 +216,89 @@ class DebugContext:
         copy = array_at(store.inbox, schema.record, hit + 1)[hit:].copy()
         return Received(self._classes[schema.name], schema, lambda: copy.ctypes.data, 0)
 
+    def _results(self, finds: Finds, find: Find, sample: Callable[[Results, int], Results]) -> Results:
+        """In turns a query runs where it is looped over, as compiled code does. Elsewhere nothing can tell."""
+        is_mortal = self._part.access.in_turns and not isinstance(finds.schema, EventSchema)
+        store = self._scope.rows(finds.table.name)
+        found = find if self._part.access.in_turns else functools.partial(list, find())
+        return Results(finds.schema.name, found, sample, store if is_mortal else None)
+
+    def _ranking(self, finds: Finds) -> Callable[[Results, int], Results]:
+        """The usual `sample`, by the query's sampler."""
+        store, runner = self._scope.rows(finds.table.name), self._runner
+
+        def sample(results: Results, k: int) -> Results:
+            state = self._caller.draw()
+
+            def find() -> list[tuple[int, Any]]:
+                items = dict(results.find())
+                runner.set_hits([*items])
+                chosen = finds.description.sampler(store.table, runner.site, len(items), Whole(k), state)
+                return [(hit, items[hit]) for hit in runner.hits(chosen).tolist()]
+
+            return self._results(finds, find, sample)
+
+        return sample
+
     def _found(self, finds: Finds, scalars: list[Any]) -> Results:
-        query, store, runner, items = finds.description, self._scope.rows(finds.table.name), self._runner, {}
-        hits, details = runner.run_scalars(query, store, scalars)
-        for hit, *parts in zip(hits.tolist(), *(values.T.tolist() for values in details), strict=True):
-            pairs = zip(query.details, parts, strict=True)
-            values = [VECTORS[len(own)](*own) if each.is_vector else NUMBERS[each.kind](own[0]) for each, own in pairs]
-            items[hit] = _result_type(query)(self._hit(finds.schema, hit), *values)
+        query, runner, scope = finds.description, self._runner, self._scope
+        store = (scope.searched if query.index is SpatialIndex else scope.rows)(finds.table.name)
 
-        def choose(hits: list[int], k: int) -> list[int]:
-            array_at(runner.site.hits.data, np.uint32, len(hits))[:] = hits  # it never shrinks
-            chosen = query.sampler(store.table, runner.site, len(hits), Whole(k), self._caller.draw())
-            return runner.hits(chosen).tolist()
+        def find() -> list[tuple[int, Any]]:
+            planes = Planes("planes").convert
+            numbers = [planes(s, finds.schema, runner.site)[0] if isinstance(s, np.ndarray) else s for s in scalars]
+            hits, details = runner.run_scalars(query, store, numbers)
+            items = []
+            for hit, *parts in zip(hits.tolist(), *(values.T.tolist() for values in details), strict=True):
+                pairs = zip(query.details, parts, strict=True)
+                values = [VECTORS[len(own)](*own) if d.is_vector else NUMBERS[d.kind](own[0]) for d, own in pairs]
+                items.append((hit, _result_type(query)(self._hit(finds.schema, hit), *values)))
+            return items
 
-        return Results(finds.schema.name, items, choose)
+        if query is not QUERIES["all"]:
+            return self._results(finds, find, self._ranking(finds))
+        drawn = dataclasses.replace(finds, description=QUERIES["sample"])
+        everyone = Everyone(
+            finds.schema.name, find, self._ranking(finds), store if self._part.access.in_turns else None
+        )
+        everyone.draw = lambda k: self._found(drawn, [Whole(k), self._caller.draw()])
+        everyone.seek = functools.partial(self._seek, finds)
+        return everyone
 
-    def _links(self, finds: FindsLinks, lists: int, row: int) -> Results:
-        link, c, items = finds.schema, self._caller, {}
+    def _seek(self, finds: Finds, test: Callable[[Any], Any], k: int) -> list[tuple[int, Any]]:
+        """Test entities at random, until `k` have passed or all are tested."""
+        sieve, state, passed = QueryRunner(), self._caller.draw(), NONE
+        table = self._scope.rows(finds.schema.name).table
+        while (row := kernels.next_candidate(table, sieve.site, Whole(k), state, passed)) != NONE:
+            passed = row if test(self._other(finds.schema.name, row)) else NONE
+        return [(row, self._other(finds.schema.name, row)) for row in sieve.hits(sieve.site.sifted).tolist()]
+
+    def _links(self, finds: FindsLinks, lists: int, row: int, drawn: tuple[int, int] | None = None) -> Results:
+        """An entity's links, or with `drawn` a sample of that size and state."""
+        link, c = finds.schema, self._caller
         near, far = link.ends[finds.side].name, link.ends[1 - finds.side].name
-        start = finds.start(c, row)
-        for place in range(finds.count(c, row)):
+
+        def item_at(start: int, place: int) -> tuple[int, Any]:
             link_row, far_row = finds.entry(c, start, Whole(place))
-            items[place] = found = self._other(link.name, link_row)
+            found = self._other(link.name, link_row)
             if not link.directed:  # it is turned so that the entity asked about is its source
-                items[place] = _oriented(found, self._other(near, row), self._other(far, far_row))
+                found = _oriented(found, self._other(near, row), self._other(far, far_row))
+            return int(link_row), found
 
-        def choose(_: list[int], k: int) -> list[int]:
-            scalars = lists, row, Whole(k), c.draw()
-            return self._runner.run_scalars(SOME_LINKS, self._scope.rows(link.name), scalars)[0].tolist()
+        def find() -> list[tuple[int, Any]]:
+            if self._part.access.in_turns:
+                finds.drop_dead(c, row)
+            places: Any = range(finds.count(c, row))
+            if drawn:
+                places = self._runner.run_scalars(SOME_LINKS, self._scope.rows(link.name), (lists, row, *drawn))[0]
+            return [item_at(finds.start(c, row), place) for place in places]
 
-        return _LinkResults(link.name, items, choose)
+        def sample(_: Results, k: int) -> Results:
+            """A sample is in a random order already, so a sample of that takes its first, and draws nothing."""
+            return self._links(
+                finds, lists, row, (min(Whole(k), drawn[0]), drawn[1]) if drawn else (Whole(k), c.draw())
+            )
+
+        results = self._results(finds, find, sample)
+        results.sample_of_some = self._ranking(finds)
+        return results

@@ -25,6 +25,7 @@ from .numbers import VECTORS, Single, Whole
 from .values import NoSuchName, scalars_for, value_of
 
 Columns = dict[str, Any]  # by field, an array for each of its scalars; a cell's `pos` or a link's end is a function
+_MOVES_STATIC = "It moves or resizes {name}, which is static. Remove static=True."
 
 
 class _Method(functools.partial[Any]):
@@ -53,7 +54,7 @@ class Entity:
 
         def write(number: int, scalar: Any) -> None:
             self._require_writable(name)
-            self._columns[name][number][row] = scalar
+            self._put(name, [scalar], number)
 
         return ArrayView(f"{self._schema.name}.{name}", kind, lambda number: self._columns[name][number][row], write)
 
@@ -65,11 +66,14 @@ class Entity:
             self._array(name)[:] = value
             return
         scalars = scalars_for(value, self._field(name).type, f"{self._schema.name}.{name}")
-        for column, scalar in zip(self._columns[name], scalars, strict=True):
-            column[self._row] = scalar
+        self._put(name, scalars)
         if name == "pos" and self._schema.has_remainder:
-            for column, exact, kept in zip(self._columns[REMAINDER], value, scalars, strict=True):
-                column[self._row] = float(exact) - float(kept)
+            self._put(REMAINDER, [float(exact) - float(kept) for exact, kept in zip(value, scalars, strict=True)])
+
+    def _put(self, name: str, scalars: list[Any], first: int = 0) -> None:
+        """Store checked numbers in a field's columns, from one on."""
+        for column, scalar in zip(self._columns[name][first:], scalars, strict=False):
+            column[self._row] = scalar
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -91,6 +95,8 @@ class Entity:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._schema.fixed:
             raise ModelError(SETS_END.format(name=name))
+        if callable(self._columns.get(name)):
+            raise ModelError(SETS_PLACE.format(name=name))
         self._require_writable(name)
         self._store(name, value)
 
@@ -116,9 +122,7 @@ class Entity:
 
 class Me(Entity):
     def __setattr__(self, name: str, value: Any) -> None:
-        if callable(self._columns.get(name)) and name not in self._schema.fixed:
-            raise ModelError(SETS_PLACE.format(name=name))
-        if self._field(name).type.extent:
+        if name not in self._schema.fixed and not callable(self._columns.get(name)) and self._field(name).type.extent:
             raise ModelError(SETS_WHOLE.format(name=name))
         super().__setattr__(name, value)
 
@@ -126,7 +130,23 @@ class Me(Entity):
         if name == "id":
             raise ModelError(rules.SETS_ID)
         if not self._columns[name][0].flags.writeable:
-            raise ModelError(f"It moves or resizes {self._schema.name}, which is static. Remove static=True.")
+            raise ModelError(_MOVES_STATIC.format(name=self._schema.name))
+
+
+class InTurns(Entity):
+    """Any entity or cell that a turn reaches. `write(name, row, scalars, number)` assigns at once."""
+
+    _write: Callable[[str, int, list[Any], int], None]
+    _is_newborn = False
+
+    def _require_writable(self, name: str) -> None:
+        if name == "id":
+            raise ModelError(rules.SETS_ID)
+        if name in PLACE_FIELDS and self._schema.static and not self._is_newborn:
+            raise ModelError(_MOVES_STATIC.format(name=self._schema.name))
+
+    def _put(self, name: str, scalars: list[Any], first: int = 0) -> None:
+        self._write(name, self._row, scalars, first)
 
 
 class Record(Entity):
@@ -173,12 +193,15 @@ class Received(Emitted):
 
 
 def columns_in(store: Rows, bank: Bank, scope: Scope) -> Columns:
-    """A table's columns in one bank. Other entities' positions are always those of the last fence."""
+    """A table's columns in one bank. Other entities' places are as queries find them."""
     schema, columns = store.schema, _built_ins(store) if isinstance(store, RasterStore) else {}
     for name, field in schema.stored_by_name.items():
-        own = Bank.FENCE if bank is Bank.OTHER and name in (*PLACE_FIELDS, REMAINDER) else bank
+        own = Bank.FENCE if bank is Bank.OTHER and name in PLACE_FIELDS and not store.table.is_dense else bank
         addresses = (Column(own, schema.name, column).value(scope) for column in schema.columns_of(name))
-        columns[name] = [array_at(address, field.type.dtype, store.row_count) for address in addresses]
+        columns[name] = [
+            array_at(address, field.type.dtype, store.row_count if own is Bank.FENCE else store.most_rows)
+            for address in addresses
+        ]
     return columns
 
 

@@ -15,14 +15,17 @@ from tickfence.shm_layout.storage.reduction import fold_slots
 from tickfence.shm_layout.structs import Table
 from tickfence.workers.commands import histograms
 from tickfence.workers.maths.transcendental import ROUTINES
+from tickfence.workers.queries import sifting
 from tickfence.workers.random import draws
+from tickfence.workers.search.site import Site
 from tickfence.workers.systems.frame import Slot
+from tickfence.workers.turns.clock import stream_of_turn
 
 
 @kernel
-def first_state(shared: SharedWorld, salt: int, entity_id: int) -> int:
-    """The state from which an entity's draws start, in this tick and system."""
-    return draws.first_state(draws.stream_of(shared.seed, shared.tick, salt), entity_id)
+def first_state(shared: SharedWorld, salt: int, serial: int, entity_id: int) -> int:
+    """The state from which an entity's draws start, in this tick and system, and on a clock in this turn."""
+    return draws.first_state(stream_of_turn(draws.stream_of(shared.seed, shared.tick, salt), serial), entity_id)
 
 
 @inline
@@ -76,3 +79,11 @@ def fold_clusters(kind: Const[Any], rows: Const[int], amounts: Ptr[int], cluster
     """Fold each cluster's `rows` amounts into its entry of `partials`."""
     for cluster in range(clusters):
         view(partials, kind.scalar)[cluster] = fold_slots(kind, view(amounts, kind.scalar) + rows * cluster, rows)
+
+
+@kernel
+def next_candidate(table: Table, sieve: Site, k: int, state: int, passed: int) -> int:
+    """Keep the row that has `passed`, unless that is NONE, and give the next to test."""
+    if passed >= 0:
+        sifting.keep(sieve, passed, 0)
+    return sifting.next_candidate(table, sieve, k, state)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tickfence.effects.bindings import Scope
 from tickfence.errors import ModelError
 from tickfence.model import rules
 from tickfence.model.arrays import ArrayType
@@ -122,6 +123,38 @@ class _Histogram(ArrayView):
         amounts = scalars_for(value.update(value_of(of, [0] * of.width)), of, f"An element of {self._what}")
         for number, amount in zip(self._numbers, amounts, strict=True):
             self._write(number, amount)
+
+
+class TotalsInTurns(NamedView):
+    """A Totals argument in turns. `add(name, kind, number, amount)` changes one number of a total at once."""
+
+    _add: Callable[[str, FieldType, int, Any], None]
+
+    def __init__(self, cls: Any, scope: Scope, add: Callable[[str, FieldType, int, Any], None]) -> None:
+        names = (f"{cls.__name__}.{field.name}" for field in cls._fields)
+        super().__init__(cls, {name: scope.total(name)[1] for name in names})
+        vars(self).update(_add=add)
+
+    def _end(self) -> None:
+        """Keep copies, since a system may have logged this, and it then outlives shared memory."""
+        self._values.update({name: columns.copy() for name, columns in self._values.items()})
+
+    def __getattr__(self, name: str) -> Any:
+        kind, what = self._kind(name), f"{self._name}.{name}"
+        if isinstance(kind, ArrayType):
+            return _Histogram(
+                what, kind, lambda at: self._values[name].item(at), functools.partial(self._add, what, kind)
+            )
+        value = value_of(kind.in_system, self._values[name].tolist())
+        return _marked(value, what, kind.reduction.name if isinstance(kind, ExtremeType) else "SUM")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind, what = self._kind(name), f"{self._name}.{name}"
+        if getattr(value, "update", None) is None or value.total != what:
+            raise ModelError(rules.sets_total(name, kind))
+        start = value_of(kind.in_system, [kind.identity] * kind.width)
+        for number, amount in enumerate(scalars_for(value.update(start), kind.in_system, what)):
+            self._add(what, kind, number, amount)
 
 
 class TotalsView(NamedView):

@@ -18,6 +18,7 @@ from tickfence.compiler.source.constants import Constants
 from tickfence.effects.access import Access
 from tickfence.effects.compiled import CompileOptions, Obstacle, Part
 from tickfence.effects.resources import (
+    Births,
     EntityField,
     Fleeting,
     IdIndex,
@@ -34,7 +35,6 @@ from tickfence.model.events import Event
 from tickfence.model.rules import Given, Refusal
 from tickfence.model.signature import System, is_kind
 from tickfence.model.source.bytecode import codes_in, instructions_of
-from tickfence.model.source.places import Place
 from tickfence.operations.catalog import OPERATIONS
 from tickfence.operations.interface.operation import Declared, Entity, FieldName, Operation
 from tickfence.shm_layout.storage.events import EventSchema
@@ -78,7 +78,7 @@ def _compiled(
                 if not error.uncompiled_at:
                     raise
                 refused.append(error.uncompiled_at)
-    return Access(archetype._schema, options.wrap, options.is_coarse, Place.of(system.function)), None
+    return options.new_access(system, archetype._schema), None
 
 
 def _instructions_in(skipped: list[Span] | None, reach: Reach) -> list[Instruction]:
@@ -137,9 +137,13 @@ def _note_skipped(access: Access, planned: Access, system: System, steps: list[I
     """Add to `access` what later systems must know of skipped bytecode, on the classes that it names, or else any."""
     words = {step.argval for step in steps if isinstance(step.argval, str)}
     effects = _possible_effects(planned, [schema for schema in named if schema.name in words] or named, words)
-    access.write(*effects.written_of(Fleeting))
+    access.write(*effects.written_of(Fleeting), *effects.written_of(Births))
     access.read(*effects.read_of(SpatialIndex), *effects.read_of(Positions), *effects.read_of(Members))
     stored = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    placed = [(s.name, name) for s in planned.schemas.values() for name in PLACE_FIELDS if name in s.stored_by_name]
+    access.read(*(Positions(owner) for owner, name in placed if name in words))
+    moved = [EntityField(owner, name) for owner, name in placed if name in stored]
+    access.write(*(each for each in moved if each in planned.writes))
     indexed = words if any(step.opname == "STORE_SUBSCR" for step in steps) else set()
     for kind in (kind for kind in system.arguments if is_kind(kind, Totals)):
         changed = (field.name for field in kind._fields if field.name in (indexed if field.type.extent else stored))
@@ -150,21 +154,25 @@ class DebugCompiler(Compiler):
     def _part(self, system: System, archetype: type[Archetype], options: CompileOptions) -> Part:
         reach = Reach(system, self.constants.of(system))
         access, skipped = _compiled(system, archetype, dataclasses.replace(options, moved=False, lanes=0), reach)
-        planned = Access(archetype._schema, options.wrap, options.is_coarse, Place.of(system.function))
+        planned = options.new_access(system, archetype._schema)
         known = {rows.schema.name: rows.schema for rows in self._registry.all_rows()}
         named = {name: kind._schema for name, kind in reach.classes.items() if is_kind(kind, Archetype)}
         events = [kind._schema for kind in reach.classes.values() if is_kind(kind, Event)]
         for schema in map(planned.declare, (known | named).values()):
             planned.read(IdIndex(schema.name), *(EntityField(schema.name, name) for name in schema.by_name))
         me = planned.me
-        fixed = "id", *me.fixed, *(PLACE_FIELDS if me.static or known.get(me.name, me).static else ())
-        planned.write(*(EntityField(me.name, name) for name in me.stored_by_name if name not in fixed))
+        for schema in planned.schemas.values() if system.in_turns else [me]:
+            is_static = schema.static or known.get(schema.name, schema).static
+            may_be_new = system.in_turns and "spawn" in reach.words
+            fixed = "id", *schema.fixed, *(PLACE_FIELDS if is_static and not may_be_new else ())
+            planned.write(*(EntityField(schema.name, name) for name in schema.stored_by_name if name not in fixed))
         for kind, field in [(each, field) for each in system.arguments for field in getattr(each, "_fields", ())]:
             name, columns = f"{kind.__name__}.{field.name}", range(field.type.width)
             planned.read((Parameter if is_kind(kind, Params) else Total)(name))
             if is_kind(kind, Totals):
                 planned.write(Total(name))
-                for binding in [BinsOf(name)] if field.type.extent else [Partials(name, c, me.name) for c in columns]:
+                merged = [BinsOf(name)] if field.type.extent else [Partials(name, c, me.name) for c in columns]
+                for binding in () if system.in_turns else merged:
                     planned.bind(binding)
         planned.include(_possible_effects(planned, [*planned.schemas.values(), *events], reach.words))
         own = [*(planned.schemas[name] for name in named), *events]

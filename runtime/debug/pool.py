@@ -2,29 +2,37 @@
 
 import bdb
 import contextlib
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from tickfence.effects.bindings import Bank
 from tickfence.errors import TickError, TickfenceError
+from tickfence.merges.merge import TryAgain
 from tickfence.merges.totals import BinsOf, Partials
 from tickfence.model.context import Context
 from tickfence.model.declare import Params
 from tickfence.model.signature import is_kind
 from tickfence.model.source.places import Place, describe, is_ours, located
+from tickfence.operations.interface.immediate import add_to_total
 from tickfence.shm_layout.shared_world import Job, WorkerState
+from tickfence.shm_layout.storage.schema import FieldType
+from tickfence.shm_layout.structs import NONE
 from ..core.engine import Engine
 from ..plan.tick_plan import TaskInfo
 from ..processes.pool import WorkerPool
 from ..tick.faults import UNDONE
+from ..turns import running
+from ..turns.window import TurnWindow
 from . import kernels
+from .caller import NUMBERS
 from .context import DebugContext
 from .entities import Columns, columns_in
-from .named import ParamsView, TotalsView
-from .numbers import vectors_in_float64
+from .named import ParamsView, TotalsInTurns, TotalsView
+from .numbers import Whole, vectors_in_float64
 from .patching import patched
 from .planning import DebugPart
 
@@ -63,9 +71,46 @@ class SystemTask:
             return context
         if is_kind(kind, Params):
             return ParamsView(kind, self._engine.model.params.values)
+        if self._system.in_turns:
+            return TotalsInTurns(kind, self._scope, functools.partial(self._add_at_once, context))
         return TotalsView(kind, self._engine.plan.totals(), lambda name: BinsOf(name).value(self._scope))
 
-    def _failure(self, error: Exception, row: int) -> TickError:
+    def _add_at_once(self, context: DebugContext, name: str, kind: FieldType, number: int, amount: Any) -> None:
+        if self._engine.plan.kept.pop(name, None) is not None:  # only a helper under another name adds to it
+            self._scope.total(name)[1].fill(kind.identity)
+        add_to_total(context._caller, name, kind, Whole(number), NUMBERS[kind.scalar](amount))
+
+    @contextlib.contextmanager
+    def taking_turns(self, worker: WorkerState) -> Iterator[Callable[[int, int], None]]:
+        """Give the function that takes the turn of a row, with a serial number."""
+        context = DebugContext(self._scope, self._part, self._part.reach, self._store)
+        arguments = [self._argument(kind, context) for kind in self._system.arguments]
+
+        def take(row: int, serial: int) -> None:
+            with self._as_compiled():
+                self._system.function(context._begin_turn(row, serial), *arguments)
+
+        try:
+            yield take
+            context._caller.post(worker)
+        finally:
+            context._end({})
+            for argument in (argument for argument in arguments if isinstance(argument, TotalsInTurns)):
+                argument._end()
+
+    @contextlib.contextmanager
+    def _as_compiled(self) -> Iterator[None]:
+        with (
+            vectors_in_float64() if self._part.access.is_coarse else contextlib.nullcontext(),
+            patched(self._part.reach),
+        ):
+            yield
+
+    def require_time(self, should_stop: Callable[[], bool]) -> None:
+        if should_stop():
+            raise TickError(f"it passed the tick_timeout of {self._engine.options.tick_timeout} s. Allow more time")
+
+    def failure(self, error: Exception, row: int) -> TickError:
         cause = str(error) if isinstance(error, TickfenceError) else describe(error)
         cause = "you left the debugger" if isinstance(error, bdb.BdbQuit) else cause.rstrip(".")
         entity = self._store.label(self._store.id_at(row))
@@ -80,7 +125,7 @@ class SystemTask:
         arguments = [self._argument(kind, context) for kind in self._system.arguments]
         kinds = {binding.name: scope.total(binding.name)[0] for binding in part.planned.bound(Partials)}
         amounts = {name: np.full((t.width, store.row_count), t.identity, t.dtype) for name, t in kinds.items()}
-        with vectors_in_float64() if part.access.is_coarse else contextlib.nullcontext(), patched(part.reach):
+        with self._as_compiled():
             for row in part.domain.rows_by_id(store).tolist():
                 self.rows_run += 1
                 try:
@@ -88,12 +133,10 @@ class SystemTask:
                     for argument in arguments:
                         if isinstance(argument, TotalsView):
                             argument._take(amounts, row, counted)
-                    if should_stop():
-                        limit = self._engine.options.tick_timeout
-                        raise TickError(f"it passed the tick_timeout of {limit} s. Allow more time")
+                    self.require_time(should_stop)
                 except Exception as error:
                     context._end(columns)
-                    raise self._failure(error, row) from _without_our_frames(error)
+                    raise self.failure(error, row) from _without_our_frames(error)
         context._end(columns)
         for name in counted & self._engine.plan.kept.keys():  # only a helper under another name adds to it
             scope.total(name)[1].fill(scope.total(name)[0].identity)
@@ -111,9 +154,35 @@ class DebugPool(WorkerPool):
         super().__init__(engine.arena, engine.shared, 0)
         self._engine = engine
 
+    def _take_turns(self, window: TurnWindow, should_stop: Callable[[], bool]) -> None:
+        engine, struct = self._engine, window.struct
+        tasks = [SystemTask(engine, engine.plan.work[seat.task]) for _, _, seat in window.seats]
+        with contextlib.ExitStack() as opened:
+            for population in engine.registry:  # no other system of debug mode keeps them true
+                population.store.summaries.forget()
+                opened.callback(population.store.summaries.forget)
+            window.open()
+            opened.callback(window.close)
+            takers = [opened.enter_context(task.taking_turns(self.worker_states[0])) for task in tasks]
+            running.first_turn(struct, engine.shared)
+            while struct.seat != NONE and not engine.shared.failed:
+                number, row = struct.seat, struct.row
+                try:
+                    takers[number](row, struct.serial)
+                    tasks[number].require_time(should_stop)
+                except Exception as error:
+                    if not window.is_full:
+                        raise tasks[number].failure(error, row) from _without_our_frames(error)
+                if window.is_full:
+                    raise TryAgain
+                window.seats[number][2].turns += 1
+                running.next_turn(struct)
+
     def run(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
         """Run a stage's systems in Python, and then its other tasks natively."""
         plan = self._engine.plan
+        if window := plan.windows.get(first_job):
+            return self.run_here((first_job, last_job), lambda _: self._take_turns(window, should_stop), should_stop)
         shared: Any = self._engine.shared
         jobs: Any = (Job * last_job).from_address(shared.jobs)
         numbers, worker = (

@@ -38,6 +38,11 @@ def _read(query: Description, number: Const[int], axis: Const[Any], site: Site, 
         view(out, query.details[number].kind)[hit] = query.details[number].read(*axis, key_of(site, hit))
 
 
+@kernel
+def _make_room(site: Site, count: int) -> None:
+    room_for_hits(site, count)
+
+
 class QueryRunner:
     """Owns the scratch memory of one query at a time."""
 
@@ -72,5 +77,9 @@ class QueryRunner:
         ids = store.column(0)[rows]
         return (ids, *(values[0] for values in details)) if details else ids if query.is_ordered else np.sort(ids)
 
+    def set_hits(self, rows: list[int]) -> None:
+        _make_room(self.site, len(rows))
+        array_at(self.site.hits.data, np.uint32, len(rows))[:] = rows
+
     def hits(self, count: int) -> NDArray[np.int64]:
-        return array_at(self.site.hits.data, np.uint32, count).astype(np.int64)
+        return array_at(self.site.hits.data, np.uint32, count).astype(np.int64) if count else np.zeros(0, np.int64)

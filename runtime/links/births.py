@@ -1,6 +1,6 @@
 """The kernels by which links come and go in a tick: beside the births and deaths of all entities."""
 
-from tickfence.kernel import Ptr, Struct, kernel, struct
+from tickfence.kernel import Ptr, Struct, inline, kernel, struct
 from tickfence.kernel.ops import view
 from tickfence.shm_layout.basics import entry_of, set_bits
 from tickfence.shm_layout.shared_world import SharedWorld
@@ -65,13 +65,17 @@ def list_dying(table: Table, rows: Ptr[int]) -> None:
             count += 1
 
 
+@inline
+def destroy_row(table: Table, row: int) -> None:
+    """Destroy an entity as a merge does, so that the fence frees it and an undo brings it back. Twice is once."""
+    if is_live(table, row):
+        table.clusters[row >> 6].live &= ~(1 << (row & 63))
+        table.extras[row >> 6].gone |= 1 << (row & 63)
+        table.marks[row >> 6] |= HAS_DEATHS
+        table.dying, table.has_marks = table.dying + 1, 1
+
+
 @kernel
 def destroy_rows(table: Table, rows: Ptr[int], count: int) -> None:
-    """Destroy links as if a system had, so that the fence frees them and an undo brings them back."""
     for index in range(count):
-        cluster, slot = rows[index] >> 6, rows[index] & 63
-        if is_live(table, rows[index]):
-            table.clusters[cluster].live &= ~(1 << slot)
-            table.extras[cluster].gone |= 1 << slot
-            table.marks[cluster] |= HAS_DEATHS
-            table.dying, table.has_marks = table.dying + 1, 1
+        destroy_row(table, rows[index])

@@ -121,6 +121,9 @@ class Links(StateKind):
 
     # The tick
 
+    def nodes_of(self, population: Population) -> Nodes | None:
+        return self._nodes.get(population) if self.networks else None
+
     def lists_of(self, link: str, side: int) -> Adjacency:
         return self.networks[self.registry[link]].sides[side].lists
 
@@ -141,7 +144,7 @@ class Links(StateKind):
             schema, ends = network.schema, [end.population for end in network.ends]
             if schema.name in spawned | destroyed or destroyed & {end.name for end in ends}:
                 self._changing.append(network)
-            if schema.name in named or network in self._changing:
+            if schema.name in named or network in self._changing or any(end.store.is_growing for end in ends):
                 self._used.append(network)
             if schema.name in spawned:
                 self._new = self._new or (births.NewLinks * MAX_ARCHETYPES)()

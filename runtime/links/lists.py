@@ -95,6 +95,17 @@ def _append(lists: Adjacency, node: int, link: int, other: int) -> None:
     head.count += 1
 
 
+@inline
+def insert_one(out: Adjacency, into: Adjacency, link: int, source: int, target: int) -> bool:
+    """Append a link to the lists of two nodes, or say that one has a `wanted` capacity."""
+    if not (_has_room(out, source) and _has_room(into, target)):
+        return False
+    _append(out, source, link, target)
+    if int(out) != int(into) or source != target:
+        _append(into, target, link, source)
+    return True
+
+
 @kernel
 def insert(
     out: Adjacency, into: Adjacency, links: Ptr[int], sources: Ptr[int], targets: Ptr[int], first: int, count: int
@@ -103,12 +114,8 @@ def insert(
     for index in range(first, count):
         _fetch(out, sources, index, count, True)
         _fetch(into, targets, index, count, True)
-        source, target = sources[index], targets[index]
-        if not (_has_room(out, source) and _has_room(into, target)):
+        if not insert_one(out, into, links[index], sources[index], targets[index]):
             return index
-        _append(out, source, links[index], target)
-        if int(out) != int(into) or source != target:
-            _append(into, target, links[index], source)
     return count
 
 

@@ -27,7 +27,7 @@ class Side:
         self._heads, self._links, self._others = (arena.block(1) for _ in range(3))
 
     def cover_nodes(self) -> None:
-        self._heads.grow(HEAD.itemsize * self.near.count)
+        self._heads.grow(HEAD.itemsize * max(self.near.count, self.near.population.store.most_rows))
         self.lists.heads, self.lists.nodes = self._heads.address, self.near.node_address
         self.lists.far_rows = self.far.row_address
 
@@ -67,19 +67,22 @@ class Network:
         self.sides = out, out if self.schema.is_symmetric else Side(arena, *reversed(ends))
         self._has_grown, self._refreshed = False, list[int]()
         self._built: tuple[int, ...] | None = None  # the numberings of rows and nodes that the lists hold
-        self._arena, self._ends, self._end_nodes = arena, arena.new(Ends), list[Block]()
+        self._arena, self.link_ends, self._end_nodes = arena, arena.new(Ends), list[Block]()
 
     def kept_ends(self) -> Ends:
         """From now on, keep the nodes of each link's ends."""
         if not self._end_nodes:
             self._end_nodes = [self._arena.block(1) for _ in self.ends]
             self.forget()
-        return self._ends
+        return self.link_ends
 
     def _cover_nodes(self) -> None:
         for side in self.sides:
             side.cover_nodes()
-        self._ends.rows[0], self._ends.rows[1] = (end.row_address for end in self.ends)
+        self.link_ends.rows[0], self.link_ends.rows[1] = (end.row_address for end in self.ends)
+        for end, block in enumerate(self._end_nodes):
+            block.grow(4 * self.store.most_rows)
+            self.link_ends.nodes[end] = block.address
 
     @property
     def _numberings(self) -> tuple[int, ...]:
@@ -95,7 +98,8 @@ class Network:
 
     @property
     def _changes(self) -> list[int]:
-        return [self.store.table.changes, *(end.population.table.changes for end in self.ends)]
+        stores = self.store, *(end.population.store for end in self.ends)
+        return [number for store in stores for number in (store.table.changes, store.most_clusters)]
 
     def forget(self) -> None:
         self._built = None
@@ -142,8 +146,7 @@ class Network:
 
     def _insert(self, links: Any, nodes: list[Any]) -> None:
         for end, block in enumerate(self._end_nodes):
-            block.grow(4 * self.store.row_count)
-            block.array(np.uint32, self.store.row_count)[links], self._ends.nodes[end] = nodes[end], block.address
+            block.array(np.uint32, self.store.row_count)[links] = nodes[end]
         done, (out, into) = 0, self.sides
         while (done := lists.insert(out.lists, into.lists, links, nodes[0], nodes[1], done, len(links))) < len(links):
             for side in self.sides:

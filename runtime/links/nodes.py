@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tickfence.kernel import Ptr, i32, kernel
+from tickfence.kernel import Ptr, i32, inline, kernel
 from tickfence.kernel.ops import bits, lanes_of, load, prefetch, select
 from tickfence.shm_layout.basics import set_bits
 from tickfence.shm_layout.hashmap import lookup
@@ -46,6 +46,13 @@ def rows_of(population: Population, ids: Numbers) -> Numbers:
     return rows
 
 
+@inline
+def give_node(nodes: Ptr[i32], rows: Ptr[i32], pool: Ptr[int], row: int) -> None:
+    node = pool[1] if pool[0] == NONE else pool[0]
+    pool[0], pool[1] = (NONE, node + 1) if pool[0] == NONE else (rows[node], pool[1])
+    rows[node], nodes[row] = row, node
+
+
 @kernel
 def _follow(
     table: Table, clusters: int, seen: Ptr[int], nodes: Ptr[i32], rows: Ptr[i32], pool: Ptr[int], left: Ptr[Pair]
@@ -78,9 +85,7 @@ def _follow(
     for index in range(arrivals):
         row = changed[index].value
         if nodes[row] == NONE:
-            node = pool[1] if pool[0] == NONE else pool[0]
-            pool[0], pool[1] = (NONE, node + 1) if pool[0] == NONE else (rows[node], pool[1])
-            rows[node], nodes[row] = row, node
+            give_node(nodes, rows, pool, row)
 
 
 class Nodes:
@@ -123,7 +128,8 @@ class MovingNodes(Nodes):
         super().__init__(population)
         self._seen, self._nodes, self._rows = (arena.block(1) for _ in range(3))
         self._pool: Any = np.array([NONE, 0])
-        self._followed, self._clusters = (NONE, NONE), 0
+        self._followed: tuple[int, ...] = ()
+        self._clusters = 0
         self._scratch: Any = np.empty((0, 2), np.int64)
 
     @property
@@ -140,7 +146,7 @@ class MovingNodes(Nodes):
 
     def follow(self) -> None:
         store, table = self.population.store, self.population.table
-        if (state := (store.layouts, table.changes)) == self._followed:
+        if (state := (store.layouts, table.changes, store.most_clusters)) == self._followed:
             return
         self.population.keep_index()
         clusters = max(self._clusters, table.cluster_pool.top)
@@ -150,7 +156,16 @@ class MovingNodes(Nodes):
         if len(self._scratch) <= 2 * rows:
             self._scratch = np.empty((2 * rows + 1, 2), np.int64)
         _follow(table, clusters, self._seen.address, self._nodes.address, self._rows.address, self._pool, self._scratch)
-        self._followed, self._clusters = state, table.cluster_pool.top
+        self._followed, self._clusters = state, store.most_clusters
+
+    def forget(self) -> None:
+        """Have `follow` look again, as after turns gave nodes to newborns who were then taken back."""
+        self._followed = ()
+
+    @property
+    def addresses(self) -> list[int]:
+        """Of the ids that it has seen, the nodes, the rows and the pool."""
+        return [self._seen.address, self._nodes.address, self._rows.address, self._pool.ctypes.data]
 
     def at(self, rows: Numbers) -> Numbers:
         return self._nodes.array(np.int32, SLOTS * self._clusters)[rows].astype(np.int64)

@@ -9,6 +9,8 @@ from typing import Any
 from tickfence.compiler.compile import compile_system, lane_width
 from tickfence.domains.catalog import domain_for
 from tickfence.effects.compiled import CompiledSystem, CompileOptions, Part
+from tickfence.effects.resources import Positions
+from tickfence.effects.schedule import moved_by, on_one_clock
 from tickfence.errors import CapacityError, ConfigError, ModelError, suggest
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.loading.loader import Hook, Module
@@ -129,7 +131,7 @@ class Compiler:
             raise CapacityError(f"{limit} Join some.")
         built: list[CompiledSystem] = []
         moved: set[str] = set()
-        for system in (system for module in modules for system in module.systems):
+        for system in on_one_clock([system for module in modules for system in module.systems]):
             known = self._parts.setdefault(system, {})
             own = frozenset(archetype.__name__ for archetype in system.archetypes)
             key = own if system.repeat > 1 else own & moved  # one kernel serves every pass, and the first may move `me`
@@ -142,7 +144,7 @@ class Compiler:
                     )
             built.append(CompiledSystem(system, known[key]))
             self._check(built[-1], params, totals)
-            moved |= {part.archetype for part in known[key] if part.access.assigns("pos")}
+            moved.update(moved_by(built[-1:]))
         return built
 
     def build(self, modules: list[Module], params: Values, totals: Values) -> list[CompiledSystem]:
@@ -170,11 +172,10 @@ class Compiler:
             with _blaming(Place.of(system.function)):
                 for schema in part.planned.schemas.values():
                     self._registry.admit(schema)
-            if (place := part.planned.moves) and self._registry[part.archetype].store.schema.static:
-                message = (
-                    f"System '{system.name}' moves or resizes {part.archetype}, which is static. Remove static=True."
-                )
-                raise ModelError(located(place, message))
+            for moved, place in part.planned.written_of(Positions).items():
+                if self._registry[moved.name].store.schema.static:
+                    cause = f"System '{system.name}' moves or resizes {moved.name}, which is static"
+                    raise ModelError(located(place, f"{cause}. Remove static=True."))
         for kind in system.arguments:
             known = params if is_kind(kind, Params) else totals
             for field in getattr(kind, "_fields", ()):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tickfence.effects.compiled import CompiledSystem, names_written
-from tickfence.effects.resources import Fleeting, Positions, Total
+from tickfence.effects.resources import Fleeting, Total
 from tickfence.model.loading.idle_code import loaded_variable
 from tickfence.model.loading.loader import Hook, Module
 from tickfence.model.signature import annotations
@@ -24,36 +24,33 @@ class Doubt(NamedTuple):
 
 
 def doubts_about(systems: list[CompiledSystem], modules: list[Module]) -> Iterator[Doubt]:
-    yield from _stale_positions(systems)
+    yield from _shared_times(systems)
     yield from _early_reads(systems)
     yield from _missed_sums(systems, modules)
 
 
-def _stale_positions(systems: list[CompiledSystem]) -> Iterator[Doubt]:
-    movers: dict[str, str] = {}
-    for built in systems:
-        name, moves = built.system.name, [part.archetype for part in built.parts if part.access.assigns("pos")]
-        for archetype, place in ((read.name, place) for read, place in built.reads(Positions).items()):
-            if archetype in movers:
-                cause = f"System '{name}' queries {archetype} after '{movers[archetype]}' has moved it in the same tick"
-                remedy = f"Put '{name}' first if that is not what you want."
-                message = f"{cause}, and will see the positions from before that move. {remedy}"
-                yield Doubt(built.system, place, message, may_be_meant=True)
-            elif archetype in moves and built.system.repeat > 1:
-                cause = (
-                    f"System '{name}' moves {archetype} and queries it, and each of its {built.system.repeat} passes"
-                )
-                remedy = "To have them see each other's moves, take more ticks with a smaller dt."
-                message = f"{cause} will see the positions that the tick began with. {remedy}"
-                yield Doubt(built.system, place, message, may_be_meant=True)
-        movers |= dict.fromkeys(moves, name)
+def _shared_times(systems: list[CompiledSystem]) -> Iterator[Doubt]:
+    waiting: dict[str, str] = {}
+    for system, archetype in ((built.system, part.archetype) for built in systems for part in built.parts):
+        if (
+            system.when
+            and (first := waiting.setdefault(time := f"{archetype}.{system.when}", system.full_name))
+            != system.full_name
+        ):
+            cause = (
+                f"The systems '{first}' and '{system.full_name}' both wait for {time}, which the first turn would clear"
+            )
+            remedy = "Join them in one system, or give each a field of its own."
+            yield Doubt(system, Place.of(system.function), f"{cause}. {remedy}", may_be_meant=False)
 
 
 def _early_reads(systems: list[CompiledSystem]) -> Iterator[Doubt]:
     """Readers of claims, events or a total that only later systems make."""
     unmade = {written for built in systems for written in built.writes(Fleeting)}
+    on_clock = [written for built in systems if built.system.when for written in built.writes(Fleeting)]
     for built in systems:
-        unmade.difference_update(built.writes(Fleeting) if built.system.repeat > 1 else ())  # a pass reads the last
+        sees_own = built.system.repeat > 1 or built.system.order  # a pass reads the last, and a turn earlier ones
+        unmade.difference_update(on_clock if built.system.when else built.writes(Fleeting) if sees_own else ())
         for read, place in built.reads(Fleeting).items():
             if read in unmade:
                 message = f"System '{built.system.name}' reads {read} {read.too_early} {_TO_REORDER}"

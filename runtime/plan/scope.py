@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +15,8 @@ from tickfence.effects.resources import EntityField, Resource
 from tickfence.effects.schedule import Step
 from tickfence.merges.merge import Merge, Merged
 from tickfence.shm_layout.shared_world import SharedWorld
-from tickfence.shm_layout.storage.schema import FieldType
+from tickfence.shm_layout.storage.rows import Rows
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, FieldType
 from ..archetypes.registry import Registry
 from .parameter_words import ParameterWords
 from .slabs import Slabs
@@ -49,10 +51,27 @@ class StepScope:
         self._merges: dict[Merged, Merge] = {}
         self.preparations: list[Callable[[], object]] = []
 
+    def searched(self, archetype: str) -> Rows:
+        return (
+            self._memory.registry[archetype].overlay if archetype in self.step.stage.overlaid else self.rows(archetype)
+        )
+
     def bank_word(self, bank: Bank, archetype: str, column: int) -> int:
         store, banks = self.rows(archetype), self.step.after if bank is Bank.OWN else self.step.before
-        number = 0 if bank is Bank.FENCE else banks.get(EntityField(archetype, store.schema.field_at[column]), 0)
+        name = store.schema.field_at[column]
+        if bank is Bank.FENCE and name in PLACE_FIELDS and (searched := self.searched(archetype)) is not store:
+            store, column = searched, searched.schema.columns_of(name)[store.schema.columns_of(name).index(column)]
+        number = 0 if bank is Bank.FENCE else banks.get(EntityField(archetype, name), 0)
         return store.banks[number, column:].ctypes.data
+
+    def overlay_refreshers(self) -> list[Callable[[], object]]:
+        """The calls that file each archetype of its stage's `overlaid` where the stage finds it."""
+        bank, calls = Bank.OWN if self.step.stage.in_turns else Bank.BEFORE, list[Callable[[], object]]()
+        for population in (self._memory.registry[name] for name in self.step.stage.overlaid):
+            columns = population.table.columns.pos, population.table.columns.half
+            words = [self.bank_word(bank, population.name, column) for column in columns]
+            calls.append(functools.partial(population.overlay.refresh, *words))
+        return calls
 
     def total(self, name: str) -> tuple[FieldType, NDArray[Any]]:
         return self._memory.totals[name]

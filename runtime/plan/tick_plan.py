@@ -106,6 +106,7 @@ class TickPlan:
         self.work: list[TaskInfo] = []
         self.codes: list[Code] = []  # of each task
         self.runs: list[StageJobs] = []
+        self.windows: dict[int, Any] = {}  # by its first job, what runs each stage in turns. `Turns.attach` adds them
         self.route = self.runs  # what a tick runs: those, or fewer that fuse some of them
         self._tasks, self._jobs, self._job_count = self._new(Task * MAX_TASKS), self._new(Job * MAX_TASKS), 0
         with memory.releases:  # unless it fails, until `release`
@@ -113,6 +114,7 @@ class TickPlan:
             self._releases = memory.releases.pop_all()
         # The name that a report gives each of the stages' tasks: its system's, or None for the survey.
         self.task_labels = [self.labels[work.step.built.system.full_name] if work.step else None for work in self.work]
+        self.in_turns = [self.labels[built.system.full_name] for built in self.systems if built.system.in_turns]
         self.merges = [merge for run in self.runs for merge in run.merges]
         self._spawning = [merge for merge in self.merges if isinstance(merge, BirthsMerge)]
         self._births = self._new(BirthLog * len(self._spawning))
@@ -142,7 +144,8 @@ class TickPlan:
             for step, part in [(each, part) for each in stage.steps for part in each.built.parts]:
                 store = self._registry.rows(part.archetype)
                 words = [self._address_of(binding, place, step) for binding, place in part.planned.bindings.items()]
-                jobs[store].append((TaskInfo(store, step, part), part.code or Code(code_of(idle)), words))
+                code = part.code if part.code and not stage.in_turns else Code(code_of(idle))
+                jobs[store].append((TaskInfo(store, step, part), code, words))
             surveyed = [self._registry[name].store for name in stage.surveys]
             for moved in surveyed:
                 jobs[moved].append((TaskInfo(moved), Code(code_of(survey, moved.shape)), []))
@@ -151,6 +154,8 @@ class TickPlan:
                 self._jobs[self._job_count - 1].counts_rows = True
             merges = [merge for step in stage.steps for merge in self.scopes[step.number].merges]
             preparations = [call for step in stage.steps for call in self.scopes[step.number].preparations]
+            if stage.overlaid and not stage.in_turns:
+                preparations += self.scopes[stage.steps[0].number].overlay_refreshers()
             self.runs.append(StageJobs(first_job, self._job_count, merges, surveyed, preparations))
 
     def _address_of(self, binding: Binding, place: Place, step: Step) -> int:

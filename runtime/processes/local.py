@@ -2,11 +2,14 @@
 
 import ctypes
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from tickfence.kernel.calling import direct
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.workers.dispatch import run_alone
 from tickfence.workers.program import Code, Program
+
+T = TypeVar("T")
 
 
 class _StopCallback:
@@ -49,6 +52,14 @@ class LocalRunner:
 
     def close(self) -> None:
         self._program.close()
+
+    def call(self, function: Callable[[int], T], should_stop: Callable[[], bool]) -> T:
+        """Give a function the address through which its kernels ask whether to stop, and raise what interrupted it."""
+        callback = self._stop_callback
+        callback.should_stop = should_stop
+        result = function(callback.address)
+        callback.raise_caught()
+        return result
 
     def run(self, jobs: tuple[int, int], should_stop: Callable[[], bool], sharers: int = 1, limit_ns: int = 0) -> int:
         """Call `run_alone`, and raise what interrupted it."""

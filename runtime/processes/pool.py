@@ -126,6 +126,12 @@ class WorkerPool:
         if self.after_stage:
             self.after_stage(first_job, last_job)
 
+    def run_here(self, jobs: tuple[int, int], function: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
+        """Run a stage in this process while the workers rest. `function` is as `LocalRunner.call` takes it."""
+        self._local.call(function, should_stop)
+        if self.after_stage:
+            self.after_stage(*jobs)
+
     def _run_jobs(self, jobs: tuple[int, int], should_stop: Callable[[], bool]) -> None:
         if self._workers:
             self._run_on_workers(jobs, self.count, should_stop)

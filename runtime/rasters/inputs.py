@@ -1,5 +1,6 @@
-"""Check what Python passes to `fill`, before anything changes."""
+"""Check what Python passes to `fill`, and to `read` and `write` of cells, before anything changes."""
 
+import functools
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -11,7 +12,7 @@ from tickfence.errors import ConfigError
 from tickfence.model.members import numbered
 from tickfence.model.values import as_numbers, fit
 from tickfence.shm_layout.storage.lattice import BUILT_IN
-from tickfence.shm_layout.storage.schema import FieldType, Schema
+from tickfence.shm_layout.storage.schema import ID, FieldType, Schema
 from ..entities.inputs import field_named
 from .store import RasterStore, Sides
 
@@ -52,16 +53,21 @@ def _converted(what: str, kind: FieldType, array: NDArray[Any], sides: Sides) ->
     return fit(array, kind, place)
 
 
-def checked_fill(
-    store: RasterStore, schema: Schema, shape: Any, fields: dict[str, Any]
-) -> tuple[Sides, dict[str, Any]]:
-    """The raster's sides, and the values to write. The first call also writes the defaults that `schema` has."""
+def _numbers(schema: Schema, fields: dict[str, Any]) -> dict[str, NDArray[Any]]:
     arrays = {}
     for name, value in fields.items():
         if name in (*BUILT_IN, "id"):
             raise ConfigError(f"A cell's '{name}' cannot be set: the raster's shape places it. Leave it out.")
         field, what = field_named(schema, name), f"{schema.name}.{name}"
         arrays[field.name] = as_numbers(numbered(value, field.type, what), what)
+    return arrays
+
+
+def checked_fill(
+    store: RasterStore, schema: Schema, shape: Any, fields: dict[str, Any]
+) -> tuple[Sides, dict[str, Any]]:
+    """The raster's sides, and the values to write. The first call also writes the defaults that `schema` has."""
+    arrays = _numbers(schema, fields)
     sides, defaults = _sides(store, shape, arrays), {}
     if not store.sides:
         store.require_room(sides)
@@ -71,3 +77,41 @@ def checked_fill(
         for name, array in arrays.items()
     }
     return sides, defaults | given
+
+
+def checked_rows(store: RasterStore, indices: Any) -> NDArray[np.int64]:
+    """The rows of one cell's index, or of an index in each row."""
+    array, dims = as_numbers(indices, "`indices`"), store.schema.dims
+    if array.dtype == bool or (array.size and (array.ndim not in (1, 2) or array.shape[-1] != dims)):
+        raise ConfigError(
+            f"The cells of {store.schema.name} have no ids. Give one index, such as {(3, 4, 5)[:dims]}, or an array "
+            f"with one in each row, such as `np.argwhere(mask)`. This has shape {array.shape}."
+        )
+    whole = fit(array.reshape(-1, dims), ID.type, lambda at: f"The index in row {at // dims}")
+    if (outside := ((whole < 0) | (whole >= store.sides)).any(axis=1)).any():
+        row = int(np.argmax(outside))
+        cell = f"The index {whole[row].tolist()} in row {row} is no cell of {store.schema.name}"
+        raise ConfigError(f"{cell}, whose shape is {store.sides}. Count from 0, as `[x, y]`.")
+    return np.ravel_multi_index(tuple(whole.T), store.sides)
+
+
+def checked_write(store: RasterStore, indices: Any, fields: dict[str, Any]) -> tuple[NDArray[np.int64], dict[str, Any]]:
+    """The rows to write, and a value for each, by field."""
+    rows, values = checked_rows(store, indices), {}
+    if not fields:
+        raise ConfigError("`write` was given no field to change. Name each, as in `write(R, (3, 4), food=1)`.")
+    if (twice := np.sort(rows)[1:][np.diff(np.sort(rows)) == 0]).size:
+        cell = list(store.index_of(twice[0]))
+        raise ConfigError(f"The cell {cell} is given twice, so its value would be ambiguous. Give each once.")
+    for name, array in _numbers(store.schema, fields).items():
+        kind, what = store.schema.by_name[name].type, f"{store.schema.name}.{name}"
+        if array.shape not in ((), kind.shape, (len(rows), *kind.shape)):
+            wanted = f"one value for all cells, or {(len(rows), *kind.shape)}"
+            raise ConfigError(f"{what} is of type {kind}, and was given shape {array.shape}. Give {wanted}.")
+        checked = fit(array, kind, functools.partial(_in_row, what, kind.width, array.ndim > len(kind.shape)))
+        values[name] = np.broadcast_to(checked, (len(rows), *kind.shape))
+    return rows, values
+
+
+def _in_row(what: str, width: int, has_rows: bool, index: int) -> str:
+    return f"{what} in row {index // width}" if has_rows else what

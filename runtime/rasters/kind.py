@@ -28,7 +28,7 @@ from ..state.archive import Archive, require
 from ..state.kind import StateKind
 from ..support.signals import uninterrupted
 from .fusing import route_of
-from .inputs import checked_fill
+from .inputs import checked_fill, checked_rows, checked_write
 from .store import RasterStore, Sides
 
 if TYPE_CHECKING:
@@ -82,11 +82,20 @@ class Rasters(StateKind):
             store.require_filled()
             return store
 
-    def read(self, raster: Any, ids: Any, fields: Any) -> Fields:
+    def read(self, raster: Any, indices: Any, fields: Any) -> Fields:
         store = self.find(raster)
-        if ids is not None:
-            raise ConfigError(f"The cells of {store.schema.name} have no ids. Index the arrays that `read` gives.")
-        return {name: store.read(name) for name in chosen_fields(store.schema, fields)}
+        names = chosen_fields(store.schema, fields)
+        if indices is None:
+            return {name: store.read(name) for name in names}
+        rows = checked_rows(store, indices)
+        return {name: store.gather(name, rows) for name in names}
+
+    def write(self, raster: Any, indices: Any, fields: dict[str, Any]) -> None:
+        store = self.find(raster)
+        rows, values = checked_write(store, indices, fields)
+        self._note_edit(store)
+        for name, array in values.items():
+            store.scatter(name, rows, array)
 
     def fill(self, raster: Any, shape: Any, fields: dict[str, Any]) -> None:
         with self._trying(raster) as (store, schema):

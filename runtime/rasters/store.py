@@ -89,6 +89,18 @@ class RasterStore(Rows):
         for view, index in zip(self.views(name), np.ndindex(shape), strict=True):
             view[...] = whole[(..., *index)]
 
+    def gather(self, name: str, rows: NDArray[np.int64]) -> NDArray[Any]:
+        return self.schema.by_name[name].type.from_columns(
+            [self.column(at)[rows] for at in self.schema.columns_of(name)]
+        )
+
+    def scatter(self, name: str, rows: NDArray[np.int64], values: NDArray[Any]) -> None:
+        """Set a field in some cells, from a checked value for each."""
+        for at, numbers in zip(
+            self.schema.columns_of(name), self.schema.by_name[name].type.to_columns(values), strict=True
+        ):
+            self.column(at)[rows] = numbers
+
     def rows_by_id(self) -> NDArray[np.int64]:
         return np.arange(self.table.population)
 

@@ -35,6 +35,7 @@ class TickReport:
     counters: dict[str, Any] = field(default_factory=dict)
     totals: dict[str, Any] = field(default_factory=dict)
     rows_run: dict[str, int] = field(default_factory=dict)
+    serial_ms: float = field(default_factory=float)
 
     if not TYPE_CHECKING:
 
@@ -80,6 +81,7 @@ class RawReport(NamedTuple):
 
     tick_ns: int
     systems: Iterable[str]  # also those that were not due
+    in_turns: list[str]  # the systems whose time is serial
     labels: list[str | None]  # per task: its system, or None for the survey
     task_ns: list[int]
     task_rows: list[int]
@@ -95,6 +97,7 @@ class RawReport(NamedTuple):
     def times(self) -> dict[str, Any]:
         times = times_of(self.tick_ns, self.labels, self.task_ns, self.phase_ns)
         rows_run = dict.fromkeys(self.systems, 0) | rows_of(self.labels, self.task_rows)
+        times["serial_ms"] = times["fence_ms"] + sum(times["systems"][label] for label in self.in_turns)
         return times | {"systems": dict.fromkeys(self.systems, 0.0) | times["systems"], "rows_run": rows_run}
 
     def counters(self) -> dict[str, Any]:

@@ -81,6 +81,7 @@ class Trace:
                 name = plan.labels[work.step.built.system.full_name] if work.step else work.phase.name
                 parts[name] = parts.get(name, 0) + worker.spent_ns[task]
             if busy_ns := sum(parts.values()):
+                track = _FENCE if first_job in plan.windows else track
                 self._add(track, "stage", f"stage {stage}" if stage else f"{name} stage", worker.began_ns, busy_ns)
                 self._add_parts(track, "task", worker.began_ns, parts)
 

@@ -11,7 +11,18 @@ from tickfence.effects.resources import EntityField
 from tickfence.errors import TickError
 from tickfence.model.source.places import Place, describe, located
 from tickfence.model.vectors import VECTORS
-from tickfence.shm_layout.shared_world import ALL_ROWS, MISPLACED, RAISED, Fault, SharedWorld, Task, WorkerState
+from tickfence.operations.interface.immediate import IS_NAN
+from tickfence.shm_layout.shared_world import (
+    ALL_ROWS,
+    MISPLACED,
+    NAN_TIME,
+    RAISED,
+    STOPPED,
+    Fault,
+    SharedWorld,
+    Task,
+    WorkerState,
+)
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.structs import NONE, SLOTS
 from tickfence.workers.program import Program
@@ -32,9 +43,9 @@ def _replay(plan: TickPlan, shared: SharedWorld, last: TaskInfo, cluster: int) -
     """Run a failed tick again in this process, yielding after each system's task up to `last`. The caller undoes it.
 
     Only what the workers have already finished is run, so it cannot hang: the earlier stages, and in
-    the stage of `last` one cluster of its archetype. Uncompiled systems are not run again.
+    the stage of `last` one cluster of its archetype. Uncompiled systems, and ticks with turns, are not run again.
     """
-    if plan.is_interpreted:
+    if plan.is_interpreted or plan.windows:
         return
     numbers = [number for number, work in enumerate(plan.work) if work.step]
     plan.undo_merges()
@@ -49,6 +60,8 @@ def _replay(plan: TickPlan, shared: SharedWorld, last: TaskInfo, cluster: int) -
     try:
         for stage, run in zip(plan.stages, plan.runs, strict=True):
             worker.began_ns += 1  # what is kept for one run of a stage goes by this
+            for refresh in plan.scopes[stage.steps[0].number].overlay_refreshers() if stage.overlaid else ():
+                refresh()
             is_last = any(step is last.step for step in stage.steps)
             for number in numbers:
                 work = plan.work[number]
@@ -109,6 +122,7 @@ def _misplaced(plan: TickPlan, shared: SharedWorld, fault: Fault) -> str:
     values = {name: _value(work, name, plan.final_banks, row) for name in ("pos", "half") if name in schema.by_name}
     name = next(name for name, value in values.items() if _is_wrong(name, value))
     writers = [w for w in plan.work if w.store is work.store and w.part and w.part.access.assigns(name)]
+    writers = [w for w in writers if not (w.part and w.part.access.in_turns)]  # a turn would have failed at once
     guilty = {
         f"'{w.step.built.system.name}'": w.part.access.assigns(name)
         for w in _guilty(plan, shared, writers, name, row)
@@ -140,6 +154,13 @@ def from_faults(
             f"it passed the tick_timeout of {timeout} s in this loop",
             "Make the loop end, or allow more time",
         )
+    elif fault.kind == STOPPED:
+        remedy = (
+            "If turns keep giving each other new times, make that cascade end" if system.when else "Make them quicker"
+        )
+        cause = f"its turns passed the tick_timeout of {timeout} s. {remedy}, or allow more time."
+    elif fault.kind == NAN_TIME:
+        cause = IS_NAN.format(what=f"{work.store.schema.name}.{system.when}")
     elif fault.kind != RAISED:
         cause = (
             f"it spawned a new {list(registry)[fault.table].name} whose pos or half is NaN, infinite or a negative size"

@@ -5,6 +5,7 @@ import math
 import time
 
 from tickfence.errors import TickError
+from tickfence.merges.merge import TryAgain
 from tickfence.shm_layout.shared_world import SharedWorld
 from ..entities.kind import Entities
 from ..plan.tick_plan import TickPlan
@@ -138,11 +139,10 @@ class Ticker:
         for stage in plan.route:
             for prepare in stage.preparations:
                 prepare()
-            if plan.is_interpreted:  # plain Python may never ask `_is_late`
-                with interruptible():
-                    self._pool.run(stage.first_job, stage.last_job, self._is_late)
-            else:
-                self._pool.run(stage.first_job, stage.last_job, self._is_late)
+            try:
+                self._run_stage(plan, stage.first_job, stage.last_job)
+            except TryAgain:
+                return False
             if shared.failed and stage.is_fused and not self._is_late():
                 plan.route = plan.runs  # so that the error names the first cell of the first pass that fails
                 return False
@@ -160,6 +160,15 @@ class Ticker:
         self._entities.fence()
         self._commit()
         return True
+
+    def _run_stage(self, plan: TickPlan, first_job: int, last_job: int) -> None:
+        if plan.is_interpreted:  # plain Python may never ask `_is_late`
+            with interruptible():
+                self._pool.run(first_job, last_job, self._is_late)
+        elif first_job in plan.windows:
+            self._pool.run_here((first_job, last_job), plan.windows[first_job].run, self._is_late)
+        else:
+            self._pool.run(first_job, last_job, self._is_late)
 
     def _run_jobs(self, jobs: range) -> None:
         self._pool.run(jobs.start, jobs.stop, self._is_late)

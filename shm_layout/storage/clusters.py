@@ -28,6 +28,14 @@ def final_column(table: Table, number: int, kind: Any) -> Any:
 
 
 @inline
+def move_ends(table: Table, axis: int) -> Ptr[f32]:
+    """Where this tick's moves end on an axis, unwrapped."""
+    return (
+        view(table.move_ends[axis], f32) if table.move_ends[0] else final_column(table, table.columns.pos + axis, f32)
+    )
+
+
+@inline
 def swap_banks(table: Table) -> None:
     """Make each column's last written bank its bank 0. Until here, bank 0 was the undo copy."""
     columns = table.columns

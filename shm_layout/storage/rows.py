@@ -17,6 +17,7 @@ class Rows:
     """A table's columns and their banks. `Store` holds entities in one; a raster's is dense, with every row alive."""
 
     rows_per_cluster = SLOTS  # a multiple of SLOTS
+    is_growing = False  # turns may add to it in the middle of a tick, as far as its capacity
 
     def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int, table: Table) -> None:
         self.arena, self.schema, self.table = arena, schema, table
@@ -33,6 +34,15 @@ class Rows:
     def row_count(self) -> int:
         """An exclusive upper bound of the rows in use."""
         return self.rows_per_cluster * self.table.cluster_pool.top
+
+    @property
+    def most_clusters(self) -> int:
+        """How many may be in use before the running tick's fence."""
+        return self.table.cluster_pool.capacity if self.is_growing else self.table.cluster_pool.top
+
+    @property
+    def most_rows(self) -> int:
+        return self.rows_per_cluster * self.most_clusters
 
     @property
     def row_capacity(self) -> int:

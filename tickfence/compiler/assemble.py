@@ -10,10 +10,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaWarning
 
 from tickfence.domains.guard import Guard
-from tickfence.effects.access import Access
-from tickfence.effects.bindings import Bank, Binding, Column, Salt, TableOf
+from tickfence.effects.bindings import ArrayColumns, Bank, Binding, Column, Salt, Searched, TableOf
 from tickfence.effects.compiled import CompileOptions, GuardFacts, Obstacle, Part
 from tickfence.effects.resources import Total
+from tickfence.effects.windows import SeatOf, WindowOf
 from tickfence.kernel import machine
 from tickfence.kernel.kinds import F32, F64
 from tickfence.kernel.machine import ENTRY
@@ -21,14 +21,16 @@ from tickfence.kernel.translate import Unit
 from tickfence.model.context import Context
 from tickfence.model.declare import Archetype, Params
 from tickfence.model.rasters import is_raster
-from tickfence.model.rules import READS_OWN_TOTAL
+from tickfence.model.rules import READS_OWN_EVENTS, READS_OWN_TOTAL
 from tickfence.model.signature import System
 from tickfence.model.source.places import Place
 from tickfence.operations.cells import prefetch_cells
+from tickfence.operations.events import Events
+from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.summaries import column_bit
 from tickfence.workers.maths.transcendental import ROUTINES
 from tickfence.workers.program import RELEASE, Code
-from tickfence.workers.systems.entry import BODY, KernelSpec, release, run_system
+from tickfence.workers.systems.entry import BODY, KernelSpec, release
 from .frontend import functions, lowering
 from .guards.costs import with_costs
 from .guards.derive import guard_of
@@ -42,6 +44,8 @@ from .types.named import ParamsType, TotalsType
 from .unrolling import unrolled
 
 _OF_CELLS = GuardFacts(obstacle=Obstacle("a raster's cells all run"))
+_IN_TURNS = Obstacle("it takes turns")
+_MOST_PREFETCHED = 8  # columns of an array
 
 
 def _argument_type(kind: Any) -> Any:
@@ -69,8 +73,11 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
     for text in texts:
         module.link_in(machine.parse(llvm_text.with_maths_renamed(text, our_maths)))
     for total, place in build.access.read_of(Total).items():
-        if total in build.access.writes:
+        if total in build.access.writes and not build.access.in_turns:
             raise build.error(READS_OWN_TOTAL.format(name=total.name), place)
+    for events, place in build.access.read_of(Events).items():
+        if events in build.access.writes and build.access.in_turns:
+            raise build.error(READS_OWN_EVENTS.format(name=events.name), place, in_debug_mode=True)
     if numba_internals.holds_address(module):
         cause = "It uses an address in this process, such as a ctypes function. Use a plain helper."
         raise build.error(cause, Place.of(system.function))
@@ -87,9 +94,23 @@ def _raster_prefetches(build: Build) -> list[tuple[Any, tuple[Any, ...]]]:
     return [(prefetch_cells, (tuple(columns),))] if columns else []
 
 
+def _own_columns(build: Build) -> tuple[tuple[int, Any, int], ...]:
+    """The columns of its own archetype that a system in turns uses, but for those of long arrays."""
+    me, bound = build.me, build.access.bound
+    single = [(at, me.columns[each.column].scalar, 0) for each, at in bound(Column).items() if _is_own(each, me)]
+    arrays = [(at, me.stored_by_name[each.field].type) for each, at in bound(ArrayColumns).items() if _is_own(each, me)]
+    return *single, *((at, kind.scalar, kind.width) for at, kind in arrays if kind.width <= _MOST_PREFETCHED)
+
+
+def _is_own(binding: Column | ArrayColumns, me: Schema) -> bool:
+    return binding.bank is Bank.OWN and binding.archetype == me.name
+
+
 def _spec(build: Build, lanes: LaneForm | None, guard: Guard | None) -> KernelSpec:
-    prefetches = *_raster_prefetches(build), *build.prefetches
-    writes, fields, positions = written_columns(build), written_fields(build), position_bindings(build)
+    prefetches, in_turns = (*_raster_prefetches(build), *build.prefetches), build.access.in_turns
+    turns = (build.bind(WindowOf()), build.bind(SeatOf(build.me.name))) if in_turns else ()
+    writes, positions = written_columns(build), position_bindings(build)
+    fields = () if in_turns else written_fields(build)
     bindings = build.access.bound(Binding)
     return KernelSpec(
         domain=build.target.domain,
@@ -111,6 +132,9 @@ def _spec(build: Build, lanes: LaneForm | None, guard: Guard | None) -> KernelSp
         is_light=lanes is not None and lanes.is_light,
         ids=bindings.get(Column(Bank.FENCE, build.me.name, 0)),
         gathered=lanes.gathered if lanes else (),
+        searched=tuple(build.access.bound(Searched).values()),
+        turns=turns,
+        own_columns=_own_columns(build) if in_turns else (),
     )
 
 
@@ -134,7 +158,7 @@ def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> 
 
 def lowered(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Build, set[Any]]:
     """The system's body as an LLVM module, all that was learnt of it on the way, and the maths that it calls."""
-    access = Access(archetype._schema, target.wrap, target.is_coarse, Place.of(system.function))
+    access = target.new_access(system, archetype._schema)
     state = Build(system.name, access, target, functions.Helper, {archetype, *archetype._ends})
     token = current.set(state)
     try:
@@ -150,14 +174,16 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
     _with_arithmetic(module, state, used)
     scalar = unrolled(module, state, False)
     guard, facts = guard_of(scalar.clone(), state) if target.domain.has_summaries else (None, _OF_CELLS)
-    outcome = vectorise(unrolled(module, state, True), state, unit, bool(guard)) if target.lanes else None
+    outcome: LaneForm | Obstacle | None = _IN_TURNS if system.in_turns else None
+    if target.lanes and not system.in_turns:
+        outcome = vectorise(unrolled(module, state, True), state, unit, bool(guard))
     lanes, obstacle = (outcome, None) if isinstance(outcome, LaneForm) else (None, outcome)
     module = scalar
     for marker, name in state.markers.items():
         if not marker.is_arithmetic:
             unit.define(name, marker.signature, marker.kernel, marker.constants)
     spec = _spec(state, lanes, guard)
-    unit.instance(run_system, (spec,), export=ENTRY)  # type: ignore[arg-type]
+    unit.instance(target.domain.entry, (spec,), export=ENTRY)
     unit.instance(release, (spec,), export=RELEASE)  # type: ignore[arg-type]
     for part in (machine.parse(str(unit.module)), *([lanes.module] if lanes else [])):
         module.link_in(part)

@@ -220,6 +220,8 @@ def _next_block(spec: KernelSpec, table: Table, first: int, listed: int, at: int
 def _run_block(spec: KernelSpec, table: Table, cluster: int, live: int, chosen: int, is_packed: bool) -> int:
     """Make a cluster or a pack ready, run what lanes can, and give the slots that are left."""
     in_lanes = spec.group is not None and local("scalar_left")[0] == 0 and (spec.packs_in_lanes or not is_packed)
+    for searched in spec.searched if spec.group is not None else ():
+        in_lanes &= not bound(searched, Table).overlay.has_displaced  # lanes take a slot for a row
     local("scalar_left")[0] = max(local("scalar_left")[0] - 1, 0)
     local("rows")[0] += popcount(chosen)
     if spec.sites:
@@ -274,7 +276,7 @@ def _scalar_rows(spec: Any, shared: SharedWorld, table: Table, first: int, last:
 
 
 @inline
-def _every_slot(table: Table, cluster: int) -> int:
+def every_slot(table: Table, cluster: int) -> int:
     return -1
 
 
@@ -286,7 +288,7 @@ def _list_choices(choose: Const[Any], table: Table, masks: Ptr[int]) -> None:
 
 class Clusters(Domain):
     rows_per_block, scalar_rows, has_summaries = SLOTS, _scalar_rows, True
-    choose: ClassVar[Any] = _every_slot  # an inline kernel of `(table, cluster)`: the slots that run, if they live
+    choose: ClassVar[Any] = every_slot  # an inline kernel of `(table, cluster)`: the slots that run, if they live
 
     def applies(self, system: System, me: Schema) -> bool:
         return True

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tickfence.model.signature import System
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.systems.entry import run_system
 from tickfence.workers.systems.lanes import LaneGroup
 
 
@@ -33,12 +34,18 @@ class Domain:
     # ready, runs what it can in lanes, and yields each row that is left to the scalar form, with its place among the
     # block's amounts. It gives each block its partial of each total.
     scalar_rows: ClassVar[Any]
+    entry: ClassVar[Any] = run_system  # the kernel around a system's body
+    in_turns: ClassVar[bool] = False  # the coordinator runs its rows one at a time, and what each does is done at once
     has_summaries: ClassVar[bool] = False  # it copies only what differs, and passes over rows that a guard finds idle
     has_consecutive_rows: ClassVar[bool] = False  # each lane's row is one more than the last's
     has_arrays_in_lanes: ClassVar[bool] = True  # whether lanes can assign to an array field
 
     def applies(self, system: System, me: Schema) -> bool:
         raise NotImplementedError
+
+    def fitted(self, system: System, me: Schema) -> "Domain":
+        """The domain with all that a system's code depends on. Its `repr` goes into the key of that code."""
+        return self
 
     def lane_group(self, traits: LaneTraits) -> LaneGroup:
         """The group of lanes for a body. One long chain gets sixteen, as eight would leave the processor waiting."""

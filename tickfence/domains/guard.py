@@ -92,12 +92,6 @@ class Own(Leaf):
     read = _read_own
 
 
-class Outdated(Own):
-    """A position as the last fence left it, which an earlier system of the tick may have changed since."""
-
-    is_volatile = True
-
-
 @inline
 def _read_word(leaf: Any, row: int, living: int, woken: int) -> Any:
     return get_word(leaf.binding, leaf.kind)

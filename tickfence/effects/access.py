@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from tickfence.domains.domain import Domain
 from tickfence.model.rules import Refusal
 from tickfence.model.source.places import Place
-from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Schema
+from tickfence.shm_layout.storage.schema import Schema
 from .bindings import Binding
 from .resources import EntityField, Members, Resource, SpatialIndex
 
@@ -21,6 +22,7 @@ class Access:
     wrap: tuple[bool, ...]  # a flag for each axis of the world
     is_coarse: bool  # the world's positions have remainders, and vectors are computed in float64
     place: Place  # the line that is being compiled, or run
+    domain: Domain
     schemas: dict[str, Schema] = field(default_factory=dict)  # every archetype that it names, as it declares them
     reads: dict[Resource, Place] = field(default_factory=dict)
     writes: dict[Resource, Place] = field(default_factory=dict)
@@ -31,7 +33,7 @@ class Access:
 
     def blank(self) -> "Access":
         """An empty `Access` for the same system in the same world."""
-        return Access(self.me, self.wrap, self.is_coarse, self.place)
+        return Access(self.me, self.wrap, self.is_coarse, self.place, self.domain)
 
     def declare(self, schema: Schema) -> Schema:
         """Note that it names an archetype, and give that as the world stores it."""
@@ -85,9 +87,8 @@ class Access:
         return self.writes.get(EntityField(self.me.name, name))
 
     @property
-    def moves(self) -> Place | None:
-        """The first line that moves or resizes `me`, if any does."""
-        return next(filter(None, map(self.assigns, PLACE_FIELDS)), None)
+    def in_turns(self) -> bool:
+        return self.domain.in_turns
 
     @property
     def served_by_layout(self) -> set[str]:

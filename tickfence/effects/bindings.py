@@ -25,7 +25,7 @@ class Bank(enum.Enum):
     OWN = "the one in which it reads `me`, and writes if it does"
     BEFORE = "the one that a written column was in when the system began"
     OTHER = "the one in which it reads other entities: as they were when it began"
-    FENCE = "the one that the last fence left"
+    FENCE = "the one that the last fence left, or for a place that has changed since, the overlay's"
 
 
 class Scope(Protocol):
@@ -37,6 +37,9 @@ class Scope(Protocol):
     step: Any  # a `Step`
 
     def rows(self, archetype: str) -> Rows: ...
+
+    def searched(self, archetype: str) -> Rows:
+        """What its queries search: the archetype's rows, or after a move their overlay."""
 
     def bank_word(self, bank: Bank, archetype: str, column: int) -> int:
         """The address of the word that holds the address of a column."""
@@ -115,6 +118,13 @@ class TableOf(Binding):
 
     def value(self, scope: Scope) -> int:
         return ctypes.addressof(scope.rows(self.archetype).table)
+
+
+class Searched(TableOf):
+    """The table that a spatial query searches."""
+
+    def value(self, scope: Scope) -> int:
+        return ctypes.addressof(scope.searched(self.archetype).table)
 
 
 @dataclass(frozen=True)

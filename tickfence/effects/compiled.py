@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from tickfence.domains.domain import Domain
 from tickfence.model.signature import System
 from tickfence.model.source.places import Place
+from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.program import Code
 from .access import Access, R
+from .resources import EntityField
 
 BLAMED = "<number>"  # in the message of a failure, the place of a number that is known only then
 CANCELLED = "it was still in this loop when the tick was stopped"
@@ -24,6 +26,12 @@ class CompileOptions:
     is_coarse: bool = False  # positions have remainders, and vectors are computed in float64
     moved: bool = False  # an earlier system of the tick may have moved `me`
     lanes: int = 0  # entities per vector; 0 keeps every loop on the mask walk
+
+    def new_access(self, system: System, me: Schema) -> Access:
+        """What a system does before its first line: on a clock, its time becomes infinite."""
+        access = Access(me, self.wrap, self.is_coarse, Place.of(system.function), self.domain)
+        access.write(*[EntityField(me.name, system.when)] * bool(system.when))
+        return access
 
 
 class LoopForm(enum.StrEnum):

@@ -24,6 +24,8 @@ class KeptNeighbours(Binding):
     site: int | None  # None if `query` says it all
 
     def value(self, scope: Scope) -> int:
+        if self.archetype in scope.step.stage.overlaid:  # an overlay does not last, so it gets no pages
+            return ctypes.addressof(scope.new(KeptLists))
         key = self, None if self.site is None else scope.step.built.system
         pages = scope.shared_by_steps(key, lambda: Pages(scope, self))
         pages.lists.sharers += 1

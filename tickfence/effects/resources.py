@@ -43,7 +43,7 @@ class OwnField(Resource):
 
 @dataclass(frozen=True)
 class EntityField(Resource):
-    """A field of an archetype. It is written by assigning to `me`, and read in other entities."""
+    """A field of an archetype. It is written by an assignment, and read in other entities."""
 
     field: str
     as_read, as_written = "reads", "writes"
@@ -89,11 +89,14 @@ class Total(Fleeting):
         return f"the total {self.name}"
 
 
-# What the world keeps for an archetype, if a system reads it.
-
-
 class Positions(Resource):
-    """The positions of other entities, as the last fence left them."""
+    """Where an archetype's entities are, and how large. Whoever moves one that is no newborn writes this."""
+
+    def __str__(self) -> str:
+        return f"where each {self.name} has moved to"
+
+
+# What the world keeps for an archetype, if a system reads it.
 
 
 class FarCells(Resource):

@@ -58,7 +58,7 @@ class LoggedUpdates(Merge):
         self._note = functools.partial(direct(note_updates), *noted, first, column_bit(column), self._bits)
 
     def _target_count(self) -> int:
-        if (count := self._store.row_count << self._bits) > 2**32:
+        if (count := self._store.most_rows << self._bits) > 2**32:
             limit = f"the arrays of {2**32 >> self._bits:,} {self._target.name} slots"
             remedy = "Use a smaller array, or fewer."
             raise CapacityError(f"ctx.{self._target.update.name} can reach {limit}, and there are more. {remedy}")

@@ -83,7 +83,7 @@ class PartitionedLog(SystemLog):
         super().begin()
         self._segments.log.count = 0
         ctypes.memset(*self._amounts)
-        if (sizes := [store.table.cluster_pool.top for store in self._owner.callers] + [self._rows()]) != self._sizes:
+        if (sizes := [store.most_clusters for store in self._owner.callers] + [self._rows()]) != self._sizes:
             self._fit(*sizes)
             self._sizes = sizes
 

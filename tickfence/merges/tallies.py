@@ -48,7 +48,7 @@ class TalliedUpdates(LoggedUpdates):
         tally = self._tally
         was_counting, tally.counters = tally.counters, 0
         if self._amounts.count >= self._least_adds and not self._rest.is_resting():
-            size = (rows := self._store.row_count) * self._scope.shared.worker_count
+            size = (rows := self._store.most_rows) * self._scope.shared.worker_count
             if 0 < size <= self._most_bytes and self._is_orderless and self._pays(rows):
                 with contextlib.suppress(CapacityError):
                     self._counters.fit(size)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from .declare import Archetype
@@ -21,7 +21,7 @@ Point: TypeAlias = Vec2 | Vec3 | tuple[float, ...]
 
 
 class Query(ABC, Generic[T]):
-    """The results of a query. Loop over them, count them or sample them."""
+    """The results of a query. Loop over them, count them, filter them or sample them."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[T]: ...
@@ -38,6 +38,10 @@ class Query(ABC, Generic[T]):
     def sample(self, k: int) -> "Query[T]":
         """Up to `k` of the results, in a random order that does not depend on layout."""
 
+    @abstractmethod
+    def where(self, test: Callable[[T], object]) -> "Query[T]":
+        """The results for which a lambda or a helper is true."""
+
 
 class Contact(Generic[T]):
     """One touch during the last tick's move."""
@@ -51,7 +55,7 @@ class Contact(Generic[T]):
 
 @runtime_checkable
 class Context(Protocol):
-    """A system's view of the world. Positions are as the last fence left them."""
+    """A system's view of the world: as it was when the system began, or in turns as it is now."""
 
     @property
     def tick(self) -> int:
@@ -60,6 +64,10 @@ class Context(Protocol):
     @property
     def dt(self) -> float:
         """The length of a step."""
+
+    @property
+    def time(self) -> float:
+        """On a clock, the time of this turn. In any other system, that at which this tick starts."""
 
     @property
     def origin(self) -> tuple[float, ...]:
@@ -110,6 +118,9 @@ class Context(Protocol):
     def get(self, archetype: type[A], id: int) -> Query[A]:
         """The entity with this id, or nothing if it is gone."""
 
+    def all(self, archetype: type[A]) -> Query[A]:
+        """Every entity in id order, `me` included, or every cell."""
+
     def sample(self, archetype: type[A], k: int) -> Query[A]:
         """Up to `k` distinct entities, drawn from the whole archetype."""
 
@@ -150,10 +161,10 @@ class Context(Protocol):
         """An index into a tuple or an array, drawn in proportion to its weights. They need not sum to 1."""
 
     def spawn(self, archetype: type[A], pos: Point | None = None) -> A:
-        """A new entity whose fields may be assigned. It appears, and gets its id, at the fence."""
+        """A new entity whose fields may be assigned. It appears, with its id, at the fence, or in turns at once."""
 
     def destroy(self, entity: Archetype) -> None:
-        """Remove an entity when this system ends. Twice is once."""
+        """Remove an entity when this system ends, or in turns at once. Twice is once."""
 
     def add(
         self, entity: Archetype, field: str, amount: float | Vec2 | Vec3, index: int | tuple[int, ...] | None = None

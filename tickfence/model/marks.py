@@ -24,6 +24,8 @@ class Mark:
     by_system: int | None = None  # the period in `@system(every=...)`
     by_every: int | None = None  # the one in `@every(...)`
     repeat: int = 1
+    order: str = ""
+    when: str = ""
     scope: dict[str, Any] = field(default_factory=dict)  # for annotations that are still text; see `pin_annotations`
     hides: Any = None  # the system or hook that had its name, earlier in the same file
 
@@ -46,6 +48,12 @@ def _count(value: Any, frame: FrameType, message: str) -> int:
     return int(value)
 
 
+def _name(value: Any, frame: FrameType, message: str) -> str:
+    if value is not None and not (isinstance(value, str) and value):
+        raise _refuse(frame, message)
+    return value or ""
+
+
 def _marked(function: F, frame: FrameType, **said: Any) -> F:
     if not inspect.isfunction(function):
         remedy = f" For a period, write `@system(every={function})`." if isinstance(function, Integral) else ""
@@ -58,6 +66,11 @@ def _marked(function: F, frame: FrameType, **said: Any) -> F:
     if mark.by_system and mark.by_every and mark.by_system != mark.by_every:
         periods = f"@system(every={mark.by_system}) and @every({mark.by_every})"
         raise _refuse(frame, f"'{function.__name__}' has two periods: {periods}. Keep one.")
+    if mark.when and (mark.order or mark.by_system or mark.by_every or mark.repeat > 1):
+        other = "order" if mark.order else "repeat" if mark.repeat > 1 else "every"
+        cause = f"'{function.__name__}' has both `when` and `{other}`, but a clock alone says when each turn comes"
+        again = f"To act again, set the next time: `me.{mark.when} = ctx.time + delay`."
+        raise _refuse(frame, f"{cause}. Leave `{other}` out. {again}")
     vars(function)["_tickfence"] = mark
     return function
 
@@ -65,11 +78,17 @@ def _marked(function: F, frame: FrameType, **said: Any) -> F:
 @overload
 def system(function: F) -> F: ...
 @overload
-def system(*, every: int | None = None, repeat: int = 1) -> Callable[[F], F]: ...
-def system(function: Any = ..., *, every: int | None = None, repeat: int = 1) -> Any:
+def system(
+    *, every: int | None = None, repeat: int = 1, order: str | None = None, when: str | None = None
+) -> Callable[[F], F]: ...
+def system(
+    function: Any = ..., *, every: int | None = None, repeat: int = 1, order: str | None = None, when: str | None = None
+) -> Any:
     """Run this function, compiled, once per tick for each entity of the archetype of its first argument.
 
     With `every=5` it runs only when `ctx.tick % 5 == 0`. With `repeat=20` it runs as if written twenty times in a row.
+    With an `order`, such as "random", "id" or "-price", entities take turns, and each may change any other. With
+    `when="due"`, each takes a turn when the time in that field comes.
     """
     caller = sys._getframe(1)
     wrong = "{0}={1!r} must be a whole number, at least 1, as in `@system({0}=10)`."
@@ -77,6 +96,8 @@ def system(function: Any = ..., *, every: int | None = None, repeat: int = 1) ->
         "is_system": True,
         "by_system": None if every is None else _count(every, caller, wrong.format("every", every)),
         "repeat": _count(repeat, caller, wrong.format("repeat", repeat)),
+        "order": _name(order, caller, f'order={order!r} must be "random", "id" or the name of a field, in quotes.'),
+        "when": _name(when, caller, f'when={when!r} must be the name of a field, in quotes, as in when="due".'),
     }
     if function is ...:
         return lambda function: _marked(function, sys._getframe(1), **said)

@@ -14,8 +14,13 @@ T = TypeVar("T")
 # What a system is told when it misuses a field, a parameter or a total.
 SETS_ID = "An entity's id is read-only. Add a field of your own to hold a number."
 SETS_OTHER = (
-    "A system assigns only to `me`, and this is '{name}' of another {owner}. "
-    'Use `ctx.add(other, "{name}", amount)`, or let that entity change itself in a system of its own.'
+    "A system assigns only to `me`, and this is '{name}' of another {owner}. With `@system(order=\"random\")`, "
+    'entities take turns and may change each other. To keep them all at once, use `ctx.add(other, "{name}", amount)`, '
+    "or let that entity change itself in a system of its own."
+)
+LOOKS_AFTER_MOVING = (
+    "It has moved `me`, and now asks for the {name} neighbours, which it sees as they were when it began. That would "
+    'set a new place among old ones. Split it into a system that moves and one that looks, or use order="random".'
 )
 SETS_PARAMETER = "Parameters are read-only in a system. Change '{name}' with `world.set`, in a hook."
 SETS_TOTAL = "A total is a sum over entities, and cannot be set. Change '{name}' with `+=` or `-=`."
@@ -26,6 +31,10 @@ SETS_FLOAT = "{what} holds {kind.holds}, and this is a float. Wrap it in {cast}(
 READS_NEWBORN_ID = "A newborn has no id until the fence. Give it its parent's id instead, in a field of its own."
 READS_TEXT = "{owner}.{name} is text, which only `grid`, `setup` and hooks can read. Use an int or a bool."
 READS_OWN_TOTAL = "It adds to {name}, so the sum is not known yet. Read it in a later system."
+READS_OWN_EVENTS = (
+    "It takes turns, and both emits and reads {name} events, so those sent to one whose turn is past would never be "
+    "seen. Assign the receiver's fields instead, or read them in a later system."
+)
 NO_ORDER = "Entities have no order. Say what to compare, as in min(query, key=lambda other: other.energy)."
 NOTHING_TO_CHOOSE = "min() or max() had nothing to choose from; give it a default="
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from tickfence.errors import ModelError
+from tickfence.errors import ModelError, suggest
+from tickfence.shm_layout.storage.schema import Schema
 from .context import Context
 from .declare import Archetype, Params, Totals
 from .marks import Mark, mark_of
@@ -52,10 +53,43 @@ class System:
     arguments: tuple[Any, ...]  # those after `me`: Context, or a class of Params or Totals
     every: int = 1  # it runs in the ticks whose number this divides
     repeat: int = 1
+    order: str = ""  # "random", "id", or a field with or without a minus
+    when: str = ""  # the field that holds each entity's time
+
+    @property
+    def in_turns(self) -> bool:
+        return bool(self.order or self.when)
+
+    @property
+    def order_field(self) -> str:
+        return "" if self.order in ("random", "id") else self.order.removeprefix("-")
 
     @property
     def full_name(self) -> str:
         return f"{self.module}.{self.name}"
+
+
+def _why_no_order(system: System, me: Schema) -> str | None:
+    numbers = [field.name for field in me.by_name.values() if not field.type.shape]
+    if (name := system.order_field) and name not in numbers:
+        cause = f"{me.name}.{name} is not one number" if name in me.by_name else f"{me.name} has no field '{name}'"
+        forms = 'Give "random", "id", or a field such as "price" for the lowest first, or "-price" for the highest.'
+        hint = suggest(name, ["random", *numbers])
+        return f"order={system.order!r} says nothing of who goes first: {cause}. {forms} {hint}"
+    return None
+
+
+def _why_no_time(system: System, me: Schema) -> str | None:
+    name, field = system.when, me.by_name.get(system.when)
+    if not name or (field and field.type.scalar is float and not field.type.shape and field.declares_default):
+        return None
+    if not field:
+        cause = f"{me.name} has no field '{name}'"
+    elif field.type.scalar is float and not field.type.shape:
+        cause = f"{me.name}.{name} declares no default, so every new {me.name} would be due at once"
+    else:
+        cause = f"{me.name}.{name} is of type {field.type}"
+    return f"when={name!r} needs a time, and {cause}. Declare `{name}: float = math.inf`, which is never due."
 
 
 def read_system(module: str, name: str, function: Callable[..., Any]) -> System:
@@ -71,4 +105,9 @@ def read_system(module: str, name: str, function: Callable[..., Any]) -> System:
             raise refuse(function, f"A system cannot take '{argument}: {shown}'. {remedy}")
     distinct = {archetype.__name__: archetype for archetype in archetypes}
     mark, arguments = mark_of(function) or Mark(), tuple(kind for _, kind in rest)
-    return System(module, name, function, tuple(distinct.values()), arguments, mark.every, mark.repeat)
+    schedule = mark.every, mark.repeat, mark.order, mark.when
+    system = System(module, name, function, tuple(distinct.values()), arguments, *schedule)
+    for archetype in system.archetypes:
+        if reason := _why_no_order(system, archetype._schema) or _why_no_time(system, archetype._schema):
+            raise refuse(function, f"System '{name}': {reason}")
+    return system

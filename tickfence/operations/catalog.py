@@ -10,6 +10,6 @@ _ALL = (
     *(claims.claim, claims.propose, claims.won, claims.claimed_by, claims.partner),
     *(events.emit, events.events),
     *(links.links, links.links_to, links.link),
-    *(space.offset, space.distance, space.origin, space.tick, space.dt),
+    *(space.offset, space.distance, space.origin, space.tick, space.dt, space.time),
 )
 OPERATIONS = {operation.name: operation for operation in _ALL}

@@ -15,7 +15,7 @@ from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import bits
 from tickfence.merges.merge import Merge, Merged, MergeScope
 from tickfence.merges.rounds import ClaimsMerge, ProposalsMerge
-from tickfence.model.rules import Given, require_number
+from tickfence.model.rules import Given, Refusal, require_number
 from tickfence.shm_layout.basics import set_bits
 from tickfence.shm_layout.shared_world import SharedWorld, WorkerState
 from tickfence.shm_layout.storage.clusters import known_id
@@ -129,6 +129,11 @@ class Outcome(Arrivals):
 
 
 def _ask(access: Access, entity_of: str, round: Round) -> Call:
+    if access.in_turns:
+        cause = "Claims and proposals settle who gets what when all act at once, and in turns they are needless"
+        raise Refusal(
+            f"{cause}. Test whether it is free and take it, as in `if other.owner == 0: other.owner = me.id`."
+        )
     access.write(round)
     constants = access.bind(round.log), TableOf(access.me.name), TableOf(entity_of)
 

@@ -6,6 +6,7 @@ from tickfence.effects.access import Access
 from tickfence.effects.bindings import TableOf
 from tickfence.effects.compiled import names_written
 from tickfence.effects.resources import Deaths, Members
+from tickfence.effects.windows import LedgerOf
 from tickfence.kernel.calling import preload
 from tickfence.merges.logs import PartitionedLog
 from tickfence.merges.merge import Merge, Merged, MergeKernel, MergeOrder, MergeScope, RunJobs
@@ -16,6 +17,7 @@ from tickfence.workers.commands.logs import Command
 from tickfence.workers.commands.merges import mark_destroyed
 from tickfence.workers.systems.buffers import COMMANDS, append_command
 from tickfence.workers.systems.frame import accessor, bound
+from .interface.immediate import kill
 from .interface.operation import Call, Caller, Entity, Value, living, operation
 
 
@@ -27,7 +29,7 @@ class _DeathsMerge(Merge):
     def __init__(self, scope: MergeScope) -> None:
         self._shared = scope.shared
         self._targets = targets = [*map(scope.rows, sorted(names_written([scope.step.built], Deaths, planned=True)))]
-        self.log = PartitionedLog(scope, Command, lambda: max(store.row_count for store in targets))
+        self.log = PartitionedLog(scope, Command, lambda: max(store.most_rows for store in targets))
         self.word = scope.holding(ctypes.addressof(self.log.commands))
         self.kernels = (MergeKernel("destroy merge", targets[0], mark_destroyed),)
         preload(hide_destroyed)
@@ -57,6 +59,8 @@ def destroy(access: Access, entity: Entity) -> Call:
     schema = living("destroy", entity)
     require_mortal("destroy", schema)
     access.write(Deaths(schema.name), Members(schema.name))
+    if access.in_turns:
+        return Call(None, lambda c, entity: c.call(kill, (LedgerOf(schema.name),), None, c.row_of(entity)))
     log = access.bind(DestroyLog())
 
     def run(c: Caller, entity: Value) -> None:

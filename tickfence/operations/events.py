@@ -5,6 +5,7 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
+from tickfence.domains.turns import Clock
 from tickfence.effects.access import Access
 from tickfence.effects.bindings import Binding, Scope, TableOf
 from tickfence.effects.resources import Fleeting
@@ -170,6 +171,9 @@ def events(access: Access, event: Declared) -> Call:
     """The events that `me` received, as indices into the inbox. Its kernel is given the table of `me`."""
     schema = _event_of("events", event)
     _require_receiver(access.me)
+    if isinstance(access.domain, Clock):
+        remedy = "Let the sender set this entity's fields and its time, or read them in a system with no `when`."
+        raise Refusal(f"A system on a clock cannot read events, as they have no time within the tick. {remedy}")
     access.read(Events(schema.name))
     inbox = access.bind(Inbox(schema))
     return Call(Finds(EVENTS, schema, access.me), lambda c, _: [c.word(inbox), c.row()])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tickfence.effects.access import Access
-from tickfence.effects.bindings import Binding, Scope
+from tickfence.effects.bindings import Binding, Scope, TableOf
 from tickfence.kernel import Vec, i32, inline, u32
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import (
@@ -25,13 +25,25 @@ from tickfence.kernel.ops import (
 from tickfence.model.rules import Given, Refusal
 from tickfence.shm_layout.storage.links import ENDS, Adjacency, Head, LinkSchema, head_of
 from tickfence.shm_layout.structs import Table
-from tickfence.workers.queries.links import degree, fetch_lists, pick
+from tickfence.workers.queries.links import degree, drop_dead, fetch_lists, pick
 from tickfence.workers.systems.frame import accessor, bound
 from tickfence.workers.systems.lanes import LaneGroup, held
 from .interface.asking import Finds
 from .interface.description import Description
+from .interface.immediate import declare_immediate_birth, give_birth
 from .interface.inputs import Input, Number, Supplied
-from .interface.operation import Call, Caller, Declared, Entity, Scalar, Value, archetype_of, living, operation
+from .interface.operation import (
+    Call,
+    Caller,
+    Declared,
+    Entity,
+    EntityOf,
+    Scalar,
+    Value,
+    archetype_of,
+    living,
+    operation,
+)
 from .spawn import begin_birth, declare_birth
 
 LINKS = Description("links", degree, (Supplied(Adjacency), Input()), index=None, lanes="count")
@@ -106,6 +118,12 @@ def _list_entry(lists: int, part: str, place: int) -> int:
 
 
 @inline
+def _drop_dead(lists: int, links: int, row: int) -> None:
+    if bound(links, Table).dying:
+        drop_dead(bound(lists, Adjacency), bound(links, Table), row)
+
+
+@inline
 def _sum(start: Vec, place: Vec) -> Vec:
     return start + place
 
@@ -127,6 +145,10 @@ class FindsLinks(Finds):
     def _lists(self) -> LinkLists:
         return LinkLists(self.schema.name, self.side)
 
+    def drop_dead(self, c: Caller, row: Scalar) -> None:
+        """In turns, the destroyed stay in an entity's list until it is next read."""
+        c.call(_drop_dead, (self._lists, TableOf(self.schema.name)), None, row)
+
     def count(self, c: Caller, row: Scalar, loop: Any = None) -> Scalar:
         return c.call(_degree, (loop, self._lists), int, row)
 
@@ -138,8 +160,12 @@ class FindsLinks(Finds):
         """The row of the link at a place in the list, and that of its far end."""
         at = c.compute(_sum, int, start, place)
         link, far = (c.call(_list_entry, (self._lists, part), int, at) for part in ("links", "others"))
+        return link, self.row_at(c, far)
+
+    def row_at(self, c: Caller, far: Scalar) -> Scalar:
+        """The row of a node at the far end."""
         has_place = self.schema.ends[1 - self.side].dims
-        return link, c.call(_list_entry, (self._lists, "far_rows"), int, far) if has_place else far
+        return c.call(_list_entry, (self._lists, "far_rows"), int, far) if has_place else far
 
 
 def _link_of(access: Access, method: str, given: Given) -> LinkSchema:
@@ -203,6 +229,9 @@ def link(access: Access, link: Declared, source: Entity, target: Entity) -> Call
             cause = f"The {name} of {schema.name} is a {wanted.name}, and this is {_describe(end)}."
             raise Refusal(f"{cause} {order if end.entity else lookup}")
         access.declare(end.entity)
+    if access.in_turns:
+        declare_immediate_birth(access, schema)
+        return Call(EntityOf(schema), lambda c, _, *values: give_birth(c, schema, [*map(c.row_of, values)]))
 
     def run(c: Caller, _: Value, *values: Value) -> tuple[Scalar, dict[str, Scalar]]:
         record = begin_birth(c, access.me, schema)

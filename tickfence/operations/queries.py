@@ -24,6 +24,7 @@ from tickfence.workers.queries.sample import (
     sample_one_in_lanes,
     sample_within,
 )
+from tickfence.workers.queries.sifting import everyone
 from tickfence.workers.search.sphere import within
 from .interface.asking import SAMPLE_SIZE, query_operation
 from .interface.description import Description, Detail, Series, Single
@@ -48,6 +49,7 @@ _ALL = (
     Description(
         "get", get, (Number("id", int, "An id"),), index=IdIndex, lanes="count", single=Single(row_of, rows_in_lanes)
     ),
+    Description("all", everyone, (), index=Roster, lanes="count"),
     Description("sample", sample, (SAMPLE_SIZE, DRAW), index=Roster, single=_SAMPLE_OF_ONE, series=_DRAWN),
 )
 QUERIES = {query.name: query for query in _ALL}
@@ -61,7 +63,7 @@ SAMPLE_WITHIN = Description(
     together=sample_in_lanes,
 )
 _ON_RASTERS = {
-    "sample": QUERIES["sample"],
+    **{name: QUERIES[name] for name in ("all", "sample")},
     **{
         name: Description(name, cells.within, QUERIES[name].inputs, FarCells, "count")
         for name in ("neighbors", "within")
@@ -77,7 +79,7 @@ def serving(query: Description, schema: Schema) -> Description:
     if not is_raster(schema):
         return query
     if query.name not in _ON_RASTERS:
-        known = "ctx.at, adjacent, neighbors, within, centers_in_box or sample"
+        known = "ctx.at, adjacent, neighbors, within, centers_in_box, all or sample"
         raise Refusal(f"ctx.{query.name} finds entities, and {schema.name} is a raster. For its cells, use {known}.")
     return _ON_RASTERS[query.name]
 

@@ -1,18 +1,22 @@
-"""What `ctx` tells of space and time: `offset`, `distance`, `origin`, `tick` and `dt`."""
+"""What `ctx` tells of space and time: `offset`, `distance`, `origin`, `tick`, `dt` and `time`."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
+from tickfence.domains.turns import Clock
 from tickfence.effects.access import Access
 from tickfence.effects.bindings import SharedWord
+from tickfence.effects.windows import WindowOf
 from tickfence.kernel import Vec, f32, inline
 from tickfence.kernel.ops import sqrt
 from tickfence.model.rules import Given, Refusal
 from tickfence.shm_layout.spatial.cells import wrap_offset
+from tickfence.shm_layout.turns import Window
 from tickfence.workers.systems.accessors import get_word
-from tickfence.workers.systems.frame import accessor
+from tickfence.workers.systems.frame import accessor, bound
 from tickfence.workers.systems.lanes import LaneGroup
+from tickfence.workers.turns.clock import time_at
 from .interface.operation import Call, Caller, FloatsOf, Scalar, Value, VectorOf, operation
 
 _attribute = functools.partial(operation, is_attribute=True)
@@ -82,3 +86,16 @@ def tick(access: Access) -> Call:
 @_attribute
 def dt(access: Access) -> Call:
     return Call(float, lambda c: c.word(SharedWord("dt"), float))
+
+
+@inline
+def _now(window: int) -> float:
+    return bound(window, Window).now
+
+
+@_attribute
+def time(access: Access) -> Call:
+    if isinstance(access.domain, Clock):
+        return Call(float, lambda c: c.call(_now, (WindowOf(),), float))
+    words = ("time_base", float), ("base_tick", int), ("dt", float), ("tick", int)
+    return Call(float, lambda c: c.compute(time_at, float, *(c.word(SharedWord(name), kind) for name, kind in words)))

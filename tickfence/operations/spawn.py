@@ -9,7 +9,7 @@ from tickfence.effects.access import Access
 from tickfence.effects.bindings import TableOf
 from tickfence.effects.compiled import names_written
 from tickfence.effects.resources import Births
-from tickfence.kernel import Vec, inline, kernel
+from tickfence.kernel import Vec, f32, inline, kernel
 from tickfence.kernel.calling import preload
 from tickfence.kernel.ops import view, zero_bytes
 from tickfence.merges.logs import SystemLog
@@ -28,7 +28,19 @@ from tickfence.workers.systems.buffers import Buffering
 from tickfence.workers.systems.frame import accessor, bound, buffer_of
 from tickfence.workers.systems.lanes import LaneGroup
 from tickfence.workers.systems.records import begin_in_lanes
-from .interface.operation import Call, Caller, Declared, OrNone, RecordOf, Scalar, Value, archetype_of, operation
+from .interface.immediate import declare_immediate_birth, give_birth
+from .interface.operation import (
+    Call,
+    Caller,
+    Declared,
+    EntityOf,
+    OrNone,
+    RecordOf,
+    Scalar,
+    Value,
+    archetype_of,
+    operation,
+)
 
 
 @inline
@@ -115,6 +127,11 @@ def spawn(access: Access, archetype: Declared, pos: OrNone = None) -> Call:
         require_points("spawn(..., pos)", schema, pos=pos)
     elif schema.dims:
         raise Refusal(f"A new {schema.name} needs a position: `ctx.spawn({schema.name}, pos=...)`.")
+    if access.in_turns:
+        declare_immediate_birth(access, schema)
+        kind = float if schema.has_remainder else f32
+        born = EntityOf(schema, is_newborn=True)
+        return Call(born, lambda c, _, place: give_birth(c, schema, c.vector_parts(place, kind) if pos else []))
 
     def run(c: Caller, _: Value, place: Value) -> tuple[Scalar, dict[str, Value]]:
         return begin_birth(c, access.me, schema), {"pos": place} if pos else {}

@@ -9,7 +9,7 @@ from tickfence.kernel.ops import bits, ceil, floor, iota, least, lowest_bit, pac
 from tickfence.shm_layout.basics import INF
 from tickfence.shm_layout.contacts.heap import Touch
 from tickfence.shm_layout.spatial.cells import Shape, wrap_point
-from tickfence.shm_layout.storage.clusters import final_column, half_at, pos_at
+from tickfence.shm_layout.storage.clusters import half_at, move_ends, pos_at
 from tickfence.shm_layout.structs import NONE, Table
 
 MOST_LAPS = 1 << 16
@@ -20,7 +20,7 @@ MISSED, TOUCHED, RUNAWAY = range(3)
 def _motion(shape: Shape, table: Table, row: int) -> tuple[F64x4, F64x4, F64x4]:
     """A body's start, its displacement before wrapping, and the half that it starts with."""
     start = float(pos_at(table, row))
-    end = pack([final_column(table, table.columns.pos + axis, f32)[row] for axis in shape.axes], float)
+    end = pack([move_ends(table, axis)[row] for axis in shape.axes], float)
     return start, end - start, float(half_at(table, row))
 
 

@@ -13,7 +13,7 @@ from tickfence.shm_layout.contacts.tiling import Change, Sweeps, Tiling, vector_
 from tickfence.shm_layout.hashmap import lookup
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.spatial.cells import Shape, wrap_offset
-from tickfence.shm_layout.storage.clusters import column, final_column, id_at
+from tickfence.shm_layout.storage.clusters import column, id_at, move_ends
 from tickfence.shm_layout.structs import NONE, SLOTS, Geometry, Table
 
 _STEP = 8
@@ -40,7 +40,7 @@ def _gap(shape: Shape, geometry: Geometry, axis: int, centre: Vec, home: Vec) ->
 def _swept(table: Table, axis: int, row: int) -> tuple[Vec, Vec]:
     """The centre and reach on one axis, of the bodies from `row` on."""
     start = ops.load(column(table, table.columns.pos + axis, f32) + row, _STEP) * 0.5
-    end = ops.load(final_column(table, table.columns.pos + axis, f32) + row, _STEP) * 0.5
+    end = ops.load(move_ends(table, axis) + row, _STEP) * 0.5
     no_size = ops.splat(0, f32, _STEP)
     half = ops.load(column(table, table.columns.half + axis, f32) + row, _STEP) if table.boxes else no_size
     centre, reach = start + end, half + abs(end - start)

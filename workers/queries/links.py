@@ -6,9 +6,10 @@ from tickfence.kernel.ops import bit_length, popcount, prefetch, stack, view, ze
 from tickfence.shm_layout.basics import set_bits, up_to
 from tickfence.shm_layout.hashmap import lookup, put
 from tickfence.shm_layout.storage.links import Adjacency, Head, head_of
-from tickfence.shm_layout.structs import NONE, SLOTS, Map
+from tickfence.shm_layout.structs import NONE, SLOTS, Map, Table
 from ..random.draws import randint, within_draw
 from ..search.site import Site, room_for_hits, room_for_pairs
+from .by_id import is_live
 
 # Where a cluster has so many rows to run, later ones likely do too, and all of their heads are fetched.
 _FEWEST_FOR_HEADS, _AHEAD, _LINES_OF_HEADS = 3, 6, up_to(size_of(Head))
@@ -56,3 +57,22 @@ def pick(site: Site, lists: Adjacency, row: int, k: int, state: int) -> int:
         hits[drawn] = _at(moved, place)
         put(moved, place, _at(moved, drawn))
     return kept
+
+
+@kernel
+def drop_dead(lists: Adjacency, links: Table, row: int) -> None:
+    head, kept = head_of(lists, row), 0
+    own, others = lists.links + head.start, lists.others + head.start
+    for place in range(head.count):
+        own[kept], others[kept] = own[place], others[place]
+        kept += is_live(links, own[kept])
+    head.count = kept
+
+
+@kernel
+def copy_list(site: Site, lists: Adjacency, start: int, count: int, is_listed: int) -> None:
+    """Make a site's hits the links of a list that may change, and their keys the far nodes. If `is_listed`, of some."""
+    hits, pairs = room_for_hits(site, count), room_for_pairs(site, count)
+    for index in range(count):
+        place = start + (hits[index] if is_listed else index)
+        hits[index], pairs[index].key = lists.links[place], lists.others[place]

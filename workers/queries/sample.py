@@ -28,7 +28,7 @@ from ..search.site import Askers, Site, hits_of, room_for_hits, room_for_pairs
 from ..search.sphere import within
 from .by_id import is_live, row_of
 
-_FEW = 32  # in a sample, whose draws are then compared each with each
+FEW = 32  # in a sample, whose draws are then compared each with each
 
 
 @kernel
@@ -98,7 +98,7 @@ def _follows_roster(table: Table) -> bool:
 
 
 @inline
-def _row_in_roster(table: Table, place: int) -> int:
+def row_in_roster(table: Table, place: int) -> int:
     """The row of the id at a place in the roster, or NONE if it is dead."""
     ids = view(table.roster.data, int)
     assert table.is_dense or not _follows_roster(table) or row_of(table, ids[place]) == place
@@ -113,7 +113,7 @@ def nth_drawn(table: Table, index: Vec, k: Vec, state: Vec) -> Vec:
 
 @inline
 def _draws_differ(table: Table, hits: Ptr[i32], k: int, state: int) -> bool:
-    places, repeats = convert(nth_drawn(table, int(iota(_FEW)), k, state), i32), 0
+    places, repeats = convert(nth_drawn(table, int(iota(FEW)), k, state), i32), 0
     store(hits, places)
     for index in range(1, k):
         repeats |= bits(places == hits[index]) & low_bits(index)
@@ -123,10 +123,10 @@ def _draws_differ(table: Table, hits: Ptr[i32], k: int, state: int) -> bool:
 @inline
 def are_drawn_directly(width: int, table: Table, active: Vec, k: Vec, state: Vec) -> Vec:
     """The lanes for which `nth_drawn` gives the sample."""
-    is_few = (k >= 0) & (k <= _FEW) & (2 * k < table.population)
+    is_few = (k >= 0) & (k <= FEW) & (2 * k < table.population)
     if not _follows_roster(table):
         return k == 0
-    places, repeats = stack(i32, _FEW * width), splat(0, i32, width) != 0
+    places, repeats = stack(i32, FEW * width), splat(0, i32, width) != 0
     for index in range(greatest(select(active & is_few, k, 0))):
         own = convert(nth_drawn(table, index, k, state), i32)
         store(places + index * width, own)
@@ -151,14 +151,14 @@ def sample(table: Table, site: Site, k: int, state: int) -> int:
                 hits[count] = row
                 count += 1
         return sample_hits(table, site, living, k, state)
-    taken, hits, draw = stack(Map), room_for_hits(site, max(k, _FEW)), state
-    if k <= _FEW and _follows_roster(table) and _draws_differ(table, view(hits, i32), k, state):
+    taken, hits, draw = stack(Map), room_for_hits(site, max(k, FEW)), state
+    if k <= FEW and _follows_roster(table) and _draws_differ(table, view(hits, i32), k, state):
         return k
     taken.capacity, taken.shift, taken.direct = 4 << bit_length(k), 62 - bit_length(k), 0
     taken.entries = room_for_pairs(site, taken.capacity)
     zero_bytes(taken.entries, 16 * taken.capacity)
     while count < k:
-        row, draw = _row_in_roster(table, randint(draw, 0, table.roster.count)), within_draw(draw, 1)
+        row, draw = row_in_roster(table, randint(draw, 0, table.roster.count)), within_draw(draw, 1)
         if row != NONE and lookup(taken, row) == NONE:
             put(taken, row, 1)
             hits[count] = row
@@ -182,7 +182,7 @@ def sample_one(table: Table, state: int) -> int:
                 chosen = row
         return chosen
     while chosen == NONE:
-        chosen, draw = _row_in_roster(table, randint(draw, 0, table.roster.count)), within_draw(draw, 1)
+        chosen, draw = row_in_roster(table, randint(draw, 0, table.roster.count)), within_draw(draw, 1)
     return chosen
 
 

@@ -74,6 +74,7 @@ class Site(Descriptor):
     guess: float  # the radius that `nearest` tries first
     lately: float  # a running mean of the radii that it needed
     tree: KdTree
+    sifted: int  # the hits that it holds, if it is a sieve
     # For a listed query:
     records: Buffer
     places: Buffer

@@ -50,6 +50,10 @@ class KernelSpec:
     is_light: bool  # the lane form is short enough to compile twice
     ids: int | None  # the column of ids, if it reads that
     gathered: tuple[tuple[int, Any], ...]  # the columns that the lane form reads, with their kinds, if it takes packs
+    searched: tuple[int, ...] = ()  # the tables of its spatial queries
+    # In turns:
+    turns: tuple[int, ...] = ()  # its `Window` and its `Seat`
+    own_columns: tuple[tuple[int, Any, int], ...] = ()  # of `me`, to prefetch: each with its kind, and an array's width
 
     @property
     def arrays(self) -> tuple[WrittenField, ...]:
@@ -78,7 +82,7 @@ class KernelSpec:
 
 
 @inline
-def _begin_chunk(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
+def begin_chunk(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
     for binding in up_to(spec.words):
         local(("word", binding))[0] = task.bindings[binding][0]
     local("shared")[0], local("line")[0], local("lane_runs")[0], local("rows")[0] = int(shared), 0, 0, 0
@@ -109,7 +113,7 @@ def withdraw_retired(spec: KernelSpec, counts: Any, retired: int, packed: Ptr[i3
 
 
 @inline
-def _run_row(spec: KernelSpec, table: Table, row: int, place: int) -> int:
+def run_row(spec: KernelSpec, table: Table, row: int, place: int) -> int:
     """Run the scalar form for one row, at a place in its block, and give 0 or its exception."""
     local("row")[0], rows = row, spec.domain.rows_per_block
     if spec.salt is not None:
@@ -125,7 +129,7 @@ def _run_row(spec: KernelSpec, table: Table, row: int, place: int) -> int:
 
 
 @inline
-def _report(worker: WorkerState, table: Table, row: int, exception: int) -> None:
+def report(worker: WorkerState, table: Table, row: int, exception: int) -> None:
     """Record a failure in `worker.fault`. numba's exception is the address of a pickle, then its length."""
     fault = worker.fault
     fault.cluster, fault.entity_id, fault.line = row >> 6, id_at(table, row), local("line")[0]
@@ -136,21 +140,30 @@ def _report(worker: WorkerState, table: Table, row: int, exception: int) -> None
         copy_bytes(fault.exception, view(exception, Ptr[u8])[0], size)
 
 
-@kernel
-def run_system(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
-    _begin_chunk(spec, shared, worker, task)
-    table = task.table[0]
-    for row, place in spec.domain.scalar_rows(spec, shared, table, first, last):
-        exception = _run_row(spec, table, row, place)
-        if exception:
-            _report(worker, table, row, exception)
-            return RAISED
+@inline
+def post_buffers(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, table: Table) -> int:
+    """Give 0, or the kind of a fault."""
     for binding, buffering in spec.buffers:
         if buffering.post:
             fault = buffering.post(*buffering.constants, binding, shared, worker, table)
             if fault:
-                worker.fault.cluster = first
                 return fault
+    return 0
+
+
+@kernel
+def run_system(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    begin_chunk(spec, shared, worker, task)
+    table = task.table[0]
+    for row, place in spec.domain.scalar_rows(spec, shared, table, first, last):
+        exception = run_row(spec, table, row, place)
+        if exception:
+            report(worker, table, row, exception)
+            return RAISED
+    fault = post_buffers(spec, shared, worker, table)
+    if fault:
+        worker.fault.cluster = first
+        return fault
     worker.lane_runs += local("lane_runs")[0]
     count_rows(shared, worker, task, local("rows")[0])
     return 0

@@ -51,13 +51,14 @@ class Code(Statements):
         targets = (label, onward) if truth else (onward, label)
         self.end(ir.Branch(self.call(bool, condition), *targets, self.loc), then=onward)
 
-    def loop(self, items: Any, body: Callable[[Any], None], done: int) -> None:
+    def loop(self, items: Any, body: Callable[[Any, Any], None], done: int) -> None:
+        """`body` is given each item, and the iterator."""
         iterator, header = self.assign(ir.Expr.getiter(items, self.loc)), self.new_label()
         self.jump(header)
         pair = self.assign(ir.Expr.iternext(iterator, self.loc))
         item = self.assign(ir.Expr.pair_first(pair, self.loc))
         self.leave_if(self.assign(ir.Expr.pair_second(pair, self.loc)), False, done)
-        body(item)
+        body(item, iterator)
         self.jump(header, then=done)
 
     def inline(self, call: Any, done: int, on_yield: Callable[[Any], None] | None = None) -> Any:

@@ -126,6 +126,7 @@ class Helper(Function):
         state = self._typed([arg.type for arg in given])
         if not any(state is queued for queued, _ in g.build.called):
             g.build.called.append((state, g.build.access.place))
+        g.build.trail.append(id(state))
         values = [arg.value and g.cast(arg, to) for arg, to in zip(given, state.args, strict=True)]
         known = len(g.builder.function.blocks)
         result = g.context.call_internal(g.builder, state.fndesc, signature(state.return_type, *state.args), values)

@@ -11,6 +11,7 @@ from tickfence.effects.compiled import CANCELLED
 from tickfence.errors import ModelError
 from tickfence.kernel.kinds import F64, I1, I32, I64
 from tickfence.model.rasters import is_raster
+from tickfence.model.rules import LOOKS_AFTER_MOVING
 from tickfence.model.source.places import Place, describe, is_ours
 from tickfence.workers.systems import accessors
 from ..types.arrays import ElementsLoop
@@ -24,6 +25,7 @@ from ..types.records import Newborn
 from ..types.vectors import VecType, components, is_table_of_vectors, vector_at
 from .bounds import checked_library
 from .integers import SignedResult, wrapping_power
+from .looking import Trails, look_after_move
 from .messages import explain
 from .standard import overload_of
 from .unrolling import ShortLoops
@@ -113,6 +115,7 @@ class _Lower(lowering.Lower):
         if self.short.unrolled:
             current.get().unrolling.add(self.fndesc.llvm_func_name)
         self.counting = updates_of_totals(self.func_ir, self.typeof)
+        self.trails = Trails({}, {label: block.terminator.get_targets() for label, block in self.blocks.items()})
 
     def _is_bounded(self, label: int) -> bool:
         header = self.blocks[label]
@@ -131,16 +134,19 @@ class _Lower(lowering.Lower):
     def arg(self, variable: Any) -> Arg:
         return Arg(self.typeof(variable.name), self.loadvar(variable.name))
 
+    def _label_of(self, block: Any) -> int:
+        return next(label for label, known in self.blocks.items() if known is block)
+
     def pre_block(self, block: Any) -> None:
         super().pre_block(block)
+        current.get().trail = self.trails.steps[self._label_of(block)] = []
         if any(block is header for header in self.endless):
             _move_to(block.terminator.loc)
             self.g.fail_if(self.g.call(accessors.should_stop, (), bool), CANCELLED)
 
     def post_block(self, block: Any) -> None:
         super().post_block(block)
-        label = next(label for label, known in self.blocks.items() if known is block)
-        self.short.hint(label, self.builder.block.terminator)
+        self.short.hint(self._label_of(block), self.builder.block.terminator)
 
     def lower_inst(self, inst: Any) -> None:
         _move_to(inst.loc)
@@ -361,17 +367,21 @@ def _printed(g: Emit, arg: Arg) -> tuple[str, list[Any]]:
 @checked_library()
 def lower_all(root: Any, body_name: str) -> Library:
     """Lower a system and the helpers that it calls, and wrap it as a function that returns 0 or its exception."""
-    build, library = current.get(), Library()
+    build, library, trails = current.get(), Library(), {}
     build.called.append((root, Place.of(root.func_id.func)))
     for state, caller in build.called:
         build.access.place = caller
         try:
             with state.targetctx.push_code_library(library):
-                _Lower(state.targetctx, library, state.fndesc, state.func_ir, metadata=state.metadata).lower()
+                lower = _Lower(state.targetctx, library, state.fndesc, state.func_ir, metadata=state.metadata)
+                lower.lower()
+                trails[id(state)] = lower.trails
         except ModelError:
             raise
         except Exception as error:
             raise explain(error, build.access.place) from None
+    if place := look_after_move(trails, id(root)):
+        raise build.error(LOOKS_AFTER_MOVING.format(name=build.me.name), place, in_debug_mode=True)
     context, module = root.targetctx, library.create_ir_module(body_name)
     builder = llvm_ir.IRBuilder(llvm_ir.Function(module, llvm_ir.FunctionType(I64, []), body_name).append_basic_block())
     arguments = [context.get_value_type(kind)(None) for kind in root.args]

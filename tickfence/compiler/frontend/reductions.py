@@ -21,6 +21,7 @@ from ..toolchain.numba_internals import Typed, as_pass, refresh_definitions
 from ..types.base import Emitter, Function, ModelType, typing_rule
 from ..types.build import current
 from ..types.vectors import VecType
+from .filters import expand_filter
 from .flow import Code, drop_unused, renumber
 from .passes import assignments, constant, definition
 
@@ -236,7 +237,7 @@ class _Sorted(_List):
 
 _REDUCTIONS: dict[Any, type[_Reduction]] = {sum: _Sum, min: _Min, max: _Max, any: _Any, all: _All}
 _REDUCTIONS |= {next: _Next, list: _List, sorted: _Sorted}
-_NAMES = {builtin.__name__ for builtin in _REDUCTIONS}
+_NAMES = {"where", *(builtin.__name__ for builtin in _REDUCTIONS)}
 
 
 def _closure_called(function: Any, call: Any) -> Any:
@@ -288,7 +289,7 @@ def _reduce(code: Code, reduction: Any, sources: list[Any], options: dict[str, A
         spent += [making, definition(code.function, making.func)]
         code.inline(making, done, reducer.step)
     else:
-        code.loop(sources[0], reducer.step, done)
+        code.loop(sources[0], lambda item, _: reducer.step(item), done)
     return reducer.result()
 
 
@@ -321,7 +322,7 @@ def _advise_on_other_consumers(function: Any) -> None:
 @as_pass
 def expand_reductions(state: Any) -> None:
     function, spent = state.func_ir, list[Any]()
-    while _expand_one(function, spent):
+    while expand_filter(function, spent) or _expand_one(function, spent):
         refresh_definitions(function)
     _advise_on_other_consumers(function)
     if spent:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from tickfence.domains.guard import STEP, Draws, Far, Outdated, Own, Reach, Term, Tick, Woken, Word
+from tickfence.domains.guard import STEP, Draws, Far, Own, Reach, Term, Tick, Woken, Word
 from tickfence.effects.bindings import Bank, Column, SharedWord
 from tickfence.effects.compiled import Obstacle
 from tickfence.effects.summaries import Arrivals
@@ -183,9 +183,7 @@ class Paths:
         if key == "draws":
             return terms.leaf(llvm_type, Draws(build.own_column(Bank.FENCE, 0)))
         if isinstance(key, int):
-            binding = build.binding_at(key)
-            is_outdated = build.target.moved and isinstance(binding, Column) and binding.bank is Bank.FENCE
-            return terms.leaf(llvm_type, (Outdated if is_outdated and binding.column else Own)(key, kind))
+            return terms.leaf(llvm_type, Own(key, kind))
         return constant(llvm_type, build.counted[key[1]].identity) if key[0] == "subtotal" else None
 
     def _assign(self, marker: Marker, new: Term, old: Term) -> None:
@@ -243,8 +241,8 @@ class Paths:
         raise _Effect(None if kernel is accessors.blame else Obstacle("every entity may run this line", place))
 
     def _of_an_end(self, binding: int, kind: Any, llvm_type: str, row: Term) -> Term | None:
-        """A column of another entity, if that is an end of the link that is `me`."""
-        way = row.detail
+        """A column of another entity, if that is an end of the link that is `me`, and no turn can change it."""
+        way = None if self._build.access.in_turns else row.detail
         if isinstance(way, Own) and isinstance(self._build.binding_at(way.binding), EndNodes):
             return terms.leaf(llvm_type, Far(binding, kind, way.binding, None))
         if isinstance(way, Far) and isinstance(self._build.binding_at(way.binding), EndRows):
@@ -265,7 +263,8 @@ class Paths:
 
     def _reach_of(self, query: Any, operands: list[Term]) -> Reach | None:
         build, me = self._build, self._build.me
-        if not (query.description.reach and me.dims) or build.binding_at(query.table).archetype == me.name:
+        is_own = build.binding_at(query.table).archetype == me.name
+        if not (query.description.reach and me.dims) or is_own or build.access.in_turns:
             return None
         given = {item.name: values for item, values in query.description.by_input(operands)}
         (radius,), centre = given[query.description.reach], [each.detail for each in operands[: me.dims]]

@@ -19,6 +19,9 @@ from tickfence.shm_layout.storage.schema import FieldType, Schema
 from tickfence.workers.systems import accessors
 
 REFUSAL_MARKS = "«»"
+MOVES = (
+    "moves"  # in a trail, an assignment to `me.pos`. A `Place` there is a query for neighbours, and the rest are calls
+)
 
 
 def refusal(message: str) -> Exception:
@@ -59,6 +62,7 @@ class Build:
     prefetches: dict[tuple[Any, tuple[Any, ...]], None] = field(default_factory=dict)
     widenings: list[Place] = field(default_factory=list)  # where arithmetic takes a float32 to float64
     unrolling: set[str] = field(default_factory=set)  # the functions that have loops to unroll
+    trail: list[Any] = field(default_factory=list)  # what the block that is being lowered does, for `looking.py`
 
     @property
     def me(self) -> Schema:
@@ -124,6 +128,9 @@ class Emit:
 
     def prefetch(self, kernel: Any, *constants: Any) -> None:
         self.build.prefetches[kernel, self._indexed(constants)] = None
+
+    def constant(self, value: Any, kind: Any = int) -> Any:
+        return register_type(kind)(value)
 
     def cast(self, arg: Arg, to: Any) -> Any:
         return self.context.cast(self.builder, arg.value, arg.type, to)

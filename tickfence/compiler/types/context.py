@@ -6,7 +6,6 @@ from typing import Any
 
 from numba.core import types
 
-from tickfence.effects.bindings import Bank, Column
 from tickfence.errors import suggest
 from tickfence.kernel import f32
 from tickfence.kernel.kinds import I64
@@ -14,17 +13,16 @@ from tickfence.model.rasters import is_raster
 from tickfence.operations.catalog import OPERATIONS
 from tickfence.operations.cells import FindsAdjacent
 from tickfence.operations.interface.asking import Finds
-from tickfence.operations.interface.inputs import Planes
+from tickfence.operations.interface.inputs import OwnPosition, Planes
 from tickfence.operations.interface.operation import GIVEN_NONE, EntityOf, FloatsOf, Operation, RecordOf, VectorOf
 from tickfence.operations.links import FindsLinks
 from tickfence.shm_layout.storage.schema import FieldType, Schema
 from tickfence.workers.random.distributions import choose, weighted_index
-from tickfence.workers.systems.accessors import get_own
 from . import lattice
 from .base import NUMBA_TYPES, Emitter, ModelType, as_number, method, plain
 from .build import Arg, Emit, current, refusal
 from .cells import Adjacent
-from .entities import Other, declare
+from .entities import Born, Me, Other, declare
 from .links import LinkQuery
 from .queries import Query, given
 from .records import record_type
@@ -38,13 +36,10 @@ _QUERY_TYPES: dict[type, Any] = {Finds: Query, FindsAdjacent: Adjacent, FindsLin
 class _Caller(Emit):
     """What `operation.Caller` describes, as LLVM IR. A value is an `Arg`."""
 
-    def constant(self, value: Any, kind: Any = int) -> Any:
-        return self.context.get_constant(NUMBA_TYPES[kind], value)
-
     def position(self) -> list[Any]:
         if is_raster(me := self.build.me):
             return lattice.centre(self, me, self.row())
-        return [self.call(get_own, (Column(Bank.FENCE, me.name, column), f32), f32) for column in me.columns_of("pos")]
+        return Me(me).read(self, Arg(Me(me), None), "pos")
 
     def number(self, value: Arg, kind: Any) -> Any:
         return as_number(self, value, NUMBA_TYPES[kind])
@@ -99,8 +94,8 @@ def _result(returns: Any, arguments: dict[str, Any]) -> Emitter:
             kind = VecType(dims)
         case FloatsOf(count):
             kind = types.UniTuple(types.float64, count)
-        case EntityOf(schema):
-            return Other(schema), lambda g, row: g.make(Other(schema), row)
+        case EntityOf(schema, is_newborn):
+            return (kind := (Born if is_newborn else Other)(schema)), lambda g, row: g.make(kind, row)
         case RecordOf(schema):
             return (kind := record_type(returns)), lambda g, begun: kind.with_defaults(g, schema, *begun)
         case Finds(description, schema):
@@ -110,6 +105,12 @@ def _result(returns: Any, arguments: dict[str, Any]) -> Emitter:
         case _:
             return NUMBA_TYPES.get(returns, types.none), lambda g, scalar: scalar
     return kind, lambda g, scalars: g.make(kind, *scalars)
+
+
+def _looks_around(returns: Any, me: Schema) -> bool:
+    """Whether an operation gives those of the archetype of `me` that are around it."""
+    is_own = isinstance(returns, Finds) and returns.schema.name == me.name
+    return is_own and any(isinstance(item, OwnPosition) for item in returns.description.inputs)
 
 
 @functools.cache
@@ -126,6 +127,8 @@ def _plan_of(operation: Operation) -> Callable[..., Emitter]:
 
         def emit(g: Emit, _: Arg, *args: Arg) -> Any:
             g.build.access.include(effects)
+            if _looks_around(call.returns, g.build.me):
+                g.build.trail.append(g.build.access.place)
             values = [kind and arg for kind, arg in zip(kinds, args, strict=True)]
             return make(g, call.run(_Caller(g.context, g.builder), *values))
 

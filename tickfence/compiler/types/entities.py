@@ -21,6 +21,7 @@ from tickfence.model.links import SETS_END
 from tickfence.model.rasters import SETS_PLACE, is_raster
 from tickfence.model.rules import Refusal
 from tickfence.operations.ends import EndNodes, EndRows
+from tickfence.operations.interface import immediate
 from tickfence.shm_layout.storage.lattice import BUILT_IN
 from tickfence.shm_layout.storage.links import ENDS, LinkSchema
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, REMAINDER, Field, Schema
@@ -29,7 +30,7 @@ from tickfence.workers.systems import accessors, elements
 from tickfence.workers.systems.lanes import other_id
 from .arrays import Elements, Source
 from .base import Emitter, Function, ModelType, plain, typing_rule
-from .build import Arg, Emit, current, refusal
+from .build import MOVES, Arg, Emit, current, refusal
 from .lattice import built_in
 from .methods import method_of
 from .values import assemble, numba_type, scalars_for
@@ -147,34 +148,74 @@ class _ArrayField(Source):
         self.entity.write_element(g, self.name, owner, number, scalar)
 
 
-class Other(Entity):
+class Living(Entity):
+    """An entity or a cell in the world's tables. In turns, any such may be assigned to."""
+
+    def require_assignable(self, g: Emit, name: str) -> None:
+        if is_raster(self.schema) and name in BUILT_IN:
+            raise g.build.error(SETS_PLACE.format(name=name))
+        if name == "id" or name in self.schema.fixed:
+            raise g.build.error(rules.SETS_ID if name == "id" else SETS_END.format(name=name))
+
+    def assign_at_once(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
+        self.require_assignable(g, name)
+        if self.field(name).type.extent:
+            array = self.array(name)
+            return array.fill(g, Arg(array, array.view(g, self.row(g, target))), g.present(value))
+        for written, scalars in self.stored_values(g, name, value).items():
+            immediate.declare_write(g.build.access, self.schema, written, isinstance(self, Born))
+            stored = self.schema, written, self.row(g, target), scalars, isinstance(self, Me)
+            immediate.write_field(cast(Any, g), g.build.access, *stored)
+
+    def write_element(self, g: Emit, name: str, row: Any, number: Any, scalar: Any) -> None:
+        if not g.build.access.in_turns:
+            return super().write_element(g, name, row, number, scalar)
+        immediate.declare_write(g.build.access, self.schema, name)
+        immediate.write_element(cast(Any, g), self.schema, name, row, number, scalar)
+
+
+class Other(Living):
     members: tuple[Any, ...] = (types.int64,)
 
+    def _bank(self, g: Emit, name: str) -> Bank:
+        """The bank in which the system reads a field. This notes that it does."""
+        access, is_place = g.build.access, name in PLACE_FIELDS and not is_raster(self.schema)
+        if name != "id":
+            access.read(Positions(self.schema.name) if is_place else EntityField(self.schema.name, name))
+        return Bank.FENCE if name == "id" else Bank.OWN if access.in_turns else Bank.FENCE if is_place else Bank.OTHER
+
     def read_element(self, g: Emit, name: str, row: Any, number: Any) -> Any:
-        g.build.access.read(EntityField(self.schema.name, name))
-        binding, kind = ArrayColumns(Bank.OTHER, self.schema.name, name), self.field(name).type.scalar
+        binding, kind = ArrayColumns(self._bank(g, name), self.schema.name, name), self.field(name).type.scalar
         return g.call(elements.get_element, (binding, kind), kind, number, row)
 
     def read(self, g: Emit, own: Arg, name: str) -> list[Any]:
         if name == "id" and self.field(name) and not self.schema.dims:
             return [g.call(other_id, (TableOf(self.schema.name),), int, self.row(g, own))]
-        bank, kind = (
-            Bank.FENCE if name in ("id", REMAINDER, *PLACE_FIELDS) else Bank.OTHER,
-            self.field(name).type.scalar,
-        )
-        if name != "id":
-            archetype = self.schema.name
-            g.build.access.read(EntityField(archetype, name) if bank is Bank.OTHER else Positions(archetype))
+        kind, bank = self.field(name).type.scalar, self._bank(g, name)
         columns = [Column(bank, self.schema.name, column) for column in self.schema.columns_of(name)]
         return [g.call(accessors.get_other, (column, kind), kind, self.row(g, own)) for column in columns]
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
-        if name in self.schema.fixed:
-            raise g.build.error(SETS_END.format(name=name))
+        if g.build.access.in_turns:
+            return self.assign_at_once(g, target, name, value)
+        self.require_assignable(g, name)
         raise g.build.error(rules.SETS_OTHER.format(name=name, owner=self.schema.name))
 
 
-class Me(Entity):
+class Born(Other):
+    """An entity that this turn has just made. Its place is still to be set, even if it is static."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema, " (newborn)")
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return Other(self.schema) if other in (Other(self.schema), Me(self.schema)) else None
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if other == Other(self.schema) else None
+
+
+class Me(Living):
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema, " (me)")
 
@@ -195,18 +236,22 @@ class Me(Entity):
         return g.call(elements.get_own_element, self._columns(name), self.field(name).type.scalar, number, row)
 
     def write_element(self, g: Emit, name: str, row: Any, number: Any, scalar: Any) -> None:
+        if g.build.access.in_turns:
+            return super().write_element(g, name, row, number, scalar)
         g.build.access.write(EntityField(self.schema.name, name))
         is_noted = g.build.target.domain.has_summaries and self.field(name).type.width > WIDEST_NARROW
         agreement = AgreementOf(self.schema.name, name) if is_noted else None
         g.call(elements.set_own_element, (*self._columns(name), agreement), None, number, row, scalar)
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:
-        if is_raster(self.schema) and name in BUILT_IN:
-            raise g.build.error(SETS_PLACE.format(name=name))
-        if name == "id" or name in self.schema.fixed:
-            raise g.build.error(rules.SETS_ID if name == "id" else SETS_END.format(name=name))
+        if g.build.access.in_turns:
+            return self.assign_at_once(g, target, name, value)
+        self.require_assignable(g, name)
         if (kind := self.field(name).type).extent:
             raise g.build.error(SETS_WHOLE.format(name=name))
+        if name in PLACE_FIELDS and not is_raster(self.schema):
+            g.build.access.write(Positions(self.schema.name))
+            g.build.trail += [MOVES] * (name == "pos")
         for written, scalars in self.stored_values(g, name, value).items():
             g.build.access.write(EntityField(self.schema.name, written))
             for column, scalar in zip(self.schema.columns_of(written), scalars, strict=True):
@@ -217,7 +262,7 @@ class Me(Entity):
         return g.row()
 
     def unify(self, context: Any, other: Any) -> Any:
-        """A variable that holds `me` or another entity holds a read-only one."""
+        """A variable that holds `me` or another entity holds another, which only turns may assign to."""
         return other if other == Other(self.schema) else None
 
     def can_convert_to(self, context: Any, other: Any) -> Any:
@@ -225,9 +270,10 @@ class Me(Entity):
 
 
 @lower_cast(Me, Other)
-def _as_other(context: Any, builder: Any, source: Me, to: Other, value: Any) -> Any:
+@lower_cast(Born, Other)
+def _as_other(context: Any, builder: Any, source: Living, to: Other, value: Any) -> Any:
     g = Emit(context, builder)
-    return g.make(to, g.row())
+    return g.make(to, source.row(g, Arg(source, value)))
 
 
 def _is_instance(subject: Any, wanted: ArchetypeType) -> Emitter:

@@ -5,19 +5,27 @@ the read of the link's own row where nothing uses it.
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cast
 from numba.core.typeconv import Conversion
 
+from tickfence.effects.access import Access
+from tickfence.effects.resources import Births, Deaths
+from tickfence.kernel import inline
 from tickfence.kernel.kinds import I1, I64
+from tickfence.kernel.ops import view
 from tickfence.operations.interface.asking import SAMPLE_SIZE
-from tickfence.operations.interface.query_calls import QueryCall, hit_row, site_address
+from tickfence.operations.interface.query_calls import QueryCall, hit_key, hit_row, site_address
 from tickfence.operations.links import SOME_LINKS, FindsLinks, is_lonely
-from tickfence.shm_layout.storage.links import ENDS, LinkSchema
+from tickfence.shm_layout.storage.links import ENDS, Adjacency, LinkSchema
+from tickfence.workers.queries.links import copy_list
 from tickfence.workers.random.draws import index_below
+from tickfence.workers.search.site import Site
 from tickfence.workers.systems.accessors import leave_lanes
+from tickfence.workers.systems.frame import accessor
 from .base import Emitter, ModelType, as_number, method, plain
 from .build import Arg, Emit
 from .entities import Entity, Me, Other
@@ -90,6 +98,8 @@ class LinkQuery(Query):
         return LinkLoop(self)
 
     def count(self, g: Any, call: QueryCall, members: list[Arg]) -> Any:
+        if g.build.access.in_turns:
+            self.links.drop_dead(g, members[1].value)
         return self.run(g, call, members) if self.is_sample else self.links.count(g, members[1].value)
 
     def attribute(self, name: str) -> Emitter:
@@ -128,6 +138,34 @@ class LinkLoop(ModelType, types.IteratorType):
         return self.query.found
 
 
+@dataclasses.dataclass(frozen=True)
+class _Changes:
+    """Whether a system in turns can change the lists of a kind of link. That is known once all of it is lowered."""
+
+    access: Access = dataclasses.field(compare=False)
+    link: LinkSchema
+
+    @property
+    def can_happen(self) -> bool:
+        deaths = (Deaths(schema.name) for schema in (self.link, *self.link.ends))
+        return not self.access.writes.keys().isdisjoint([Births(self.link.name), *deaths])
+
+
+@accessor(is_pure=True)
+def _can_happen(changes: _Changes) -> bool:
+    return changes.can_happen
+
+
+def _may_change(g: Emit, query: LinkQuery) -> Any:
+    """A constant in the end. If it is true, a loop goes over a copy of the list."""
+    return g.call(_can_happen, (_Changes(g.build.access, query.links.schema),), bool)
+
+
+@inline
+def _copy_list(site: int, lists: int, start: int, count: int, is_listed: int) -> None:
+    copy_list(view(site, Site)[0], view(lists, Adjacency)[0], start, count, is_listed)
+
+
 def _open_sample(g: Any, query: LinkQuery, call: QueryCall, members: list[Arg], is_listed: Any) -> list[Any]:
     """Its count and its start. Where the size is a constant, LLVM drops the branch that is not taken."""
     b, (_, row, _, draw) = g.builder, (member.value for member in members)
@@ -147,6 +185,8 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     g, query = Emit(context, builder), sig.args[0]
     call, members = query.new_site(g, counting=False), g.parts(Arg(query, values[0]))
     row, is_listed = members[1].value, I1(0)
+    if g.build.access.in_turns:
+        query.links.drop_dead(g, row)
     if query.is_sample:
         is_listed = builder.icmp_signed("!=", members[2].value, I64(1))
         count, start = _open_sample(g, query, call, members, is_listed)
@@ -156,6 +196,9 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
             g.call(leave_lanes, (f"its list of {query} is the only long one",), None)
         start = query.links.start(g, row)
     site = g.call(site_address, (call.site,), int)
+    if g.build.access.in_turns:
+        with builder.if_then(_may_change(g, query)):
+            g.call(_copy_list, (), None, site, members[0].value, start, count, builder.zext(is_listed, I64))
     return g.make(sig.return_type, row, start, site, count, cgutils.alloca_once_value(builder, I64(0)), is_listed)
 
 
@@ -164,14 +207,25 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> None:
     g, query = Emit(context, builder), sig.args[0].query
     row, start, site, count, cursor, is_listed = (part.value for part in g.parts(Arg(sig.args[0], values[0])))
-    iteration = builder.load(cursor)
-    result.set_valid(has_link := builder.icmp_signed("<", iteration, count))
-    with builder.if_then(has_link, likely=True):
-        place = (
-            builder.select(is_listed, g.call(hit_row, (), int, site, iteration), iteration)
-            if query.is_sample
-            else iteration
-        )
-        link, far = query.links.entry(g, start, place)
-        result.yield_(g.make(query.found, link, row, far))
-        builder.store(builder.add(iteration, I64(1)), cursor)
+
+    def step(iteration: Any, entry: Callable[[Any], tuple[Any, Any]]) -> None:
+        result.set_valid(has_link := builder.icmp_signed("<", iteration, count))
+        with builder.if_then(has_link, likely=True):
+            link, far = entry(iteration)
+            result.yield_(g.make(query.found, link, row, far))
+            builder.store(builder.add(iteration, I64(1)), cursor)
+
+    def in_place(at: Any) -> tuple[Any, Any]:
+        place = builder.select(is_listed, g.call(hit_row, (), int, site, at), at) if query.is_sample else at
+        return query.links.entry(g, start, place)
+
+    def copied(at: Any) -> tuple[Any, Any]:
+        return g.call(hit_row, (), int, site, at), query.links.row_at(g, g.call(hit_key, (), int, site, at))
+
+    if not g.build.access.in_turns:
+        return step(builder.load(cursor), in_place)
+    with builder.if_else(_may_change(g, query)) as (changing, fixed):
+        with changing:
+            step(query.next_living(g, site, builder.load(cursor), count), copied)
+        with fixed:
+            step(builder.load(cursor), in_place)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from tickfence.effects.bindings import Binding, ParameterWord, TotalArray, TotalWord
 from tickfence.effects.resources import Parameter, Resource, Total
@@ -12,11 +12,12 @@ from tickfence.merges.totals import BinsOf, Partials
 from tickfence.model import rules
 from tickfence.model.arrays import ArrayType
 from tickfence.model.field_types import TEXT, ExtremeType
+from tickfence.operations.interface.immediate import add_to_total, get_total
 from tickfence.shm_layout.storage.schema import Field, FieldType
 from tickfence.workers.systems import accessors, elements
 from .arrays import Elements, Source
 from .base import Emitter, ModelType
-from .build import Arg, Emit, refusal
+from .build import Arg, Emit, current, refusal
 from .values import amounts_for, assemble, numba_type
 
 
@@ -49,12 +50,14 @@ class Histogram(Source):
 
     def add(self, g: Emit, array: Arg, index: Arg, amount: Arg) -> None:
         g.build.access.write(Total(self.what))
-        binding = g.build.bind(BinsOf(self.what))
         _, position = array.type.descend(g, array, array.type.indices(g, index))
-        g.build.binned[binding] = self.kind.scalar
         amounts = amounts_for(g, amount, self.kind.of, f"An element of {self.what}")
         for number, part in zip(array.type.numbers(g, position), amounts, strict=True):
-            g.call(elements.tally, (binding, self.kind.scalar), None, number, part)
+            if g.build.access.in_turns:
+                add_to_total(cast(Any, g), self.what, self.kind, number, part)
+            else:
+                g.build.binned[binding := g.build.bind(BinsOf(self.what))] = self.kind.scalar
+                g.call(elements.tally, (binding, self.kind.scalar), None, number, part)
 
 
 class _Named(ModelType):
@@ -94,10 +97,29 @@ class ParamsType(_Named):
 
 
 class TotalsType(_Named):
-    """An update such as `totals.x += y` acts on the entity's own subtotal; any other read is of the total so far."""
+    """An update such as `totals.x += y` acts on the entity's own subtotal; any other read is of the total so far.
+
+    In turns, each update has a subtotal of its own, which goes into the total at once.
+    """
 
     def attribute(self, name: str) -> Emitter:
-        return self._array(Histogram, name) or self._value(name, Total, TotalWord)
+        in_turns = current.get().access.in_turns
+        return self._array(Histogram, name) or (self._live(name) if in_turns else self._value(name, Total, TotalWord))
+
+    def _in_system(self, g: Emit, name: str, parts: list[Any]) -> Any:
+        kind = self.kind(name).in_system
+        return assemble(g, kind, [g.builder.fptrunc(part, F32) for part in parts] if kind.scalar is f32 else parts)
+
+    def _live(self, name: str) -> Emitter:
+        kind, full_name = self.kind(name), f"{self}.{name}"
+
+        def emit(g: Emit, _: Arg) -> Any:
+            g.build.access.read(Total(full_name))
+            constants = TotalArray(full_name), kind.scalar
+            numbers = map(g.constant, range(kind.width))
+            return self._in_system(g, name, [g.call(get_total, constants, kind.scalar, at) for at in numbers])
+
+        return numba_type(kind.in_system), emit
 
     def _subtotals(self, g: Emit, name: str) -> list[tuple[Any, Any]]:
         """The name and the kind of the local that holds each column."""
@@ -108,13 +130,19 @@ class TotalsType(_Named):
         return [(("subtotal", binding), kind.scalar) for binding in bindings]
 
     def read_subtotal(self, g: Emit, name: str) -> Any:
-        kind = self.kind(name).in_system
-        parts = [g.call(accessors.get_local, at, at[1]) for at in self._subtotals(g, name)]
-        return assemble(g, kind, [g.builder.fptrunc(part, F32) for part in parts] if kind.scalar is f32 else parts)
+        if g.build.access.in_turns:
+            kind = self.kind(name)
+            return self._in_system(g, name, [g.constant(kind.identity, kind.scalar)] * kind.width)
+        return self._in_system(g, name, [g.call(accessors.get_local, at, at[1]) for at in self._subtotals(g, name)])
 
     def write_subtotal(self, g: Emit, name: str, value: Arg) -> None:
         kind, b = self.kind(name), g.builder
         scalars = amounts_for(g, value, kind, f"{self}.{name}")
+        if g.build.access.in_turns:
+            g.build.access.write(Total(f"{self}.{name}"))
+            for number, scalar in enumerate(scalars):
+                add_to_total(cast(Any, g), f"{self}.{name}", kind, g.constant(number), scalar)
+            return
         for local, scalar in zip(self._subtotals(g, name), scalars, strict=True):
             if isinstance(kind, ExtremeType) and kind.scalar is float:  # a NaN is passed over, in `max(nan, x)` too
                 before = g.call(accessors.get_local, local, float)

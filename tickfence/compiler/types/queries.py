@@ -7,9 +7,9 @@ from typing import Any
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
-from tickfence.effects.bindings import TableOf
+from tickfence.effects.bindings import Searched, TableOf
 from tickfence.effects.compiled import Loop, LoopForm
-from tickfence.effects.resources import Neighbours
+from tickfence.effects.resources import Neighbours, SpatialIndex
 from tickfence.errors import suggest
 from tickfence.kernel.kinds import F64, I1, I64
 from tickfence.model.rules import Given
@@ -17,9 +17,10 @@ from tickfence.operations.interface import inputs, query_calls
 from tickfence.operations.interface.asking import SAMPLE_SIZE, Finds
 from tickfence.operations.interface.description import Description
 from tickfence.operations.interface.query_calls import QueryCall
-from tickfence.operations.queries import SAMPLE_WITHIN
+from tickfence.operations.queries import QUERIES, SAMPLE_WITHIN
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.events import EventSchema
+from tickfence.shm_layout.storage.lattice import RasterSchema
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.systems import accessors
@@ -130,11 +131,14 @@ class Results(ModelType, types.IteratorType):
 
     @property
     def yield_type(self) -> Any:
-        parts = [self.hit.attribute(name)[0] for name in ("other", *self.hit.details)]
+        parts = [self.query.link_type or self.hit.attribute(name)[0] for name in ("other", *self.hit.details)]
         return self.hit if self.description.record else types.Tuple(parts) if self.hit.details else parts[0]
 
     def fetch(self, g: Emit, site: Any, index: Any) -> Any:
         row = g.call(query_calls.hit_row, (), int, site, index)
+        if self.query.link_type:
+            ends, b = g.call(query_calls.hit_key, (), int, site, index), g.builder
+            return g.make(self.yield_type, row, b.lshr(ends, I64(32)), b.and_(ends, I64(2**32 - 1)))
         if not self.hit.details:
             return g.make(self.yield_type, row)
         hit = Arg(self.hit, g.make(self.hit, row, g.call(query_calls.hit_key, (), int, site, index)))
@@ -153,15 +157,27 @@ class Query(ModelType, types.IterableType):
     def iterator_type(self) -> Results:
         return Results(self)
 
+    @property
+    def link_type(self) -> Any:
+        """If its results are links whose keys hold their ends, the type of those."""
+        return None
+
     def attribute(self, name: str) -> Emitter:
-        methods: dict[str, Any] = {"count": _count, "sample": _sample}
+        methods: dict[str, Any] = {"count": _count, "sample": _sample, "where": _where}
         if name not in methods:
             raise refusal(f"A query has no '{name}': loop over it to reach its entities. {suggest(name, methods)}")
         return method(self, name, methods[name])
 
     def call_at(self, g: Emit, site: int, counting: bool) -> QueryCall:
         shape = Shape(g.build.target.wrap if self.schema.dims else (), self.schema.boxes)
-        return QueryCall(self.description, shape, g.build.bind(TableOf(self.finds.table.name)), site, counting)
+        table = (Searched if self.description.index is SpatialIndex else TableOf)(self.finds.table.name)
+        return QueryCall(self.description, shape, g.build.bind(table), site, counting)
+
+    def next_living(self, g: Emit, site: Any, index: Any, count: Any) -> Any:
+        """The index of the next hit, from this one on. A turn may have destroyed some since the query ran."""
+        if not g.build.access.in_turns or isinstance(self.schema, EventSchema | RasterSchema):
+            return index
+        return g.call(query_calls.next_living, (TableOf(self.schema.name),), int, site, index, count)
 
     def new_site(self, g: Emit, counting: bool) -> QueryCall:
         """Give this place in the system a site, where the query can run."""
@@ -185,6 +201,10 @@ class Query(ModelType, types.IterableType):
 class Sample(Query):
     """`query.sample(k)`. Its members are the query, `k` and a random draw."""
 
+    @property
+    def link_type(self) -> Any:
+        return self.members[0].link_type
+
     def run(self, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
         listing, (query, k, state) = dataclasses.replace(call, counting=False), members
         if self.description.lanes == "radius" and not isinstance(query.type, Sample):
@@ -200,8 +220,18 @@ def _count(own: Query) -> Emitter:
     return types.int64, lambda g, query: own.count(g, own.new_site(g, counting=True), g.parts(query))
 
 
+def _where(own: Query, test: Any) -> Emitter:
+    """`frontend/filters.py` has taken every call that it can."""
+    raise refusal("`.where` takes a lambda or the name of a helper, as in `.where(lambda other: other.coins > 0)`.")
+
+
 def _sample(own: Query, k: Any) -> Emitter:
     SAMPLE_SIZE.check(given(k))
+    if own.description is QUERIES["all"]:
+        drawn = Query(
+            dataclasses.replace(own.finds, description=QUERIES["sample"]), (types.int64,) * 2, f"sample of {own}"
+        )
+        return drawn, lambda g, _, k: g.make(drawn, as_number(g, k, types.int64), g.draw())
     kind = Sample(own.finds, (own, types.int64, types.int64), f"sample of {own}")
     return kind, lambda g, query, k: g.make(kind, query.value, as_number(g, k, types.int64), g.draw())
 
@@ -222,7 +252,8 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     """Where a sample's size is a constant, LLVM drops the branch that is not taken."""
     g, query, single = Emit(context, builder), sig.args[0], sig.return_type.single
     call, members = query.new_site(g, counting=False), g.parts(Arg(query, values[0]))
-    if query.description.lanes == "radius" and not isinstance(query, Sample) and query.schema.name == g.build.me.name:
+    is_own_radius = query.description.lanes == "radius" and query.schema.name == g.build.me.name
+    if is_own_radius and not (isinstance(query, Sample) or g.build.access.in_turns):
         g.build.access.read(Neighbours(query.schema.name))
     count, cursor = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
     is_single = builder.icmp_signed("==", members[0].value, I64(1)) if single and single.is_sized else I1(bool(single))
@@ -251,7 +282,7 @@ def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> 
     """Emit one step of a loop over a query's results. It may fetch one past the last hit, which is safe."""
     g, results = Emit(context, builder), sig.args[0]
     site, count, cursor, is_single, *kept = (part.value for part in g.parts(Arg(results, values[0])))
-    now = builder.load(cursor)
+    now = results.query.next_living(g, site, builder.load(cursor), builder.select(is_single, I64(0), count))
     index = builder.select(is_single, I64(0), now) if results.single else now
     has_hit = g.call(query_calls.has_hit, (), bool, site, index, count)
     listed: tuple[Any, ...] = has_hit, results.fetch(g, site, index)

@@ -11,10 +11,12 @@ from tickfence.kernel import F32x4, f32, inline
 from tickfence.kernel.kinds import is_struct
 from tickfence.kernel.ops import pack, view
 from tickfence.model.rules import Given, require_points
+from tickfence.shm_layout.storage.overlay import slot_of, to_rows
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.queries.sample import sample_hits
+from tickfence.workers.search.site import hits_of
 from tickfence.workers.search.sphere import within
-from .inputs import Input
+from .inputs import SKIP_ME, Input
 
 _STANDARD = ("shape", "counting", "table", "site", "askers")
 
@@ -126,5 +128,15 @@ def _value(item: Any, scalars: Any) -> Any:
 
 @inline
 def call_kernel(query: Description, standard: Any, scalars: Any) -> int:
-    """Call a query's kernel. `standard` is the shape, `counting`, the table, the site and the askers."""
-    return query.kernel(*query.in_kernel_order(standard, [_value(item, own) for item, own in query.by_input(scalars)]))
+    """Call a query's kernel. `standard` is the shape, `counting`, the table, the site and the askers.
+
+    If the table is an overlay, the kernel works in its slots, and the caller in rows.
+    """
+    table, values = standard[2], [_value(item, own) for item, own in query.by_input(scalars)]
+    if query.index is not SpatialIndex:
+        return query.kernel(*query.in_kernel_order(standard, values))
+    slots = [slot_of(table, values[at]) if item is SKIP_ME else values[at] for at, item in enumerate(query.inputs)]
+    count = query.kernel(*query.in_kernel_order(standard, slots))
+    if not standard[1] and table.overlay.has_displaced:
+        to_rows(table, hits_of(standard[3]), count)
+    return count

@@ -138,7 +138,7 @@ class Planes(Input):
 
 
 class OwnPosition(Point):
-    """Where the last fence left `me`. `instead` is the query to suggest when `me` has no position."""
+    """Where `me` is now. `instead` is the query to suggest when `me` has no position."""
 
     def __init__(self, instead: str) -> None:
         self.instead = instead

@@ -50,7 +50,7 @@ class Caller(Protocol):
         """The row of `me`."""
 
     def position(self) -> list[Scalar]:
-        """Where the last fence left `me`, in float32."""
+        """Where `me` is now, in float32."""
 
     def draw(self, steps: int = 1) -> Scalar:
         """Advance the random stream of `me`, and give its state."""
@@ -107,6 +107,7 @@ class EntityOf:
     """An entity, whose row `run` returns."""
 
     schema: Schema
+    is_newborn: bool = False  # a turn has just made it
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from tickfence.kernel import Vec, i32, inline, ops, u32
 from tickfence.kernel.ops import bits, load, view
 from tickfence.shm_layout.basics import set_bits
 from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.storage.overlay import source_of
 from tickfence.shm_layout.structs import Table
-from tickfence.workers.search.site import Site, key_of, set_plane
+from tickfence.workers.queries.by_id import is_live
+from tickfence.workers.search.site import Site, hits_of, key_of, set_plane
 from tickfence.workers.systems.frame import accessor, askers, bound, site_at
 from tickfence.workers.systems.lanes import LaneGroup, held
 from .description import call_kernel
@@ -82,7 +84,7 @@ def store_plane(call: QueryCall, index: int, *numbers: float) -> None:
 
 @inline
 def keep_sample(call: QueryCall, count: int, k: int, state: int) -> int:
-    return call.description.sampler(bound(call.table, Table), site_at(call.site), count, k, state)
+    return call.description.sampler(source_of(bound(call.table, Table)), site_at(call.site), count, k, state)
 
 
 @accessor(is_pure=True, is_harmless=True)
@@ -104,3 +106,12 @@ def hit_row(site: int, index: int) -> int:
 @accessor(is_pure=True, is_harmless=True)
 def hit_key(site: int, index: int) -> int:
     return key_of(view(site, Site)[0], index)
+
+
+@accessor(is_pure=True)
+def next_living(table: int, site: int, index: int, count: int) -> int:
+    """In turns: the first hit from `index` on that has not been destroyed since its query ran."""
+    own, living = bound(table, Table), index
+    while own.dying and living < count and not is_live(own, hits_of(view(site, Site)[0])[living]):
+        living += 1
+    return living

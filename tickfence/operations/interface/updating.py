@@ -1,17 +1,25 @@
-"""An operation that changes a numeric field of any entity when the system ends, as `ctx.add` does."""
+"""An operation that changes a numeric field of any entity as `ctx.add` does: afterwards, or in turns at once."""
+
+import math
+from typing import Any
+
+import numpy as np
 
 from tickfence.effects.access import Access
+from tickfence.effects.bindings import ArrayColumns, Bank
 from tickfence.effects.resources import Members
 from tickfence.kernel import Vec, inline
-from tickfence.kernel.ops import reinterpret
+from tickfence.kernel.ops import reinterpret, select
 from tickfence.merges.columns import ColumnUpdates
 from tickfence.merges.fields import UpdatedField
 from tickfence.model.indexing import count_indices
 from tickfence.model.rules import Given, Refusal, lookup
-from tickfence.shm_layout.storage.schema import PLACE_FIELDS
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, FieldType, Schema
 from tickfence.workers.commands.logs import element_bits
 from tickfence.workers.commands.merges import Update
 from tickfence.workers.systems.buffers import append_command
+from tickfence.workers.systems.elements import column_at
+from .immediate import declare_write, write_element, write_field
 from .operation import Call, Caller, Value, living
 
 
@@ -34,6 +42,43 @@ def _require_index(method: str, what: str, axes: int, index: Given | None) -> No
         raise Refusal(f"ctx.{method} changes one element of the array '{name}'. Say which, as in index={example}.")
 
 
+@inline
+def _updated(update: Update, kind: FieldType, columns: int, number: int, row: int, amount: Any) -> Any:
+    value = update.combine(column_at(columns, kind.scalar, number)[row], amount)
+    return select(value == value, value, math.nan) if kind.dtype.kind == "f" else value
+
+
+@inline
+def _is_outside(value: Vec, least: Vec, most: Vec) -> Vec:
+    return (value < least) | (value > most)
+
+
+def _update_at_once(access: Access, update: Update, schema: Schema, name: str) -> Call:
+    kind, what = schema.by_name[name].type, f"{schema.name}.{name}"
+    declare_write(access, schema, name)
+
+    def run(c: Caller, entity: Value, _: Value, amount: Value, index: Value = None) -> None:
+        row, parts, is_float = c.row_of(entity), c.field_scalars(amount, kind.item, what), kind.dtype.kind == "f"
+        numbers = c.element_columns(entity, name, index) if kind.extent else [*map(c.constant, range(kind.width))]
+        constants, returns = (
+            (update, kind.item, ArrayColumns(Bank.OWN, schema.name, name)),
+            kind.scalar if is_float else int,
+        )
+        values = [c.call(_updated, constants, returns, at, row, part) for at, part in zip(numbers, parts, strict=True)]
+        if not is_float and kind.dtype.itemsize < 8:
+            limits = np.iinfo(kind.dtype).min, np.iinfo(kind.dtype).max
+            cause = (
+                f"{what} holds {kind.holds}, and after ctx.{update.name} it would not. Clamp it, or use a wider type."
+            )
+            c.fail_if(c.compute(_is_outside, bool, values[0], *map(c.constant, limits)), cause)
+        if not kind.extent:
+            write_field(c, access, schema, name, row, values)
+        for number, value in zip(numbers, values, strict=True) if kind.extent else ():
+            write_element(c, schema, name, row, number, value)
+
+    return Call(None, run)
+
+
 def update_field(access: Access, update: Update, entity: Given, field: Given, index: Given | None = None) -> Call:
     """Declare an update. Its `run` takes the entity, the field's name, the amount and, if there is one, the index."""
     method, schema, name = f"ctx.{update.name}", living(update.name, entity), field.literal
@@ -44,6 +89,8 @@ def update_field(access: Access, update: Update, entity: Given, field: Given, in
         remedy = "Add to a numeric field of your own, and let the entity act on it."
         raise Refusal(f"{method} cannot change '{name}'. {remedy}")
     _require_index(update.name, what, len(kind.extent), index)
+    if access.in_turns:
+        return _update_at_once(access, update, schema, name)
     access.write(Members(schema.name), target := UpdatedField(schema.name, name, update))
     columns = schema.columns_of(name)  # an array has one log, and the low bits of a command's row say which column
     logs = [access.bind(ColumnUpdates(target, column)) for column in (columns[:1] if kind.extent else columns)]

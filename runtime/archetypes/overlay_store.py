@@ -1,0 +1,49 @@
+"""The memory of an archetype's overlay, which `shm_layout/storage/overlay.py` describes."""
+
+import ctypes
+import dataclasses
+from typing import Any
+
+from tickfence.kernel import i32
+from tickfence.shm_layout.storage import overlay
+from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType, Schema
+from tickfence.shm_layout.storage.store import Store
+from ..support.signals import uninterrupted
+
+_NUMBER = FieldType("i32", i32)
+
+
+class OverlayStore(Store):
+    def __init__(self, source: Store) -> None:
+        schema = source.schema
+        places = [schema.by_name[name] for name in PLACE_FIELDS if name in schema.by_name]
+        own = Schema(schema.name, (*places, Field("row", _NUMBER), Field("slot", _NUMBER)), static=True)
+        super().__init__(source.arena, own, dataclasses.replace(source.grid, tree_threshold=None), source.table.number)
+        self._source, self._spare, self._fitted = source, 16, (0, 0, 0, 0)
+        self._fill = overlay.fill.loaded(source.shape)  # type: ignore[attr-defined]
+        self._tables = ctypes.addressof(self.table), ctypes.addressof(source.table)
+
+    def make_room(self) -> None:
+        """After it was full: have twice as many clusters and cells for the displaced from now on."""
+        self._spare = 2 * (self.table.cluster_pool.capacity - self._source.table.cluster_pool.top) + self._spare
+
+    def _fit(self, clusters: int, cells: int, key_count: int, spare: int) -> None:
+        self.key_count = key_count
+        self.reserve(clusters + spare, cells + spare)
+        self.cell_map.reserve(self.table.spatial.cell_pool.capacity, key_count)
+        self.cell_map.empty(key_count)
+        maps: Any = [self.banks[0, self.schema.columns_of(name)[0]] for name in ("row", "slot")]
+        self.table.overlay.rows, self.table.overlay.slots = maps
+
+    def refresh(self, pos: int, half: int) -> None:
+        """File the entities anew. `pos` and `half` are the addresses of those fields' first words in a bank."""
+        source, table = self._source, self._source.table
+        while True:
+            sizes = table.cluster_pool.capacity, table.spatial.cell_pool.capacity, source.key_count, self._spare
+            if sizes != self._fitted:
+                with uninterrupted():
+                    self._fit(*sizes)
+                    self._fitted = sizes
+            if self._fill(*self._tables, pos, half) & 1:
+                return
+            self.make_room()

@@ -1,0 +1,1 @@
+"""Who takes the next turn: in an order, or on a clock."""

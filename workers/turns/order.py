@@ -1,0 +1,193 @@
+"""Turns in an order. A shuffle is a sort by a *rank* that is drawn from each id, so leaving some out changes no other.
+
+Rows that a guard left out are listed late, in the heap, if a turn changes what the guard tests before theirs is past.
+"""
+
+from collections.abc import Iterator
+
+from tickfence.kernel import f32, i32, inline, kernel, u8, u32
+from tickfence.kernel.kinds import i8, i16
+from tickfence.kernel.ops import bit_length, reinterpret, select, stack, view, zero_bytes
+from tickfence.shm_layout.basics import mix, room_for, set_bits
+from tickfence.shm_layout.sorting import sort_pairs
+from tickfence.shm_layout.storage.clusters import known_id
+from tickfence.shm_layout.structs import NONE, SLOTS, Pair
+from tickfence.shm_layout.turns import AT_RANDOM, BY_ID, DESCENDING, Seat, Window
+from ..queries.by_id import is_live
+from ..random.draws import first_state
+from .heap import heap_of, pop, push, seat_and_row, turn_of
+
+KEY_TYPES = (float, f32, int, i32, u32, i16, i8, u8)
+AHEAD = 16  # turns, whose rows are prefetched
+NUMBER = 0xFFFFFFFF  # the part of a listed entry that names its row
+_DIGIT, _FEW = 11, 24
+_LAST = 2**63 - 1
+
+
+@inline
+def _rank(window: Window, entity_id: int) -> int:
+    """It is what would be the entity's draw before its first."""
+    return mix(first_state(window.stream, entity_id)) >> 1
+
+
+@inline
+def _owner(window: Window, entry: int) -> tuple[Seat, int]:
+    number = window.seat_count - 1
+    while window.seats[number].first > entry & NUMBER:
+        number -= 1
+    return window.seats[number], (entry & NUMBER) - window.seats[number].first
+
+
+@inline
+def _place_in_order(window: Window, seat: Seat, row: int) -> int:
+    """The key of an order that names no field."""
+    entity_id = known_id(seat.table[0], row)
+    return entity_id if window.order == BY_ID else _rank(window, entity_id)
+
+
+@kernel
+def _place_of(window: Window, entry: int) -> int:
+    return _place_in_order(window, *_owner(window, entry))
+
+
+@inline
+def _chosen_rows(seat: Seat) -> Iterator[tuple[int, int]]:
+    """Each row that has a place in the order, and its id."""
+    table, masks = seat.table[0], view(seat.chosen.data, int)
+    if table.is_dense:
+        first_key = table.first_key
+        for row in range(table.population):
+            yield row, first_key + row
+    else:
+        for cluster in range(table.cluster_pool.top):
+            for slot in set_bits(masks[cluster] if seat.has_chosen else table.clusters[cluster].live):
+                yield SLOTS * cluster + slot, known_id(table, SLOTS * cluster + slot)
+
+
+@inline
+def _sort_by_digits(window: Window, count: int) -> None:
+    """Sort by so many of the top bits that few entries are left out of order, the least digit first."""
+    width, counts = min(bit_length(count), _DIGIT), stack(u32, 1 << _DIGIT)
+    passes, mask = min((bit_length(count) + 3 + width) // width, 3), (1 << width) - 1
+    for number in range(passes):
+        source, target = view(window.listed.data, int), room_for(window.spare, 8 * (count + AHEAD), int)
+        shift, start = 63 - (passes - number) * width, 0
+        zero_bytes(counts, 4 << width)
+        for index in range(count):
+            counts[source[index] >> shift & mask] += 1
+        for digit in range(mask + 1):
+            counts[digit], start = start, start + counts[digit]
+        for index in range(count):
+            entry = source[index]
+            place = counts + (entry >> shift & mask)
+            place[0] += 1
+            target[place[0] - 1] = entry
+        window.listed.data, window.spare.data = window.spare.data, window.listed.data
+        window.listed.size, window.spare.size = window.spare.size, window.listed.size
+
+
+@inline
+def _follows(window: Window, entry: int, other: int) -> bool:
+    return _place_of(window, entry) > _place_of(window, other) if entry >> 32 == other >> 32 else entry > other
+
+
+@inline
+def _shuffle(window: Window, count: int) -> None:
+    if count > _FEW:
+        _sort_by_digits(window, count)
+    entries = view(window.listed.data, int)
+    for index in range(1, count):
+        entry, place = entries[index], index
+        if entries[index - 1] | NUMBER >= entry:
+            while place and _follows(window, entries[place - 1], entry):
+                entries[place] = entries[place - 1]
+                place -= 1
+            entries[place] = entry
+
+
+@inline
+def _key_of_float(value: float, is_descending: bool) -> int:
+    pattern = reinterpret((0.0 - value if is_descending else value) + 0.0, int)
+    return select(value == value, select(pattern < 0, pattern ^ _LAST, pattern), _LAST)
+
+
+@inline
+def _key_of(window: Window, seat: Seat, row: int) -> int:
+    """An integer that rises with the order. Where archetypes differ in the field's type, all count as floats."""
+    key, is_descending = known_id(seat.table[0], row) if window.order == BY_ID else 0, window.order == DESCENDING
+    for number, kind in enumerate(KEY_TYPES):
+        if seat.key_type == number:
+            value = view(seat.field[0], kind)[row]
+            if kind in (float, f32) or window.has_float_keys:
+                key = _key_of_float(float(value), is_descending)
+            else:
+                key = ~value if is_descending else value
+    return key
+
+
+@inline
+def _sort_by_keys(window: Window, count: int) -> None:
+    entries, pairs, is_sorted = view(window.listed.data, int), room_for(window.spare, 32 * count + 16, Pair), True
+    for index in range(count):
+        pairs[index].key, pairs[index].value = _key_of(window, *_owner(window, entries[index])), entries[index]
+        is_sorted &= pairs[max(index - 1, 0)].key <= pairs[index].key
+    if not is_sorted:
+        sort_pairs(pairs, pairs + count, count)
+        for index in range(count):
+            entries[index] = pairs[index].value
+
+
+@kernel
+def arrange(window: Window) -> None:
+    """List the turns of every seat, in their order."""
+    count, rows, most = 0, 0, AHEAD
+    for number in range(window.seat_count):
+        most += window.seats[number].table[0].population
+    entries = room_for(window.listed, 8 * most, int)
+    for number in range(window.seat_count):
+        seat, first = window.seats[number], rows
+        seat.first, seat.rows = first, seat.table[0].population if seat.table[0].is_dense else 0
+        seat.rows = max(seat.rows, SLOTS * seat.table[0].cluster_pool.top)
+        for row, entity_id in _chosen_rows(seat):
+            entries[count] = _rank(window, entity_id) & ~NUMBER | first + row
+            count += 1
+        rows += seat.rows
+    if window.order != BY_ID:
+        _shuffle(window, count)
+    if window.order != AT_RANDOM:
+        _sort_by_keys(window, count)
+    zero_bytes(view(window.listed.data, int) + count, 8 * AHEAD)
+    window.count, window.taken, window.waiting = count, 0, 0
+
+
+@kernel
+def next_in_order(window: Window) -> None:
+    """Find the next turn of a living entity."""
+    entries = view(window.listed.data, int)
+    while window.waiting or window.taken < window.count:
+        is_listed = window.taken < window.count
+        if window.waiting and (not is_listed or heap_of(window)[0].key < _place_of(window, entries[window.taken])):
+            window.seat, window.row = seat_and_row(pop(window)[1])
+        else:
+            seat, row = _owner(window, entries[window.taken])
+            window.seat, window.row, window.taken = seat.number, row, window.taken + 1
+        if is_live(window.seats[window.seat].table[0], window.row):
+            return
+    window.seat = NONE
+
+
+@kernel
+def _list_late(window: Window, seat: Seat, row: int) -> None:
+    key = _place_in_order(window, seat, row)
+    is_to_come = key > _place_in_order(window, window.seats[window.seat], window.row)
+    if is_to_come and known_id(seat.table[0], row) < window.first_newborn:
+        push(window, key, turn_of(seat.number, row))
+
+
+@inline
+def wake(window: Window, seat: Seat, row: int) -> None:
+    """A turn has changed what a seat's guard tests in a row, which may therefore have work after all."""
+    mask = view(seat.chosen.data, int) + (row >> 6)
+    if not mask[0] >> (row & 63) & 1:
+        mask[0] |= 1 << (row & 63)
+        _list_late(window, seat, row)
