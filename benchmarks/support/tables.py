@@ -11,7 +11,7 @@ from rich.table import Table
 
 from benchmarks.support.harness import CORES, OURS
 
-PACKAGES = ("tickfence", "numpy", "numba", "scipy", "warp-lang", "mesa", "shapely", "rtree")
+PACKAGES = ("tickfence", "numpy", "numba", "scipy", "warp-lang", "mesa", "shapely", "rtree", "simpy", "EoN")
 
 console = Console(highlight=False, markup=False)
 

@@ -19,7 +19,7 @@ from benchmarks.support.duels import (
     run_from_command_line,
     show_duels,
 )
-from benchmarks.support.worlds import ROOT, SEED
+from benchmarks.support.worlds import SEED, example_world
 from tickfence import Grid, World
 
 LINKS_EACH, OUTBREAK_DAYS = 4, 60
@@ -129,10 +129,6 @@ def _sleepers(quick: bool) -> Iterator[Duel]:
         yield Duel(f"sleepers, {players} players", partial(ours, players), by_hand, 10 if quick else 50)
 
 
-def _example(name: str, params: dict[str, int], workers: int) -> World:
-    return World.load(ROOT / "examples" / f"{name}.py", params=params, workers=workers, seed=SEED)
-
-
 def _traffic(quick: bool) -> Iterator[Duel]:
     """The runs follow one another, and together they last as long as cars set out."""
     params = {"cars": 2_000, "side": 20, "rush": 1_200} if quick else {"cars": 100_000, "side": 87, "rush": 14_400}
@@ -147,7 +143,7 @@ def _traffic(quick: bool) -> Iterator[Duel]:
 
         return Rival(town.run_tick, check)
 
-    yield Duel("traffic", partial(_example, "traffic", params), by_hand, params["rush"] // (2 if quick else 8))
+    yield Duel("traffic", partial(example_world, "traffic", params), by_hand, params["rush"] // (2 if quick else 8))
 
 
 def _outbreak(quick: bool) -> Iterator[Duel]:
@@ -160,7 +156,9 @@ def _outbreak(quick: bool) -> Iterator[Duel]:
 
         return Rival(outbreak.city(start.read("Person"), start.read("Venue"), start.read("Attends")), check)
 
-    yield Duel("outbreak", partial(_example, "outbreak", params), by_hand, OUTBREAK_DAYS - WARMUP_TICKS, restarts=True)
+    yield Duel(
+        "outbreak", partial(example_world, "outbreak", params), by_hand, OUTBREAK_DAYS - WARMUP_TICKS, restarts=True
+    )
 
 
 CASES = {

@@ -217,11 +217,17 @@ def _next_block(spec: KernelSpec, table: Table, first: int, listed: int, at: int
 
 
 @inline
+def _suits_lanes(spec: KernelSpec, is_packed: bool) -> bool:
+    suits = local("scalar_left")[0] == 0 and (spec.packs_in_lanes or not is_packed)
+    for searched in spec.searched:
+        suits &= not bound(searched, Table).overlay.has_displaced  # lanes take a slot for a row
+    return suits
+
+
+@inline
 def _run_block(spec: KernelSpec, table: Table, cluster: int, live: int, chosen: int, is_packed: bool) -> int:
     """Make a cluster or a pack ready, run what lanes can, and give the slots that are left."""
-    in_lanes = spec.group is not None and local("scalar_left")[0] == 0 and (spec.packs_in_lanes or not is_packed)
-    for searched in spec.searched if spec.group is not None else ():
-        in_lanes &= not bound(searched, Table).overlay.has_displaced  # lanes take a slot for a row
+    in_lanes = spec.group is not None and _suits_lanes(spec, is_packed)
     local("scalar_left")[0] = max(local("scalar_left")[0] - 1, 0)
     local("rows")[0] += popcount(chosen)
     if spec.sites:

@@ -118,10 +118,9 @@ def _edit(world, edits):
         world.dt = edits.dt
     for name, places, values in edits.writes:
         if name == "Patch":
-            for key, value in values.items():
-                cells = world.read(name)[key].copy()
-                cells.flat[at_places(range(cells.size), places)] = value
-                world.fill(name, **{key: cells})
+            shape = world.read(name, fields=["k"])["k"].shape
+            cells = np.unravel_index(at_places(range(np.prod(shape)), places), shape)
+            world.write(name, np.transpose(cells), **values)
         elif ids := at_places(world.read(name, fields=[])["id"], places):
             world.write(name, ids, **values)
     for name, places in edits.destroys:
@@ -208,7 +207,7 @@ def differences(model, folder, modes=None):
             mock.patch.object(logging.getLogger("tickfence"), "disabled", True),  # advice on tuning
             warnings.catch_warnings(),
         ):
-            warnings.filterwarnings("ignore", ".*(will see the positions|is NaN)")
+            warnings.filterwarnings("ignore", ".*is NaN")
             try:
                 runs[mode] = _Run(model, path, mode, expected).run()
             except Difference as difference:

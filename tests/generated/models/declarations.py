@@ -8,6 +8,7 @@ import random
 from dataclasses import dataclass
 
 WIDE = 20  # the length of the array that is too long to unroll
+TIMES = ("at", "soon")  # the fields that a clock may wait for
 LINKS = {"Knows": ("Ant", "Ant"), "Owes": ("Ant", "Bank")}
 PLACED = ("Ant", "Rock", "Patch")
 MORTAL = ("Ant", "Bank", *LINKS)
@@ -34,6 +35,8 @@ _FIELDS = """
     phase: Mood
     alarm: float = 1000.5
     heat: f32
+    at: float = math.inf
+    soon: float = 1.5
     noise: float  # the oracle ignores it, as it takes what the docs leave open; the engine's runs must still agree
 """
 
@@ -64,6 +67,7 @@ class Settings(Params):
 
 class Sums(Totals):
     visits: int
+    turns: int  # on the clock, which ends its cascades by this count
     mass: float
     noise: float  # its amounts are rounded, so its bits follow the order of the sum; the oracle ignores it
     most: Max[int] = 0

@@ -4,7 +4,7 @@ A new query joins the generator as one more entry of `_query_forms`, and as a me
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .declarations import KINDS, LINKS, WIDE
 
@@ -23,6 +23,7 @@ class Expressions:
         self.systems = []  # the `SystemFacts` of each so far; the last is being written
         self.most_loops = 1 if space.is_large else 2  # one inside another
         self.stride = 0.25  # of a move
+        self.has_turns = False  # such a model also has `ctx.all`, `where` and times
         self._numbers = itertools.count()
 
     @property
@@ -32,7 +33,8 @@ class Expressions:
     @property
     def earlier(self):
         """The systems that have always run before the one that is being written."""
-        return [facts for facts in self.systems[:-1] if facts.every == 1]
+        before = itertools.takewhile(lambda facts: not (facts.when and self.facts.when), self.systems[:-1])
+        return [facts for facts in before if facts.every == 1]
 
     def fresh(self, stem):
         return f"{stem}{next(self._numbers)}"
@@ -56,7 +58,7 @@ class Expressions:
         """A whole number that is read from an entity."""
         if kind == "Note":
             return self.rng.choice((f"{name}.a", f"{name}.sender", f"{name}.to", f"{name}.bag[1]"))
-        is_steady = scope.is_ordered or name != "me"
+        is_steady = scope.is_ordered or not (name == "me" or self.facts.in_turns)
         return self.pick(
             (4, self.identity(name, kind)),
             (3 * is_steady, f"{name}.k"),
@@ -78,7 +80,8 @@ class Expressions:
         return {"mass": "int(sums.mass * 4)", "bins": "sums.bins[1]"}.get(name, f"sums.{name}")
 
     def _readable_totals(self):
-        return {name for facts in self.earlier for name in facts.adds_to} - self.facts.adds_to - {"noise"}
+        names, own = {name for facts in self.earlier for name in facts.adds_to}, self.facts.adds_to
+        return (names | own if self.facts.in_turns else names - own) - {"noise"}
 
     def _leaf(self, scope):
         readable = (*KINDS, "Note")
@@ -91,6 +94,7 @@ class Expressions:
             (0.3 * scope.is_ordered, "ctx.choice((1, 0, 2.5))"),
             (0.2 * scope.is_ordered, "int(ctx.uniform(-2.0, 6.0))"),
             (bool(self._readable_totals()), self._total),
+            (0.5 * self.has_turns, "int(ctx.time * 4)"),
         )
 
     def number(self, scope, size=1):
@@ -165,10 +169,29 @@ class Expressions:
     # Queries
 
     def query(self, scope):
-        query = self.pick(*self._query_forms(scope))
+        query = self.asked(scope, self.pick(*self._query_forms(scope)))
+        if self.has_turns and self.rng.random() < 0.25:
+            query = replace(query, text=f"{query.text}.where({self.test_of(scope, query.kind)})")
         if query.can_sample and scope.is_ordered and self.rng.random() < 0.25:
             return Query(f"{query.text}.sample({self.rng.choice((1, 1, 3))})", query.kind, True)
         return query
+
+    def asked(self, scope, query):
+        """Note that a query is used. An ordinary system that has moved `me` must name the centre of one for ants."""
+        self.facts.reads_mail |= query.kind == "Note"
+        method, _, rest = query.text.partition("neighbors(Ant,")
+        if not rest or scope.kind != "Ant" or self.facts.in_turns:
+            return query
+        self.facts.has_looked |= not self.facts.has_moved
+        centred = f"ctx.{'within' if method == 'ctx.' else 'nearest'}(Ant, me.pos,{rest}"
+        return replace(query, text=centred) if self.facts.has_moved else query
+
+    def test_of(self, scope, kind):
+        """A lambda for `where`."""
+        name = self.fresh("each")
+        return (
+            f"lambda {name}: {self.field(scope, name, kind)} % 3 != {self._leaf(replace(scope, is_ordered=False))} % 3"
+        )
 
     def _query_forms(self, scope):
         rng = self.rng
@@ -185,6 +208,7 @@ class Expressions:
             planes = [(*(1, 1, 0)[: self.space.dims], -6), (*(-1, 0, 1)[: self.space.dims], 3)]
             return Query(f"ctx.in_frustum({kind}, {tuple(planes)})", kind, False)
 
+        few = "Rock" if self.space.is_large or kind == "Rock" else looked_up
         diagonal = rng.choice(("", ", diagonal=False"))
         return (
             (4 * scope.is_placed, Query(f"ctx.neighbors({also_cells}, {radius})", also_cells, False)),
@@ -198,6 +222,7 @@ class Expressions:
             (2, lambda: Query(f"ctx.get({looked_up}, {self.number(scope)} % 200)", looked_up, True)),
             (3 * bool(scope.of_kind("Ant")), lambda: self._links(scope, "links", rng.choice([*LINKS]), 0)),
             (bool(scope.of_kind("Bank")), lambda: self._links(scope, "links_to", "Owes", 1)),
+            (1.5 * self.has_turns, Query(f"ctx.all({few})", few, True, can_sample=False)),
             *((6, query) for query in self.arrivals(scope)),
         )
 
@@ -213,6 +238,7 @@ class Expressions:
         }
         found = [Query(f"ctx.{method}({(of := rng.choice(some))})", of, True) for method, some in kinds.items() if some]
         has_mail = any(facts.emits for facts in self.earlier) and "Patch" not in scope.me
+        has_mail &= not (self.facts.when or (self.facts.order and self.facts.emits))
         return found + [Query("ctx.events(Note)", "Note", True, can_sample=False)] * has_mail
 
     def neighbours(self):

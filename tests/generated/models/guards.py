@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from .activity import GUARD_FIELDS
 from .declarations import KINDS
-from .expressions import Expressions
+from .turns import Turns
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
@@ -77,7 +77,7 @@ class Guard:
         return cls(holds, f"not ({holds})")
 
 
-class Guards(Expressions):
+class Guards(Turns):
     def __init__(self, rng, space, activity):
         super().__init__(rng, space)
         self.activity = activity
@@ -109,8 +109,8 @@ class Guards(Expressions):
             (0.7 * (scope.kind == "Ant"), lambda: self._comparison(f"me.pos.x < {self.rng.choice((1.0, 'ctx.tick'))}")),
             (0.7, lambda: self._comparison(f"me.{self.rng.choice(('wide[3]', 'wide[-1]', 'bag[0] - 1'))} > 0")),
             (bool(self._readable_totals()), lambda: self._comparison(f"me.timer > {self._total()} % 3")),
-            (6 * has_arrivals, lambda: self._finds(self.rng.choice(self.arrivals(scope)).text)),
-            (1.5 * scope.is_placed, lambda: self._finds(self.neighbours().text)),
+            (6 * has_arrivals, lambda: self._finds(self.asked(scope, self.rng.choice(self.arrivals(scope))).text)),
+            (1.5 * scope.is_placed, lambda: self._finds(self.asked(scope, self.neighbours()).text)),
             (0.3, lambda: Guard.of(self.condition(replace(scope, is_ordered=False), 0))),  # without `t0` and `t1`
             (3 * (size > 0), lambda: both("and", "or")),
             (3 * (size > 0), lambda: both("or", "and")),

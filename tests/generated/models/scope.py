@@ -12,12 +12,22 @@ class SystemFacts:
     name: str
     every: int = 1
     repeat: int = 1
+    order: str = ""
+    when: str = ""
+    kinds: tuple[str, ...] = ()  # of `me`
     claims: set[str] = field(default_factory=set)  # the archetypes that it claims
     pairings: set[frozenset[str]] = field(default_factory=set)  # the archetypes between which it proposes
     emits: bool = False
+    reads_mail: bool = False
+    has_moved: bool = False  # its text so far moves `me`
+    has_looked: bool = False  # its text so far asks for the neighbours of `me` among ants
     adds_to: set[str] = field(default_factory=set)  # totals
     reads: set[str] = field(default_factory=set)
     tests: list[str] = field(default_factory=list)  # the fields of `me` that its guard reads
+
+    @property
+    def in_turns(self):
+        return bool(self.order or self.when)
 
 
 @dataclass(frozen=True)

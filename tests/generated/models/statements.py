@@ -12,6 +12,7 @@ from .activity import Activity, Edits
 from .declarations import KINDS, LINKS, MORTAL, WIDE, Space, first_entities
 from .guards import Guards
 from .scope import Scope, SystemFacts
+from .turns import time_edits
 
 _SUBJECTS = [("Ant",)] * 8 + [("Patch",)] * 2 + [("Bank",), ("Rock",), ("Knows",), ("Owes",), ("Ant", "Bank")]
 _DEEPEST = 3
@@ -37,10 +38,11 @@ class Statements(Guards):
 
     def statement(self, scope):
         nests, loops = scope.depth < _DEEPEST, scope.depth < _DEEPEST and scope.loops < self.most_loops
+        in_turns = self.facts.in_turns  # then a command in a loop of no fixed order would not commute with reads
         return self.pick(
             (4, lambda: [self._accumulation(scope)]),
-            (3 * scope.is_ordered, lambda: [self._assignment(scope)]),
-            (6, lambda: self.pick(*self._commands(scope))),
+            ((3 + 3 * in_turns) * scope.is_ordered, lambda: [self._assignment(scope)]),
+            (6 * (scope.is_ordered or not in_turns), lambda: self.pick(*self._commands(scope))),
             (1.5 * nests, lambda: self._branch(scope)),
             ((2 if scope.depth else 5) * loops, lambda: self._counted_loop(scope)),
             (4 * loops, lambda: self._query_loop(scope)),
@@ -53,6 +55,8 @@ class Statements(Guards):
             (0.6, lambda: self._fault(scope)),
             (0.4, lambda: self._allocation(scope)),
             (6 * (nests and not scope.kind), lambda: self._narrowing(scope)),
+            (3 * (in_turns and loops and scope.is_ordered), lambda: self.sweep(scope)),
+            (0.5 * (self.has_turns and loops and scope.is_ordered), lambda: self.seeking(scope)),
         )
 
     # Changes to `me`
@@ -61,29 +65,40 @@ class Statements(Guards):
         return f"{self.rng.choice(('t0', 't1', 'me.k', 'me.k'))} += {self.number(scope, 2)} % 100"
 
     def _assignment(self, scope):
+        """To `me`, or in turns to any entity in scope."""
+        me, kind = self.subject(scope) if self.facts.in_turns else ("me", scope.kind)
+        kind = scope.kind if me == "me" else kind
+
         def value(most):
             return f"{self.number(scope, 2)} % {most}"
 
+        def move(text):
+            """In a loop, it would come before the next iteration's look."""
+            is_refused = scope.loops and self.facts.has_looked
+            self.facts.has_moved |= not is_refused
+            return f"{me}.{'vel' if is_refused else 'pos'} {text}"
+
         return self.pick(
-            (4, lambda: f"{self.rng.choice(('me.a', 'me.k', 'me.friend', 't0'))} = {value(200)}"),
-            (2, "me.a += 1"),
-            (1, lambda: f"me.small = {value(100)}"),
-            (1, lambda: f"me.mid -= {value(70000)}"),
-            (1, lambda: f"me.flag = {self.condition(scope)}"),
-            (1, lambda: f"me.mood = Mood.CROSS if {self.condition(scope)} else Mood.BUSY"),
-            (1, lambda: f"me.x = me.x * 0.5 + 0.1 * ({value(9)})"),
-            (0.5, lambda: f"me.y = {value(64)} * 0.25"),
-            (0.5, lambda: f"me.vel += {self.step(scope)}"),
-            (1, lambda: f"me.bag[{self.rng.randrange(3)}] += {value(9)}"),
-            (1, lambda: f"me.bag[{value(3)}] = {value(50)}"),
-            (0.3, lambda: f"me.bag[:] = {value(9)}"),
-            (1, lambda: f"me.wide[{self.rng.randrange(WIDE)}] += {value(9)}"),
-            (2, lambda: f"me.wide[{value(WIDE)}] {self.rng.choice(('=', '+='))} {value(50)}"),
-            (0.3, lambda: f"me.wide[:] = {value(9)}"),
-            (2, lambda: self.wake("me")),
+            (4, lambda: f"{self.rng.choice((f'{me}.a', f'{me}.k', f'{me}.friend', 't0'))} = {value(200)}"),
+            (2, f"{me}.a += 1"),
+            (1, lambda: f"{me}.small = {value(100)}"),
+            (1, lambda: f"{me}.mid -= {value(70000)}"),
+            (1, lambda: f"{me}.flag = {self.condition(scope)}"),
+            (1, lambda: f"{me}.mood = Mood.CROSS if {self.condition(scope)} else Mood.BUSY"),
+            (1, lambda: f"{me}.x = me.x * 0.5 + 0.1 * ({value(9)})"),
+            (0.5, lambda: f"{me}.y = {value(64)} * 0.25"),
+            (0.5, lambda: f"{me}.vel += {self.step(scope)}"),
+            (1, lambda: f"{me}.bag[{self.rng.randrange(3)}] += {value(9)}"),
+            (1, lambda: f"{me}.bag[{value(3)}] = {value(50)}"),
+            (0.3, lambda: f"{me}.bag[:] = {value(9)}"),
+            (1, lambda: f"{me}.wide[{self.rng.randrange(WIDE)}] += {value(9)}"),
+            (2, lambda: f"{me}.wide[{value(WIDE)}] {self.rng.choice(('=', '+='))} {value(50)}"),
+            (0.3, lambda: f"{me}.wide[:] = {value(9)}"),
+            (2, lambda: self.wake(me)),
             (1, lambda: self.sleep(scope)),
-            (5 * (scope.kind == "Ant"), lambda: f"me.pos += {self.step(scope)}"),
-            (scope.kind == "Ant", lambda: f"me.pos = {self.point(scope)}"),
+            (5 * (kind == "Ant"), lambda: move(f"+= {self.step(scope)}")),
+            (kind == "Ant", lambda: move(f"= {self.point(scope)}")),
+            (4 * self.has_turns, lambda: self.set_time(scope, me)),
         )
 
     # Changes to the world
@@ -91,7 +106,7 @@ class Statements(Guards):
     def _commands(self, scope):
         in_order = scope.is_ordered
         # Debug mode cannot tell which archetype a helper will claim.
-        can_ask = in_order and not scope.in_helper
+        can_ask = in_order and not (scope.in_helper or self.facts.in_turns)
         others = [entity for entity in scope.entities if entity[1] in KINDS]
         proposes = can_ask and "Patch" not in scope.me and any(kind in ("Ant", "Bank") for _, kind in others)
         return (
@@ -101,13 +116,17 @@ class Statements(Guards):
             (bool(scope.of_kind(*MORTAL)), lambda: self._rarely(scope, self._destroy(scope))),
             (5 * (can_ask and bool(others)), lambda: self._claim(scope, others)),
             (4 * proposes, lambda: self._propose(scope, others)),
-            (2 * in_order, lambda: self._emit(scope)),
+            (2 * (in_order and self._may_emit), lambda: self._emit(scope)),
             (1.5 * (in_order and scope.loops < self.most_loops), lambda: self._rarely(scope, self._spawn(scope))),
             (
                 in_order and scope.loops < self.most_loops and bool(scope.of_kind("Ant")),
                 lambda: self._rarely(scope, self._link(scope)),
             ),
         )
+
+    @property
+    def _may_emit(self):
+        return not (self.facts.in_turns and self.facts.reads_mail)
 
     def _rarely(self, scope, lines):
         identity = self.identity(*self.subject(scope))
@@ -135,7 +154,7 @@ class Statements(Guards):
             "most": f"sums.most = max(sums.most, {amount})",
             "bins": f"sums.bins[{self.number(scope, 0)} % 4] += {amount}",
         }
-        if not (free := sorted(lines.keys() - self.facts.reads)):
+        if not (free := sorted(lines.keys() - (set() if self.facts.in_turns else self.facts.reads))):
             return [self._accumulation(scope)]
         self.facts.adds_to.add(name := self.rng.choice(free))
         return [lines[name]]
@@ -285,10 +304,11 @@ class Statements(Guards):
         name, kind = self.fresh("other"), self.rng.choice(("Ant", "Ant", "Ant", "Bank"))
         inside, target = scope.loop(True, [(name, kind)]), "me.friend" if kind == "Ant" else f"{self.space.ants} + me.k"
         lines = self.pick(
-            (1, lambda: self._claim(inside, [(name, kind)])),
-            ("Patch" not in scope.me, lambda: self._propose(inside, [(name, kind)])),
-            (1, lambda: self._emit(inside)),
+            (not self.facts.in_turns, lambda: self._claim(inside, [(name, kind)])),
+            (not (self.facts.in_turns or "Patch" in scope.me), lambda: self._propose(inside, [(name, kind)])),
+            (self._may_emit, lambda: self._emit(inside)),
             (1, lambda: [self.waking_add(name)]),
+            (2 * self.facts.in_turns, lambda: [self.wake(name), self.set_time(inside, name)]),
         )
         return [f"for {name} in ctx.get({kind}, {target}):", *_indented(lines)]
 
@@ -316,7 +336,7 @@ class Statements(Guards):
             return [f"{word} {self.guard(scope).holds}:", *_indented(self._work(scope, count, is_last))]
 
         def looping(query):
-            name = self.fresh("other")
+            query, name = self.asked(scope, query), self.fresh("other")
             inside = scope.loop(query.is_ordered, _with_ends(name, query.kind))
             return [f"for {name} in {query.text}:", *_indented(self._work(inside, min(count, 2), is_last))]
 
@@ -356,11 +376,14 @@ class Statements(Guards):
     def system(self, is_last, is_guarded):
         rng, kinds = self.rng, self.rng.choice(_SUBJECTS)
         facts = SystemFacts(self.fresh("system"), every=rng.choice((1,) * 7 + (2,)), repeat=rng.choice((1,) * 7 + (2,)))
+        facts.kinds = kinds
+        if self.has_turns:
+            self.schedule(facts)
         self.systems.append(facts)
         scope = Scope(kinds)
         scope = replace(scope, entities=tuple(_with_ends("me", scope.kind)[1:]))
         lines = self._guarded(scope, is_last) if is_guarded else self._work(scope, rng.choice((2, 3, 4, 5)), is_last)
-        return self._definition(kinds, lines)
+        return self._definition(kinds, self.ending_cascades() + lines)
 
     def rouser(self):
         """A short system that wakes entities for which the guards so far wait. It may run before or after any other."""
@@ -371,7 +394,10 @@ class Statements(Guards):
     def _definition(self, kinds, lines):
         facts = self.facts
         signature = f"def {facts.name}(me: {' | '.join(kinds)}, ctx: Context, p: Settings, sums: Sums) -> None:"
-        return "\n".join([f"@system(every={facts.every}, repeat={facts.repeat})", signature, *_indented(lines)])
+        options = f"every={facts.every}, repeat={facts.repeat}{f', order={facts.order!r}' * bool(facts.order)}"
+        return "\n".join(
+            [f"@system({f'when={facts.when!r}' if facts.when else options})", signature, *_indented(lines)]
+        )
 
 
 @dataclass(frozen=True)
@@ -395,7 +421,9 @@ class Model:
     @functools.cached_property
     def edits(self) -> list[Edits]:
         """What Python does before each tick."""
-        return self.activity.edits(random.Random(f"edits {self.seed}"), self.space, self.tested)
+        edits = self.activity.edits(random.Random(f"edits {self.seed}"), self.space, self.tested)
+        times = time_edits(random.Random(f"times {self.seed}"), self.systems, len(edits))
+        return [replace(each, writes=each.writes + more) for each, more in zip(edits, times, strict=True)]
 
 
 def generate(seed):
@@ -403,6 +431,7 @@ def generate(seed):
     space = Space.drawn(rng)
     writer = Statements(rng, space, Activity.drawn(rng, space.is_large))
     writer.stride /= 128 if seed % 5 in (2, 3) else 1  # so slow that the layout is held, and neighbours are kept
+    writer.has_turns = seed % 3 == 2
     count, guarded = rng.choice((2, 2, 3)), 0.85 if space.is_large else rng.choice((0, 0.6, 0.9))
     systems = [writer.system(number == count - 1, rng.random() < guarded) for number in range(count)]
     if writer.tested and rng.random() < 0.7:

@@ -3,20 +3,34 @@
 import itertools
 import math
 
-from .names import Vector, single
+from .names import Turned, Vector, single
 
 
-class Results(list):
-    def __init__(self, found, draws):
-        super().__init__(found)
-        self._draws = draws
+class Results:
+    def __init__(self, found, draws, view):
+        self._found, self._draws, self._view = [*found], draws, view
 
-    def count(self):
-        return len(self)
+    def __iter__(self):
+        return (each for each in self._found if each.key not in self._view.destroyed)
+
+    def __len__(self):
+        return len(self._found)
+
+    count = __len__
+
+    def where(self, test):
+        return type(self)(filter(test, self), self._draws, self._view)
 
     def sample(self, k):
         rank = self._draws.ranking()
-        return Results(sorted(self, key=lambda found: rank(found.key))[:k], self._draws)
+        return Results(sorted(self, key=lambda found: rank(found.key))[:k], self._draws, self._view)
+
+
+class Everyone(Results):
+    def sample(self, k):
+        """The generator asks this only after `where`, which then takes a draw to find its candidates."""
+        self._draws.bits()
+        return super().sample(k)
 
 
 def _half(entity):
@@ -27,12 +41,12 @@ class Context:
     origin = (0.0, 0.0, 0.0)
 
     def __init__(self, view, commands, me, draws):
-        """`view` is the world as the system found it, and `me` the entity as the view has it."""
+        """`view` is the world as the system found it, and `me` the entity that it is given."""
         self._view, self._commands, self._me, self._draws, self.tick = view, commands, me, draws, view.tick
-        self._wrap, self._side, self.dt = view.space.wrap, view.space.side, view.dt
+        self._wrap, self._side, self.dt, self.time = view.space.wrap, view.space.side, view.dt, view.time
 
     def _results(self, found):
-        results = Results(found, self._draws)
+        results = Results(found, self._draws, self._view)
         self._view.budget.spend(5 * len(results))
         return results
 
@@ -52,22 +66,21 @@ class Context:
         return total
 
     def _by_distance(self, kind, centre, radius, without=None):
-        found = [
-            (self._squared_gap(centre, each), each.key, each) for each in self._view.all(kind) if each is not without
-        ]
+        others = (each for each in self._view.all(kind) if each.key != without)
+        found = [(self._squared_gap(centre, each), each.key, each) for each in others]
         return [each for *_, each in sorted(hit for hit in found if hit[0] <= radius**2)]
 
     def within(self, kind, centre, radius):
         return self._results(self._by_distance(kind, centre, radius))
 
     def neighbors(self, kind, radius):
-        return self._results(self._by_distance(kind, self._me.pos, radius, self._me))
+        return self._results(self._by_distance(kind, self._me.pos, radius, self._me.key))
 
     def nearest(self, kind, centre, k, max_distance=math.inf):
         return self._results(self._by_distance(kind, centre, max_distance)[:k])
 
     def nearest_neighbors(self, kind, k, max_distance=math.inf):
-        return self._results(self._by_distance(kind, self._me.pos, max_distance, self._me)[:k])
+        return self._results(self._by_distance(kind, self._me.pos, max_distance, self._me.key)[:k])
 
     def _on_every_axis(self, kind, lo, hi, holds):
         """Those of which some image on the torus passes `holds(lo, hi, centre, half)` on each axis."""
@@ -130,6 +143,9 @@ class Context:
 
     # Other queries
 
+    def all(self, kind):
+        return Everyone(self._view.all(kind), self._draws, self._view)
+
     def get(self, kind, entity_id):
         return self._results(each for each in [self._view.by_key.get(entity_id)] if isinstance(each, kind))
 
@@ -139,7 +155,7 @@ class Context:
             if link.source.key == key:
                 found.append(link)
             elif link.target.key == key and not kind.options.get("directed", True):
-                found.append(kind.holding({**vars(link), "source": link.target, "target": link.source}))
+                found.append(Turned(link))
         return self._results(found)
 
     def links_to(self, kind, entity=None):

@@ -2,7 +2,7 @@
 
 import hashlib
 
-_WORD, _STEP = 2**64, 0x9E3779B97F4A7C15
+_WORD, _STEP, _APART = 2**64, 0x9E3779B97F4A7C15, 0xD1342543DE82EF95
 
 
 def _mix(value):
@@ -24,9 +24,19 @@ class SystemDraws:
     def __init__(self, seed, tick, name, earlier_passes):
         self._tick_stream = _mix(_mix(seed + _STEP) + tick * _STEP)
         self._salt = int.from_bytes(hashlib.sha256(f"{name}/{earlier_passes}".encode()).digest()[:8], "little")
+        self._stream = _mix(self._tick_stream + self._salt)
 
-    def of(self, key):
-        return EntityDraws(_mix(self._tick_stream + self._salt) + key * 0xD1342543DE82EF95)
+    def of(self, key, picks=0):
+        """`picks` counts those of the clock, so that each turn has draws of its own."""
+        return EntityDraws(self._stream + picks * 0xA24BAED4963EE407 + key * _APART)
+
+    def rank(self, key):
+        """An entity's place in a random order of turns."""
+        return _mix(self._stream + key * _APART) >> 1
+
+    def pick(self, picks, count):
+        """Which of some turns that are due goes next."""
+        return _mix(self._stream + picks * _STEP) * count >> 64
 
     def shuffled(self, keys, is_pairing):
         """The order in which claimants, or proposers, are served."""

@@ -66,6 +66,8 @@ def _within(numbers):
 class Record:
     """An entity, a cell, an event, the parameters or the totals. A field converts what it is given, or refuses it."""
 
+    window = None  # in turns, what must follow its changes
+
     def __init_subclass__(cls, **options):
         cls.options = options
         cls.arrays = [name for name, value in vars(cls).items() if isinstance(value, Array)]
@@ -91,7 +93,8 @@ class Record:
 
     def __setattr__(self, name, value):
         kind = type(self).__annotations__[name]
-        vars(self)[name] = Vector(*value) if kind is Vector else Int64(value) if kind is int else kind(value)
+        value = Vector(*value) if kind is Vector else Int64(value) if kind is int else kind(value)
+        vars(self)[name] = self.window.assigning(self, name, value) if self.window else value
 
     def __eq__(self, other):
         return self.key == other.key
@@ -102,12 +105,28 @@ class Link(Record):
         return cls
 
 
+class Turned:
+    """An undirected link, as its target sees it."""
+
+    def __init__(self, link):
+        vars(self).update(link=link, source=link.target, target=link.source)
+
+    def __getattr__(self, name):
+        return getattr(self.link, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.link, name, value)
+
+    def __eq__(self, other):
+        return self.key == other.key
+
+
 class Max:
     def __class_getitem__(cls, kind):
         return kind
 
 
-def system(every, repeat):
+def system(**schedule):
     """The oracle is told the schedule by the generator."""
     return lambda function: function
 

@@ -9,8 +9,8 @@ from ..declarations import KINDS, LINKS
 from .context import Context
 from .draws import SystemDraws, first_cell_key
 from .names import Vector, run_source
-
-_ENDS = ("source", "target")
+from .turns import TurnContext, Window
+from .view import ENDS, View, copy, wrapped
 
 
 class TickFailed(Exception):
@@ -56,37 +56,16 @@ class State:
     totals: dict
     settings: dict  # the parameters that Python has set
     dt: float
+    since: tuple[int, float] = (0, 0.0)  # the tick and the time of the last change of `dt`
 
-
-def _copy(record, **changes):
-    return type(record).holding({**vars(record), **changes})
+    def time_at(self, tick):
+        return self.since[1] + (tick - self.since[0]) * self.dt
 
 
 def _assigned(record, values):
     for name, value in values.items():
-        vars(record).update({name: value}) if name in _ENDS else setattr(record, name, value)
+        vars(record).update({name: value}) if name in ENDS else setattr(record, name, value)
     return record
-
-
-class View:
-    """The world as a system finds it: fields as they were when it began, and positions as the last fence left them."""
-
-    def __init__(self, space, state, rows, events, rounds, budget):
-        self.space, self.tick, self.dt, self.events, self.rounds = space, state.tick, state.dt, events, rounds
-        budget.spend(10 * len(rows))
-        self.by_key = {key: _copy(row) for key, row in rows.items()}
-        self._by_kind, self.budget = {}, budget
-        for key, entity in sorted(self.by_key.items()):
-            values = vars(entity)
-            values.update({end: self.by_key[values[end]] for end in _ENDS if end in values})
-            values.update({"pos": state.rows[key].pos} if "pos" in values else {})
-            self._by_kind.setdefault(type(entity), []).append(entity)
-        self.cells = {cell.index: cell for cell in self.by_key.values() if "index" in vars(cell)}
-
-    def all(self, kind):
-        found = self._by_kind.get(kind, [])
-        self.budget.spend(len(found))
-        return found
 
 
 class Oracle:
@@ -103,7 +82,7 @@ class Oracle:
         blank = self._record(name)
         self._budget.spend(10 * len(columns["due"]))
         for key, values in enumerate(zip(*columns.values(), strict=True), next_id):
-            rows[key] = _assigned(_copy(blank, id=key, key=key), dict(zip(columns, values, strict=True)))
+            rows[key] = _assigned(copy(blank, id=key, key=key), dict(zip(columns, values, strict=True)))
         return key + 1
 
     def start(self):
@@ -113,7 +92,7 @@ class Oracle:
         blank = self._record("Patch")
         for place, index in enumerate(itertools.product(*map(range, shape))):
             centre = Vector(*((at + 0.5) * side / count for at, count in zip(index, shape, strict=True)))
-            cell = _copy(blank, key=first_cell_key("Patch") + place, index=index, pos=centre)
+            cell = copy(blank, key=first_cell_key("Patch") + place, index=index, pos=centre)
             rows[cell.key] = _assigned(cell, {name: values[place] for name, values in self._model.cells.items()})
         return State(0, next_id, rows, [], vars(self._record("Sums")), {}, 1.0)
 
@@ -125,23 +104,30 @@ class Oracle:
             return at_places(sorted(key for key, row in rows.items() if type(row).__name__ == name), places)
 
         for name, places, values in edits.writes:
-            rows |= {key: _assigned(_copy(rows[key]), values) for key in keys(name, places)}
+            rows |= {key: _assigned(copy(rows[key]), values) for key in keys(name, places)}
         for name, places in edits.destroys:
             self._apply(Commands(destroyed=set(keys(name, places))), rows)
         for name, columns in edits.spawns:
             next_id = self._spawn(rows, next_id, name, columns)
-        settings = state.settings | edits.settings
-        return replace(state, rows=rows, next_id=next_id, settings=settings, dt=edits.dt or state.dt)
+        if edits.dt:
+            state = replace(state, dt=edits.dt, since=(state.tick, state.time_at(state.tick)))
+        return replace(state, rows=rows, next_id=next_id, settings=state.settings | edits.settings)
 
     def step(self, state, trap=False):
         """The state after one more tick. Raises `TickFailed` if a system fails."""
-        rows, events, rounds, births = dict(state.rows), [], {}, []
+        rows, events, rounds, births, next_id = dict(state.rows), [], {}, [], state.next_id
+        clocks = [facts for facts in self._model.systems if facts.when]
         arguments = self._record("Settings", **state.settings, trap=trap), self._record("Sums")
         try:
-            for facts in self._model.systems:
+            for facts in (facts for facts in self._model.systems if facts not in clocks[1:]):
                 for number in range(0 if state.tick % facts.every else facts.repeat):
-                    view = View(self._space, state, rows, events, rounds, self._budget)
-                    draws = SystemDraws(self._model.seed, state.tick, facts.name, number)
+                    world = self._space, state, rows, events, rounds, self._budget
+                    if facts.in_turns:
+                        window = Window(next_id, *world)
+                        events = events + self._take_turns(clocks if facts.when else [facts], number, window, arguments)
+                        rows, next_id = window.rows(), window.next_id
+                        continue
+                    view, draws = View(*world), SystemDraws(self._model.seed, state.tick, facts.name, number)
                     commands = self._run(self._names[facts.name], view, rows, draws, arguments)
                     self._apply(commands, rows)
                     rounds |= dict.fromkeys(facts.claims, self._settle_claims(commands.claims, rows, draws))
@@ -149,28 +135,45 @@ class Oracle:
                     events, births = events + commands.events, births + commands.births
         except (ArithmeticError, AssertionError, IndexError, ValueError) as error:
             raise TickFailed from error
-        next_id = self._fence(rows, births, state.next_id)
-        return State(state.tick + 1, next_id, rows, events, vars(arguments[1]), state.settings, state.dt)
+        next_id = self._fence(rows, births, next_id)
+        return replace(state, tick=state.tick + 1, next_id=next_id, rows=rows, events=events, totals=vars(arguments[1]))
+
+    def _take_turns(self, systems, earlier_passes, window, arguments):
+        """Give the events, by system and then by sender."""
+        functions, sent = [self._names[facts.name] for facts in systems], []
+        draws = [SystemDraws(self._model.seed, window.tick, facts.name, earlier_passes) for facts in systems]
+        subjects = [function.__annotations__["me"] for function in functions]
+        if systems[0].order:
+            turns = ((0, me, 0) for me in window.in_order(subjects[0], systems[0].order, draws[0]))
+        else:
+            clocks = [(subject, facts.when) for subject, facts in zip(subjects, systems, strict=True)]
+            turns = window.on_clock(clocks, window.time + window.dt, draws[0])
+        for number, me, picks in turns:
+            self._budget.spend(10)
+            commands = Commands()
+            functions[number](me, TurnContext(window, commands, me, draws[number].of(me.key, picks)), *arguments)
+            sent += [((number, me.key), event) for event in commands.events]
+        return [event for _, event in sorted(sent, key=lambda each: each[0])]
 
     def _run(self, function, view, rows, draws, arguments):
         subject, commands = function.__annotations__["me"], Commands()
         for key, seen in sorted(view.by_key.items()):
             if isinstance(seen, subject):
-                ends = {end: vars(rows[key])[end] for end in _ENDS if end in vars(seen)}
-                me = _copy(rows[key], **{end: view.by_key[entity_id] for end, entity_id in ends.items()})
-                function(me, Context(view, commands, seen, draws.of(key)), *arguments)
-                rows[key] = _copy(me, **ends)
+                ends = {end: vars(rows[key])[end] for end in ENDS if end in vars(seen)}
+                me = copy(rows[key], **{end: view.by_key[entity_id] for end, entity_id in ends.items()})
+                function(me, Context(view, commands, me, draws.of(key)), *arguments)
+                rows[key] = copy(me, **ends)
         return commands
 
     def _apply(self, commands, rows):
         for key, name, index, amount in commands.adds:
-            target = rows[key] = _copy(rows[key])
+            target = rows[key] = copy(rows[key])
             if index is None:
                 setattr(target, name, getattr(target, name) + amount)
             else:
                 getattr(target, name)[index] += amount
         for key, row in list(rows.items()) if commands.destroyed else ():
-            if commands.destroyed & {key, *(vars(row).get(end) for end in _ENDS)}:
+            if commands.destroyed & {key, *(vars(row).get(end) for end in ENDS)}:
                 del rows[key]
 
     def _settle_claims(self, claims, rows, draws):
@@ -197,16 +200,14 @@ class Oracle:
         """Admit the newborn, and wrap the positions. Returns the next id."""
         for newborn in births:
             values = vars(newborn)
-            ends = {end: values[end].key for end in _ENDS if end in values}
+            ends = {end: values[end].key for end in ENDS if end in values}
             if rows.keys() >= set(ends.values()):
                 values.update(id=next_id, key=next_id)
-                rows[next_id] = _copy(newborn, **ends)
+                rows[next_id] = copy(newborn, **ends)
                 next_id += 1
         for key, row in rows.items():
-            if "pos" in vars(row):
-                axes = zip(row.pos, self._space.wrap, strict=True)
-                wrapped = tuple(part % self._space.side if wraps else part for part, wraps in axes)
-                rows[key] = row if wrapped == row.pos else _copy(row, pos=Vector(*wrapped))
+            if "pos" in vars(row) and (place := wrapped(self._space, row.pos)) != row.pos:
+                rows[key] = copy(row, pos=place)
         return next_id
 
     def columns(self, state):
@@ -216,7 +217,7 @@ class Oracle:
         for name in (*KINDS, "Note"):
             kind = self._names[name]
             records = state.events if name == "Note" else [r for _, r in sorted(state.rows.items()) if type(r) is kind]
-            built_in = {"Patch": (), "Note": ("sender", "to")}.get(name, ("id", *(_ENDS if name in LINKS else ())))
+            built_in = {"Patch": (), "Note": ("sender", "to")}.get(name, ("id", *(ENDS if name in LINKS else ())))
             fields = [each for each in (*built_in, *kind.__annotations__) if each != "noise"]
             found[name] = {each: [vars(record)[each] for record in records] for each in fields}
         found["Sums"] = {name: value for name, value in state.totals.items() if state.tick and name != "noise"}

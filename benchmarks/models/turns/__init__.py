@@ -1,0 +1,1 @@
+"""Models whose entities take turns."""

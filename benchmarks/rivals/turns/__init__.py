@@ -1,0 +1,1 @@
+"""Rivals for the models that take turns."""
