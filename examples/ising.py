@@ -3,14 +3,15 @@
 A tick is one sweep. At the default temperature the energy settles at Onsager's -1.746 a site.
 """
 
-import math
+import numpy as np
 
-from tickfence import Context, Grid, Params, Raster, Totals, World, every, system
+from tickfence import Array, Context, Grid, Params, Raster, Totals, World, every, system
 
 
 class Settings(Params):
     size: int = 256
     temperature: float = 2.0
+    chances: Array[float] = Array.zeros(5)  # of a flip, by the number of neighbours that are alike
 
 
 class Site(Raster):
@@ -27,14 +28,14 @@ def grid(p: Settings) -> Grid:
 
 
 def setup(world: World, p: Settings) -> None:
+    world.set(chances=np.exp((8 - 4 * np.arange(5)) / p.temperature))
     world.fill(Site, is_up=world.rng.random((p.size, p.size)) < 0.9)
 
 
 @system(order="random")
 def flip(me: Site, ctx: Context, p: Settings) -> None:
     alike = sum(other.is_up == me.is_up for other in ctx.adjacent(Site, diagonal=False))
-    cost = 4 * alike - 8
-    if cost <= 0 or ctx.random() < math.exp(-cost / p.temperature):
+    if ctx.random() < p.chances[alike]:
         me.is_up = not me.is_up
 
 

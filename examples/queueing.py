@@ -12,7 +12,7 @@ class Settings(Params):
     clerks: int = 3
     arrival_rate: float = 2.4  # customers in a minute
     service_time: float = 1.0  # the mean, in minutes
-    minutes_a_tick: float = 480.0
+    minutes_a_tick: float = 1440.0
 
 
 class Shop(Archetype):

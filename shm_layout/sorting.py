@@ -20,7 +20,7 @@ def _insertion_sort(pairs: Ptr[Pair], count: int) -> None:
 
 @kernel
 def sort_pairs(pairs: Ptr[Pair], spare: Ptr[Pair], count: int) -> None:
-    """A stable sort by key: buckets on the highest bits that differ, then each bucket alike."""
+    """A stable sort by key: buckets on the highest bits that differ, each large bucket alike, then insertion."""
     if count <= _FEW:
         _insertion_sort(pairs, count)
         return
@@ -29,26 +29,27 @@ def sort_pairs(pairs: Ptr[Pair], spare: Ptr[Pair], count: int) -> None:
         lowest, highest = min(lowest, pairs[index].key), max(highest, pairs[index].key)
     if lowest == highest:
         return
-    shift = max(ops.bit_length(highest - lowest) - min(ops.bit_length(count) - 1, 11), 0)
+    shift = max(ops.bit_length(highest - lowest) - min(ops.bit_length(count), 11), 0)
     buckets = ((highest - lowest) >> shift) + 1
     ends = ops.stack(int, 2049)
     ops.zero_bytes(ends, 8 * (buckets + 1))
     for index in range(count):
         ends[((pairs[index].key - lowest) >> shift) + 1] += 1
-    for bucket in range(buckets):
-        ends[bucket + 1] += ends[bucket]
+    fullest, listed = 0, 0
+    for bucket in range(1, buckets + 1):
+        fullest, listed = max(fullest, ends[bucket]), listed + ends[bucket]
+        ends[bucket] = listed
     for index in range(count):
         own = (pairs[index].key - lowest) >> shift
         spare[ends[own]] = pairs[index]
         ends[own] += 1
     ops.copy_bytes(pairs, spare, 16 * count)
     start = 0
-    for bucket in range(buckets):
+    for bucket in range(buckets if fullest > _FEW else 0):
         if ends[bucket] - start > _FEW:
             sort_pairs(pairs + start, spare, ends[bucket] - start)
-        else:
-            _insertion_sort(pairs + start, ends[bucket] - start)
         start = ends[bucket]
+    _insertion_sort(pairs, count)
 
 
 # An item is a point with an integer in its fourth lane.

@@ -303,6 +303,7 @@ class Overlay(Descriptor):
     source: int  # the address of the archetype's own table, in which all of this is zero
     home_rows: int  # each slot below this is its entity's row
     has_displaced: int  # some entity is in a slot from there on
+    is_packed: int  # all were displaced to one cell, as they are so few that a search had best test each
     farthest: float  # in cell edges, that anyone may be outside its cell
     rows: Ptr[i32]  # by the slot of one who is displaced
     slots: Ptr[i32]  # by its row

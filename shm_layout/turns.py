@@ -88,6 +88,22 @@ class Ledger(Descriptor):
 
 
 @struct
+class Calendar(Descriptor):
+    """The later times of a tick, each filed in a list for its share of the tick, which is its *day*."""
+
+    firsts: Buffer  # for each day, its first page of entries, or 0
+    pages: Buffer
+    top: int  # the last page that was ever used
+    free: int
+    filed: int
+    days: int
+    today: int  # the days up to this one have gone to the heap
+    start: float
+    days_per_time: float
+    postponed: int  # how many times of this tick have had to wait, here or in the heap
+
+
+@struct
 class Window(Descriptor):
     seats: Ptr[Seat]
     seat_count: int
@@ -113,6 +129,7 @@ class Window(Descriptor):
     # On a clock:
     now: float
     limit: float  # a time below this is in the tick
+    calendar: Calendar
     serial: int  # counts the picks of a turn
     pools: Ptr[Pool]
     pool_count: int

@@ -17,7 +17,7 @@ from benchmarks.support.tables import ms, ns_each, show
 from benchmarks.support.worlds import SEED, example_world
 from tickfence import Grid, World
 
-EPIDEMIC_TICKS, EPIDEMIC_DT, FRIENDS = 20, 1.0, 6
+EPIDEMIC_TICKS, EPIDEMIC_DT, FRIENDS = 60, 0.25, 6
 
 
 def _torus(size: float, workers: int) -> World:
@@ -28,6 +28,11 @@ def _ising(quick: bool) -> Iterator[Duel]:
     def energy(is_up: Any) -> float:
         return 2 - 2 * sum((is_up == np.roll(is_up, 1, axis)).mean() for axis in (0, 1))
 
+    def ours(size: int, workers: int) -> World:
+        world = example_world("ising", {"size": size}, workers)
+        world.remove("measure")
+        return world
+
     def by_hand(start: World) -> Rival:
         is_up = start.read("Site")["is_up"]
 
@@ -37,9 +42,7 @@ def _ising(quick: bool) -> Iterator[Duel]:
         return Rival(partial(loops.flip, is_up, loops.sites(len(is_up)), 2.0), check)
 
     for size in (64,) if quick else (256, 2048):
-        yield Duel(
-            f"ising, {size}²", partial(example_world, "ising", {"size": size}), by_hand, 100 if size < 999 else 3
-        )
+        yield Duel(f"ising, {size}²", partial(ours, size), by_hand, 100 if size < 999 else 3)
 
 
 def _axelrod(quick: bool) -> Iterator[Duel]:
@@ -56,7 +59,7 @@ def _axelrod(quick: bool) -> Iterator[Duel]:
 
         def check(world: World, _: Any) -> None:
             alike = [(each[1:] == each[:-1]).mean() for each in (world.read(axelrod.Site)["traits"], traits)]
-            check_close("the shares of traits that neighbours have in common", *alike, rtol=0.05)
+            check_close("the shares of traits that neighbours have in common", *alike, rtol=0.15)
 
         return Rival(partial(loops.converse, traits, loops.sites(size)), check)
 

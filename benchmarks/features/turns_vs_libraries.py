@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.features.turns import EPIDEMIC_DT, EPIDEMIC_TICKS, epidemic, friendships
 from benchmarks.models.turns import gillespie
 from benchmarks.rivals.turns import mesa_comparison, simpy_queue
-from benchmarks.support.duels import check_close, run_from_command_line
+from benchmarks.support.duels import check_close, check_means, run_from_command_line
 from benchmarks.support.harness import seconds
 from benchmarks.support.tables import ms, ratio, show
 from benchmarks.support.worlds import example_world
@@ -24,10 +24,16 @@ from tickfence import World
 
 Row = tuple[str, ...]
 # The small and the large model, each with Ark.jl's speed over Mesa as ABMFrameworksComparison publishes it.
-FLOCKS = ({"birds": 200, "size": 100, "vision": 5.0}, 218), ({}, 165)
-TOWNS = ({"residents": 1_000, "size": 40, "radius": 1, "needed": 3}, 49), ({}, 45)
-_FEW = {"sheep": 60, "wolves": 40, "size": 25, "regrowth": 20, "sheep_births": 0.2, "wolf_births": 0.1}
-MEADOWS = (_FEW, 28), ({}, 23)
+FLOCKS = ({"birds": 200, "size": 100, "vision": 5.0}, 218), ({"birds": 400, "size": 150, "vision": 15.0}, 165)
+TOWNS = (
+    ({"residents": 1_000, "size": 40, "radius": 1, "needed": 3}, 49),
+    ({"residents": 8_000, "size": 100, "radius": 2, "needed": 8}, 45),
+)
+MEADOWS = (
+    ({"sheep": 60, "wolves": 40, "size": 25, "regrowth": 20, "sheep_births": 0.2, "wolf_births": 0.1}, 28),
+    ({"sheep": 1_000, "wolves": 500, "size": 100, "regrowth": 10, "sheep_births": 0.4, "wolf_births": 0.2}, 23),
+)
+SHOP = {"clerks": 3, "arrival_rate": 2.4, "service_time": 1.0, "minutes_a_tick": 1440.0}
 
 
 def _timed(world: World, ticks: int) -> float:
@@ -43,17 +49,17 @@ def _row(label: str, rival: str, ours: list[float], theirs: list[float], publish
 
 
 def _comparison(name: str, sizes: Any, model: Any, ticks: int, measure: Callable[..., Any], quick: bool) -> list[Row]:
-    """`measure(world, rival)` gives a statistic of each. Their medians over the seeds must be near."""
+    """`measure(world, rival)` gives a statistic of each. Their means over the seeds must agree within chance."""
     rows = []
     for size, (params, published) in zip(("small", "large"), sizes[: 2 - quick], strict=False):
         ours, theirs, measures = [], [], []
-        for seed in range(3 if quick else 5):
+        for seed in range(5):
             with example_world(f"comparison/{name}", params, 0, seed) as world:
-                rival = model(SimpleNamespace(**world.params), seed)
+                rival = model(SimpleNamespace(**params), seed)
                 ours.append(_timed(world, ticks))
                 theirs.append(sum(seconds(rival.step) for _ in range(ticks)))
                 measures.append(measure(world, rival))
-        check_close(f"the results of {name}", *np.median(measures, axis=0), rtol=0.1 if size == "large" else 0.5)
+        check_means(f"the results of {name}", *np.transpose(measures))
         rows.append(_row(f"{name}, {size}", "Mesa", ours, theirs, f"{published}x"))
     return rows
 
@@ -78,10 +84,10 @@ def _turns(world: World, rival: Any) -> tuple[float, float]:
 
 
 def _queue(quick: bool) -> list[Row]:
-    ours, theirs, ticks = [], [], 20 if quick else 200
+    ours, theirs, ticks = [], [], 10 if quick else 100
     for seed in range(3):
-        with example_world("queueing", {}, 0, seed) as world:
-            shop = simpy_queue.Shop(SimpleNamespace(**world.params), seed)
+        with example_world("queueing", SHOP, 0, seed) as world:
+            shop = simpy_queue.Shop(SimpleNamespace(**SHOP), seed)
             ours.append(_timed(world, ticks))
             theirs.append(seconds(partial(shop.run_tick, ticks - 1)))
             wait = world.history()["Service.waiting"].sum() / world.history()["Service.served"].sum()
@@ -90,8 +96,8 @@ def _queue(quick: bool) -> list[Row]:
 
 
 def _epidemic(quick: bool) -> list[Row]:
-    """Over the runs, the mean numbers never ill after 5 and 20 units of time must agree within 4 standard errors."""
-    count, times = 20_000 if quick else 1_000_000, (5, EPIDEMIC_TICKS)
+    """Over the runs, the mean numbers never ill at the peak and at the end must agree within 4 standard errors."""
+    count, times = 20_000 if quick else 1_000_000, (EPIDEMIC_TICKS // 5, EPIDEMIC_TICKS)
     ends, graph = friendships(count), networkx.empty_graph(count)
     graph.add_edges_from(ends.T.tolist())
     rates, ours, theirs, spared = (gillespie.TRANSMISSION, gillespie.RECOVERY), [], [], []
@@ -102,9 +108,11 @@ def _epidemic(quick: bool) -> list[Row]:
             own.append(_spared(world))
         run = partial(EoN.fast_SIR, graph, *rates, initial_infecteds=range(count // 1000), tmax=times[1] * EPIDEMIC_DT)
         theirs.append(seconds(lambda: spared.append((own, run()))))  # noqa: B023
-    found = np.array([(own, [s[np.searchsorted(t, at) - 1] for at in times]) for own, (t, s, _, _) in spared])
+    found = np.array(
+        [(own, [s[np.searchsorted(t, at * EPIDEMIC_DT) - 1] for at in times]) for own, (t, s, _, _) in spared]
+    )
     means, error = found.mean(axis=0), np.sqrt(found.var(axis=0, ddof=1).sum(axis=0) / len(found))
-    print(f"never ill at times {times}: ours {means[0]}, EoN's {means[1]}, standard error {error.round()}")
+    print(f"never ill after ticks {times}: ours {means[0]}, EoN's {means[1]}, standard error {error.round()}")
     check_close("the numbers never ill", *means, rtol=0, atol=4 * error)
     return [_row("gillespie", "EoN", ours, theirs)]
 

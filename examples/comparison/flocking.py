@@ -36,5 +36,5 @@ def fly(me: Bird, ctx: Context, p: Settings) -> None:
         count += 1
         if offset.dot(offset) < 1:
             away -= offset
-    me.vel = (me.vel + (0.03 * toward + 0.015 * away + 0.05 * along) / max(count, 1)).normalized()
+    me.vel = (me.vel + (0.03 * toward + 0.015 * away + 0.05 * along) / max(count, 1)).unit()
     me.pos += me.vel

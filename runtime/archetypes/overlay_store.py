@@ -35,7 +35,7 @@ class OverlayStore(Store):
         maps: Any = [self.banks[0, self.schema.columns_of(name)[0]] for name in ("row", "slot")]
         self.table.overlay.rows, self.table.overlay.slots = maps
 
-    def refresh(self, pos: int, half: int) -> None:
+    def refresh(self, pos: int, half: int, may_pack: bool) -> None:
         """File the entities anew. `pos` and `half` are the addresses of those fields' first words in a bank."""
         source, table = self._source, self._source.table
         while True:
@@ -44,6 +44,6 @@ class OverlayStore(Store):
                 with uninterrupted():
                     self._fit(*sizes)
                     self._fitted = sizes
-            if self._fill(*self._tables, pos, half) & 1:
+            if self._fill(*self._tables, pos, half, may_pack) & 1:
                 return
             self.make_room()

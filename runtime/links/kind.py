@@ -7,7 +7,7 @@ import contextlib
 import functools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -55,6 +55,7 @@ class Links(StateKind):
         self._new: Any = None  # a `NewLinks` for each archetype, if they may make links
         self._dead: Counter[Population] = Counter()  # how many of each this attempt has seen die
         self._born: list[Network] = []
+        self._windows: Container[int] = ()  # the first job of each stage in turns
         self._ns = self._rebuilds = 0
         registry.on_change.append(self._pin_rows)
 
@@ -135,7 +136,7 @@ class Links(StateKind):
         return not self.networks
 
     def attach(self, plan: TickPlan) -> None:
-        self._used, self._changing, self._new = [], [], None
+        self._used, self._changing, self._new, self._windows = [], [], None, plan.windows
         if not self.networks:
             return
         named = names_read(plan.systems, Members, planned=True)
@@ -152,7 +153,7 @@ class Links(StateKind):
                 self._new[network.store.table.number] = births.NewLinks(*words, *tables)
         if self._changing:
             preload(births.settle_ends, births.list_born, births.list_dying, births.destroy_rows)
-            preload(lists.remove, lists.close_gaps, lists.list_links)
+            preload(lists.remove, lists.close_gaps, lists.list_links, *[lists.purge] * bool(plan.in_turns))
 
     def rearrange(self, run_jobs: Callable[[range], None]) -> None:
         self._ns = self._rebuilds = 0
@@ -181,7 +182,10 @@ class Links(StateKind):
 
     def merge(self, stage: StageJobs, run_jobs: Callable[[range], None]) -> bool:
         """Destroy the links of the dead, and take dead links from the lists, before a later system can find them."""
-        if self._changing:
+        if self._changing and stage.first_job in self._windows:
+            with self._timed():
+                self._follow_turns()
+        elif self._changing:
             with self._timed():
                 ends = {end.population for network in self._changing for end in network.ends}
                 died = {end: _dying(end) for end in ends if self._has_new_dead(end)}
@@ -193,6 +197,15 @@ class Links(StateKind):
                         network.remove(_dying(network.population))
                 self._dead |= {end: len(rows) for end, rows in died.items()}
         return True
+
+    def _follow_turns(self) -> None:
+        """Turns have destroyed the links of their dead already."""
+        for network in self._changing:
+            has_losses = self._has_new_dead(network.population)
+            for population in (network.population, *(end.population for end in network.ends)):
+                self._dead[population] = population.table.dying
+            if has_losses:
+                network.purge()
 
     def prepare(self, run_jobs: Callable[[range], None]) -> None:
         if self._new:

@@ -6,8 +6,12 @@ cache, so each kernel fetches the heads and the lists of later changes while it 
 """
 
 from tickfence.kernel import Ptr, inline, kernel, u32
-from tickfence.kernel.ops import bit_length, copy_bytes, prefetch
-from tickfence.shm_layout.storage.links import Adjacency, Head
+from tickfence.kernel.ops import bit_length, copy_bytes, prefetch, view
+from tickfence.shm_layout.basics import set_bits
+from tickfence.shm_layout.storage.clusters import column, marked
+from tickfence.shm_layout.storage.links import Adjacency, Ends, Head
+from tickfence.shm_layout.structs import HAS_DEATHS, SLOTS, Table
+from tickfence.workers.queries.links import close_up
 
 _AHEAD = 12
 _LONG = 64  # a longer list is searched by halves, and closed up once for all its losses
@@ -169,6 +173,19 @@ def close_gaps(lists: Adjacency, nodes: Ptr[int], count: int) -> None:
             kept += others[place] != _GAP
         head.count = kept
         _fit(lists, head)
+
+
+@kernel
+def purge(out: Adjacency, into: Adjacency, ends: Ends, table: Table) -> None:
+    """After turns, take every dead link from the lists in which it still is."""
+    for cluster in marked(table, HAS_DEATHS):
+        for slot in set_bits(table.extras[cluster].gone):
+            for end, lists in enumerate((out, into)):
+                head, link = lists.heads[view(ends.nodes[end], u32)[SLOTS * cluster + slot]], SLOTS * cluster + slot
+                own = lists.links + head.start
+                if head.count and own[_place_by_id(own, head.count, column(table, 0, int), link)] == link:
+                    close_up(lists, table, head)
+                    _fit(lists, head)
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from tickfence.kernel.calling import direct
 from tickfence.shm_layout.storage.arena import Arena, Block, array_at, require_memory
 from tickfence.shm_layout.storage.links import ENDS, Adjacency, Ends, Head, LinkSchema
 from ..archetypes.population import Population
@@ -172,6 +173,12 @@ class Network:
                 if gaps := lists.remove(side.lists, ids, links, cast(Any, nodes), len(links), gapped):
                     hubs: Any = np.unique(gapped[:gaps])
                     lists.close_gaps(side.lists, hubs, len(hubs))
+
+    def purge(self) -> None:
+        """`remove` for the links that turns have destroyed. It needs `kept_ends`."""
+        with self._editing():
+            structs = *(side.lists for side in self.sides), self.link_ends, self.store.table
+            direct(lists.purge)(*map(ctypes.addressof, structs))
 
     def links_of(self, population: Population, rows: Numbers) -> list[Numbers]:
         """The rows of the links that end at some entities, perhaps with repeats."""

@@ -11,7 +11,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tickfence.effects.bindings import Bank
-from tickfence.effects.resources import EntityField, Resource
+from tickfence.effects.compiled import names_written
+from tickfence.effects.resources import Births, EntityField, Resource
 from tickfence.effects.schedule import Step
 from tickfence.merges.merge import Merge, Merged
 from tickfence.shm_layout.shared_world import SharedWorld
@@ -67,10 +68,14 @@ class StepScope:
     def overlay_refreshers(self) -> list[Callable[[], object]]:
         """The calls that file each archetype of its stage's `overlaid` where the stage finds it."""
         bank, calls = Bank.OWN if self.step.stage.in_turns else Bank.BEFORE, list[Callable[[], object]]()
+        born = names_written(self.step.stage.systems, Births, planned=True)
         for population in (self._memory.registry[name] for name in self.step.stage.overlaid):
             columns = population.table.columns.pos, population.table.columns.half
             words = [self.bank_word(bank, population.name, column) for column in columns]
-            calls.append(functools.partial(population.overlay.refresh, *words))
+            may_pack = (
+                self.step.stage.in_turns and population.name not in born
+            )  # those that multiply would not stay few
+            calls.append(functools.partial(population.overlay.refresh, *words, may_pack))
         return calls
 
     def total(self, name: str) -> tuple[FieldType, NDArray[Any]]:

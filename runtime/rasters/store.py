@@ -14,6 +14,7 @@ from tickfence.shm_layout.storage.arena import Arena, Block, require_memory
 from tickfence.shm_layout.storage.lattice import MOST_CELLS, TILE, Lattice
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.queries.cells import tabulate_adjacent
 
 Sides = tuple[int, ...]
 
@@ -62,7 +63,14 @@ class RasterStore(Rows):
             lattice.count[axis], lattice.per_count[axis] = side, 1 / side
             lattice.per_edge[axis] = side / lattice.size[axis]
             lattice.edge[axis], lattice.stride[axis] = lattice.size[axis] / side, math.prod(wanted[axis + 1 :])
+            spin, stride = 2**64 // (side * lattice.stride[axis]) + 1, lattice.stride[axis]
+            firsts = (stride * spin >> 1, (side - 1) * stride * spin >> 1) if side > 1 else (2**63 - 1,) * 2
+            lattice.spin[axis], (lattice.after_first[axis], lattice.at_last[axis]) = spin * (side > 1), firsts
         lattice.is_binary = all(map(_is_binary, lattice.lo, lattice.edge, wanted))
+        if wanted:
+            reach = np.maximum(np.abs(lattice.lo), np.abs(np.add(lattice.lo, lattice.size)))
+            lattice.is_resolved = bool((reach * lattice.per_edge < 2**20).all())
+            tabulate_adjacent(self.shape, lattice)
         table.cluster_pool.top = table.cluster_pool.capacity = tiles
         table.population = table.roster.count = table.roster.capacity = cells
         self.sides = wanted

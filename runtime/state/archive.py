@@ -48,6 +48,8 @@ class Archive:
         """Fill a contiguous array with the next bytes."""
         read = self._file.readinto(target.reshape(-1).view(np.uint8).data)
         require(read == target.nbytes, "it shrank while it was being read")
+        if target.dtype == bool:  # compiled code takes each to be 0 or 1
+            np.not_equal(target.view(np.uint8), 0, out=target)
         return target
 
     def array(self, name: str) -> NDArray[Any]:

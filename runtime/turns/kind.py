@@ -98,6 +98,8 @@ class Turns(StateKind):
         for network in links.networks.values():
             if not (born | killed).isdisjoint(schema.name for schema in (network.schema, *network.schema.ends)):
                 self._networks.append(network)
+            if not killed.isdisjoint(schema.name for schema in (network.schema, *network.schema.ends)):
+                network.kept_ends()
         swept = (p for p in map(registry.__getitem__, placed) if p.store.schema.swept and p.store.shape.wraps)
         self._laps = {
             population: self._lap_blocks.setdefault(population, registry.arena.block()) for population in swept

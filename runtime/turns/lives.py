@@ -8,7 +8,7 @@ from tickfence.kernel import Descriptor, F32x4, Ptr, Struct, f32, i32, inline, k
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import lowest_bit, pack, view
 from tickfence.shm_layout.basics import INF, Buffer, point, return_to, room_for
-from tickfence.shm_layout.hashmap import erase
+from tickfence.shm_layout.hashmap import erase, lookup
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.cells import Shape, open_cell
 from tickfence.shm_layout.spatial.hold import is_held, note_arrival
@@ -129,7 +129,9 @@ def give_birth(shape: Shape, ledger: Ledger, record: Record, source: int, target
     table, shared = ledger.table[0], view(ledger.shared, SharedWorld)[0]
     if not _has_room(table):
         return _full(ledger)
-    if not locate(table, record):
+    if not shape.axes:
+        record.key, record.cell = 0, lookup(table.spatial.cell_map, 0)
+    elif not locate(table, record):
         return NO_PLACE
     view(record, int)[ID_WORD] = shared.next_id
     for end in range(2 if ledger.ends else 0):

@@ -63,7 +63,7 @@ def wrap_all(shape: Shape, ledger: Ledger) -> None:
 
 @kernel
 def next_turn(window: Window) -> None:
-    next_on_clock(window) if window.order == BY_CLOCK else next_in_order(window)
+    next_on_clock(window, window.seats[0]) if window.order == BY_CLOCK else next_in_order(window)
 
 
 @inline
@@ -138,7 +138,7 @@ def run_window(window: Window, shared: SharedWorld, first_job: int, last_job: in
 
 @kernel
 def free_window(window: Window) -> None:
-    for buffer in (window.heap, window.spare, window.listed):
+    for buffer in (window.heap, window.spare, window.listed, window.calendar.firsts, window.calendar.pages):
         free_buffer(buffer)
     for number in range(window.seat_count):
         free_buffer(window.seats[number].chosen)

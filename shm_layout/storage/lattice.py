@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from tickfence.kernel import Descriptor, Ptr, Vec, f32, i32, inline, struct
-from tickfence.kernel.ops import bits, convert, floor, select, view
+from tickfence.kernel.ops import bits, convert, floor, rarely, select, view
 from ..basics import up_to
 from ..structs import Table
 from .schema import Field, FieldType, Schema
@@ -51,6 +51,14 @@ class RasterSchema(Schema):
 
 
 @struct
+class Around(Descriptor):
+    """The cells beside any one that lies on the same faces of its raster."""
+
+    steps: Annotated[Ptr[i32], 31]  # in rows
+    count: i32
+
+
+@struct
 class Lattice(Descriptor):
     """A raster's table, and how its cells tile the world. Floats hold every row exactly, and divide fast in lanes."""
 
@@ -63,6 +71,12 @@ class Lattice(Descriptor):
     per_count: Annotated[Ptr[float], 3]
     stride: Annotated[Ptr[int], 3]  # in rows
     is_binary: int  # edges are powers of two, and faces their multiples, so float32 finds a cell exactly
+    is_resolved: int  # float32 has many values within each cell
+    # `row * spin` wraps round once in each run along an axis, and so tells an index of 0, and the last, from the rest.
+    spin: Annotated[Ptr[int], 3]
+    after_first: Annotated[Ptr[int], 3]  # this and the next are such products, halved
+    at_last: Annotated[Ptr[int], 3]
+    around: Annotated[Ptr[Around], 2 * 27]  # by diagonals or none, then on each axis by first, inner or last
 
 
 @inline
@@ -77,12 +91,17 @@ def line_of(row: Vec, per_count: float) -> Vec:
 
 
 @inline
-def index_holding(wraps: bool, lattice: Lattice, axis: int, place: Vec) -> Vec:
+def _index_anywhere(lattice: Lattice, axis: int, place: Vec) -> Vec:
     """Along one axis. A nudge beyond the rounding errors puts a point that lies on a face into the upper cell."""
-    cells, count = (float(place) - lattice.lo[axis]) * lattice.per_edge[axis], lattice.count[axis]
-    index = floor(cells + abs(cells) * 2.0**-51)
     if lattice.is_binary:
-        index = float(floor(place * f32(lattice.per_edge[axis]))) - lattice.lo[axis] * lattice.per_edge[axis]
+        return float(floor(place * f32(lattice.per_edge[axis]))) - lattice.lo[axis] * lattice.per_edge[axis]
+    cells = (float(place) - lattice.lo[axis]) * lattice.per_edge[axis]
+    return floor(cells + abs(cells) * 2.0**-51)
+
+
+@inline
+def index_holding(wraps: bool, lattice: Lattice, axis: int, place: Vec) -> Vec:
+    index, count = _index_anywhere(lattice, axis, place), lattice.count[axis]
     wrapped = index - count * line_of(index, lattice.per_count[axis]) if wraps else index
     return min(max(wrapped, 0.0), count - 1.0)
 
@@ -92,6 +111,16 @@ def row_holding(wrap: Any, lattice: Lattice, place: Any) -> Vec:
     """The row of the cell that holds a finite point, as a float."""
     axes = up_to(len(wrap))
     return sum([index_holding(wrap[axis], lattice, axis, place[axis]) * lattice.stride[axis] for axis in axes])
+
+
+@inline
+def one_row_holding(wrap: Any, lattice: Lattice, place: Any) -> int:
+    """`row_holding` for one point. If that is inside the world, nothing waits for it to be wrapped."""
+    axes = up_to(len(wrap))
+    indices = [_index_anywhere(lattice, axis, place[axis]) for axis in axes]
+    if rarely(not all([0 <= indices[axis] < lattice.count[axis] for axis in axes])):
+        return int(row_holding(wrap, lattice, place))
+    return sum([int(indices[axis]) * (lattice.stride[axis] if axis < len(wrap) - 1 else 1) for axis in axes])
 
 
 @inline
@@ -118,6 +147,22 @@ def _one_lap(wraps: bool, index: Vec, count: f32) -> Vec:
 @inline
 def centre_of(index: Vec, lo: float, edge: float) -> Vec:
     return f32(lo + (index + 0.5) * edge)
+
+
+@inline
+def is_inner(dims: int, lattice: Lattice, row: int) -> bool:
+    """Whether a cell lies on no face of its raster."""
+    alongs = [(axis, row * lattice.spin[axis] >> 1) for axis in up_to(dims)]
+    return all([lattice.after_first[axis] <= along < lattice.at_last[axis] for axis, along in alongs])
+
+
+@inline
+def around_of(dims: int, lattice: Lattice, row: int, diagonal: bool) -> Around:
+    faces = int(diagonal)
+    for axis in up_to(dims):
+        along = row * lattice.spin[axis] >> 1
+        faces = 3 * faces + (along >= lattice.after_first[axis]) + (along >= lattice.at_last[axis])
+    return lattice.around[faces]
 
 
 @inline

@@ -9,15 +9,27 @@ from typing import Any
 
 from tickfence.kernel import F32x4, Ptr, Vec, f32, inline, kernel, u32
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import bits, copy_bytes, greatest, lanes_of, load, select, store, view, zero_bytes
-from ..basics import INF, is_finite, set_bits
+from tickfence.kernel.ops import bits, copy_bytes, greatest, lanes_of, load, pack, select, store, view, zero_bytes
+from ..basics import INF, every, is_finite, point, set_bits
 from ..hashmap import put
 from ..spatial import cells
 from ..spatial.cells import Shape
 from ..structs import NONE, SLOTS, Cell, Cluster, Geometry, Pair, Table
-from .clusters import column, half_at, id_at, open_cluster, pos_at, release_cluster, take_slot, tighten, vacate
+from .clusters import (
+    column,
+    half_at,
+    id_at,
+    live_rows,
+    open_cluster,
+    pos_at,
+    release_cluster,
+    take_slot,
+    tighten,
+    vacate,
+)
 
 _FARTHEST = 0.25  # cell edges. If nobody has strayed farther, queries reach that much farther, and nobody is displaced
+_MOST_PACKED = 640
 
 
 @inline
@@ -81,10 +93,15 @@ def _set_place(shape: Shape, overlay: Table, slot: int, place: F32x4, half: F32x
 @kernel
 def file(shape: Shape, overlay: Table, row: int, place: F32x4, half: F32x4) -> bool:
     """Give a row a slot among the displaced, or say that the overlay is full."""
+    return _file_in(shape, overlay, cells.key_of(overlay.geometry, place, half), row, place, half)
+
+
+@inline
+def _file_in(shape: Shape, overlay: Table, key: int, row: int, place: F32x4, half: F32x4) -> bool:
     clusters, pool = overlay.cluster_pool, overlay.spatial.cell_pool
     if clusters.used == clusters.capacity or pool.used == pool.capacity:
         return False
-    index = cells.open_cell(overlay, cells.key_of(overlay.geometry, place, half))
+    index = cells.open_cell(overlay, key)
     cell = overlay.spatial.cells[index]
     if not _has_free_slot(overlay, cell.open):
         cell.open = cell.first if _has_free_slot(overlay, cell.first) else open_cluster(overlay, index)
@@ -123,15 +140,16 @@ def move(shape: Shape, overlay: Table, row: int, place: F32x4, half: F32x4) -> b
 
 @inline
 def _copy_layout(overlay: Table, table: Table) -> None:
-    """Copy the clusters and the cells, without their R-Trees and their queue."""
-    top, pool, spatial = table.cluster_pool.top, overlay.cluster_pool, overlay.spatial
+    """Copy the clusters and the cells, without their R-Trees and their queue. A packed overlay starts with none."""
+    pool, spatial, is_packed = overlay.cluster_pool, overlay.spatial, overlay.overlay.is_packed != 0
+    top = 0 if is_packed else table.cluster_pool.top
     overlay.geometry, overlay.population, spatial.strayed = table.geometry, table.population, table.spatial.strayed
     overlay.overlay.source, overlay.overlay.home_rows, overlay.overlay.has_displaced = int(table), SLOTS * top, 0
     overlay.hold.has_straddlers, pool.top, pool.used, pool.free, pool.wanted = 1, top, top, NONE, pool.capacity
     copy_bytes(overlay.clusters, table.clusters, size_of(Cluster) * top)
     copy_bytes(column(overlay, 0, int), column(table, 0, int), 8 * SLOTS * top)
     theirs, own = table.spatial.cell_pool, spatial.cell_pool
-    own.top, own.used, own.free = theirs.top, theirs.used, theirs.free
+    own.top, own.used, own.free = (0, 0, NONE) if is_packed else (theirs.top, theirs.used, theirs.free)
     zero_bytes(spatial.cell_map.entries, size_of(Pair) * spatial.cell_map.capacity)
     for index in range(own.top):
         spatial.cells[index] = table.spatial.cells[index]
@@ -178,10 +196,29 @@ def _copy_places(shape: Shape, overlay: Table, pos: Ptr[int], half: Ptr[int], cl
     return select(lanes_of(header.live, SLOTS), gaps, 0.0)
 
 
+@inline
+def _pack(shape: Shape, overlay: Table, table: Table, pos: Ptr[int]) -> bool:
+    """File every point in the first cell, and let it stray over the whole world."""
+    geometry, key = overlay.geometry, table.geometry.first_key[0]
+    overlay.overlay.farthest = float(greatest(geometry.last)) + 2
+    geometry.band = overlay.overlay.farthest * geometry.edge + 2 * geometry.slack
+    for row in live_rows(table):
+        given, overlay.overlay.slots[row] = pack([view(pos[axis], f32)[row] for axis in shape.axes], f32), NONE
+        if every(is_finite(given)):
+            place = cells.wrap_point(geometry, given)
+            own = cells.key_of(geometry, place, point(0)) if cells.pokes_out(geometry, place, place) else key
+            if not _file_in(shape, overlay, own, row, place, point(0)):
+                return False
+    return True
+
+
 @kernel
-def fill(shape: Shape, overlay: Table, table: Table, pos: Ptr[int], half: Ptr[int]) -> bool:
+def fill(shape: Shape, overlay: Table, table: Table, pos: Ptr[int], half: Ptr[int], may_pack: int) -> bool:
     """Make the overlay of a table whose places are in these columns, or say that it is full."""
+    overlay.overlay.is_packed = may_pack != 0 and not shape.boxes and table.population <= _MOST_PACKED
     _copy_layout(overlay, table)
+    if overlay.overlay.is_packed:
+        return _pack(shape, overlay, table, pos)
     geometry, farthest = overlay.geometry, 0.0
     usual = greatest(geometry.band * geometry.per_edge)
     for cluster in range(table.cluster_pool.top):

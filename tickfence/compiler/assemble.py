@@ -30,7 +30,8 @@ from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.summaries import column_bit
 from tickfence.workers.maths.transcendental import ROUTINES
 from tickfence.workers.program import RELEASE, Code
-from tickfence.workers.systems.entry import BODY, KernelSpec, release
+from tickfence.workers.systems import accessors
+from tickfence.workers.systems.entry import BODY, INNER_BODY, KernelSpec, release
 from .frontend import functions, lowering
 from .guards.costs import with_costs
 from .guards.derive import guard_of
@@ -84,14 +85,14 @@ def _body(build: Build, system: System) -> tuple[Any, set[tuple[str, bool]]]:
     return module, used
 
 
-def _raster_prefetches(build: Build) -> list[tuple[Any, tuple[Any, ...]]]:
-    """The prefetch of the raster columns that entities with a place read, if they read any."""
+def _raster_columns(build: Build, bank: Bank) -> tuple[tuple[int, ...], ...]:
+    """The raster columns that entities with a place use, as `prefetch_cells` takes them."""
     columns = []
     for binding, index in build.access.bound(Column).items() if "pos" in build.me.by_name else ():
-        if binding.bank is Bank.OTHER and is_raster(raster := build.access.schemas[binding.archetype]):
+        if binding.bank is bank and is_raster(raster := build.access.schemas[binding.archetype]):
             size = raster.columns[binding.column].dtype.itemsize
             columns.append((raster.dims, build.bind(TableOf(raster.name)), index, size))
-    return [(prefetch_cells, (tuple(columns),))] if columns else []
+    return tuple(columns)
 
 
 def _own_columns(build: Build) -> tuple[tuple[int, Any, int], ...]:
@@ -107,7 +108,8 @@ def _is_own(binding: Column | ArrayColumns, me: Schema) -> bool:
 
 
 def _spec(build: Build, lanes: LaneForm | None, guard: Guard | None) -> KernelSpec:
-    prefetches, in_turns = (*_raster_prefetches(build), *build.prefetches), build.access.in_turns
+    in_turns, cells = build.access.in_turns, _raster_columns(build, Bank.OTHER)
+    prefetches = (*[(prefetch_cells, (cells,))] * bool(cells), *build.prefetches)
     turns = (build.bind(WindowOf()), build.bind(SeatOf(build.me.name))) if in_turns else ()
     writes, positions = written_columns(build), position_bindings(build)
     fields = () if in_turns else written_fields(build)
@@ -134,6 +136,7 @@ def _spec(build: Build, lanes: LaneForm | None, guard: Guard | None) -> KernelSp
         gathered=lanes.gathered if lanes else (),
         searched=tuple(build.access.bound(Searched).values()),
         turns=turns,
+        cells_under=_raster_columns(build, Bank.OWN) if in_turns else (),
         own_columns=_own_columns(build) if in_turns else (),
     )
 
@@ -156,6 +159,14 @@ def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> 
     module.link_in(machine.parse(str(unit.module)))
 
 
+def _for_inner_cells(module: Any, build: Build) -> Any:
+    """A second body, for a cell that has every neighbour, in which loops over them are unrolled."""
+    inner = unrolled(module, build, accessors.is_inside)
+    inner.get_function(BODY).name = INNER_BODY
+    machine.hide(inner, (INNER_BODY,))
+    return inner
+
+
 def lowered(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Build, set[Any]]:
     """The system's body as an LLVM module, all that was learnt of it on the way, and the maths that it calls."""
     access = target.new_access(system, archetype._schema)
@@ -172,12 +183,15 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
     """The whole kernel, not yet optimised, and its part, which has no code yet."""
     (module, state, used), unit = lowered(system, archetype, target), Unit()
     _with_arithmetic(module, state, used)
-    scalar = unrolled(module, state, False)
+    scalar = unrolled(module, state)
     guard, facts = guard_of(scalar.clone(), state) if target.domain.has_summaries else (None, _OF_CELLS)
     outcome: LaneForm | Obstacle | None = _IN_TURNS if system.in_turns else None
     if target.lanes and not system.in_turns:
-        outcome = vectorise(unrolled(module, state, True), state, unit, bool(guard))
+        outcome = vectorise(unrolled(module, state, accessors.in_lanes), state, unit, bool(guard))
     lanes, obstacle = (outcome, None) if isinstance(outcome, LaneForm) else (None, outcome)
+    others = [lanes.module] if lanes else []
+    if system.in_turns and state.reads_adjacent:
+        others.append(_for_inner_cells(module, state))
     module = scalar
     for marker, name in state.markers.items():
         if not marker.is_arithmetic:
@@ -185,12 +199,14 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
     spec = _spec(state, lanes, guard)
     unit.instance(target.domain.entry, (spec,), export=ENTRY)
     unit.instance(release, (spec,), export=RELEASE)  # type: ignore[arg-type]
-    for part in (machine.parse(str(unit.module)), *([lanes.module] if lanes else [])):
+    for part in (machine.parse(str(unit.module)), *others):
         module.link_in(part)
     machine.hide(module, (ENTRY, RELEASE))
     for function in module.functions:
         if function.name.startswith(("tf.", *numba_internals.SYMBOL_PREFIXES)) and not function.is_declaration:
             function.add_function_attribute("alwaysinline")
+    if system.in_turns:  # which lets LLVM keep the bindings in registers across the calls that turns make
+        module.get_function(ENTRY).add_function_attribute("norecurse")
     access = state.access
     part = Part(target.domain, access, access, None, state.failures, state.loops, obstacle, bool(lanes), facts)
     part.packs_in_lanes, part.widenings = spec.packs_in_lanes, state.widenings

@@ -1,4 +1,4 @@
-"""Unroll the loops that the frontend marked, in the scalar form and apart from it in the one for lanes."""
+"""Unroll the loops that the frontend marked, apart for each form of a body."""
 
 from typing import Any
 
@@ -10,14 +10,15 @@ from .toolchain import llvm_text
 from .types.build import Build
 
 
-def unrolled(module: Any, build: Build, for_lanes: bool) -> Any:
-    """The module for one of the forms. It is always a copy."""
-    asking = {name for marker, name in build.markers.items() if marker.kernel is accessors.in_lanes}
+def unrolled(module: Any, build: Build, form: Any = None) -> Any:
+    """A copy of the module for the scalar form, or for the one in which the accessor `form` is true."""
+    forms = accessors.in_lanes, accessors.is_inside
+    asking = {name: marker.kernel is form for marker, name in build.markers.items() if marker.kernel in forms}
     if not (build.unrolling or asking):
         return module.clone()
 
     def answer(callee: str, result: str, _: str) -> str | None:
-        return f"  {result} = or i1 false, {str(for_lanes).lower()}" if callee in asking else None
+        return f"  {result} = or i1 false, {str(asking[callee]).lower()}" if callee in asking else None
 
     module = machine.parse(llvm_text.with_calls_replaced(str(module), answer))
     manager, simplify = llvm.create_new_function_pass_manager(), ("sroa", "simplify_cfg", "instruction_combine")

@@ -226,6 +226,8 @@ def load_defined(e: Emitter, pointer: Any) -> Any:
     value = e.load(pointer.address, pointer.kind.target)
     if isinstance(value, ir.LoadInstr):
         value.set_metadata("noundef", e.builder.module.add_metadata([]))
+    elif pointer.kind.target is bool:  # a flag that is known to be 0 or 1 can be added up as it is
+        value.operands[0].set_metadata("range", e.builder.module.add_metadata([I8(0), I8(2)]))
     return value
 
 

@@ -55,7 +55,7 @@ def fit(array: NDArray[Any], kind: FieldType, place: Callable[[int], str]) -> ND
         index = int(np.argmax(strangers.ravel()))
         raise no_member(place(index), array.ravel()[index].item(), kind)
     if array.dtype == kind.dtype:
-        return array
+        return array.view(np.uint8) != 0 if array.dtype == bool else array  # Pillow's True, for one, is the byte 255
     with np.errstate(all="ignore"):
         converted = array.astype(kind.dtype)
         if kind.dtype.kind == "f":

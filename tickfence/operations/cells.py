@@ -1,5 +1,6 @@
 """`ctx.at` and `ctx.adjacent`, which find the cells of a raster."""
 
+import dataclasses
 from typing import Any
 
 from tickfence.effects.access import Access
@@ -9,10 +10,11 @@ from tickfence.kernel import Vec, f32, i32, inline
 from tickfence.kernel.ops import popcount, select
 from tickfence.model.rules import Given, Refusal, require_points
 from tickfence.shm_layout.basics import F32_MAX
-from tickfence.shm_layout.storage.lattice import Lattice, RasterSchema, row_holding, rows_holding
+from tickfence.shm_layout.storage.lattice import Lattice, RasterSchema, one_row_holding, rows_holding
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import Table
 from tickfence.workers.queries import cells
+from tickfence.workers.queries.sample import sample_places
 from tickfence.workers.systems.frame import accessor, bound, local, word
 from tickfence.workers.systems.lanes import LaneGroup
 from .interface.asking import Finds
@@ -23,6 +25,7 @@ from .interface.operation import Call, Caller, Declared, EntityOf, Scalar, Value
 _NOT_FINITE = "the point of ctx.at is NaN or infinite, and lies in no cell"
 _DIAGONAL = Number("diagonal", default=1)
 ADJACENT = Description("adjacent", cells.adjacent, (Input(), _DIAGONAL), index=None, lanes="count")
+_IN_TURNS = dataclasses.replace(ADJACENT, sampler=sample_places)
 
 
 class FindsAdjacent(Finds):
@@ -37,7 +40,7 @@ def _cells_in_lanes(group: LaneGroup, raster: int, wrap: Any, active: Vec, *poin
 
 @accessor(_cells_in_lanes, is_pure=True, fits=i32)
 def _cell_at(raster: int, wrap: Any, *point: f32) -> int:
-    return int(row_holding(wrap, bound(raster, Lattice), point))
+    return one_row_holding(wrap, bound(raster, Lattice), point)
 
 
 @accessor(is_pure=True, is_harmless=True)
@@ -99,4 +102,4 @@ def adjacent(access: Access, raster: Declared, diagonal: Given | None = None) ->
         row = c.row() if is_own else c.call(_cell_at, (TableOf(schema.name), access.wrap), int, *c.position())
         return [row, c.number(flag, int) if diagonal else c.constant(1)]
 
-    return Call(FindsAdjacent(ADJACENT, schema, schema), run)
+    return Call(FindsAdjacent(_IN_TURNS if access.in_turns else ADJACENT, schema, schema), run)

@@ -25,7 +25,7 @@ from tickfence.kernel.ops import (
 from tickfence.model.rules import Given, Refusal
 from tickfence.shm_layout.storage.links import ENDS, Adjacency, Head, LinkSchema, head_of
 from tickfence.shm_layout.structs import Table
-from tickfence.workers.queries.links import degree, drop_dead, fetch_lists, pick
+from tickfence.workers.queries.links import close_up, degree, fetch_lists, pick
 from tickfence.workers.systems.frame import accessor, bound
 from tickfence.workers.systems.lanes import LaneGroup, held
 from .interface.asking import Finds
@@ -120,7 +120,7 @@ def _list_entry(lists: int, part: str, place: int) -> int:
 @inline
 def _drop_dead(lists: int, links: int, row: int) -> None:
     if bound(links, Table).dying:
-        drop_dead(bound(lists, Adjacency), bound(links, Table), row)
+        close_up(bound(lists, Adjacency), bound(links, Table), head_of(bound(lists, Adjacency), row))
 
 
 @inline
@@ -142,30 +142,30 @@ class FindsLinks(Finds):
     side: int  # which end of its links the entity is: 0 for `source`, as they were made
 
     @property
-    def _lists(self) -> LinkLists:
+    def lists(self) -> LinkLists:
         return LinkLists(self.schema.name, self.side)
 
     def drop_dead(self, c: Caller, row: Scalar) -> None:
         """In turns, the destroyed stay in an entity's list until it is next read."""
-        c.call(_drop_dead, (self._lists, TableOf(self.schema.name)), None, row)
+        c.call(_drop_dead, (self.lists, TableOf(self.schema.name)), None, row)
 
     def count(self, c: Caller, row: Scalar, loop: Any = None) -> Scalar:
-        return c.call(_degree, (loop, self._lists), int, row)
+        return c.call(_degree, (loop, self.lists), int, row)
 
     def start(self, c: Caller, row: Scalar) -> Scalar:
         """Where an entity's list begins."""
-        return c.call(_list_start, (self._lists,), int, row)
+        return c.call(_list_start, (self.lists,), int, row)
 
     def entry(self, c: Caller, start: Scalar, place: Scalar) -> tuple[Scalar, Scalar]:
         """The row of the link at a place in the list, and that of its far end."""
         at = c.compute(_sum, int, start, place)
-        link, far = (c.call(_list_entry, (self._lists, part), int, at) for part in ("links", "others"))
+        link, far = (c.call(_list_entry, (self.lists, part), int, at) for part in ("links", "others"))
         return link, self.row_at(c, far)
 
     def row_at(self, c: Caller, far: Scalar) -> Scalar:
         """The row of a node at the far end."""
         has_place = self.schema.ends[1 - self.side].dims
-        return c.call(_list_entry, (self._lists, "far_rows"), int, far) if has_place else far
+        return c.call(_list_entry, (self.lists, "far_rows"), int, far) if has_place else far
 
 
 def _link_of(access: Access, method: str, given: Given) -> LinkSchema:

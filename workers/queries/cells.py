@@ -4,11 +4,26 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from tickfence.kernel import Const, F32x4, f32, inline, kernel, u8
-from tickfence.kernel.ops import bits, ceil, floor, iota, popcount, prefetch, select, stack, view
+from tickfence.kernel import Const, F32x4, Vec, f32, i32, inline, kernel, u8
+from tickfence.kernel.ops import (
+    bits,
+    ceil,
+    convert,
+    floor,
+    iota,
+    load,
+    pack,
+    popcount,
+    prefetch,
+    rarely,
+    select,
+    stack,
+    store,
+    view,
+)
 from tickfence.shm_layout.basics import append_rows, every, is_finite, low_bits, up_to
 from tickfence.shm_layout.spatial.cells import Shape, wrap_point
-from tickfence.shm_layout.storage.lattice import Lattice, centre_of, index_holding, indices_of, lattice_of
+from tickfence.shm_layout.storage.lattice import Lattice, around_of, centre_of, index_holding, lattice_of
 from tickfence.shm_layout.structs import NONE, Table
 from ..search.site import Site, Window, room_for_hits
 from ..search.sphere import in_sphere, sphere_box, torus_of
@@ -52,16 +67,21 @@ def moves_along(wraps: bool, lattice: Lattice, axis: int, index: float) -> tuple
     return select(index > 0, -stride, across), select(index < last, stride, -across)
 
 
-@inline
-def _list_adjacent(shape: Shape, diagonal: bool, lattice: Lattice, site: Site, row: int) -> int:
-    dims, count = len(shape.axes), 0
-    indices, hits = indices_of(dims, lattice, row), room_for_hits(site, 26)
-    moves = [moves_along(shape.wrap[axis], lattice, axis, indices[axis]) for axis in shape.axes]
-    for step in steps_around(dims, diagonal):
-        taken = [moves[axis][step[axis] > 0] for axis in _moved_axes(step)]
-        hits[count] = row + sum(taken)
-        count += all([move != 0 for move in taken])
-    return count
+@kernel
+def tabulate_adjacent(shape: Shape, lattice: Lattice) -> None:
+    dims, indices = len(shape.axes), stack(float, 3)
+    for diagonal in (False, True):
+        for faces in range(3**dims):
+            for axis in shape.axes:
+                place = faces // 3 ** (dims - 1 - axis) % 3
+                indices[axis] = select(place == 2, lattice.count[axis] - 1, float(place))
+            moves = [moves_along(shape.wrap[axis], lattice, axis, indices[axis]) for axis in shape.axes]
+            around = lattice.around[3**dims * diagonal + faces]
+            around.count = 0
+            for step in steps_around(dims, diagonal):
+                taken = [moves[axis][step[axis] > 0] for axis in _moved_axes(step)]
+                around.steps[around.count] = sum(taken)
+                around.count += all([move != 0 for move in taken])
 
 
 def _moved_axes(step: tuple[int, ...]) -> list[int]:
@@ -70,9 +90,9 @@ def _moved_axes(step: tuple[int, ...]) -> list[int]:
 
 @inline
 def adjacent(shape: Shape, table: Table, site: Site, row: int, diagonal: int) -> int:
-    if diagonal:
-        return _list_adjacent(shape, True, lattice_of(table), site, row)
-    return _list_adjacent(shape, False, lattice_of(table), site, row)
+    around, width = around_of(len(shape.axes), lattice_of(table), row, diagonal != 0), 2 ** (2 * len(shape.axes) - 1)
+    store(view(room_for_hits(site, width), i32), load(around.steps, width) + convert(row, i32))
+    return around.count
 
 
 @inline
@@ -136,8 +156,44 @@ def within(shape: Shape, counting: Const[bool], table: Table, site: Site, given:
     return _scan(shape, counting, table, site, sphere_box(shape, centre, radius), in_sphere, probe, skip)
 
 
-@kernel
+@inline
+def _first_centres_from(lattice: Lattice, axis: int, ends: Vec) -> Vec:
+    """The index of the first centre that is not below each of some places, if rounding errs by under half a cell."""
+    guess = floor((float(ends) - lattice.lo[axis]) * lattice.per_edge[axis])
+    is_below = centre_of(guess, lattice.lo[axis], lattice.edge[axis]) < ends
+    return convert(min(max(select(is_below, guess + 1, guess), 0.0), lattice.count[axis]), i32)
+
+
+@inline
+def _block(shape: Shape, counting: bool, table: Table, site: Site, lo: F32x4, hi: F32x4) -> int:
+    """The cells whose centres are in a box that crosses no seam."""
+    lattice, last = lattice_of(table), len(shape.axes) - 1
+    ends = [_first_centres_from(lattice, axis, pack((lo[axis], hi[axis]), f32, 2)) for axis in shape.axes]
+    sides, first = [int(end[1] - end[0]) for end in ends], sum([ends[a][0] * lattice.stride[a] for a in shape.axes])
+    planes, length = sides[0] if last == 2 else 1, sides[last]
+    count = planes * sides[last - 1] * length
+    hits = view(room_for_hits(site, 0 if counting else count), i32)
+    for plane in range(0 if counting else planes):
+        for line in range(sides[last - 1]):
+            row, at = first + plane * lattice.stride[0] + line * lattice.stride[last - 1], 0
+            while at < length:
+                store(hits + at, iota(_WIDTH) + (row + at))
+                at += _WIDTH
+            hits += length
+    return count
+
+
+@inline
 def centers_in_box(shape: Shape, counting: Const[bool], table: Table, site: Site, lo: F32x4, hi: F32x4) -> int:
+    geometry = table.geometry
+    is_plain = (geometry.period == 0) | ((lo >= geometry.lo) & (hi <= geometry.hi)) if shape.wraps else lo <= hi
+    if rarely(not (every(is_plain & (lo <= hi)) and lattice_of(table).is_resolved)):
+        return _centers_anywhere(shape, counting, table, site, lo, hi)
+    return _block(shape, counting, table, site, lo, hi)
+
+
+@kernel
+def _centers_anywhere(shape: Shape, counting: Const[bool], table: Table, site: Site, lo: F32x4, hi: F32x4) -> int:
     if not every(lo <= hi):
         return 0
     window = stack(Window)

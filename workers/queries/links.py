@@ -13,6 +13,7 @@ from .by_id import is_live
 
 # Where a cluster has so many rows to run, later ones likely do too, and all of their heads are fetched.
 _FEWEST_FOR_HEADS, _AHEAD, _LINES_OF_HEADS = 3, 6, up_to(size_of(Head))
+_FEWEST_PASSED = 4
 
 
 @inline
@@ -60,13 +61,31 @@ def pick(site: Site, lists: Adjacency, row: int, k: int, state: int) -> int:
 
 
 @kernel
-def drop_dead(lists: Adjacency, links: Table, row: int) -> None:
-    head, kept = head_of(lists, row), 0
+def close_up(lists: Adjacency, links: Table, head: Head) -> None:
+    """Take the dead links from a list."""
+    kept = 0
     own, others = lists.links + head.start, lists.others + head.start
     for place in range(head.count):
         own[kept], others[kept] = own[place], others[place]
         kept += is_live(links, own[kept])
     head.count = kept
+
+
+@inline
+def close_up_if_due(site: Site, lists: Adjacency, links: Table, row: int) -> None:
+    """It is due once loops have passed over as many dead as it is long. So a long queue is not read whole."""
+    if links.dying and site.attempts >= max(degree(lists, row), _FEWEST_PASSED):
+        close_up(lists, links, head_of(lists, row))
+        site.attempts = 0
+
+
+@inline
+def next_alive(site: Site, lists: Adjacency, links: Table, start: int, place: int, count: int) -> int:
+    living = place
+    while links.dying and living < count and not is_live(links, lists.links[start + living]):
+        living += 1
+    site.attempts += living - place
+    return living
 
 
 @kernel

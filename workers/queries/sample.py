@@ -52,6 +52,18 @@ def sample_hits(table: Table, site: Site, count: int, k: int, state: int) -> int
     return kept
 
 
+@inline
+def sample_places(table: Table, site: Site, count: int, k: int, state: int) -> int:
+    """`sample_hits` for hits that have no details, and whose order follows no layout. It need not rank them."""
+    kept, hits = max(min(count, k), 0), hits_of(site)
+    if k == 1:
+        hits[0] = hits[index_below(state, count)]
+    for drawn in range(0 if k == 1 else kept):
+        place = drawn + index_below(within_draw(state, drawn), count - drawn)
+        hits[drawn], hits[place] = hits[place], hits[drawn]
+    return kept
+
+
 @kernel
 def sample_within(
     shape: Shape,

@@ -3,13 +3,14 @@
 from typing import Any
 
 from tickfence.kernel import Const, F32x4, Vec, f32, inline, kernel
-from tickfence.kernel.ops import iota, multiply_add, select
-from tickfence.shm_layout.basics import INF, every, is_finite
-from tickfence.shm_layout.spatial.cells import Shape, wrap_offset, wrap_point
-from tickfence.shm_layout.structs import Table
-from .candidates import has_shortlist
+from tickfence.kernel.ops import bits, iota, load, multiply_add, select
+from tickfence.kernel.shuffles import packing_width
+from tickfence.shm_layout.basics import INF, append_chosen, every, is_finite, up_to
+from tickfence.shm_layout.spatial.cells import Shape, wrap_inner_offset, wrap_offset, wrap_point
+from tickfence.shm_layout.structs import SLOTS, Table
+from .candidates import coordinate_columns, has_shortlist
 from .scan import scan_clusters, scan_shortlist
-from .site import Askers, Site
+from .site import Askers, Site, room_for_hits
 from .walk import GENEROUS, walk_box
 
 
@@ -62,6 +63,24 @@ def culling_radius(radius: Vec) -> Vec:
 def sphere_box(shape: Shape, centre: F32x4, radius: f32) -> tuple[F32x4, F32x4]:
     reach = select(iota(4) < len(shape.axes), culling_radius(radius), 0.0)
     return centre - reach, centre + reach
+
+
+@kernel
+def within_packed(shape: Shape, overlay: Table, site: Site, given: F32x4, radius: f32, skip_row: int) -> int:
+    """`within` for a packed overlay, in rows and not in slots. It tests all, with no branch that waits for a test."""
+    if not (radius >= 0 and every(is_finite(given))):
+        return 0
+    probe = torus_of(overlay), wrap_point(overlay.geometry, given) if shape.wraps else given, radius * radius
+    hits, count, width = room_for_hits(site, SLOTS * overlay.cluster_pool.top), 0, packing_width()
+    columns = coordinate_columns(shape, overlay)
+    for cluster in range(overlay.cluster_pool.top):
+        for part in up_to(SLOTS // width):
+            at = SLOTS * cluster + width * part
+            rows, places = load(overlay.overlay.rows + at, width), [load(values + at, width) for values in columns]
+            near = distance_squared(shape, probe[0], probe[1], places, True, wrap_inner_offset) <= probe[2]
+            chosen = bits(near & (rows != skip_row)) & overlay.clusters[cluster].live >> width * part
+            count += append_chosen(hits + count, rows, chosen)
+    return count
 
 
 @kernel

@@ -17,7 +17,7 @@ _LOOPS_PER_POLL = 1 << 16
 
 @accessor()
 def get_own(binding: int, kind: Any) -> Any:
-    return view(word(binding), kind)[local("row")[0]]
+    return get_other(binding, kind, local("row")[0]) if kind is bool else view(word(binding), kind)[local("row")[0]]
 
 
 @accessor()
@@ -54,6 +54,12 @@ def get_word(binding: int, kind: Any) -> Any:
 @inline
 def in_lanes() -> bool:
     """Whether this is the lane form. The lane compiler replaces the call with True."""
+    return False
+
+
+@inline
+def is_inside() -> bool:
+    """Whether this is the form that turns have for a cell on no face of its raster. There it is replaced with True."""
     return False
 
 

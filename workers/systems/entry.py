@@ -24,7 +24,7 @@ from .frame import askers, buffer_of, local, site_at, word
 from .lanes import LaneGroup, amounts_of
 
 # The symbols of the body. The scalar form gives 0 or its exception; the lane form, the bits of the lanes that finished.
-BODY, LANES_BODY = "tf.body", "tf.group"
+BODY, INNER_BODY, LANES_BODY = "tf.body", "tf.inner", "tf.group"
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class KernelSpec:
     # In turns:
     turns: tuple[int, ...] = ()  # its `Window` and its `Seat`
     own_columns: tuple[tuple[int, Any, int], ...] = ()  # of `me`, to prefetch: each with its kind, and an array's width
+    cells_under: tuple[tuple[int, ...], ...] = ()  # the rasters' columns, to prefetch where `me` is
 
     @property
     def arrays(self) -> tuple[WrittenField, ...]:
@@ -82,9 +83,13 @@ class KernelSpec:
 
 
 @inline
-def begin_chunk(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
+def load_words(spec: KernelSpec, task: Task) -> None:
     for binding in up_to(spec.words):
         local(("word", binding))[0] = task.bindings[binding][0]
+
+
+@inline
+def begin_chunk(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
     local("shared")[0], local("line")[0], local("lane_runs")[0], local("rows")[0] = int(shared), 0, 0, 0
     if spec.salt is not None:
         local("stream")[0] = stream_of(shared.seed, shared.tick, word(spec.salt))
@@ -113,14 +118,16 @@ def withdraw_retired(spec: KernelSpec, counts: Any, retired: int, packed: Ptr[i3
 
 
 @inline
-def run_row(spec: KernelSpec, table: Table, row: int, place: int) -> int:
+def run_row(spec: KernelSpec, table: Table, row: int, place: int, body: str = BODY) -> int:
     """Run the scalar form for one row, at a place in its block, and give 0 or its exception."""
     local("row")[0], rows = row, spec.domain.rows_per_block
     if spec.salt is not None:
-        local("draws")[0] = first_state(local("stream")[0], known_id(table, row))
+        local("draws")[0] = first_state(
+            local("stream")[0], table.first_key + row if spec.domain.is_dense else known_id(table, row)
+        )
     for partials, kind in spec.counts:
         local(("subtotal", partials), kind.scalar)[0] = kind.identity
-    exception = call_c(BODY, int)
+    exception = call_c(body, int)
     for partials, kind in spec.counts:
         amount = local(("subtotal", partials), kind.scalar)[0]
         slot = amounts_of(partials, kind.scalar) + (place & slots_for(kind, rows) - 1)
@@ -153,6 +160,7 @@ def post_buffers(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, tab
 
 @kernel
 def run_system(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+    load_words(spec, task)
     begin_chunk(spec, shared, worker, task)
     table = task.table[0]
     for row, place in spec.domain.scalar_rows(spec, shared, table, first, last):

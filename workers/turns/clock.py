@@ -1,28 +1,29 @@
 """Turns on a clock. No queue outlives a tick: the times themselves are the state.
 
 A window begins by gathering the times that fall in its tick. An alarm holds a lower bound of each cluster's times, so
-only the clusters that may have one are read. Later times wait in the heap, and those that have come wait in their
-system's `Pool`, from which turns are picked at random. An entry whose time has changed since is passed over.
+only the clusters that may have one are read. Later times wait in a calendar and a heap, and those that have come in
+their system's `Pool`, from which turns are picked at random. An entry whose time has changed since is passed over.
 """
 
 from typing import Any
 
 from tickfence.kernel import Ptr, f32, i32, inline, kernel
-from tickfence.kernel.ops import bits, convert, lanes_of, least, load, prefetch, reinterpret, select, view
+from tickfence.kernel.ops import bits, convert, lanes_of, least, load, prefetch, rarely, reinterpret, select, view
 from tickfence.shm_layout.basics import GOLDEN, INF, low_bits, room_for, set_bits
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.clusters import known_id
 from tickfence.shm_layout.storage.summaries import Summary, octet_of, ticks_of
 from tickfence.shm_layout.structs import NONE, SLOTS, Pair
-from tickfence.shm_layout.turns import Seat, Window
+from tickfence.shm_layout.turns import Pool, Seat, Window
 from ..queries.by_id import is_live
 from ..random.draws import index_below
+from .calendar import begin_year, has_earlier, next_day, postpone, todays
 from .heap import heap_of, pop, push, seat_and_row, turn_of
 
 # A time is within rounding of a tick's end if it is nearer than these shares of `dt`, or of the end.
 _OF_A_TICK, _OF_THE_TIME = 1e-9, 1e-12
-_TURN_STEP = 0xA24BAED4963EE407
+_TURN_STEP, _LAST = 0xA24BAED4963EE407, 2**63 - 1
 
 
 @inline
@@ -48,8 +49,8 @@ def _make_due(window: Window, seat: Seat, row: int) -> None:
     items = room_for(pool.items, 16 * (count + 1), Pair)
     if pool.serial != window.serial:
         pool.serial, pool.fresh = window.serial, count
-    elif items[count - 1].key >= entity_id:
-        window.is_unsorted = 1
+    else:
+        window.is_unsorted |= items[count - 1].key >= entity_id
     items[count].key, items[count].value = entity_id, turn_of(seat.number, row)
     pool.count, window.due = count + 1, window.due + 1
 
@@ -61,7 +62,7 @@ def reschedule(window: Window, seat: Seat, row: int, old: float, new: float) -> 
         if old > window.now:
             _make_due(window, seat, row)
     elif new < window.limit and new != old:
-        push(window, reinterpret(new, int), turn_of(seat.number, row))
+        postpone(window, new, turn_of(seat.number, row))
 
 
 @inline
@@ -109,6 +110,7 @@ def wind(window: Window, shared: SharedWorld) -> bool:
     end = time_at(shared.time_base, shared.base_tick, shared.dt, shared.tick + 1)
     window.now = time_at(shared.time_base, shared.base_tick, shared.dt, shared.tick)
     window.limit = end - min(max(_OF_A_TICK * shared.dt, _OF_THE_TIME * end), shared.dt / 2)
+    begin_year(window.calendar, window.now, window.limit)
     window.serial, window.waiting, window.due, window.is_unsorted = 0, 0, 0, 0
     for number in range(window.pool_count):
         window.pools[number].count, window.pools[number].serial = 0, NONE
@@ -129,7 +131,9 @@ def _sort_fresh(window: Window) -> None:
         if pool.serial == window.serial:
             fresh, count, kept = view(pool.items.data, Pair) + pool.fresh, pool.count - pool.fresh, 1
             sort_pairs(fresh, room_for(window.spare, 16 * count, Pair), count)
-            for index in range(1, count):
+            while kept < count and fresh[kept].key != fresh[kept - 1].key:
+                kept += 1
+            for index in range(kept + 1, count):
                 fresh[kept] = fresh[index]
                 kept += fresh[kept].key != fresh[kept - 1].key
             pool.count, window.due = pool.fresh + kept, window.due - (count - kept)
@@ -152,11 +156,28 @@ def _pick(window: Window) -> int:
 
 
 @inline
+def likely_next(window: Window, pool: Pool) -> int:
+    """The entry that the next pick takes from a pool that has some, unless the present turn adds to it."""
+    return view(pool.items.data, Pair)[index_below(window.stream + (window.serial + 1) * GOLDEN, pool.count)].value
+
+
+@inline
+def _time_at_row(seat: Seat, row: int) -> float:
+    """A row's time, which for the dead is never."""
+    return times_of(seat)[row] if not seat.table[0].dying or is_live(seat.table[0], row) else INF
+
+
+@inline
 def _time_of(window: Window, turn: int) -> float:
-    """An entry's time now, which for the dead is never."""
     number, row = seat_and_row(turn)
-    table = window.seats[number].table[0]
-    return times_of(window.seats[number])[row] if not table.dying or is_live(table, row) else INF
+    return _time_at_row(window.seats[number], row)
+
+
+@inline
+def _begin_turn(window: Window, seat: Seat, row: int) -> None:
+    window.seat, window.row, times_of(seat)[row] = seat.number, row, INF
+    if seat.agreement:
+        view(seat.agreement, Summary)[0].entries[row >> 6] &= ~octet_of(row)
 
 
 @kernel
@@ -170,14 +191,41 @@ def _pool_ties(window: Window, key: int, first: int) -> None:
         turn = pop(window)[1]
 
 
+@kernel
+def _open_day(window: Window) -> None:
+    """Move a day's entries to the heap. If they are a tie that comes next, they go straight to their pools."""
+    first, last, count = _LAST, 0, 0
+    next_day(window.calendar)
+    for entry in todays(window.calendar, False):
+        number, row = seat_and_row(entry.value)
+        prefetch(times_of(window.seats[number]) + row)
+        first, last, count = min(first, entry.key), max(last, entry.key), count + 1
+    is_next = first == last and count > 1 and not (window.waiting and heap_of(window)[0].key < first)
+    for entry in todays(window.calendar, True):
+        if not is_next:
+            push(window, entry.key, entry.value)
+        elif reinterpret(_time_of(window, entry.value), int) == first:
+            window.now = reinterpret(first, float)
+            _make_due(window, window.seats[seat_and_row(entry.value)[0]], seat_and_row(entry.value)[1])
+    if window.due and window.waiting and heap_of(window)[0].key == first:
+        _pool_ties(window, *pop(window))
+
+
 @inline
-def next_on_clock(window: Window) -> None:
-    """Find the next turn, and make its time infinite."""
+def next_on_clock(window: Window, likely: Seat) -> None:
+    """Find the next turn, and make its time infinite. A guess at its seat lets the loads of that begin early."""
     turn = NONE
-    while turn == NONE and (window.due or window.waiting):
+    while turn == NONE and (window.due or window.waiting or window.calendar.filed):
         if window.due:
             picked = _pick(window)
+            number, row = seat_and_row(picked)
+            if not rarely(number != likely.number or not _time_at_row(likely, row) <= window.now):
+                _begin_turn(window, likely, row)
+                return
             turn = select(_time_of(window, picked) <= window.now, picked, NONE)
+            continue
+        if has_earlier(window):
+            _open_day(window)
             continue
         key, first = pop(window)
         if reinterpret(_time_of(window, first), int) == key:
@@ -188,9 +236,5 @@ def next_on_clock(window: Window) -> None:
                 turn, window.serial = first, window.serial + 1
     if turn == NONE:
         window.seat = NONE
-        return
-    number, row = seat_and_row(turn)
-    seat, window.seat, window.row = window.seats[number], number, row
-    times_of(seat)[row] = INF
-    if seat.agreement:
-        view(seat.agreement, Summary)[0].entries[row >> 6] &= ~octet_of(row)
+    else:
+        _begin_turn(window, window.seats[seat_and_row(turn)[0]], seat_and_row(turn)[1])

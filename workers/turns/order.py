@@ -3,29 +3,42 @@
 Rows that a guard left out are listed late, in the heap, if a turn changes what the guard tests before theirs is past.
 """
 
-from collections.abc import Iterator
-
-from tickfence.kernel import f32, i32, inline, kernel, u8, u32
+from tickfence.kernel import Ptr, Vec, f32, i32, inline, kernel, u8, u32
 from tickfence.kernel.kinds import i8, i16
-from tickfence.kernel.ops import bit_length, reinterpret, select, stack, view, zero_bytes
-from tickfence.shm_layout.basics import mix, room_for, set_bits
+from tickfence.kernel.ops import (
+    bit_length,
+    convert,
+    iota,
+    load,
+    prefetch,
+    reinterpret,
+    select,
+    splat,
+    stack,
+    store,
+    view,
+    zero_bytes,
+)
+from tickfence.kernel.shuffles import packing_width
+from tickfence.shm_layout.basics import append_chosen, append_rows, low_bits, mix, room_for
 from tickfence.shm_layout.sorting import sort_pairs
-from tickfence.shm_layout.storage.clusters import known_id
+from tickfence.shm_layout.storage.clusters import column, known_id
 from tickfence.shm_layout.structs import NONE, SLOTS, Pair
 from tickfence.shm_layout.turns import AT_RANDOM, BY_ID, DESCENDING, Seat, Window
 from ..queries.by_id import is_live
-from ..random.draws import first_state
+from ..random.draws import first_state, index_below
 from .heap import heap_of, pop, push, seat_and_row, turn_of
 
 KEY_TYPES = (float, f32, int, i32, u32, i16, i8, u8)
 AHEAD = 16  # turns, whose rows are prefetched
 NUMBER = 0xFFFFFFFF  # the part of a listed entry that names its row
-_DIGIT, _FEW = 11, 24
+CACHED_ROWS = 1 << 17  # fewer need no prefetch
+_DIGIT, _FEW, _DEALT = 11, 24, 64
 _LAST = 2**63 - 1
 
 
 @inline
-def _rank(window: Window, entity_id: int) -> int:
+def _rank(window: Window, entity_id: Vec) -> Vec:
     """It is what would be the entity's draw before its first."""
     return mix(first_state(window.stream, entity_id)) >> 1
 
@@ -51,37 +64,48 @@ def _place_of(window: Window, entry: int) -> int:
 
 
 @inline
-def _chosen_rows(seat: Seat) -> Iterator[tuple[int, int]]:
-    """Each row that has a place in the order, and its id."""
-    table, masks = seat.table[0], view(seat.chosen.data, int)
-    if table.is_dense:
-        first_key = table.first_key
-        for row in range(table.population):
-            yield row, first_key + row
-    else:
-        for cluster in range(table.cluster_pool.top):
-            for slot in set_bits(masks[cluster] if seat.has_chosen else table.clusters[cluster].live):
-                yield SLOTS * cluster + slot, known_id(table, SLOTS * cluster + slot)
+def _list_chosen(window: Window, seat: Seat, entries: Ptr[int]) -> int:
+    """List each row that has a place in the order, and give their number."""
+    table, masks, count, width = seat.table[0], view(seat.chosen.data, int), 0, packing_width()
+    for row in range(table.population if table.is_dense else 0):
+        entries[row], count = _rank(window, table.first_key + row) & ~NUMBER | seat.first + row, row + 1
+    tops, numbers = stack(i32, 2 * SLOTS), stack(i32, 2 * SLOTS)
+    for cluster in range(0 if table.is_dense else table.cluster_pool.top):
+        chosen, found = masks[cluster] if seat.has_chosen else table.clusters[cluster].live, 0
+        for slot in range(0, bit_length(chosen), width):
+            some, row = chosen >> slot & low_bits(width), SLOTS * cluster + slot
+            append_chosen(
+                tops + found, convert(_rank(window, load(column(table, 0, int) + row, width)) >> 32, i32), some
+            )
+            found += append_rows(numbers + found, seat.first + row, some, width)
+        for at in range(0, found, 8):
+            store(entries + (count + at), int(load(tops + at, 8)) << 32 | int(load(numbers + at, 8)) & NUMBER)
+        count += found
+    return count
 
 
 @inline
 def _sort_by_digits(window: Window, count: int) -> None:
     """Sort by so many of the top bits that few entries are left out of order, the least digit first."""
-    width, counts = min(bit_length(count), _DIGIT), stack(u32, 1 << _DIGIT)
+    width, counts = min(bit_length(count), _DIGIT), stack(u32, 2 << _DIGIT)
     passes, mask = min((bit_length(count) + 3 + width) // width, 3), (1 << width) - 1
+    own, following = counts, counts + (1 << _DIGIT)
+    zero_bytes(own, 4 << width)
+    for index in range(count):
+        own[view(window.listed.data, int)[index] >> 63 - passes * width & mask] += 1
     for number in range(passes):
-        source, target = view(window.listed.data, int), room_for(window.spare, 8 * (count + AHEAD), int)
+        source, target = view(window.listed.data, int), room_for(window.spare, 8 * (count + 2 * AHEAD), int)
         shift, start = 63 - (passes - number) * width, 0
-        zero_bytes(counts, 4 << width)
-        for index in range(count):
-            counts[source[index] >> shift & mask] += 1
+        zero_bytes(following, 4 << width)
         for digit in range(mask + 1):
-            counts[digit], start = start, start + counts[digit]
+            own[digit], start = start, start + own[digit]
         for index in range(count):
             entry = source[index]
-            place = counts + (entry >> shift & mask)
-            place[0] += 1
-            target[place[0] - 1] = entry
+            place = int(own[entry >> shift & mask])
+            own[entry >> shift & mask], target[place] = place + 1, entry
+            if number + 1 < passes:
+                following[entry >> shift + width & mask] += 1
+        own, following = following, own
         window.listed.data, window.spare.data = window.spare.data, window.listed.data
         window.listed.size, window.spare.size = window.spare.size, window.listed.size
 
@@ -103,6 +127,22 @@ def _shuffle(window: Window, count: int) -> None:
                 entries[place] = entries[place - 1]
                 place -= 1
             entries[place] = entry
+
+
+@inline
+def _deal(window: Window, entries: Ptr[int], count: int) -> None:
+    """List a raster's rows by Fisher and Yates's shuffle. They are their own ids, and no guard leaves any out."""
+    places, stream = stack(int, _DEALT), window.stream
+    for first in range(0, count, _DEALT):
+        for at in range(0, _DEALT, 8):
+            rows = int(iota(8)) + (first + at)
+            store(places + at, index_below(first_state(stream, rows), rows + 1))
+        for at in range(_DEALT if count > CACHED_ROWS else 0):
+            prefetch(entries + places[at])
+        for at in range(min(count - first, _DEALT)):
+            place = places[at]
+            entries[first + at] = entries[place]
+            entries[place] = first + at
 
 
 @inline
@@ -140,23 +180,25 @@ def _sort_by_keys(window: Window, count: int) -> None:
 @kernel
 def arrange(window: Window) -> None:
     """List the turns of every seat, in their order."""
-    count, rows, most = 0, 0, AHEAD
+    count, rows, most = 0, 0, 2 * AHEAD
     for number in range(window.seat_count):
         most += window.seats[number].table[0].population
     entries = room_for(window.listed, 8 * most, int)
+    is_dealt = window.seat_count == 1 and window.seats[0].table[0].is_dense != 0 and window.order != BY_ID
     for number in range(window.seat_count):
         seat, first = window.seats[number], rows
         seat.first, seat.rows = first, seat.table[0].population if seat.table[0].is_dense else 0
         seat.rows = max(seat.rows, SLOTS * seat.table[0].cluster_pool.top)
-        for row, entity_id in _chosen_rows(seat):
-            entries[count] = _rank(window, entity_id) & ~NUMBER | first + row
-            count += 1
+        count += 0 if is_dealt else _list_chosen(window, seat, entries + count)
         rows += seat.rows
-    if window.order != BY_ID:
+    if is_dealt:
+        _deal(window, entries, rows)
+        count = rows
+    elif window.order != BY_ID:
         _shuffle(window, count)
     if window.order != AT_RANDOM:
         _sort_by_keys(window, count)
-    zero_bytes(view(window.listed.data, int) + count, 8 * AHEAD)
+    store(view(window.listed.data, int) + count, splat(NUMBER, int, 2 * AHEAD))
     window.count, window.taken, window.waiting = count, 0, 0
 
 

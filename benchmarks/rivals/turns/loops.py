@@ -108,7 +108,7 @@ def drop(grains: Any, stack: Any, size: int, count: int, tick: int) -> int:
     return topplings
 
 
-@njit(inline="always")
+@njit
 def _push(times: Any, people: Any, count: Any, time: float, person: Any) -> Any:
     place = count
     while place and times[(place - ONE) >> ONE] > time:
@@ -118,16 +118,17 @@ def _push(times: Any, people: Any, count: Any, time: float, person: Any) -> Any:
     return count + ONE
 
 
-@njit(inline="always")
+@njit
 def _pop(times: Any, people: Any, count: Any) -> Any:
-    count, place = count - ONE, uint64(0)
-    while (child := place + place + ONE) < count:
-        child += uint64(times[child + ONE] < times[child])
-        if times[child] >= times[count]:
+    last, place = count - ONE, uint64(0)
+    while place + place + ONE < last:
+        left = place + place + ONE
+        child = left + uint64(times[left + ONE] < times[left])
+        if times[child] >= times[last]:
             break
         times[place], people[place], place = times[child], people[child], child
-    times[place], people[place] = times[count], people[count]
-    return count
+    times[place], people[place] = times[last], people[last]
+    return last
 
 
 @njit

@@ -62,6 +62,7 @@ class Build:
     prefetches: dict[tuple[Any, tuple[Any, ...]], None] = field(default_factory=dict)
     widenings: list[Place] = field(default_factory=list)  # where arithmetic takes a float32 to float64
     unrolling: set[str] = field(default_factory=set)  # the functions that have loops to unroll
+    link_queries: list[str] = field(default_factory=list)  # the link of each site that reads lists
     trail: list[Any] = field(default_factory=list)  # what the block that is being lowered does, for `looking.py`
 
     @property

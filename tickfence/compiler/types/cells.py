@@ -2,7 +2,8 @@
 
 A loop over adjacent cells has two forms, and a constant chooses between them. One entity at a time, a kernel lists the
 cells, edges and all. Lanes take only cells that have every neighbour, so the iterations are known, and each adds one
-offset to the row. That loop unrolls, and over a raster's own cells its reads become shifted vector loads.
+offset to the row. That loop unrolls, and over a raster's own cells its reads become shifted vector loads. Turns
+over a raster have such a form too, for the cells on no face.
 """
 
 from typing import Any
@@ -37,6 +38,11 @@ class Adjacent(Query):
         """Whether the middle is `me`. The loop around the system then gives lanes only cells with every neighbour."""
         return self.schema.name == g.build.me.name
 
+    def is_shifted(self, g: Emit) -> Any:
+        """Whether this form of the body finds the cells by offsets."""
+        has_inner_form = self.is_own(g) and g.build.access.in_turns
+        return g.call(accessors.is_inside if has_inner_form else accessors.in_lanes, (), bool)
+
     def full_count(self, g: Emit, diagonal: Any) -> Any:
         counts = (I64(len(steps_around(self.schema.dims, each))) for each in (True, False))
         return g.builder.select(g.builder.icmp_signed("!=", diagonal, I64(0)), *counts)
@@ -45,7 +51,7 @@ class Adjacent(Query):
         b, (row, diagonal) = g.builder, members
         count = cgutils.alloca_once_value(b, self.full_count(g, diagonal.value))
         g.build.reads_adjacent |= self.is_own(g)
-        is_whole = g.call(accessors.in_lanes, (), bool)
+        is_whole = self.is_shifted(g)
         is_whole = is_whole if self.is_own(g) else b.and_(is_whole, lattice.is_interior(g, self.schema, row.value))
         with b.if_then(b.not_(is_whole)):
             g.call(accessors.leave_lanes, ("its cell is on a face of the raster",), None)
@@ -66,7 +72,7 @@ class Adjacent(Query):
     def _move(self, g: Emit, axis: int, way: int) -> Any:
         if axis == self.schema.dims - 1:
             return I64(way)
-        if self.is_own(g):
+        if self.is_own(g) and not g.build.access.in_turns:
             return g.call(line_move, (axis, way), int)
         return g.builder.mul(lattice.word(g, self.schema, "stride", axis), I64(way))
 
@@ -100,7 +106,7 @@ def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> 
     query, site, count, cursor = g.parts(Arg(sig.args[0], values[0]))
     (middle, diagonal), iteration = g.parts(query), builder.load(cursor.value)
     row = cgutils.alloca_once(builder, I64)
-    with builder.if_else(g.call(accessors.in_lanes, (), bool)) as (shifted, listed):
+    with builder.if_else(query.type.is_shifted(g)) as (shifted, listed):
         with shifted:
             builder.store(builder.add(middle.value, query.type.offset(g, diagonal.value, iteration)), row)
         with listed:

@@ -12,22 +12,23 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cast
 from numba.core.typeconv import Conversion
 
-from tickfence.effects.access import Access
+from tickfence.effects.bindings import TableOf
 from tickfence.effects.resources import Births, Deaths
 from tickfence.kernel import inline
 from tickfence.kernel.kinds import I1, I64
 from tickfence.kernel.ops import view
 from tickfence.operations.interface.asking import SAMPLE_SIZE
-from tickfence.operations.interface.query_calls import QueryCall, hit_key, hit_row, site_address
+from tickfence.operations.interface.query_calls import QueryCall, Writes, can_happen, hit_key, hit_row, site_address
 from tickfence.operations.links import SOME_LINKS, FindsLinks, is_lonely
 from tickfence.shm_layout.storage.links import ENDS, Adjacency, LinkSchema
-from tickfence.workers.queries.links import copy_list
+from tickfence.shm_layout.structs import Table
+from tickfence.workers.queries.links import close_up_if_due, copy_list, next_alive
 from tickfence.workers.random.draws import index_below
 from tickfence.workers.search.site import Site
 from tickfence.workers.systems.accessors import leave_lanes
-from tickfence.workers.systems.frame import accessor
+from tickfence.workers.systems.frame import bound
 from .base import Emitter, ModelType, as_number, method, plain
-from .build import Arg, Emit
+from .build import Arg, Build, Emit
 from .entities import Entity, Me, Other
 from .queries import Query, given
 
@@ -97,6 +98,10 @@ class LinkQuery(Query):
     def iterator_type(self) -> Any:
         return LinkLoop(self)
 
+    def new_site(self, g: Emit, counting: bool) -> QueryCall:
+        g.build.link_queries.append(self.links.schema.name)
+        return super().new_site(g, counting)
+
     def count(self, g: Any, call: QueryCall, members: list[Arg]) -> Any:
         if g.build.access.in_turns:
             self.links.drop_dead(g, members[1].value)
@@ -138,27 +143,37 @@ class LinkLoop(ModelType, types.IteratorType):
         return self.query.found
 
 
-@dataclasses.dataclass(frozen=True)
-class _Changes:
-    """Whether a system in turns can change the lists of a kind of link. That is known once all of it is lowered."""
+def _is_copied(g: Emit, query: LinkQuery) -> Any:
+    """Whether a loop in turns must go over a copy of its list, which is a constant in the end."""
+    link = query.links.schema
+    changes = Births(link.name), *(Deaths(schema.name) for schema in (link, *link.ends))
+    may_change = g.call(can_happen, (Writes(g.build.access, changes),), bool)
+    return g.builder.and_(may_change, g.builder.not_(_passes_dead(g, query)))
 
-    access: Access = dataclasses.field(compare=False)
-    link: LinkSchema
+
+@dataclasses.dataclass(frozen=True)
+class _IsOnlyReader:
+    """Whether nothing can rearrange a list during a loop over it, which may then pass over the dead where they lie."""
+
+    build: Build = dataclasses.field(compare=False)
+    link: str
 
     @property
     def can_happen(self) -> bool:
-        deaths = (Deaths(schema.name) for schema in (self.link, *self.link.ends))
-        return not self.access.writes.keys().isdisjoint([Births(self.link.name), *deaths])
+        return self.build.link_queries.count(self.link) == 1 and Births(self.link) not in self.build.access.writes
 
 
-@accessor(is_pure=True)
-def _can_happen(changes: _Changes) -> bool:
-    return changes.can_happen
+def _passes_dead(g: Emit, query: LinkQuery) -> Any:
+    return I1(0) if query.is_sample else g.call(can_happen, (_IsOnlyReader(g.build, query.links.schema.name),), bool)
 
 
-def _may_change(g: Emit, query: LinkQuery) -> Any:
-    """A constant in the end. If it is true, a loop goes over a copy of the list."""
-    return g.call(_can_happen, (_Changes(g.build.access, query.links.schema),), bool)
+@inline
+def _in_lists(kernel: Any, lists: int, links: int, site: int, *numbers: int) -> Any:
+    return kernel(view(site, Site)[0], bound(lists, Adjacency), bound(links, Table), *numbers)
+
+
+def _call(g: Emit, kernel: Any, query: LinkQuery, returns: Any, *numbers: Any) -> Any:
+    return g.call(_in_lists, (kernel, query.links.lists, TableOf(query.links.schema.name)), returns, *numbers)
 
 
 @inline
@@ -184,9 +199,13 @@ def _open_sample(g: Any, query: LinkQuery, call: QueryCall, members: list[Arg], 
 def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     g, query = Emit(context, builder), sig.args[0]
     call, members = query.new_site(g, counting=False), g.parts(Arg(query, values[0]))
-    row, is_listed = members[1].value, I1(0)
+    row, is_listed, site = members[1].value, I1(0), g.call(site_address, (call.site,), int)
     if g.build.access.in_turns:
-        query.links.drop_dead(g, row)
+        with builder.if_else(_passes_dead(g, query)) as (lazily, at_once):
+            with lazily:
+                _call(g, close_up_if_due, query, None, site, row)
+            with at_once:
+                query.links.drop_dead(g, row)
     if query.is_sample:
         is_listed = builder.icmp_signed("!=", members[2].value, I64(1))
         count, start = _open_sample(g, query, call, members, is_listed)
@@ -195,9 +214,8 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
         with builder.if_then(g.call(is_lonely, (), bool, count), likely=False):
             g.call(leave_lanes, (f"its list of {query} is the only long one",), None)
         start = query.links.start(g, row)
-    site = g.call(site_address, (call.site,), int)
     if g.build.access.in_turns:
-        with builder.if_then(_may_change(g, query)):
+        with builder.if_then(_is_copied(g, query)):
             g.call(_copy_list, (), None, site, members[0].value, start, count, builder.zext(is_listed, I64))
     return g.make(sig.return_type, row, start, site, count, cgutils.alloca_once_value(builder, I64(0)), is_listed)
 
@@ -224,8 +242,10 @@ def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> 
 
     if not g.build.access.in_turns:
         return step(builder.load(cursor), in_place)
-    with builder.if_else(_may_change(g, query)) as (changing, fixed):
+    with builder.if_else(_is_copied(g, query)) as (changing, fixed):
         with changing:
             step(query.next_living(g, site, builder.load(cursor), count), copied)
         with fixed:
+            with builder.if_then(_passes_dead(g, query)):
+                builder.store(_call(g, next_alive, query, int, site, start, builder.load(cursor), count), cursor)
             step(builder.load(cursor), in_place)

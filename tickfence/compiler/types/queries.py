@@ -9,7 +9,7 @@ from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
 from tickfence.effects.bindings import Searched, TableOf
 from tickfence.effects.compiled import Loop, LoopForm
-from tickfence.effects.resources import Neighbours, SpatialIndex
+from tickfence.effects.resources import Deaths, Neighbours, SpatialIndex
 from tickfence.errors import suggest
 from tickfence.kernel.kinds import F64, I1, I64
 from tickfence.model.rules import Given
@@ -177,7 +177,9 @@ class Query(ModelType, types.IterableType):
         """The index of the next hit, from this one on. A turn may have destroyed some since the query ran."""
         if not g.build.access.in_turns or isinstance(self.schema, EventSchema | RasterSchema):
             return index
-        return g.call(query_calls.next_living, (TableOf(self.schema.name),), int, site, index, count)
+        ends = getattr(self.schema, "ends", ())
+        deaths = query_calls.Writes(g.build.access, tuple(Deaths(each.name) for each in (self.schema, *ends)))
+        return g.call(query_calls.next_living, (deaths, TableOf(self.schema.name)), int, site, index, count)
 
     def new_site(self, g: Emit, counting: bool) -> QueryCall:
         """Give this place in the system a site, where the query can run."""

@@ -15,7 +15,7 @@ from tickfence.shm_layout.storage.overlay import slot_of, to_rows
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.queries.sample import sample_hits
 from tickfence.workers.search.site import hits_of
-from tickfence.workers.search.sphere import within
+from tickfence.workers.search.sphere import within, within_packed
 from .inputs import SKIP_ME, Input
 
 _STANDARD = ("shape", "counting", "table", "site", "askers")
@@ -92,8 +92,8 @@ class Description:
             raise ValueError(f'{self.name} cannot have lanes="radius": lanes would run `within`, not its kernel.')
 
     def __repr__(self) -> str:
-        """Its name and its kernel's, which cache keys hold beside a hash of the source."""
-        return f"{self.name}:{self.kernel!r}"
+        """Its name and its kernels', which cache keys hold beside a hash of the source."""
+        return f"{self.name}:{self.kernel!r}:{self.sampler!r}"
 
     @functools.cached_property
     def scalars(self) -> tuple[Any, ...]:
@@ -135,6 +135,8 @@ def call_kernel(query: Description, standard: Any, scalars: Any) -> int:
     table, values = standard[2], [_value(item, own) for item, own in query.by_input(scalars)]
     if query.index is not SpatialIndex:
         return query.kernel(*query.in_kernel_order(standard, values))
+    if query.kernel is within and table.overlay.is_packed:
+        return within_packed(standard[0], table, standard[3], *values)
     slots = [slot_of(table, values[at]) if item is SKIP_ME else values[at] for at, item in enumerate(query.inputs)]
     count = query.kernel(*query.in_kernel_order(standard, slots))
     if not standard[1] and table.overlay.has_displaced:

@@ -1,8 +1,10 @@
 """The kernels through which a compiled system runs a query, and reads its hits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from tickfence.effects.access import Access
+from tickfence.effects.resources import Resource
 from tickfence.kernel import Vec, i32, inline, ops, u32
 from tickfence.kernel.ops import bits, load, view
 from tickfence.shm_layout.basics import set_bits
@@ -108,10 +110,27 @@ def hit_key(site: int, index: int) -> int:
     return key_of(view(site, Site)[0], index)
 
 
+@dataclass(frozen=True)
+class Writes:
+    """Whether a system writes any of some resources. That is known only once all of it is lowered."""
+
+    access: Access = field(compare=False)
+    resources: tuple[Resource, ...]
+
+    @property
+    def can_happen(self) -> bool:
+        return not self.access.writes.keys().isdisjoint(self.resources)
+
+
 @accessor(is_pure=True)
-def next_living(table: int, site: int, index: int, count: int) -> int:
+def can_happen(late: Any) -> bool:
+    return late.can_happen
+
+
+@accessor(is_pure=True)
+def next_living(deaths: Writes, table: int, site: int, index: int, count: int) -> int:
     """In turns: the first hit from `index` on that has not been destroyed since its query ran."""
     own, living = bound(table, Table), index
-    while own.dying and living < count and not is_live(own, hits_of(view(site, Site)[0])[living]):
+    while deaths.can_happen and own.dying and living < count and not is_live(own, hits_of(view(site, Site)[0])[living]):
         living += 1
     return living

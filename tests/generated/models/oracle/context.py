@@ -26,6 +26,13 @@ class Results:
         return Results(sorted(self, key=lambda found: rank(found.key))[:k], self._draws, self._view)
 
 
+class Listed(Results):
+    """Adjacent cells in turns, from which a sample is drawn by their places."""
+
+    def sample(self, k):
+        return Listed(self._draws.first_of_shuffle([*self], k), self._draws, self._view)
+
+
 class Everyone(Results):
     def sample(self, k):
         """The generator asks this only after `where`, which then takes a draw to find its candidates."""

@@ -34,6 +34,14 @@ class SystemDraws:
         """An entity's place in a random order of turns."""
         return _mix(self._stream + key * _APART) >> 1
 
+    def dealt(self, cells):
+        """Cells in a random order of turns."""
+        order = [*cells]
+        for at in range(len(order)):
+            other = _mix(self._stream + at * _APART) * (at + 1) >> 64
+            order[at], order[other] = order[other], order[at]
+        return order
+
     def pick(self, picks, count):
         """Which of some turns that are due goes next."""
         return _mix(self._stream + picks * _STEP) * count >> 64
@@ -54,6 +62,13 @@ class EntityDraws:
 
     def fraction(self):
         return (self.bits() >> 12) / 2**52
+
+    def first_of_shuffle(self, items, k):
+        self._state += _STEP
+        for at in range(min(k, len(items))):
+            other = at + (_mix(self._state + at * 0xDA942042E4DD58B5) * (len(items) - at) >> 64)
+            items[at], items[other] = items[other], items[at]
+        return items[:k]
 
     def ranking(self):
         """A function that gives each id its place in a random order."""

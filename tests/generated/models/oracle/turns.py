@@ -2,7 +2,7 @@
 
 import math
 
-from .context import Context
+from .context import Context, Listed
 from .names import Link
 from .view import ENDS, View, copy, wrapped
 
@@ -15,6 +15,9 @@ class TurnContext(Context):
             setattr(entity, field, getattr(entity, field) + amount)
         else:
             getattr(entity, field)[index] += amount
+
+    def adjacent(self, raster, diagonal=True):
+        return Listed(super().adjacent(raster, diagonal), self._draws, self._view)
 
     def destroy(self, entity):
         self._view.destroy(entity.key)
@@ -68,10 +71,12 @@ class Window(View):
 
         def place(entity):
             value = 0 if order == "random" else entity.key if order == "id" else getattr(entity, name)
-            return (1, 0, draws.rank(entity.key)) if value != value else (0, sign * value, draws.rank(entity.key))
+            return (1, 0) if value != value else (0, sign * value)
 
-        listed = sorted((each for each in self.by_key.values() if isinstance(each, subject)), key=place)
-        return (each for each in listed if each.key not in self.destroyed)
+        listed = [each for each in self.by_key.values() if isinstance(each, subject)]
+        is_raster = listed and "index" in vars(listed[0])
+        listed = draws.dealt(listed) if is_raster else sorted(listed, key=lambda each: draws.rank(each.key))
+        return (each for each in sorted(listed, key=place) if each.key not in self.destroyed)
 
     def _times(self, entities):
         for number, (subject, field) in enumerate(self._clocks):
