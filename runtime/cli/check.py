@@ -5,7 +5,9 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from tickfence.domains.turns import Clock
 from tickfence.effects.compiled import GuardFacts, Part
+from tickfence.effects.resources import EntityField, Resource
 from tickfence.effects.schedule import Stage
 from tickfence.model.signature import System
 from ..modules.launch import unit_grid
@@ -13,6 +15,12 @@ from ..support.text import counted, printable
 from ..world import World, engine_of, launch
 from .console import console
 from .options import Model, Settings, model_with
+from .overdrafts import overdrafts
+
+
+def _listed(part: Part, resource: Resource, is_written: bool) -> str:
+    is_others = is_written and isinstance(resource, EntityField) and resource.name != part.archetype
+    return resource.listed(is_written and not is_others)
 
 
 def _facts(part: Part) -> Iterator[tuple[str, str]]:
@@ -21,7 +29,7 @@ def _facts(part: Part) -> Iterator[tuple[str, str]]:
     for is_written, resources in ((False, part.access.reads), (True, part.access.writes)):
         for resource in resources:
             if heading := resource.as_written if is_written else resource.as_read:
-                named.setdefault(heading, []).append(resource.listed(is_written))
+                named.setdefault(heading, []).append(_listed(part, resource, is_written))
     for heading, names in named.items():
         yield heading, ", ".join(sorted(names, key=lambda name: (" " in name, name))) or "nothing"
     for loop in part.loops:
@@ -29,6 +37,9 @@ def _facts(part: Part) -> Iterator[tuple[str, str]]:
         yield "loop", f"{Path(loop.place.file).name}:{loop.place.line} {loop.query}: {loop.form}{why}"
     why = f", because {part.obstacle}" if part.obstacle else ""
     yield "body", "vectorised" if part.is_vectorised else f"one entity at a time{why}"
+    if isinstance(part.domain, Clock):
+        yield "plan", f"only those whose {part.domain.field} has come run"
+        return
     if part.is_vectorised and part.widenings:
         places = sorted({(Path(place.file).name, place.line) for place in part.widenings})
         files = itertools.groupby(places, lambda place: place[0])
@@ -54,7 +65,20 @@ def _guard_facts(guard: GuardFacts, packs_in_lanes: bool) -> Iterator[tuple[str,
 
 
 def _when(system: System) -> str:
-    return f", every {system.every:,} ticks" * (system.every > 1) + f", {system.repeat:,} times" * (system.repeat > 1)
+    ways = {
+        f"every {system.every:,} ticks": system.every > 1,
+        f"{system.repeat:,} times": system.repeat > 1,
+        f"in turns, by order={system.order!r}": system.order,
+        f"on the clock, at {system.when}": system.when,
+    }
+    return "".join(f", {way}" for way, applies in ways.items() if applies)
+
+
+def _cautions(system: System) -> Iterator[str]:
+    for place, field in overdrafts(system):
+        cause = f"{Path(place.file).name}:{place.line} subtracts from another's {field}, which it has tested"
+        risk = "All see the same value, so together they may take more than there is"
+        yield f'{cause}. {risk}. Use @system(order="random"), or ctx.claim'
 
 
 def _lines(stages: list[Stage]) -> Iterator[tuple[str, str]]:
@@ -65,6 +89,8 @@ def _lines(stages: list[Stage]) -> Iterator[tuple[str, str]]:
         first, last = last + 1, last + 1 + len(others)
         title = f"stages {first} to {last}: each" if others else f"stage {first}:"
         yield f"\n{title} {f'begins because {stage.reason}' if stage.reason else 'begins the tick'}", "bold"
+        if stage.in_turns:
+            yield "  It is serial: the coordinator runs it, and no worker.", "dim"
         for built in stage.systems:
             if built.system in shown:
                 yield f"  {built.system.name} again", "cyan"
@@ -74,6 +100,8 @@ def _lines(stages: list[Stage]) -> Iterator[tuple[str, str]]:
                 yield f"  {built.system.name} on {part.archetype}{_when(built.system)}", "cyan"
                 for label, text in _facts(part):
                     yield f"    {label:<9}{text}", ""
+            for caution in _cautions(built.system):
+                yield f"    {'caution':<9}{caution}", "yellow"
         if stage.surveys:
             yield f"  survey of {', '.join(stage.surveys)}", "dim"
 

@@ -5,8 +5,10 @@ import re
 
 import pytest
 
+PAGES = ("models", "values", "interactions", "rasters", "driving", "tick", "turns", "world", "errors")
 
-@pytest.mark.parametrize("page", ["models", "values", "interactions", "rasters", "driving", "tick", "world", "errors"])
+
+@pytest.mark.parametrize("page", PAGES)
 def test_a_page_prints_what_it_shows(request, page, write_file, tmp_path, monkeypatch, capsys):
     """A block that begins `# name.py` is a file. Any other runs, and the text block after it is its output."""
     monkeypatch.chdir(tmp_path)

@@ -113,7 +113,7 @@ class Context(Protocol):
         """The links into `me` or an entity, by id. For an undirected kind it is `links`."""
 
     def link(self, link: type[L], source: Archetype, target: Archetype) -> L:
-        """A new link whose fields may be assigned. It appears at the fence, unless an end has died by then."""
+        """A new link whose fields may be assigned. It appears as a newborn does, unless an end has died by then."""
 
     def get(self, archetype: type[A], id: int) -> Query[A]:
         """The entity with this id, or nothing if it is gone."""

@@ -134,3 +134,37 @@ def test_a_recording_opens_in_numpy_and_a_resumed_run_replaces_its_end(new_world
         record(restored, 2)
     assert np.load(folder / "Land.tick.npy").tolist() == [[[2, 4, 6]], [[4, 8, 12]], [[4, 8, 12]]]
     assert json.loads((folder / "raster.json").read_text())["members"] == {"use": {"3": "FARM", "4": "TOWN"}}
+
+
+class Plot(Raster):
+    crop: u8
+    wind: Vec2
+    is_wet: bool
+
+
+def test_some_cells_are_read_and_written_by_their_indices(new_world):
+    world = new_world()
+    world.fill(Plot, crop=np.arange(12).reshape(3, 4))
+    world.write(Plot, (2, 1), crop=99, wind=(1, 2))
+    world.write(Plot, [(0, 3), (1, 0)], crop=[7, 8])
+    assert world.read(Plot)["crop"].tolist() == [[0, 1, 2, 7], [8, 5, 6, 7], [8, 99, 10, 11]]
+    assert world.read(Plot, np.argwhere(world.read(Plot)["crop"] > 10))["wind"].tolist() == [[1, 2], [0, 0]]
+    before = world.digest()
+    for indices, fields, message in [
+        ((3, 0), {"crop": 1}, "no cell of Plot"),
+        ((-1, 0), {"crop": 1}, "no cell of Plot"),
+        ((0.5, 0), {"crop": 1}, "index in row 0"),
+        ([(0, 0), (0, 0)], {"crop": [1, 2]}, "given twice"),
+        ([(0, 0), (0, 1)], {"wind": (5, 5), "crop": [1, 256]}, "crop in row 1"),
+        (5, {"crop": 1}, "no ids"),
+    ]:
+        with pytest.raises(ConfigError, match=message):
+            world.write(Plot, indices, **fields)
+    assert world.digest() == before
+
+
+def test_every_true_byte_is_the_same_true(new_world):
+    odd, plain = new_world(), new_world()
+    odd.fill(Plot, is_wet=np.array([[255, 2, 0]], np.uint8).view(bool))
+    plain.fill(Plot, is_wet=[[True, True, False]])
+    assert odd.digest() == plain.digest()

@@ -70,6 +70,10 @@ def _lines_binding(name: str, scope: ast.AST) -> Iterator[int]:
             yield from _lines_binding(name, node)
 
 
+def definition_of(function: Callable[..., Any]) -> ast.AST | None:
+    return next(reversed(_path_to(function.__code__)), None)
+
+
 def is_loop_variable(function: Callable[..., Any], name: str) -> bool:
     """Whether the function is defined inside a `for` loop over this variable."""
     targets = [node.target for node in _path_to(function.__code__) if isinstance(node, ast.For)]
