@@ -97,12 +97,11 @@ def test_a_folder_that_cannot_be_written_means_no_cache(run, builds, write_file,
     ("old", "new", "kind"),
     [
         ("n: int = 10", "n: int = 0", TickError),
-        ("class Egg", "@system\n        def move(me: Ant): me.pos += 1\n        class Egg", UserWarning),
         ("class Ant(Archetype", "class Ant(Archetype, static=True", ModelError),
     ],
 )
 @pytest.mark.filterwarnings("error")
-def test_a_hit_gives_the_same_errors_and_warnings(run, builds, monkeypatch, old, new, kind):
+def test_a_hit_gives_the_same_errors(run, builds, monkeypatch, old, new, kind):
     moving = "me.pos += ctx.neighbors(Ant, 1).count()"
     monkeypatch.setitem(FILES, "model.py", FILES["model.py"].replace("ctx.spawn(Egg)", moving))
     outcomes = []

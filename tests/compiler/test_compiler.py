@@ -132,7 +132,7 @@ REFUSED = {
     "me.pos += (1, 2)": "A tuple is not a vector. Write Vec2(...)",
     "me.pos += Vec3(1, 2, 3)": "A Vec2 and a Vec3 cannot be combined",
     "x, y, z = me.pos": "A Vec2 has 2 parts, not 3",
-    "for other in ctx.get(Ant, 1): other.n = 1": 'Use `ctx.add(other, "n", amount)`',
+    "for other in ctx.get(Ant, 1): other.n = 1": 'use `ctx.add(other, "n", amount)`',
     "for other in ctx.neighbours(Ant, 1): pass": "Did you mean 'neighbors'?",
     "for other in ctx.neighbors(Ant): pass": "missing a required argument: 'radius'",
     "for other in ctx.neighbors(Nest, 1): pass": "Nest has no field `pos`",

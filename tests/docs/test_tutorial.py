@@ -32,6 +32,6 @@ def test_the_tutorial_builds_the_example_and_finds_what_it_predicts(run_python, 
 
 
 def test_the_models_set_side_by_side_are_the_ones_that_are_benchmarked():
-    theirs, ours = blocks("mesa.md", "python")
-    assert theirs in (ROOT / "benchmarks" / "rivals" / "libraries" / "mesa_schelling.py").read_text()
-    assert ours in (ROOT / "examples" / "schelling.py").read_text()
+    files = "benchmarks/rivals/turns/mesa_comparison.py", "examples/comparison/schelling.py", "examples/schelling.py"
+    for shown, file in zip(blocks("mesa.md", "python"), files, strict=True):
+        assert shown in (ROOT / file).read_text()

@@ -184,8 +184,8 @@ IN_A_MODEL = {
     "class Bee(Archetype):\n    name: str\n": "cannot be of type str",
     "class Bee(Archetype):\n    position: Vec2\n" + _system("me.food = ctx.neighbors(Bee, 1.0).count()"): "`pos`",
     "grid = (100, 100)\n": "Grid",
-    "class Bee(Archetype):\n    pos: Vec2\n@system(repeat=2)\ndef shove(me: Bee, ctx: Context):\n"
-    "    me.pos += Vec2(ctx.neighbors(Bee, 1.0).count(), 0)\n": "warning.*each of its 2 passes",
+    "class Bee(Archetype):\n    pos: Vec2\n@system\ndef shove(me: Bee, ctx: Context):\n"
+    "    me.pos += 1\n    me.pos += ctx.neighbors(Bee, 1.0).count()\n": "new place among old ones",
 }
 
 

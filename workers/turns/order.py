@@ -186,9 +186,8 @@ def arrange(window: Window) -> None:
     entries = room_for(window.listed, 8 * most, int)
     is_dealt = window.seat_count == 1 and window.seats[0].table[0].is_dense != 0 and window.order != BY_ID
     for number in range(window.seat_count):
-        seat, first = window.seats[number], rows
-        seat.first, seat.rows = first, seat.table[0].population if seat.table[0].is_dense else 0
-        seat.rows = max(seat.rows, SLOTS * seat.table[0].cluster_pool.top)
+        seat, table = window.seats[number], window.seats[number].table[0]
+        seat.first, seat.rows = rows, table.population if table.is_dense else SLOTS * table.cluster_pool.top
         count += 0 if is_dealt else _list_chosen(window, seat, entries + count)
         rows += seat.rows
     if is_dealt:

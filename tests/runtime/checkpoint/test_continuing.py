@@ -29,6 +29,10 @@ from tickfence import (
 pytestmark = pytest.mark.filterwarnings("ignore:.*(cell_size|budget_ms|margin|tree_)")
 
 SIZES = SMALL | {
+    "bank": {"traders": 500, "size": 16},
+    "ising": {"size": 32},
+    "queueing": {"minutes_a_tick": 60.0},
+    "sandpile": {"size": 32},
     "bullets": {"count": 1_000},
     "circles": {"count": 1_000, "size": 10.0},
     "evacuation": {"count": 300, "side": 12.0},

@@ -98,6 +98,9 @@ def test_a_submitted_module_is_compiled_outside_the_coordinator_even_if_the_cach
         def look(me: Walker, ctx: Context, seen: Seen):
             seen.others += ctx.neighbors(Walker, 100.0).count() + (me.id == {time.time_ns()})
 
+        def forgotten(me: Walker):
+            me.age = 0
+
         @every(1)
         def has_no_compiler():
             assert "numba" not in sys.modules
@@ -109,7 +112,7 @@ def test_a_submitted_module_is_compiled_outside_the_coordinator_even_if_the_cach
     (warning,) = run.ask("submit", path=str(write_file("look.py", source)))["warnings"]
     status = run.later()
     assert (status["suspended"], status["totals"].get("Seen.others")) == ({}, 200 * 199)
-    assert "look.py:13" in warning
+    assert "look.py:15" in warning
     run.stop()
 
 

@@ -70,12 +70,12 @@ def test_a_raster_must_be_filled_and_is_no_archetype(new_world):
         with pytest.raises(CapacityError, match="cells of Land"):
             world.fill(Land, shape)
     assert engine_of(world).arena.committed_bytes == before
-    for call in (world.step, lambda: world.read(Land)):
+    for call in (world.step, lambda: world.read(Land), lambda: world.write("Land", (0, 0), height=1)):
         with pytest.raises(ConfigError, match="The raster Land was never filled"):
             call()
     with pytest.raises(ConfigError, match="needs its shape"):
         world.fill(Land, height=1)
-    for call in (lambda: world.spawn(Land), lambda: world.write("Land", 1, height=1), lambda: world.table(Land)):
+    for call in (lambda: world.spawn(Land), lambda: world.table(Land)):
         with pytest.raises(ConfigError, match="Land is a raster"):
             call()
     world.fill(Land, (1, 1))

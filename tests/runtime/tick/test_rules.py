@@ -1,7 +1,6 @@
 """The rules of a tick, each against an answer worked out with numpy."""
 
 import math
-import warnings
 
 import numpy as np
 import pytest
@@ -73,23 +72,19 @@ def spread(me: Cell):
 
 @system
 def look(me: Cell, ctx: Context):
-    for other in ctx.neighbors(Cell, 1.5):
+    for other in ctx.neighbors(Cell, 15):
         me.seen += int(other.pos.x)
     me.value = int(me.pos.x)
 
 
-def test_queries_see_the_last_fence_and_loading_warns_of_it_once(new_world):
+def test_queries_see_the_moves_of_earlier_systems(new_world):
     world = new_world()
     row_of_cells(world, 4)
-    with pytest.warns(UserWarning, match="'look' queries Cell after 'spread' has moved it") as caught:
-        world.submit(spread, look)
-    assert [warning.filename for warning in caught] == [__file__]
+    world.submit(spread, look)
     world.step()
     cells = world.read(Cell)
-    assert cells["seen"].tolist() == [1, 0 + 2, 1 + 3, 2]
+    assert cells["seen"].tolist() == [10, 0 + 20, 10 + 30, 20]
     assert cells["value"].tolist() == [0, 10, 20, 30]
-    with warnings.catch_warnings(action="error"):
-        world.submit(double)
 
 
 @system

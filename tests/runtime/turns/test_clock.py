@@ -96,6 +96,9 @@ def test_a_time_that_is_nan_fails_the_tick(new_world, due, delay):
 @pytest.mark.parametrize("debug", [False, True])
 @pytest.mark.parametrize("error", [TickError, KeyboardInterrupt])
 def test_an_endless_cascade_obeys_the_timeout_and_ctrl_c_and_is_undone(new_world, error, debug):
+    first = timers(new_world, [0.5], debug=debug)
+    first.set(heirs=1)
+    first.step()  # debug mode compiles its kernels as it comes to them
     world = timers(new_world, [1.5], debug=debug, tick_timeout=0.3 if error is TickError else None)
     world.step()
     world.set(delay=0.0, heirs=3)
