@@ -75,7 +75,7 @@ class StepScope:
             may_pack = (
                 self.step.stage.in_turns and population.name not in born
             )  # those that multiply would not stay few
-            calls.append(functools.partial(population.overlay.refresh, *words, may_pack))
+            calls.append(functools.partial(population.overlay.refresh, words[0], words[1], may_pack))
         return calls
 
     def total(self, name: str) -> tuple[FieldType, NDArray[Any]]:

@@ -89,7 +89,7 @@ class Turns(StateKind):
                 plan.windows[run.first_job] = window
         self._windows = [*plan.windows.values()]
         born, killed, placed = ({n for w in self._windows for n in getattr(w, s)} for s in ("born", "killed", "placed"))
-        first = _Room(*[_IN_DEBUG_MODE] * 2, 16 * _IN_DEBUG_MODE) if plan.is_interpreted else _Room()
+        first = _Room(_IN_DEBUG_MODE, _IN_DEBUG_MODE, 16 * _IN_DEBUG_MODE) if plan.is_interpreted else _Room()
         for population in map(registry.__getitem__, born):
             self._growing[population] = self._rooms.setdefault(population, _Room(**vars(first)))
             population.store.is_growing = True

@@ -9,7 +9,19 @@ from typing import Any
 
 from tickfence.kernel import F32x4, Ptr, Vec, f32, inline, kernel, u32
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import bits, copy_bytes, greatest, lanes_of, load, pack, select, store, view, zero_bytes
+from tickfence.kernel.ops import (
+    bits,
+    convert,
+    copy_bytes,
+    greatest,
+    lanes_of,
+    load,
+    pack,
+    select,
+    store,
+    view,
+    zero_bytes,
+)
 from ..basics import INF, every, is_finite, point, set_bits
 from ..hashmap import put
 from ..spatial import cells
@@ -60,8 +72,9 @@ def _beyond(shape: Shape, geometry: Geometry, cell: Cell, place: Any, half: Any)
     """How many cell edges some wrapped places are outside a cell. One that has outgrown its level is infinitely far."""
     lo, hi = cells.faces_of(geometry, cell)
     is_last = cell.coords >= geometry.last >> 2 * cell.coords[3]
-    middle, reach = f32((lo + select(is_last, geometry.hi, hi)) / 2), f32((select(is_last, geometry.hi, hi) - lo) / 2)
-    low, high = f32(select(cell.coords == 0, -INF, lo)), f32(select(is_last, INF, hi))
+    end = select(is_last, geometry.hi, hi)
+    faces = (lo + end) / 2, (end - lo) / 2, select(cell.coords == 0, -INF, lo), select(is_last, INF, hi)
+    middle, reach, low, high = [convert(each, f32) for each in faces]
     gaps = [
         abs(cells.wrap_offset(place[axis] - middle[axis], geometry.period[axis], geometry.per_period[axis]))
         - reach[axis]

@@ -52,7 +52,7 @@ def sample_hits(table: Table, site: Site, count: int, k: int, state: int) -> int
     return kept
 
 
-@inline
+@kernel
 def sample_places(table: Table, site: Site, count: int, k: int, state: int) -> int:
     """`sample_hits` for hits that have no details, and whose order follows no layout. It need not rank them."""
     kept, hits = max(min(count, k), 0), hits_of(site)

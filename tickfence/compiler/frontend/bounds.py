@@ -17,6 +17,7 @@ from numba.np import arrayobj, npyimpl
 from tickfence.kernel.kinds import I64
 from ..toolchain.numba_internals import CONTEXT_FROM_FLAGS
 from ..types.build import refusal
+from . import dead_code
 from .messages import WRITES_CONSTANT
 
 _context_from_flags = getattr(*CONTEXT_FROM_FLAGS)
@@ -95,7 +96,7 @@ def _checked_flat_class(kind: Any) -> Any:
 
 @contextlib.contextmanager
 def checked_library() -> Iterator[None]:
-    """Within the block, whatever numba compiles checks its indices. The lock keeps other threads' compilations out."""
+    """Within the block, what numba compiles checks its indices and keeps its stores. Other threads are locked out."""
     config.reload_config()  # or numba would notice a changed environment later, and undo the setting below
     replacements = [
         (*CONTEXT_FROM_FLAGS, _checking_context),
@@ -106,6 +107,7 @@ def checked_library() -> Iterator[None]:
         (npyimpl, "numpy_ufunc_kernel", _checked_ufunc_loop),
         (arrayobj, "FancyIndexer", _CheckedIndexer),
         (arrayobj, "make_array_flat_cls", _checked_flat_class),
+        *dead_code.replacements(),
     ]
     with global_compiler_lock, contextlib.ExitStack() as undo:
         for owner, name, replacement in replacements:

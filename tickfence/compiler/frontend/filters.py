@@ -11,15 +11,15 @@ from .flow import Code
 from .passes import assignments, constant, definition
 
 
-def _method_call(function: Any, call: Any, name: str) -> tuple[Any, Any] | None:
+def _method_call(function: Any, call: Any, name: str) -> Any:
     """The receiver and the one argument, if this is a call of a method of this name."""
-    method = definition(function, call.func) if getattr(call, "op", "") == "call" else None
+    method: Any = definition(function, call.func) if getattr(call, "op", "") == "call" else None
     if getattr(method, "op", "") != "getattr" or method.attr != name or len(call.args) + len(call.kws) != 1:
         return None
     return method.value, call.args[0] if call.args else call.kws[0][1]
 
 
-def _filter_in(function: Any, call: Any) -> tuple[Any, Any] | None:
+def _filter_in(function: Any, call: Any) -> Any:
     """The query and the test, if this is a call of `where` with a function."""
     found = _method_call(function, call, "where")
     test = found and definition(function, found[1])
@@ -55,8 +55,8 @@ def expand_filter(function: Any, spent: list[Any]) -> bool:
     where = next((each for each in assignments(function) if _filter_in(function, each.value)), None)
     if where is None:
         return False
-    (query, test), sample = _filter_in(function, where.value) or (), _chained_sample(function, where)
-    statement, k = sample or where, sample and (_method_call(function, sample.value, "sample") or ())[1]
+    (query, test), sample = _filter_in(function, where.value), _chained_sample(function, where)
+    statement, k = sample or where, sample and _method_call(function, sample.value, "sample")[1]
     spent += [definition(function, each.value.func) for each in (where, sample) if each]
     if sample:
         where.value = ir.Const(None, where.loc)

@@ -93,7 +93,8 @@ def _source(build: Build, variable: Variable) -> Variable:
     own = build.binding_at(key) if isinstance(key, int) else None
     if not isinstance(own, Column) or own.bank is not Bank.OWN:
         return variable
-    if "pos" in build.me.by_name and own.column in build.me.columns_of("pos") and not build.target.moved:
+    is_unmoved = not (build.target.moved or build.access.in_turns)
+    if "pos" in build.me.by_name and own.column in build.me.columns_of("pos") and is_unmoved:
         return build.own_column(Bank.FENCE, own.column), kind
     before = dataclasses.replace(own, bank=Bank.BEFORE)
     return (build.bind(before), kind) if before in build.access.bindings else variable
