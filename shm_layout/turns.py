@@ -113,6 +113,8 @@ class Window(Descriptor):
     salt: int
     stream: int  # of the shuffles
     polled_ns: int  # when it last asked whether to stop
+    looked_ns: int  # when it last looked at the time, which it does if a count of turns has none of these bits:
+    look_mask: int
     # The next turn:
     seat: int  # NONE once all are taken
     row: int

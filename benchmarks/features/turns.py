@@ -1,5 +1,6 @@
 """Models in turns and on a clock, beside loops by hand, and how a tick in turns grows."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -13,7 +14,7 @@ from benchmarks.rivals.idle.traffic import Town
 from benchmarks.rivals.turns import loops
 from benchmarks.support.duels import Duel, Rival, check_close, check_equal, run_from_command_line, show_duels
 from benchmarks.support.harness import seconds
-from benchmarks.support.tables import ms, ns_each, show
+from benchmarks.support.tables import ns_each, show
 from benchmarks.support.worlds import SEED, example_world
 from tickfence import Grid, World
 
@@ -173,20 +174,22 @@ def _traffic(quick: bool) -> Iterator[Duel]:
         yield Duel(f"traffic, dt={dt}", partial(ours, dt), partial(by_hand, dt), ticks)
 
 
+def _jumps(count: int, jump: Any, to_one_place: bool) -> str:
+    """The mean is of two ticks, after two more."""
+    with _torus(side := math.sqrt(count), 0) as world:
+        world.spawn(walk.Jumper, pos=world.rng.uniform(2, side, (count, 2)))
+        world.submit(jump)
+        world.set(side=side, to_one_place=to_one_place)
+        world.step(2)
+        return ns_each(seconds(partial(world.step, 2)) / 2, count)
+
+
 def _growth(quick: bool) -> None:
-    """Each entity counts those near a random point, and jumps. The mean is of two ticks, after two more."""
-    rows = []
-    for count in (10_000,) if quick else (100_000, 1_000_000, 10_000_000):
-        side, times = math.sqrt(count), []
-        for to_one_place in (False, True):
-            with _torus(side, 0) as world:
-                world.spawn(walk.Jumper, pos=world.rng.uniform(2, side, (count, 2)))
-                world.submit(walk.jump)
-                world.set(side=side, to_one_place=to_one_place)
-                world.step(2)
-                times.append(seconds(partial(world.step, 2)) / 2)
-        rows.append((f"{count:,}", *(each for time in times for each in (ms(time), ns_each(time, count)))))
-    show("all jump in turns", ("entities", "anywhere, ms", "ns each", "to one place, ms", "ns each"), rows)
+    ways = [*itertools.product((walk.jump, walk.look_and_jump), (False, True))]
+    counts = (10_000,) if quick else (100_000, 1_000_000, 10_000_000)
+    rows = [(f"{count:,}", *(_jumps(count, *way) for way in ways)) for count in counts]
+    headings = "entities", "anywhere", "to one place", "look, anywhere", "look, to one place"
+    show("all jump in turns: ns an entity", headings, rows)
 
 
 CASES = {

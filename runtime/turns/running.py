@@ -125,6 +125,7 @@ def _call(window: Window, shared: SharedWorld, number: int, call: int) -> None:
 @kernel
 def run_window(window: Window, shared: SharedWorld, first_job: int, last_job: int, should_stop: int) -> None:
     shared.should_stop, window.polled_ns = should_stop, shared.worker_states[0].began_ns
+    window.looked_ns = window.polled_ns
     for number in range(window.seat_count):
         _call(window, shared, number, OPEN)
     first_turn(window, shared)

@@ -6,21 +6,19 @@ A call to run takes turns until the next is another seat's. So a system that is 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tickfence.kernel import f32, inline, kernel, u8
-from tickfence.kernel.ops import call_address, prefetch, rarely, select, view, zero_bytes
+from tickfence.kernel import inline, kernel
+from tickfence.kernel.ops import call_address, rarely, view, zero_bytes
 from tickfence.model.rasters import is_raster
 from tickfence.model.signature import System
-from tickfence.shm_layout.basics import room_for, up_to
+from tickfence.shm_layout.basics import room_for
 from tickfence.shm_layout.linux import now_ns
 from tickfence.shm_layout.shared_world import LONGEST_CHUNK, RAISED, STOPPED, SharedWorld, Task, WorkerState
-from tickfence.shm_layout.storage.clusters import column, consecutive_rows
-from tickfence.shm_layout.storage.lattice import Lattice, is_inner, lattice_of, one_row_holding
+from tickfence.shm_layout.storage.lattice import is_inner, lattice_of
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from tickfence.shm_layout.turns import CLOSE, OPEN, Seat, Window
 from tickfence.workers.queries.by_id import is_live
 from tickfence.workers.random.draws import stream_of
-from tickfence.workers.systems.elements import column_at
 from tickfence.workers.systems.entry import (
     INNER_BODY,
     KernelSpec,
@@ -31,15 +29,15 @@ from tickfence.workers.systems.entry import (
     run_row,
 )
 from tickfence.workers.systems.frame import askers, bound, local, word
-from tickfence.workers.turns.clock import likely_next, next_on_clock, stream_of_turn
-from tickfence.workers.turns.heap import heap_of, seat_and_row
-from tickfence.workers.turns.order import AHEAD, CACHED_ROWS, NUMBER, next_in_order
+from tickfence.workers.turns.clock import next_on_clock, stream_of_turn
+from tickfence.workers.turns.order import AHEAD, NUMBER, next_in_order
 from .choosing import choices, choose_rows
 from .clusters import every_slot
 from .domain import Domain
+from .lookahead import cached_rows, prefetch_in_order, prefetch_on_clock
 
-_TURNS_PER_LOOK, _POLL_NS = 1024, 2_000_000  # it looks at the time so often, and asks whether to stop so often
-_CACHED_BYTES = 1 << 19
+_POLL_NS = 2_000_000  # it asks whether to stop so often
+_MOST_UNSEEN = 1023  # turns between two looks at the time
 
 
 @inline
@@ -57,37 +55,6 @@ def _choose(spec: KernelSpec, shared: SharedWorld, table: Table, seat: Seat) -> 
     seat.has_chosen = 1
 
 
-def _cached_rows(spec: KernelSpec) -> int:
-    """So many need no prefetch. An entity has more columns than a cell, and an id."""
-    return CACHED_ROWS if spec.domain.is_dense else CACHED_ROWS // 8
-
-
-@inline
-def _prefetch_row(spec: KernelSpec, table: Table, row: int) -> None:
-    for binding, kind, width in spec.own_columns:
-        for values in [column_at(binding, kind, at) for at in up_to(width)] if width else [view(word(binding), kind)]:
-            prefetch(values + row)
-            for axis in up_to(len(spec.wrap) - 1 if spec.reads_adjacent else 0):
-                prefetch(values + (row - lattice_of(table).stride[axis]), False)
-                prefetch(values + (row + lattice_of(table).stride[axis]), False)
-    for axis in up_to(len(spec.wrap) if spec.cells_under else 0):
-        prefetch(column(table, table.columns.pos + axis, f32) + row, False)
-    if spec.salt is not None and not spec.domain.is_dense and row >= consecutive_rows(table):
-        prefetch(column(table, 0, int) + row, False)
-
-
-@inline
-def _prefetch_cells(spec: KernelSpec, table: Table, row: int) -> None:
-    """Where the last fence left a row is near enough."""
-    for dims, raster, values, size in spec.cells_under:
-        lattice = bound(raster, Lattice)
-        if size * lattice.table.population > _CACHED_BYTES:
-            place = [column(table, table.columns.pos + axis, f32)[row] for axis in up_to(dims)]
-            cell = view(word(values), u8) + size * one_row_holding(spec.wrap, lattice, place)
-            for line in (-1, 0, 1):
-                prefetch(cell + size * line * lattice.stride[dims - 2])
-
-
 @inline
 def _in_order(spec: KernelSpec, shared: SharedWorld, window: Window, seat: Seat) -> Iterator[int]:
     """The list ends in an entry that is no seat's. Only a guard, this seat's or another's, can make a turn wait."""
@@ -100,11 +67,9 @@ def _in_order(spec: KernelSpec, shared: SharedWorld, window: Window, seat: Seat)
     local("stream")[0] = window.stream
     while True:
         yield row
-        if rows > _cached_rows(spec):
-            _prefetch_row(spec, table, min((entries[taken + AHEAD] - first) & NUMBER, rows - 1))
-            sooner = min((entries[taken + AHEAD // 2] - first) & NUMBER, rows - 1)
-            _prefetch_cells(spec, table, sooner)
-            _prefetch_lists(spec, table, sooner)
+        if rows > cached_rows(spec):
+            later, sooner = [min((entries[taken + by] - first) & NUMBER, rows - 1) for by in (AHEAD, AHEAD // 2)]
+            prefetch_in_order(spec, table, later, sooner)
         row, taken = (entries[taken] - first) & NUMBER, taken + 1
         is_own = row < rows and (spec.domain.is_dense or not table.dying or is_live(table, row))
         if rarely(not is_own or (window.waiting != 0 if may_wait else False)):
@@ -125,33 +90,12 @@ def _take_turn(spec: KernelSpec, table: Table, row: int) -> int:
 
 
 @inline
-def _prefetch_lists(spec: KernelSpec, table: Table, row: int) -> None:
-    for fetch, constants in spec.prefetches:
-        fetch(*constants, table, row >> 6, 1 << (row & 63), True)
-
-
-@inline
-def _prefetch_soon(spec: KernelSpec, window: Window, seat: Seat) -> None:
-    """The next pick from the pool; or, once in each day of the calendar, all of this seat's turns in the heap."""
-    table = seat.table[0]
-    if seat.pool[0].count:
-        _prefetch_row(spec, table, seat_and_row(likely_next(window, seat.pool[0]))[1])
-    elif local("day")[0] != window.calendar.today:
-        local("day")[0] = window.calendar.today
-        for place in range(min(window.waiting, 4 * AHEAD)):
-            number, row = seat_and_row(heap_of(window)[place].value)
-            own = select(number == seat.number, row, window.row)
-            _prefetch_row(spec, table, own)
-            _prefetch_lists(spec, table, own)
-
-
-@inline
 def _on_clock(spec: KernelSpec, shared: SharedWorld, window: Window, seat: Seat) -> Iterator[int]:
     stream = 0 if spec.salt is None else stream_of(shared.seed, shared.tick, word(spec.salt))
-    is_large = seat.table[0].population > _cached_rows(spec)
+    is_large = seat.table[0].population > cached_rows(spec)
     while window.seat == seat.number:
         if is_large:
-            _prefetch_soon(spec, window, seat)
+            prefetch_on_clock(spec, window, seat)
         local("stream")[0] = stream_of_turn(stream, window.serial)
         yield window.row
         next_on_clock(window, seat)
@@ -159,9 +103,12 @@ def _on_clock(spec: KernelSpec, shared: SharedWorld, window: Window, seat: Seat)
 
 @kernel
 def _is_stopped(shared: SharedWorld, window: Window) -> bool:
-    if now_ns() - window.polled_ns < _POLL_NS:
+    now = now_ns()
+    is_soon, window.looked_ns = now - window.looked_ns < _POLL_NS, now
+    window.look_mask = min(2 * window.look_mask + 1, _MOST_UNSEEN) if is_soon else window.look_mask >> 2
+    if now - window.polled_ns < _POLL_NS:
         return False
-    window.polled_ns = now_ns()
+    window.polled_ns = now
     return call_address(shared.should_stop) != 0
 
 
@@ -182,7 +129,7 @@ def take_turns(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task:
     turns = seat.turns
     for row in spec.domain.turns(spec, shared, window, seat):
         exception, turns = _take_turn(spec, table, row), turns + 1
-        if rarely(exception != 0 or (turns % _TURNS_PER_LOOK == 0 and _is_stopped(shared, window))):
+        if rarely(exception != 0 or (turns & window.look_mask == 0 and _is_stopped(shared, window))):
             report(worker, table, row, exception)
             return RAISED if exception else STOPPED
     seat.turns = turns

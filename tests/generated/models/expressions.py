@@ -208,7 +208,7 @@ class Expressions:
             planes = [(*(1, 1, 0)[: self.space.dims], -6), (*(-1, 0, 1)[: self.space.dims], 3)]
             return Query(f"ctx.in_frustum({kind}, {tuple(planes)})", kind, False)
 
-        few = "Rock" if self.space.is_large or kind == "Rock" else looked_up
+        few = "Rock" if self.space.is_large or scope.loops or kind == "Rock" else looked_up
         diagonal = rng.choice(("", ", diagonal=False"))
         return (
             (4 * scope.is_placed, Query(f"ctx.neighbors({also_cells}, {radius})", also_cells, False)),
