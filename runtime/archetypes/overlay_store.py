@@ -11,6 +11,7 @@ from tickfence.shm_layout.storage.store import Store
 from ..support.signals import uninterrupted
 
 _NUMBER = FieldType("i32", i32)
+_LEAST_SPARE = 16  # clusters and cells
 
 
 class OverlayStore(Store):
@@ -19,7 +20,7 @@ class OverlayStore(Store):
         places = [schema.by_name[name] for name in PLACE_FIELDS if name in schema.by_name]
         own = Schema(schema.name, (*places, Field("row", _NUMBER), Field("slot", _NUMBER)), static=True)
         super().__init__(source.arena, own, dataclasses.replace(source.grid, tree_threshold=None), source.table.number)
-        self._source, self._spare, self._fitted = source, 16, (0, 0, 0, 0)
+        self._source, self._spare, self._fitted = source, _LEAST_SPARE, (0, 0, 0, 0)
         self._fill = overlay.fill.loaded(source.shape)  # type: ignore[attr-defined]
         self._tables = ctypes.addressof(self.table), ctypes.addressof(source.table)
 
@@ -27,8 +28,15 @@ class OverlayStore(Store):
         """After it was full: have twice as many clusters and cells for the displaced from now on."""
         self._spare = 2 * (self.table.cluster_pool.capacity - self._source.table.cluster_pool.top) + self._spare
 
+    def forget_room(self) -> None:
+        self._spare = _LEAST_SPARE
+
     def _fit(self, clusters: int, cells: int, key_count: int, spare: int) -> None:
         self.key_count = key_count
+        if self.table.cluster_pool.capacity > 4 * (clusters + spare):
+            for pool in (self.table.cluster_pool, self.table.spatial.cell_pool):
+                pool.top = pool.used = 0
+            self.shrink()
         self.reserve(clusters + spare, cells + spare)
         self.cell_map.reserve(self.table.spatial.cell_pool.capacity, key_count)
         self.cell_map.empty(key_count)
@@ -38,6 +46,7 @@ class OverlayStore(Store):
     def refresh(self, pos: int, half: int, may_pack: bool) -> None:
         """File the entities anew. `pos` and `half` are the addresses of those fields' first words in a bank."""
         source, table = self._source, self._source.table
+        self._spare = min(self._spare, source.row_capacity + _LEAST_SPARE)  # more could never be filled
         while True:
             sizes = table.cluster_pool.capacity, table.spatial.cell_pool.capacity, source.key_count, self._spare
             if sizes != self._fitted:

@@ -1,4 +1,4 @@
-"""The fence: the serial end of a tick, and the only time that systems' changes to structure are made.
+"""The fence: the serial end of a tick, when the changes to structure that ordinary systems asked for are made.
 
 It first reserves the cells and clusters that it needs, and then commits by phases that cannot fail. No worker runs.
 """
@@ -91,7 +91,7 @@ def begin_tick(shared: SharedWorld, phase_ns: Ptr[int]) -> None:
 
 @kernel
 def undo_tick(shared: SharedWorld) -> None:
-    """Forget a failed tick. Systems wrote only to banks that are now never swapped in."""
+    """Forget a failed tick. Systems wrote the living only in banks that are now never swapped in."""
     for table in tables_of(shared):
         if table.is_placing:
             take_back(table)

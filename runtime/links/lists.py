@@ -8,10 +8,10 @@ cache, so each kernel fetches the heads and the lists of later changes while it 
 from tickfence.kernel import Ptr, inline, kernel, u32
 from tickfence.kernel.ops import bit_length, copy_bytes, prefetch, view
 from tickfence.shm_layout.basics import set_bits
-from tickfence.shm_layout.storage.clusters import column, marked
+from tickfence.shm_layout.storage.clusters import marked
 from tickfence.shm_layout.storage.links import Adjacency, Ends, Head
 from tickfence.shm_layout.structs import HAS_DEATHS, SLOTS, Table
-from tickfence.workers.queries.links import close_up
+from tickfence.workers.queries.links import close_up, place_by_id
 
 _AHEAD = 12
 _LONG = 64  # a longer list is searched by halves, and closed up once for all its losses
@@ -131,15 +131,6 @@ def _fit(lists: Adjacency, head: Head) -> None:
         _move(lists, head, size)
 
 
-@inline
-def _place_by_id(links: Ptr[u32], count: int, ids: Ptr[int], link: int) -> int:
-    low, high = 0, count - 1
-    while low < high:
-        middle = low + high >> 1
-        low, high = (middle + 1, high) if ids[links[middle]] < ids[link] else (low, middle)
-    return low
-
-
 @kernel
 def remove(lists: Adjacency, ids: Ptr[int], links: Ptr[int], nodes: Ptr[int], count: int, gapped: Ptr[int]) -> int:
     """Take each link from its node's list, if it is there. Return how many `gapped` nodes need `close_gaps`."""
@@ -149,7 +140,7 @@ def remove(lists: Adjacency, ids: Ptr[int], links: Ptr[int], nodes: Ptr[int], co
         head, link = lists.heads[nodes[index]], links[index]
         own, others = lists.links + head.start, lists.others + head.start
         if head.count > _LONG:
-            place = _place_by_id(own, head.count, ids, link)
+            place = place_by_id(own, head.count - 1, ids, ids[link])
             if own[place] == link:
                 others[place], gapped[gaps] = _GAP, nodes[index]
                 gaps += 1
@@ -181,11 +172,10 @@ def purge(out: Adjacency, into: Adjacency, ends: Ends, table: Table) -> None:
     for cluster in marked(table, HAS_DEATHS):
         for slot in set_bits(table.extras[cluster].gone):
             for end, lists in enumerate((out, into)):
-                head, link = lists.heads[view(ends.nodes[end], u32)[SLOTS * cluster + slot]], SLOTS * cluster + slot
-                own = lists.links + head.start
-                if head.count and own[_place_by_id(own, head.count, column(table, 0, int), link)] == link:
-                    close_up(lists, table, head)
-                    _fit(lists, head)
+                node = view(ends.nodes[end], u32)[SLOTS * cluster + slot]
+                if lists.dead[node]:
+                    close_up(lists, table, node)
+                    _fit(lists, lists.heads[node])
 
 
 @kernel

@@ -25,10 +25,14 @@ class Side:
     def __init__(self, arena: Arena, near: Nodes, far: Nodes) -> None:
         self.lists: Any = arena.new(Adjacency)
         self.near, self.far = near, far
-        self._heads, self._links, self._others = (arena.block(1) for _ in range(3))
+        self._heads, self._links, self._others, self._dead = (arena.block(1) for _ in range(4))
 
-    def cover_nodes(self) -> None:
-        self._heads.grow(HEAD.itemsize * max(self.near.count, self.near.population.store.most_rows))
+    def cover_nodes(self, opposite: "Side", counts_dead: bool) -> None:
+        nodes = max(self.near.count, self.near.population.store.most_rows)
+        self._heads.grow(HEAD.itemsize * nodes)
+        if counts_dead:
+            self._dead.grow(4 * nodes)
+            self.lists.dead, self.lists.opposite = self._dead.address, ctypes.addressof(opposite.lists)
         self.lists.heads, self.lists.nodes = self._heads.address, self.near.node_address
         self.lists.far_rows = self.far.row_address
 
@@ -41,7 +45,7 @@ class Side:
             self.lists.capacity = entries
 
     def clear(self) -> None:
-        for block in (self._heads, self._links, self._others):
+        for block in (self._heads, self._links, self._others, self._dead):
             block.clear()
         ctypes.memset(ctypes.addressof(self.lists), 0, ctypes.sizeof(Adjacency))
 
@@ -78,8 +82,8 @@ class Network:
         return self.link_ends
 
     def _cover_nodes(self) -> None:
-        for side in self.sides:
-            side.cover_nodes()
+        for side, opposite in zip(self.sides, reversed(self.sides), strict=True):
+            side.cover_nodes(opposite, bool(self._end_nodes))
         self.link_ends.rows[0], self.link_ends.rows[1] = (end.row_address for end in self.ends)
         for end, block in enumerate(self._end_nodes):
             block.grow(4 * self.store.most_rows)
@@ -130,7 +134,7 @@ class Network:
         lists.count_links(out.lists, nodes[0], _NULL, count)
         lists.count_links(self.sides[1].lists, nodes[1], nodes[0] if self.schema.is_symmetric else _NULL, count)
         for side in dict.fromkeys(self.sides):
-            mean = count * (1 + self.schema.is_symmetric) / max(side.near.population.table.population, 1)
+            mean = count * (1 + self.schema.is_symmetric) / max(side.near.count, 1)  # free nodes get a block too
             side.lists.least = int(mean + 3 * mean**0.5) if self._has_grown else 0  # as if the degrees were Poisson's
             lists.lay_out(side.lists, side.near.count)
             side.reserve(side.lists.top)

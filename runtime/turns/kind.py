@@ -1,4 +1,4 @@
-"""Turns as a kind of state. They keep nothing from tick to tick: this makes room for newborns, and undoes them."""
+"""Turns as a kind of state, though no result depends on it: this makes room for their newborns, and undoes them."""
 
 import ctypes
 import functools
@@ -29,6 +29,7 @@ from .lives import BirthJournal, take_back
 from .window import TurnWindow
 
 _IN_DEBUG_MODE = 1024  # births that there is room for at first, since a second attempt would print again
+_DECAY = 32  # room that was not needed shrinks by one part in so many, each tick
 
 
 @kernel
@@ -62,7 +63,8 @@ class Turns(StateKind):
     @functools.cached_property
     def _journal(self) -> Any:
         journal = BirthJournal()
-        weakref.finalize(self, _free, journal.entries).atexit = False
+        for buffer in (journal.entries, journal.rosters):
+            weakref.finalize(self, _free, buffer).atexit = False
         preload(_free)
         return journal
 
@@ -84,10 +86,10 @@ class Turns(StateKind):
         links, registry = plan.scopes[0].state("links"), self.registry
         for stage, run in zip(plan.stages, plan.runs, strict=True):
             if stage.in_turns and run.first_job not in plan.windows:
-                window = TurnWindow(plan, stage, run, registry, ctypes.addressof(self._journal))
-                window.know_links([*links.networks.values()])
-                plan.windows[run.first_job] = window
+                plan.windows[run.first_job] = TurnWindow(plan, stage, run, registry, ctypes.addressof(self._journal))
         self._windows = [*plan.windows.values()]
+        for window in self._windows:
+            window.know_links([*links.networks.values()])
         born, killed, placed = ({n for w in self._windows for n in getattr(w, s)} for s in ("born", "killed", "placed"))
         first = _Room(_IN_DEBUG_MODE, _IN_DEBUG_MODE, 16 * _IN_DEBUG_MODE) if plan.is_interpreted else _Room()
         for population in map(registry.__getitem__, born):
@@ -104,7 +106,7 @@ class Turns(StateKind):
         self._laps = {
             population: self._lap_blocks.setdefault(population, registry.arena.block()) for population in swept
         }
-        preload(*[take_back] * bool(born))
+        preload(*[take_back] * bool(born or killed))
 
     def rearrange(self, run_jobs: Callable[[range], None]) -> None:
         for population, room in self._growing.items():
@@ -148,12 +150,12 @@ class Turns(StateKind):
                 store.table.move_ends[axis] = laps[axis].ctypes.data
 
     def commit(self) -> None:
-        if self._growing:
-            self._journal.count = 0
+        self._journal.count = self._journal.saved = 0
         for population, room in self._growing.items():
             born = population.table.counters.spawned
-            room.entities = max(2 * born + SLOTS, room.entities - room.entities // 64)
-            room.clusters = max(born // 32 + 8, room.clusters)
+            room.entities = max(2 * born + SLOTS, room.entities - room.entities // _DECAY)
+            room.clusters = max(born // 32 + 8, room.clusters - room.clusters // _DECAY)
+            room.entries -= room.entries // (16 * _DECAY)
 
     def _make_room(self, population: Population, is_overlaid: bool) -> None:
         """After a ledger was full. What the tick had used by then tells which of its stores that was."""
@@ -167,6 +169,13 @@ class Turns(StateKind):
             if any(lists.wanted > lists.capacity for lists in sides):
                 room.entries = 4 * room.entries
 
+    def abandon(self) -> None:
+        """A cascade of births may have asked for more room than there is."""
+        for room in self._growing.values():
+            vars(room).update(vars(_Room()))
+        for population in (p for window in self._windows for p, ledger in window.ledgers.items() if ledger.overlay):
+            population.overlay.forget_room()
+
     def undo(self) -> None:
         for population, ledger in ((p, each) for window in self._windows for p, each in window.ledgers.items()):
             if ledger.is_full:
@@ -176,7 +185,7 @@ class Turns(StateKind):
         for network in self._networks:
             if has_births or network.store.table.dying:
                 network.forget()
-        if has_births:
+        if has_births or self._journal.saved:
             undo_tick(self.shared)  # first, as it brings back the dead and the migrants
             take_back(self.shared, self._journal)
             for nodes in self._nodes.values():

@@ -6,7 +6,7 @@ Nothing here grows memory. Where there is no room the tick runs again, with more
 
 from tickfence.kernel import Descriptor, F32x4, Ptr, Struct, f32, i32, inline, kernel, struct, u8, u32
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import lowest_bit, pack, view
+from tickfence.kernel.ops import copy_bytes, lowest_bit, pack, view
 from tickfence.shm_layout.basics import INF, Buffer, point, return_to, room_for
 from tickfence.shm_layout.hashmap import erase, lookup
 from tickfence.shm_layout.shared_world import SharedWorld
@@ -14,17 +14,20 @@ from tickfence.shm_layout.spatial.cells import Shape, open_cell
 from tickfence.shm_layout.spatial.hold import is_held, note_arrival
 from tickfence.shm_layout.storage import overlay
 from tickfence.shm_layout.storage.clusters import each_column, half_of, id_at, open_cluster, pos_of, tighten, unpack
-from tickfence.shm_layout.storage.links import Adjacency, Ends, head_of
+from tickfence.shm_layout.storage.links import Adjacency, Ends, head_of, node_of
 from tickfence.shm_layout.storage.summaries import forget_cluster, summaries_of
 from tickfence.shm_layout.structs import ID_WORD, LOOSE, NONE, RESHAPED, SLOTS, Cell, Record, Table
 from tickfence.shm_layout.turns import NO_PLACE, NO_ROOM, Ledger, Window
 from tickfence.workers.movement.survey import locate
-from tickfence.workers.queries.by_id import is_live
+from tickfence.workers.queries.by_id import is_live, row_of
+from tickfence.workers.queries.links import note_dead
 from tickfence.workers.turns.clock import reschedule, times_of
 from ..fence.reserve import cancel_reservation
 from ..links.births import destroy_row
 from ..links.lists import insert_one
 from ..links.nodes import give_node
+
+_SPARE_IDS = 16
 
 
 @struct
@@ -39,10 +42,12 @@ class Birth(Struct):
 
 @struct
 class BirthJournal(Descriptor):
-    """The births of the running tick's turns."""
+    """What the running tick's turns have done that only this can undo."""
 
     entries: Buffer
     count: int
+    rosters: Buffer  # for each that was purged: its table, its count, and its ids, as they were before
+    saved: int  # words
 
 
 @inline
@@ -160,17 +165,46 @@ def give_birth(shape: Shape, ledger: Ledger, record: Record, source: int, target
 
 
 @kernel
+def _purge_roster(journal: BirthJournal, table: Table) -> None:
+    ids, count, at, kept = view(table.roster.data, int), table.roster.count, 0, 0
+    words = room_for(journal.rosters, 8 * (journal.saved + count + 2), int)
+    while at < journal.saved and words[at] != int(table):
+        at += words[at + 1] + 2
+    if at == journal.saved:
+        words[at], words[at + 1], journal.saved = int(table), count, at + count + 2
+        copy_bytes(words + (at + 2), ids, 8 * count)
+    for place in range(count):
+        ids[kept] = ids[place]
+        kept += row_of(table, ids[kept]) != NONE
+    table.roster.count = kept
+
+
+@inline
+def _purge_if_due(ledger: Ledger, table: Table) -> None:
+    """Drop the dead from the roster once they are most of it, or `ctx.all` and `ctx.sample` would grow ever slower."""
+    if table.roster.count > 2 * (table.population - table.dying) + _SPARE_IDS:
+        _purge_roster(view(ledger.births, BirthJournal)[0], table)
+
+
+@kernel
 def kill(ledger: Ledger, row: int) -> int:
     """Destroy an entity and its links. They stay in the lists until those are read, or the window has closed."""
     if is_live(ledger.table[0], row):
         destroy_row(ledger.table[0], row)
+        _purge_if_due(ledger, ledger.table[0])
         if ledger.overlay:
             overlay.remove(ledger.overlay[0], row)
+        if ledger.ends:
+            source, target = [view(view(ledger.ends, Ends)[0].nodes[end], u32)[row] for end in (0, 1)]
+            note_dead(view(ledger.sides[0], Adjacency)[0], source, target)
         for number in range(ledger.list_count):
-            lists = view(ledger.lists[number].key, Adjacency)[0]
+            lists, links = view(ledger.lists[number].key, Adjacency)[0], view(ledger.lists[number].value, Table)[0]
             head = head_of(lists, row)
             for place in range(head.start, head.start + head.count):
-                destroy_row(view(ledger.lists[number].value, Table)[0], lists.links[place])
+                if is_live(links, lists.links[place]):
+                    destroy_row(links, lists.links[place])
+                    note_dead(lists, node_of(lists, row), lists.others[place])
+            _purge_if_due(ledger, links)
     return 0
 
 
@@ -202,6 +236,19 @@ def _close_cluster(table: Table, cell: Cell, cluster: int, top: int) -> None:
         pool.top, pool.used = top, pool.used - 1
 
 
+@inline
+def _put_rosters_back(journal: BirthJournal, first_newborn: int) -> None:
+    words, at = view(journal.rosters.data, int), 0
+    while at < journal.saved:
+        roster, ids, count = view(words[at], Table)[0].roster, words + (at + 2), words[at + 1]
+        at += count + 2
+        while count and ids[count - 1] >= first_newborn:
+            count -= 1
+        copy_bytes(roster.data, ids, 8 * count)
+        roster.count = count
+    journal.saved = 0
+
+
 @kernel
 def take_back(shared: SharedWorld, journal: BirthJournal) -> None:
     """Take out the newborns of a tick whose deaths and moves are undone already."""
@@ -220,5 +267,6 @@ def take_back(shared: SharedWorld, journal: BirthJournal) -> None:
         else:
             _close_cluster(table, cell, cluster, birth.top)
         cell.open, table.row_order.is_checked = birth.open, 0
+    _put_rosters_back(journal, shared.next_id)
     for number in range(shared.table_count):
         cancel_reservation(shared.tables[number][0])

@@ -17,6 +17,7 @@ from tickfence.workers.dispatch import time_stage
 from tickfence.workers.random.draws import stream_of
 from tickfence.workers.systems.banks import Choice, open_field
 from tickfence.workers.turns.clock import next_on_clock, wind
+from tickfence.workers.turns.laps import note_lap
 from tickfence.workers.turns.order import arrange, next_in_order
 
 _WORDS = tuple(WORDS.items())
@@ -55,8 +56,7 @@ def wrap_all(shape: Shape, ledger: Ledger) -> None:
             place = wrap_point(table.geometry, given)
             for axis in shape.axes:
                 view(columns[axis], f32)[row] = place[axis]
-                if ledger.laps[0]:
-                    ledger.laps[axis][row] += given[axis] - place[axis]
+            note_lap(len(shape.axes), ledger, row, given - place)
             for summary in summaries_of(table):
                 forget_cluster(summary, cluster)
 

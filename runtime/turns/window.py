@@ -47,6 +47,7 @@ class TurnWindow:
         self.placed = {*to_wrap, *(name for name in moved_by(stage.systems, True) if name not in registry.kept)}
         names = sorted(self.born | self.killed | self.placed)
         self.ledgers = {registry[name]: self._ledger(registry[name]) for name in names}
+        self._networks: list[Network] = []
         self._fill_seats()
         self._list_written()
         self._preparations: list[Callable[[], object]] = [
@@ -76,6 +77,9 @@ class TurnWindow:
 
     def know_links(self, networks: list[Network]) -> None:
         """Tell the ledgers of links and of their ends where the lists are."""
+        if networks == self._networks:
+            return
+        self._networks = networks
         for population, ledger in self.ledgers.items():
             sides = [(s, n) for n in networks for s in dict.fromkeys(n.sides) if s.near.population is population]
             lists = self._scope.new(Pair * len(sides))

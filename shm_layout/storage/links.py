@@ -63,6 +63,9 @@ class Adjacency(Descriptor):
     links: Ptr[u32]  # by entry, the link's row; at the start of a free block, the next one
     nodes: Ptr[i32]  # by row, the near end's node; null if that is the row
     far_rows: Ptr[i32]  # by node, the far end's row, if it has a place
+    dead: Ptr[u32]  # by node, how many in its list turns have destroyed; null unless the ends are kept
+    opposite: int  # the address of the lists from the other end
+    closings: int  # counts the times that turns have closed a list up
     top: int  # the entries below it are in blocks. Entry 0 is in none, and ends the lists of free blocks
     capacity: int
     least: int  # the smallest block. Lists that change get room to do so in place, which keeps them in order
@@ -79,5 +82,10 @@ class Ends(Struct):
 
 
 @inline
+def node_of(lists: Adjacency, row: int) -> int:
+    return lists.nodes[row] if lists.nodes else row
+
+
+@inline
 def head_of(lists: Adjacency, row: int) -> Head:
-    return lists.heads[lists.nodes[row] if lists.nodes else row]
+    return lists.heads[node_of(lists, row)]

@@ -65,6 +65,12 @@ def test_the_mean_wait_is_erlang_s():
     assert totals["Service.waiting"].sum() / totals["Service.served"].sum() == pytest.approx(expected, rel=0.02)
 
 
+def test_a_long_line_is_not_listed_anew_in_every_tick():
+    with example("queueing", arrival_rate=30.0, minutes_a_tick=100.0) as world:
+        world.step(5)
+        assert sum(world.step().counters["link_rebuilds"] for _ in range(20)) < 4 and world.count("Waits") > 50_000
+
+
 def test_schelling_keeps_one_to_a_home_and_the_content_stay():
     with example("comparison/schelling", residents=1_000, size=40, radius=1, needed=3) as world:
         world.step(300)

@@ -83,6 +83,7 @@ class SeatTesting(SeatOf):
 class Template(Binding):
     """The record that a newborn starts from, in which a birth sets its place or its ends."""
 
+    archetype: str
     record: bytes
 
     def value(self, scope: Scope) -> int:

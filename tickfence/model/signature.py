@@ -1,5 +1,6 @@
 """Arguments are supplied by their annotation. This reads what a system, a hook, `grid` or `setup` asks for."""
 
+import ast
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from .declare import Archetype, Params, Totals
 from .marks import Mark, mark_of
 from .source.late_annotations import IMPORT_IT, evaluate, pin_annotations
 from .source.places import Place, located
+from .source.scopes import definition_of
 
 
 def is_kind(value: Any, base: type) -> bool:
@@ -79,6 +81,18 @@ def _why_no_order(system: System, me: Schema) -> str | None:
     return None
 
 
+def _adds_to_own_time(system: System) -> Place | None:
+    """The line of a `me.due += delay`, if that is the first assignment to the field of the system's clock."""
+    code, definition = system.function.__code__, definition_of(system.function) if system.when else None
+    for node in sorted(ast.walk(definition), key=lambda node: getattr(node, "lineno", 0)) if definition else ():
+        match node:
+            case ast.AugAssign(target) | ast.Assign([target]) if getattr(target, "attr", "") == system.when:
+                own = f"{code.co_varnames[0]}.{system.when}"
+                adds = isinstance(node, ast.AugAssign) or ast.unparse(node.value).startswith(f"{own} + ")
+                return Place(code.co_filename, node.lineno) if adds and ast.unparse(target) == own else None
+    return None
+
+
 def _why_no_time(system: System, me: Schema) -> str | None:
     name, field = system.when, me.by_name.get(system.when)
     if not name or (field and field.type.scalar is float and not field.type.shape and field.declares_default):
@@ -110,4 +124,7 @@ def read_system(module: str, name: str, function: Callable[..., Any]) -> System:
     for archetype in system.archetypes:
         if reason := _why_no_order(system, archetype._schema) or _why_no_time(system, archetype._schema):
             raise refuse(function, f"System '{name}': {reason}")
+    if place := _adds_to_own_time(system):
+        cause = f"System '{name}' adds to its time, which is infinite once the turn begins, so it would never act again"
+        raise ModelError(located(place, f"{cause}. Write `me.{system.when} = ctx.time + delay`."))
     return system

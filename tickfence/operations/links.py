@@ -23,9 +23,9 @@ from tickfence.kernel.ops import (
     view,
 )
 from tickfence.model.rules import Given, Refusal
-from tickfence.shm_layout.storage.links import ENDS, Adjacency, Head, LinkSchema, head_of
+from tickfence.shm_layout.storage.links import ENDS, Adjacency, Head, LinkSchema, head_of, node_of
 from tickfence.shm_layout.structs import Table
-from tickfence.workers.queries.links import close_up, degree, fetch_lists, pick
+from tickfence.workers.queries.links import close_up, dead_in, degree, fetch_lists, pick
 from tickfence.workers.systems.frame import accessor, bound
 from tickfence.workers.systems.lanes import LaneGroup, held
 from .interface.asking import Finds
@@ -119,8 +119,13 @@ def _list_entry(lists: int, part: str, place: int) -> int:
 
 @inline
 def _drop_dead(lists: int, links: int, row: int) -> None:
-    if bound(links, Table).dying:
-        close_up(bound(lists, Adjacency), bound(links, Table), head_of(bound(lists, Adjacency), row))
+    if dead_in(bound(lists, Adjacency), row):
+        close_up(bound(lists, Adjacency), bound(links, Table), node_of(bound(lists, Adjacency), row))
+
+
+@inline
+def _living_degree(lists: int, row: int) -> int:
+    return degree(bound(lists, Adjacency), row) - dead_in(bound(lists, Adjacency), row)
 
 
 @inline
@@ -146,8 +151,11 @@ class FindsLinks(Finds):
         return LinkLists(self.schema.name, self.side)
 
     def drop_dead(self, c: Caller, row: Scalar) -> None:
-        """In turns, the destroyed stay in an entity's list until it is next read."""
+        """In turns, the destroyed may still be in an entity's list."""
         c.call(_drop_dead, (self.lists, TableOf(self.schema.name)), None, row)
+
+    def count_living(self, c: Caller, row: Scalar) -> Scalar:
+        return c.call(_living_degree, (self.lists,), int, row)
 
     def count(self, c: Caller, row: Scalar, loop: Any = None) -> Scalar:
         return c.call(_degree, (loop, self.lists), int, row)

@@ -1,11 +1,12 @@
 """`links` and `links_to`. A loop reads an entity's list in place, so only a sample leaves anything in its site."""
 
-from tickfence.kernel import inline, kernel, u8
+from tickfence.kernel import Ptr, inline, kernel, u8, u32
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import bit_length, popcount, prefetch, stack, view, zero_bytes
+from tickfence.kernel.ops import bit_length, popcount, prefetch, rarely, stack, view, zero_bytes
 from tickfence.shm_layout.basics import set_bits, up_to
 from tickfence.shm_layout.hashmap import lookup, put
-from tickfence.shm_layout.storage.links import Adjacency, Head, head_of
+from tickfence.shm_layout.storage.clusters import column
+from tickfence.shm_layout.storage.links import Adjacency, Head, head_of, node_of
 from tickfence.shm_layout.structs import NONE, SLOTS, Map, Table
 from ..random.draws import randint, within_draw
 from ..search.site import Site, room_for_hits, room_for_pairs
@@ -60,32 +61,70 @@ def pick(site: Site, lists: Adjacency, row: int, k: int, state: int) -> int:
     return kept
 
 
+@inline
+def place_by_id(links: Ptr[u32], count: int, ids: Ptr[int], least: int) -> int:
+    """How many of a list's first `count` links have a lower id."""
+    low, high = 0, count
+    while low < high:
+        middle = low + high >> 1
+        low, high = (middle + 1, high) if ids[links[middle]] < least else (low, middle)
+    return low
+
+
+# In turns, a destroyed link stays in its lists for a while.
+
+
+@inline
+def note_dead(lists: Adjacency, node: int, other: int) -> None:
+    lists.dead[node] += 1
+    view(lists.opposite, Adjacency)[0].dead[other] += lists.opposite != int(lists) or other != node
+
+
+@inline
+def dead_in(lists: Adjacency, row: int) -> int:
+    return lists.dead[node_of(lists, row)] if lists.dead else 0
+
+
 @kernel
-def close_up(lists: Adjacency, links: Table, head: Head) -> None:
+def close_up(lists: Adjacency, links: Table, node: int) -> None:
     """Take the dead links from a list."""
-    kept = 0
+    head, kept = lists.heads[node], 0
     own, others = lists.links + head.start, lists.others + head.start
     for place in range(head.count):
         own[kept], others[kept] = own[place], others[place]
         kept += is_live(links, own[kept])
-    head.count = kept
+    head.count, lists.dead[node], lists.closings = kept, 0, lists.closings + 1
 
 
 @inline
-def close_up_if_due(site: Site, lists: Adjacency, links: Table, row: int) -> None:
-    """It is due once loops have passed over as many dead as it is long. So a long queue is not read whole."""
-    if links.dying and site.attempts >= max(degree(lists, row), _FEWEST_PASSED):
-        close_up(lists, links, head_of(lists, row))
-        site.attempts = 0
+def begin_walk(may_nest: bool, site: Site, lists: Adjacency, links: Table, row: int) -> None:
+    """It closes a list up once it has passed over as many dead as that is long. So a long queue is not read whole."""
+    walk, head = site.walk, head_of(lists, row)
+    if links.dying and walk.passed >= max(head.count, _FEWEST_PASSED) and dead_in(lists, row):
+        close_up(lists, links, node_of(lists, row))
+        walk.passed = 0
+    walk.place, walk.end, walk.closings = 0, head.count, lists.closings
+    if may_nest and head.count:
+        walk.final = lists.links[head.start + head.count - 1]
 
 
 @inline
-def next_alive(site: Site, lists: Adjacency, links: Table, start: int, place: int, count: int) -> int:
-    living = place
-    while links.dying and living < count and not is_live(links, lists.links[start + living]):
-        living += 1
-    site.attempts += living - place
-    return living
+def next_entry(may_nest: bool, site: Site, lists: Adjacency, links: Table, row: int) -> int:
+    """The entry of a walk's next living link, or NONE. A query within its loop may have closed the list up."""
+    walk, head = site.walk, head_of(lists, row)
+    own, ids = lists.links + head.start, column(links, 0, int)
+    if may_nest and rarely(walk.closings != lists.closings):
+        walk.place, walk.end = [place_by_id(own, head.count, ids, ids[link] + 1) for link in (walk.last, walk.final)]
+        walk.closings = lists.closings
+    place = walk.place
+    while links.dying and place < walk.end and not is_live(links, own[place]):
+        place += 1
+    walk.passed, walk.place = walk.passed + (place - walk.place), place + 1
+    if place >= walk.end:
+        return NONE
+    if may_nest:
+        walk.last = own[place]
+    return head.start + place
 
 
 @kernel

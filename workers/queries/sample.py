@@ -1,5 +1,7 @@
 """Random choices among entities. They depend on ids and draws, and never on where an entity is stored."""
 
+from collections.abc import Iterator
+
 from tickfence.kernel import F32x4, Ptr, Vec, f32, i32, inline, kernel
 from tickfence.kernel.ops import (
     bit_length,
@@ -147,6 +149,18 @@ def are_drawn_directly(width: int, table: Table, active: Vec, k: Vec, state: Vec
     return is_few & ~repeats
 
 
+@inline
+def _living(table: Table) -> Iterator[int]:
+    """The rows of the living. Turns may have left most clusters dead, and they keep the roster short."""
+    if table.roster.count < table.cluster_pool.top:
+        for place in range(table.roster.count):
+            if row_in_roster(table, place) != NONE:
+                yield row_in_roster(table, place)
+    else:
+        for row in live_rows(table):  # noqa: UP028
+            yield row
+
+
 @kernel
 def sample(table: Table, site: Site, k: int, state: int) -> int:
     """Draw from the roster, which lists every living id and some dead ones, until `k` distinct ones live."""
@@ -159,7 +173,7 @@ def sample(table: Table, site: Site, k: int, state: int) -> int:
             for row in range(living):
                 hits[row] = row
         else:
-            for row in live_rows(table):
+            for row in _living(table):
                 hits[count] = row
                 count += 1
         return sample_hits(table, site, living, k, state)
@@ -189,7 +203,7 @@ def sample_one(table: Table, state: int) -> int:
     """The row that `sample` gives for a `k` of 1, or NONE."""
     chosen, draw = NONE, state
     if _is_ranked(table):
-        for row in live_rows(table):
+        for row in _living(table):
             if chosen == NONE or rank_of(state, id_at(table, row)) < rank_of(state, id_at(table, chosen)):
                 chosen = row
         return chosen

@@ -56,6 +56,18 @@ class KdTree(Struct):
 
 
 @struct
+class Walk(Descriptor):
+    """In turns, how far a loop has come through a list of links."""
+
+    place: int
+    end: int
+    passed: int  # the dead, since it last closed a list up
+    closings: int  # of the lists, as of `place` and `end`
+    last: int  # the link that it gave last, and the one that ended the list when it began
+    final: int
+
+
+@struct
 class Site(Descriptor):
     hits: Buffer  # the answer: rows
     pairs: Buffer  # for sorting; afterwards the keys hold each hit's details
@@ -74,6 +86,7 @@ class Site(Descriptor):
     guess: float  # the radius that `nearest` tries first
     lately: float  # a running mean of the radii that it needed
     tree: KdTree
+    walk: Walk
     sifted: int  # the hits that it holds, if it is a sieve
     # For a listed query:
     records: Buffer

@@ -22,7 +22,7 @@ from .calendar import begin_year, has_earlier, next_day, postpone, todays
 from .heap import heap_of, pop, push, seat_and_row, turn_of
 
 # A time is within rounding of a tick's end if it is nearer than these shares of `dt`, or of the end.
-_OF_A_TICK, _OF_THE_TIME = 1e-9, 1e-12
+_OF_A_TICK, _OF_THE_TIME = 1e-9, 2.0**-46
 _TURN_STEP, _LAST = 0xA24BAED4963EE407, 2**63 - 1
 
 

@@ -45,6 +45,7 @@ NOTHING = "me.price = 1"
         ("order=True", NOTHING, '"random", "id" or the name of a field'),
         ("when='dew'", NOTHING, "no field 'dew'.*float = math.inf"),
         ("when='price'", NOTHING, "declares no default.*`price: float = math.inf`"),
+        ("when='due'", "me.due += 1", "never act again.*`me.due = ctx.time \\+ delay`"),
         ("when='count_down'", NOTHING, "is of type int"),
         *((f"when='due', {other}", NOTHING, "both `when` and") for other in ("order='id'", "every=2", "repeat=2")),
         ("when='due'", "me.price = ctx.events(Sale).count()", "cannot read events"),

@@ -21,8 +21,8 @@ from tickfence.operations.interface.asking import SAMPLE_SIZE
 from tickfence.operations.interface.query_calls import QueryCall, Writes, can_happen, hit_key, hit_row, site_address
 from tickfence.operations.links import SOME_LINKS, FindsLinks, is_lonely
 from tickfence.shm_layout.storage.links import ENDS, Adjacency, LinkSchema
-from tickfence.shm_layout.structs import Table
-from tickfence.workers.queries.links import close_up_if_due, copy_list, next_alive
+from tickfence.shm_layout.structs import NONE, Table
+from tickfence.workers.queries.links import begin_walk, copy_list, next_entry
 from tickfence.workers.random.draws import index_below
 from tickfence.workers.search.site import Site
 from tickfence.workers.systems.accessors import leave_lanes
@@ -103,6 +103,8 @@ class LinkQuery(Query):
         return super().new_site(g, counting)
 
     def count(self, g: Any, call: QueryCall, members: list[Arg]) -> Any:
+        if g.build.access.in_turns and not self.is_sample:
+            return self.links.count_living(g, members[1].value)
         if g.build.access.in_turns:
             self.links.drop_dead(g, members[1].value)
         return self.run(g, call, members) if self.is_sample else self.links.count(g, members[1].value)
@@ -144,36 +146,32 @@ class LinkLoop(ModelType, types.IteratorType):
 
 
 def _is_copied(g: Emit, query: LinkQuery) -> Any:
-    """Whether a loop in turns must go over a copy of its list, which is a constant in the end."""
+    """Whether a sample in turns must be copied from its list, which is a constant in the end."""
     link = query.links.schema
     changes = Births(link.name), *(Deaths(schema.name) for schema in (link, *link.ends))
-    may_change = g.call(can_happen, (Writes(g.build.access, changes),), bool)
-    return g.builder.and_(may_change, g.builder.not_(_passes_dead(g, query)))
+    return g.call(can_happen, (Writes(g.build.access, changes),), bool)
 
 
 @dataclasses.dataclass(frozen=True)
-class _IsOnlyReader:
-    """Whether nothing can rearrange a list during a loop over it, which may then pass over the dead where they lie."""
+class _Nesting:
+    """Whether one query of a kind of link may run in the loop of another. That is known once all is lowered."""
 
     build: Build = dataclasses.field(compare=False)
     link: str
 
     @property
     def can_happen(self) -> bool:
-        return self.build.link_queries.count(self.link) == 1 and Births(self.link) not in self.build.access.writes
-
-
-def _passes_dead(g: Emit, query: LinkQuery) -> Any:
-    return I1(0) if query.is_sample else g.call(can_happen, (_IsOnlyReader(g.build, query.links.schema.name),), bool)
+        return self.build.link_queries.count(self.link) > 1
 
 
 @inline
-def _in_lists(kernel: Any, lists: int, links: int, site: int, *numbers: int) -> Any:
-    return kernel(view(site, Site)[0], bound(lists, Adjacency), bound(links, Table), *numbers)
+def _walking(kernel: Any, nesting: _Nesting, lists: int, links: int, site: int, row: int) -> Any:
+    return kernel(nesting.can_happen, view(site, Site)[0], bound(lists, Adjacency), bound(links, Table), row)
 
 
-def _call(g: Emit, kernel: Any, query: LinkQuery, returns: Any, *numbers: Any) -> Any:
-    return g.call(_in_lists, (kernel, query.links.lists, TableOf(query.links.schema.name)), returns, *numbers)
+def _walk(g: Emit, kernel: Any, query: LinkQuery, returns: Any, site: Any, row: Any) -> Any:
+    name = query.links.schema.name
+    return g.call(_walking, (kernel, _Nesting(g.build, name), query.links.lists, TableOf(name)), returns, site, row)
 
 
 @inline
@@ -200,12 +198,11 @@ def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     g, query = Emit(context, builder), sig.args[0]
     call, members = query.new_site(g, counting=False), g.parts(Arg(query, values[0]))
     row, is_listed, site = members[1].value, I1(0), g.call(site_address, (call.site,), int)
+    if g.build.access.in_turns and not query.is_sample:
+        _walk(g, begin_walk, query, None, site, row)
+        return g.make(sig.return_type, row, I64(0), site)
     if g.build.access.in_turns:
-        with builder.if_else(_passes_dead(g, query)) as (lazily, at_once):
-            with lazily:
-                _call(g, close_up_if_due, query, None, site, row)
-            with at_once:
-                query.links.drop_dead(g, row)
+        query.links.drop_dead(g, row)
     if query.is_sample:
         is_listed = builder.icmp_signed("!=", members[2].value, I64(1))
         count, start = _open_sample(g, query, call, members, is_listed)
@@ -242,10 +239,15 @@ def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> 
 
     if not g.build.access.in_turns:
         return step(builder.load(cursor), in_place)
+    if not query.is_sample:
+        entry = _walk(g, next_entry, query, int, site, row)
+        result.set_valid(has_link := builder.icmp_signed("!=", entry, I64(NONE)))
+        with builder.if_then(has_link, likely=True):
+            link, far = query.links.entry(g, start, entry)
+            result.yield_(g.make(query.found, link, row, far))
+        return None
     with builder.if_else(_is_copied(g, query)) as (changing, fixed):
         with changing:
             step(query.next_living(g, site, builder.load(cursor), count), copied)
         with fixed:
-            with builder.if_then(_passes_dead(g, query)):
-                builder.store(_call(g, next_alive, query, int, site, start, builder.load(cursor), count), cursor)
             step(builder.load(cursor), in_place)

@@ -21,6 +21,7 @@ from tickfence.shm_layout.turns import NO_PLACE, NO_ROOM, Ledger, Seat, Window
 from tickfence.workers.systems.elements import column_at
 from tickfence.workers.systems.frame import accessor, bound, word
 from tickfence.workers.turns.clock import reschedule
+from tickfence.workers.turns.laps import note_lap
 from tickfence.workers.turns.order import wake
 from .operation import Caller, Scalar
 
@@ -81,9 +82,8 @@ def _put_wrapped(ledger: int, x: int, y: int, z: int, row: int, *parts: f32) -> 
     place = wrap_point(own.table[0].geometry, given)
     for axis in up_to(len(parts)):
         _put((x, y, z)[axis], f32, row, place[axis])
-    if rarely(bits(place != given) != 0) and own.laps[0]:
-        for axis in up_to(len(parts)):
-            own.laps[axis][row] += given[axis] - place[axis]
+    if rarely(bits(place != given) != 0):
+        note_lap(len(parts), own, row, given - place)
 
 
 @inline
@@ -181,7 +181,7 @@ def give_birth(c: Caller, schema: Schema, parts: list[Scalar]) -> Scalar:
     for field in schema.fields:
         record[field.name] = field.default
     offsets = tuple(schema.offset_of(name) for name in ("pos", REMAINDER) if name in schema.stored_by_name)
-    row = c.call(_be_born, (LedgerOf(schema.name), Template(record.tobytes()), offsets), int, *parts)
+    row = c.call(_be_born, (LedgerOf(schema.name), Template(schema.name, record.tobytes()), offsets), int, *parts)
     c.fail_if(c.compute(_equals, bool, row, c.constant(NO_ROOM)), _NO_ROOM)
     if schema.dims:
         cause = f"it spawned a new {schema.name} whose pos or half is NaN, infinite or a negative size"
