@@ -43,6 +43,7 @@ class Seat(Descriptor):
     chosen: Buffer  # a mask for each cluster, of the rows that have a place in the order
     # On a clock:
     pool: Ptr[Pool]
+    stream: int  # of its system's draws
     agreement: int  # of the times; this and the next are the addresses of summaries, and 0 for a raster
     alarm: int
 

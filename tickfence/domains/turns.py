@@ -91,12 +91,11 @@ def _take_turn(spec: KernelSpec, table: Table, row: int) -> int:
 
 @inline
 def _on_clock(spec: KernelSpec, shared: SharedWorld, window: Window, seat: Seat) -> Iterator[int]:
-    stream = 0 if spec.salt is None else stream_of(shared.seed, shared.tick, word(spec.salt))
     is_large = seat.table[0].population > cached_rows(spec)
     while window.seat == seat.number:
         if is_large:
             prefetch_on_clock(spec, window, seat)
-        local("stream")[0] = stream_of_turn(stream, window.serial)
+        local("stream")[0] = stream_of_turn(seat.stream, window.serial)
         yield window.row
         next_on_clock(window, seat)
 
@@ -120,6 +119,8 @@ def take_turns(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task:
         return post_buffers(spec, shared, worker, table)
     if call == OPEN:
         begin_chunk(spec, shared, worker, task)
+        if spec.salt is not None:
+            bound(spec.turns[1], Seat).stream = stream_of(shared.seed, shared.tick, word(spec.salt))
         if spec.sites:
             askers().stage = 0  # nothing that a query learns of a table holds for the next
         if spec.guard is not None and bound(spec.turns[1], Seat).may_choose:
