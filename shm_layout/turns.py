@@ -33,6 +33,7 @@ class Seat(Descriptor):
     task: int
     entry: int  # the address of its kernel
     turns: int  # taken so far
+    stream: int  # of its draws; for a raster, from its first key on
     field: Ptr[Ptr[u8]]  # the word with the address of the column that orders it, or that holds its times
     # In an order:
     first: int  # its rows have the numbers from here on in the window's list
@@ -43,7 +44,6 @@ class Seat(Descriptor):
     chosen: Buffer  # a mask for each cluster, of the rows that have a place in the order
     # On a clock:
     pool: Ptr[Pool]
-    stream: int  # of its system's draws
     agreement: int  # of the times; this and the next are the addresses of summaries, and 0 for a raster
     alarm: int
 

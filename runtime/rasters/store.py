@@ -66,6 +66,7 @@ class RasterStore(Rows):
             spin, stride = 2**64 // (side * lattice.stride[axis]) + 1, lattice.stride[axis]
             firsts = (stride * spin >> 1, (side - 1) * stride * spin >> 1) if side > 1 else (2**63 - 1,) * 2
             lattice.spin[axis], (lattice.after_first[axis], lattice.at_last[axis]) = spin * (side > 1), firsts
+            lattice.bias[axis], lattice.inner[axis] = 2**63 - stride * spin, max(side - 2, 0) * stride * spin - 2**63
         lattice.is_binary = all(map(_is_binary, lattice.lo, lattice.edge, wanted))
         if wanted:
             reach = np.maximum(np.abs(lattice.lo), np.abs(np.add(lattice.lo, lattice.size)))

@@ -76,6 +76,8 @@ class Lattice(Descriptor):
     spin: Annotated[Ptr[int], 3]
     after_first: Annotated[Ptr[int], 3]  # this and the next are such products, halved
     at_last: Annotated[Ptr[int], 3]
+    bias: Annotated[Ptr[int], 3]  # added to the whole product, it puts just the inner indices below the next
+    inner: Annotated[Ptr[int], 3]
     around: Annotated[Ptr[Around], 2 * 27]  # by diagonals or none, then on each axis by first, inner or last
 
 
@@ -152,8 +154,7 @@ def centre_of(index: Vec, lo: float, edge: float) -> Vec:
 @inline
 def is_inner(dims: int, lattice: Lattice, row: int) -> bool:
     """Whether a cell lies on no face of its raster."""
-    alongs = [(axis, row * lattice.spin[axis] >> 1) for axis in up_to(dims)]
-    return all([lattice.after_first[axis] <= along < lattice.at_last[axis] for axis, along in alongs])
+    return all([row * lattice.spin[axis] + lattice.bias[axis] < lattice.inner[axis] for axis in up_to(dims)])
 
 
 @inline

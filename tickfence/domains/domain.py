@@ -36,7 +36,7 @@ class Domain:
     scalar_rows: ClassVar[Any]
     entry: ClassVar[Any] = run_system  # the kernel around a system's body
     in_turns: ClassVar[bool] = False  # the coordinator runs its rows one at a time, and what each does is done at once
-    is_dense: ClassVar[bool] = False  # its rows are known to be a raster's
+    is_dense: ClassVar[bool] = False  # it is over a raster, and its stream of draws counts from the first cell
     has_summaries: ClassVar[bool] = False  # it copies only what differs, and passes over rows that a guard finds idle
     has_consecutive_rows: ClassVar[bool] = False  # each lane's row is one more than the last's
     has_arrays_in_lanes: ClassVar[bool] = True  # whether lanes can assign to an array field

@@ -18,7 +18,7 @@ from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE, SLOTS, Table
 from tickfence.shm_layout.turns import CLOSE, OPEN, Seat, Window
 from tickfence.workers.queries.by_id import is_live
-from tickfence.workers.random.draws import stream_of
+from tickfence.workers.random.draws import first_state, stream_of
 from tickfence.workers.systems.entry import (
     INNER_BODY,
     KernelSpec,
@@ -64,7 +64,7 @@ def _in_order(spec: KernelSpec, shared: SharedWorld, window: Window, seat: Seat)
         spec.guard is not None or not spec.domain.is_alone,
     )
     first, rows, row, taken = 0 if spec.domain.is_alone else seat.first, seat.rows, window.row, window.taken
-    local("stream")[0] = window.stream
+    local("stream")[0] = seat.stream
     while True:
         yield row
         if rows > cached_rows(spec):
@@ -120,7 +120,8 @@ def take_turns(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task:
     if call == OPEN:
         begin_chunk(spec, shared, worker, task)
         if spec.salt is not None:
-            bound(spec.turns[1], Seat).stream = stream_of(shared.seed, shared.tick, word(spec.salt))
+            stream = stream_of(shared.seed, shared.tick, word(spec.salt))
+            bound(spec.turns[1], Seat).stream = first_state(stream, table.first_key if spec.domain.is_dense else 0)
         if spec.sites:
             askers().stage = 0  # nothing that a query learns of a table holds for the next
         if spec.guard is not None and bound(spec.turns[1], Seat).may_choose:

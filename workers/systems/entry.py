@@ -122,9 +122,7 @@ def run_row(spec: KernelSpec, table: Table, row: int, place: int, body: str = BO
     """Run the scalar form for one row, at a place in its block, and give 0 or its exception."""
     local("row")[0], rows = row, spec.domain.rows_per_block
     if spec.salt is not None:
-        local("draws")[0] = first_state(
-            local("stream")[0], table.first_key + row if spec.domain.is_dense else known_id(table, row)
-        )
+        local("draws")[0] = first_state(local("stream")[0], row if spec.domain.is_dense else known_id(table, row))
     for partials, kind in spec.counts:
         local(("subtotal", partials), kind.scalar)[0] = kind.identity
     exception = call_c(body, int)
