@@ -164,7 +164,7 @@ def test_the_fence_has_a_row_with_its_phases_under_it(run, page):
     assert set(list(indents)[8:]) == status["phases"].keys() - {*outside}
     assert indents["tick"] < indents["walk"] == indents["fence"] < indents["migrate"]
     assert float(medians["fence"]) == pytest.approx(status["fence_ms"]["p50"], abs=0.00051)
-    assert f"{status['serial_share']:.1%}, is the fence's part of a tick" in page.text("#meaning")
+    assert f"{status['serial_share']:.1%}, is the part of a tick in turns" in page.text("#meaning")
     assert (page.pixels("#chart") >= 0).any()
 
 
