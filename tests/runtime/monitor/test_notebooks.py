@@ -85,8 +85,8 @@ def rows(value):
 @pytest.mark.long
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_show_draws_every_example_with_a_legend(name):
-    long_line = {"arrival_rate": 3.2} if name == "queueing" else {}
-    with example(name, **long_line) as world:
+    busy = {"clerks": 100, "arrival_rate": 99.0} if name == "queueing" else {}  # or it has but a few to draw
+    with example(name, **busy) as world:
         world.step(3)
         holds = [each.schema.name for each in engine_of(world).registry.all_rows()]
         assert texts(figure(world)) >= {*holds, "tick 3"}
