@@ -12,18 +12,20 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from tickfence.effects.compiled import CompiledSystem, names_read, names_written
 from tickfence.effects.resources import Parameter, Total
 from tickfence.errors import CapacityError, ConfigError, ModelError, TickError
+from tickfence.kernel.kinds import Inline
 from tickfence.model.loading.loader import Module, failure, load_failure
 from tickfence.model.source.places import Place, located, warn
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting, sides, wrapped_axes
 from tickfence.shm_layout.storage.arena import Arena
+from tickfence.workers.turns.clock import time_at
 from ..archetypes.population import ALLOCATING_SETTINGS, Population
 from ..archetypes.registry import Registry
 from ..entities.kind import Entities
@@ -149,7 +151,7 @@ class Engine:
     def time(self) -> float:
         """When the next tick starts."""
         shared = self.shared
-        return shared.time_base + (shared.tick - shared.base_tick) * shared.dt
+        return cast(Inline, time_at).function(shared.time_base, shared.base_tick, shared.dt, shared.tick)
 
     @property
     def clock(self) -> tuple[float, float, int]:

@@ -30,16 +30,11 @@ def doubts_about(systems: list[CompiledSystem], modules: list[Module]) -> Iterat
 
 
 def _shared_times(systems: list[CompiledSystem]) -> Iterator[Doubt]:
-    waiting: dict[str, str] = {}
-    for system, archetype in ((built.system, part.archetype) for built in systems for part in built.parts):
-        if (
-            system.when
-            and (first := waiting.setdefault(time := f"{archetype}.{system.when}", system.full_name))
-            != system.full_name
-        ):
-            cause = (
-                f"The systems '{first}' and '{system.full_name}' both wait for {time}, which the first turn would clear"
-            )
+    waiting: dict[str, str] = {}  # by a field of times, the first system that waits for it
+    for system, part in ((built.system, part) for built in systems if built.system.when for part in built.parts):
+        time, name = f"{part.archetype}.{system.when}", system.full_name
+        if (first := waiting.setdefault(time, name)) != name:
+            cause = f"The systems '{first}' and '{name}' both wait for {time}, which the first turn would clear"
             remedy = "Join them in one system, or give each a field of its own."
             yield Doubt(system, Place.of(system.function), f"{cause}. {remedy}", may_be_meant=False)
 

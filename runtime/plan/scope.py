@@ -72,9 +72,7 @@ class StepScope:
         for population in (self._memory.registry[name] for name in self.step.stage.overlaid):
             columns = population.table.columns.pos, population.table.columns.half
             words = [self.bank_word(bank, population.name, column) for column in columns]
-            may_pack = (
-                self.step.stage.in_turns and population.name not in born
-            )  # those that multiply would not stay few
+            may_pack = self.step.stage.in_turns and population.name not in born  # or they might not stay few
             calls.append(functools.partial(population.overlay.refresh, words[0], words[1], may_pack))
         return calls
 

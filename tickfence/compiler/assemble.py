@@ -161,7 +161,7 @@ def _with_arithmetic(module: Any, build: Build, used: set[tuple[str, bool]]) -> 
 
 def _for_inner_cells(module: Any, build: Build) -> Any:
     """A second body, for a cell that has every neighbour, in which loops over them are unrolled."""
-    inner = unrolled(module, build, accessors.is_inside)
+    inner = unrolled(module, build, accessors.in_inner_body)
     inner.get_function(BODY).name = INNER_BODY
     machine.hide(inner, (INNER_BODY,))
     return inner

@@ -12,7 +12,7 @@ from .types.build import Build
 
 def unrolled(module: Any, build: Build, form: Any = None) -> Any:
     """A copy of the module for the scalar form, or for the one in which the accessor `form` is true."""
-    forms = accessors.in_lanes, accessors.is_inside
+    forms = accessors.in_lanes, accessors.in_inner_body
     asking = {name: marker.kernel is form for marker, name in build.markers.items() if marker.kernel in forms}
     if not (build.unrolling or asking):
         return module.clone()

@@ -8,9 +8,7 @@ from tickfence.shm_layout.storage.lattice import Lattice, lattice_of, one_row_ho
 from tickfence.shm_layout.structs import Table
 from tickfence.shm_layout.turns import Seat, Window
 from tickfence.workers.systems.elements import column_at
-from tickfence.workers.systems.entry import (
-    KernelSpec,
-)
+from tickfence.workers.systems.entry import KernelSpec
 from tickfence.workers.systems.frame import bound, local, word
 from tickfence.workers.turns.clock import likely_next
 from tickfence.workers.turns.heap import heap_of, seat_and_row

@@ -58,11 +58,8 @@ def _choose(spec: KernelSpec, shared: SharedWorld, table: Table, seat: Seat) -> 
 @inline
 def _in_order(spec: KernelSpec, shared: SharedWorld, window: Window, seat: Seat) -> Iterator[int]:
     """The list ends in an entry that is no seat's. Only a guard, this seat's or another's, can make a turn wait."""
-    table, entries, may_wait = (
-        seat.table[0],
-        view(window.listed.data, int),
-        spec.guard is not None or not spec.domain.is_alone,
-    )
+    table, entries = seat.table[0], view(window.listed.data, int)
+    may_wait = spec.guard is not None or not spec.domain.is_alone
     first, rows, row, taken = 0 if spec.domain.is_alone else seat.first, seat.rows, window.row, window.taken
     local("stream")[0] = seat.stream
     while True:
@@ -142,7 +139,7 @@ def take_turns(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task:
 class Turns(Domain):
     """Every row, in an `order`."""
 
-    is_dense: bool = False  # type: ignore[misc]
+    is_dense: bool = False  # type: ignore[misc]  # it is over a raster
     is_alone: bool = False  # its window has no other seat
     rows_per_block, entry, in_turns, turns, choose = SLOTS, take_turns, True, _in_order, every_slot
 

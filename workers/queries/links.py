@@ -129,7 +129,7 @@ def next_entry(may_nest: bool, site: Site, lists: Adjacency, links: Table, row: 
 
 @kernel
 def copy_list(site: Site, lists: Adjacency, start: int, count: int, is_listed: int) -> None:
-    """Make a site's hits the links of a list that may change, and their keys the far nodes. If `is_listed`, of some."""
+    """Make a site's hits a sample's links, and their keys the far nodes. If `is_listed`, the hits were its places."""
     hits, pairs = room_for_hits(site, count), room_for_pairs(site, count)
     for index in range(count):
         place = start + (hits[index] if is_listed else index)

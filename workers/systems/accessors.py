@@ -58,7 +58,7 @@ def in_lanes() -> bool:
 
 
 @inline
-def is_inside() -> bool:
+def in_inner_body() -> bool:
     """Whether this is the form that turns have for a cell on no face of its raster. There it is replaced with True."""
     return False
 

@@ -19,11 +19,11 @@ from tickfence.shm_layout.turns import Pool, Seat, Window
 from ..queries.by_id import is_live
 from ..random.draws import index_below
 from .calendar import begin_year, has_earlier, next_day, postpone, todays
-from .heap import heap_of, pop, push, seat_and_row, turn_of
+from .heap import LAST_KEY, heap_of, pop, push, seat_and_row, turn_of
 
 # A time is within rounding of a tick's end if it is nearer than these shares of `dt`, or of the end.
 _OF_A_TICK, _OF_THE_TIME = 1e-9, 2.0**-46
-_TURN_STEP, _LAST = 0xA24BAED4963EE407, 2**63 - 1
+_TURN_STEP = 0xA24BAED4963EE407
 
 
 @inline
@@ -180,21 +180,26 @@ def _begin_turn(window: Window, seat: Seat, row: int) -> None:
         view(seat.agreement, Summary)[0].entries[row >> 6] &= ~octet_of(row)
 
 
+@inline
+def _join_tie(window: Window, key: int, turn: int) -> None:
+    """Bring the clock to an entry's time and pool the entry, unless its time has changed since it was queued."""
+    if reinterpret(_time_of(window, turn), int) == key:
+        number, row = seat_and_row(turn)
+        window.now = reinterpret(key, float)
+        _make_due(window, window.seats[number], row)
+
+
 @kernel
-def _pool_ties(window: Window, key: int, first: int) -> None:
-    turn = first
-    while True:
-        if reinterpret(_time_of(window, turn), int) == key:
-            _make_due(window, window.seats[seat_and_row(turn)[0]], seat_and_row(turn)[1])
-        if not (window.waiting and heap_of(window)[0].key == key):
-            return
-        turn = pop(window)[1]
+def _pool_ties(window: Window, key: int) -> None:
+    """Pool the entries at the top of the heap that have this key."""
+    while window.waiting and heap_of(window)[0].key == key:
+        _join_tie(window, key, pop(window)[1])
 
 
 @kernel
 def _open_day(window: Window) -> None:
     """Move a day's entries to the heap. If they are a tie that comes next, they go straight to their pools."""
-    first, last, count = _LAST, 0, 0
+    first, last, count = LAST_KEY, 0, 0
     next_day(window.calendar)
     for entry in todays(window.calendar, False):
         number, row = seat_and_row(entry.value)
@@ -202,13 +207,12 @@ def _open_day(window: Window) -> None:
         first, last, count = min(first, entry.key), max(last, entry.key), count + 1
     is_next = first == last and count > 1 and not (window.waiting and heap_of(window)[0].key < first)
     for entry in todays(window.calendar, True):
-        if not is_next:
+        if is_next:
+            _join_tie(window, first, entry.value)
+        else:
             push(window, entry.key, entry.value)
-        elif reinterpret(_time_of(window, entry.value), int) == first:
-            window.now = reinterpret(first, float)
-            _make_due(window, window.seats[seat_and_row(entry.value)[0]], seat_and_row(entry.value)[1])
-    if window.due and window.waiting and heap_of(window)[0].key == first:
-        _pool_ties(window, *pop(window))
+    if window.due:
+        _pool_ties(window, first)
 
 
 @inline
@@ -231,7 +235,8 @@ def next_on_clock(window: Window, likely: Seat) -> None:
         if reinterpret(_time_of(window, first), int) == key:
             window.now = reinterpret(key, float)
             if window.waiting and heap_of(window)[0].key == key:
-                _pool_ties(window, key, first)
+                _join_tie(window, key, first)
+                _pool_ties(window, key)
             else:
                 turn, window.serial = first, window.serial + 1
     if turn == NONE:

@@ -6,7 +6,7 @@ from tickfence.shm_layout.basics import room_for
 from tickfence.shm_layout.structs import Pair
 from tickfence.shm_layout.turns import Window
 
-_LAST = 2**63 - 1  # the key of the places after the heap's end
+LAST_KEY = 2**63 - 1  # no key is greater. The places after the heap's end hold it
 _SKIPPED = 3  # so that siblings begin a line
 
 
@@ -31,7 +31,7 @@ def push(window: Window, key: int, turn: int) -> None:
     heap = room_for(window.heap, 16 * (place + _SKIPPED + 5), Pair) + _SKIPPED
     window.waiting = place + 1
     for after in (1, 2, 3):
-        heap[place + after].key = _LAST
+        heap[place + after].key = LAST_KEY
     while place and heap[place - 1 >> 2].key > key:
         heap[place] = heap[place - 1 >> 2]
         place = place - 1 >> 2
@@ -43,7 +43,7 @@ def pop(window: Window) -> tuple[int, int]:
     """Take the first key and turn. The hole sinks to a leaf with no branch on a key, and the last entry rises."""
     heap, count = heap_of(window), window.waiting - 1
     first, last = (heap[0].key, heap[0].value), (heap[count].key, heap[count].value)
-    window.waiting, heap[count].key, place = count, _LAST, 0
+    window.waiting, heap[count].key, place = count, LAST_KEY, 0
     while 4 * place + 1 < count:
         child = 4 * place + 1
         a, b, c, d = [heap[child + sibling].key for sibling in (0, 1, 2, 3)]

@@ -27,14 +27,13 @@ from tickfence.shm_layout.structs import NONE, SLOTS, Pair
 from tickfence.shm_layout.turns import AT_RANDOM, BY_ID, DESCENDING, Seat, Window
 from ..queries.by_id import is_live
 from ..random.draws import first_state, index_below
-from .heap import heap_of, pop, push, seat_and_row, turn_of
+from .heap import LAST_KEY, heap_of, pop, push, seat_and_row, turn_of
 
 KEY_TYPES = (float, f32, int, i32, u32, i16, i8, u8)
 AHEAD = 16  # turns, whose rows are prefetched
 NUMBER = 0xFFFFFFFF  # the part of a listed entry that names its row
 CACHED_ROWS = 1 << 17  # fewer need no prefetch
 _DIGIT, _FEW, _DEALT = 11, 24, 64
-_LAST = 2**63 - 1
 
 
 @inline
@@ -148,7 +147,7 @@ def _deal(window: Window, entries: Ptr[int], count: int) -> None:
 @inline
 def _key_of_float(value: float, is_descending: bool) -> int:
     pattern = reinterpret((0.0 - value if is_descending else value) + 0.0, int)
-    return select(value == value, select(pattern < 0, pattern ^ _LAST, pattern), _LAST)
+    return select(value == value, select(pattern < 0, pattern ^ LAST_KEY, pattern), LAST_KEY)
 
 
 @inline

@@ -19,9 +19,8 @@ from tickfence.shm_layout.storage.schema import FieldType, Schema
 from tickfence.workers.systems import accessors
 
 REFUSAL_MARKS = "«»"
-MOVES = (
-    "moves"  # in a trail, an assignment to `me.pos`. A `Place` there is a query for neighbours, and the rest are calls
-)
+# In a trail, an assignment to `me.pos`. A `Place` there is a query for neighbours, and the rest are calls.
+MOVES = "moves"
 
 
 def refusal(message: str) -> Exception:

@@ -41,7 +41,7 @@ class Adjacent(Query):
     def is_shifted(self, g: Emit) -> Any:
         """Whether this form of the body finds the cells by offsets."""
         has_inner_form = self.is_own(g) and g.build.access.in_turns
-        return g.call(accessors.is_inside if has_inner_form else accessors.in_lanes, (), bool)
+        return g.call(accessors.in_inner_body if has_inner_form else accessors.in_lanes, (), bool)
 
     def full_count(self, g: Emit, diagonal: Any) -> Any:
         counts = (I64(len(steps_around(self.schema.dims, each))) for each in (True, False))

@@ -103,11 +103,12 @@ class LinkQuery(Query):
         return super().new_site(g, counting)
 
     def count(self, g: Any, call: QueryCall, members: list[Arg]) -> Any:
-        if g.build.access.in_turns and not self.is_sample:
-            return self.links.count_living(g, members[1].value)
-        if g.build.access.in_turns:
-            self.links.drop_dead(g, members[1].value)
-        return self.run(g, call, members) if self.is_sample else self.links.count(g, members[1].value)
+        row, in_turns = members[1].value, g.build.access.in_turns
+        if not self.is_sample:
+            return self.links.count_living(g, row) if in_turns else self.links.count(g, row)
+        if in_turns:
+            self.links.drop_dead(g, row)
+        return self.run(g, call, members)
 
     def attribute(self, name: str) -> Emitter:
         return method(self, name, _sample) if name == "sample" else super().attribute(name)
@@ -132,6 +133,7 @@ class LinkLoop(ModelType, types.IteratorType):
     """The entity's row, the start of its list, the site's address, the count, the iteration, and `is_listed`.
 
     A sample's places are listed in its site. A sample of one is a list of its own, which starts at the drawn place.
+    In turns, a loop over a whole list has only the first three, and its site's `Walk` holds the rest.
     """
 
     members = (*(types.int64,) * 4, types.EphemeralPointer(types.int64), types.boolean)
