@@ -7,6 +7,7 @@ import numpy as np
 
 from tickfence.effects.access import Access
 from tickfence.effects.bindings import Bank, Binding, Scope
+from tickfence.effects.compiled import BLAMED
 from tickfence.errors import ModelError
 from tickfence.kernel import f32
 from tickfence.model.context import Query
@@ -50,6 +51,7 @@ def given(value: Any) -> Given:
         is_newborn=isinstance(value, Newborn),
         archetype=value._schema if is_kind(value, Archetype) else None,
         event=value._schema if is_kind(value, Event) else None,
+        extreme=name if (name := getattr(value, "__name__", "") if callable(value) else "") in ("min", "max") else "",
     )
 
 
@@ -114,9 +116,9 @@ class DebugCaller:
     def word(self, binding: Binding, kind: Any = int) -> Any:
         return self.call(get_word, (binding, kind), kind)
 
-    def fail_if(self, condition: Any, message: str) -> None:
+    def fail_if(self, condition: Any, message: str, *number: Any) -> None:
         if condition:
-            raise ModelError(message)
+            raise ModelError(message.replace(BLAMED, str(*number)))
 
     def row(self) -> Any:
         return Whole(self._row)
@@ -141,9 +143,9 @@ class DebugCaller:
     def id_of(self, entity: Entity) -> Any:
         return entity.id
 
-    def field_scalars(self, value: Any, kind: FieldType, what: str) -> list[Any]:
+    def field_scalars(self, value: Any, kind: FieldType, what: str, must_fit: bool = False) -> list[Any]:
         number = NUMBERS.get(kind.scalar, Whole)
-        return [*map(number, scalars_for(value, kind, what, checked=False))]
+        return [*map(number, scalars_for(value, kind, what, checked=must_fit))]
 
     def element_columns(self, entity: Entity, field: str, index: Any) -> list[Any]:
         return [*map(Whole, entity._array(field)._descend(index)._numbers)]

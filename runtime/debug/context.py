@@ -54,7 +54,7 @@ def _shape_of(value: Any) -> Any:
         return type(value), *map(_shape_of, value)
     if isinstance(value, Entity):
         return type(value), value._archetype
-    if isinstance(value, str | type):
+    if isinstance(value, str) or callable(value):
         return value
     return type(value), np.ndim(value) if isinstance(value, np.ndarray) else 0
 

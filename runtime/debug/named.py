@@ -107,6 +107,7 @@ def updating(reduction: str, choose: Callable[..., Any]) -> Callable[..., Any]:
             return choose(*values, **options)
         return read._after(reduction, lambda own: choose(*(own if value is read else value for value in values)))
 
+    function.__name__ = reduction.lower()
     return function
 
 

@@ -36,7 +36,7 @@ from tickfence.model.rules import Given, Refusal
 from tickfence.model.signature import System, is_kind
 from tickfence.model.source.bytecode import codes_in, instructions_of
 from tickfence.operations.catalog import OPERATIONS
-from tickfence.operations.interface.operation import Declared, Entity, FieldName, Operation
+from tickfence.operations.interface.operation import Declared, Entity, Extreme, FieldName, FieldOrNone, Operation
 from tickfence.shm_layout.storage.events import EventSchema
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS
 from ..modules.admission import Compiler
@@ -111,6 +111,8 @@ def _arguments_to_try(
         Declared: [*(Given(archetype=each) for each in tables), *(Given(event=each) for each in events)],
         Entity: [Given(entity=schema) for schema in tables],
         FieldName: [Given(literal=name) for name in sorted(fields)],
+        FieldOrNone: [Given(literal=name) for name in sorted(fields)],
+        Extreme: [Given(extreme=name) for name in ("min", "max") if name in words],
     }
     indices = [dataclasses.replace(anything, index_marks=("i",) * axes) for axes in (1, 2, 3)]
     choices = []

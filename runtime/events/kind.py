@@ -1,7 +1,8 @@
-"""Events as a kind of state: those of the running tick, which later systems read, and those of the last one."""
+"""Events as a kind of state: the running tick's, which later systems read, the last tick's, and those that wait."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from tickfence.model.signature import is_kind
 from tickfence.model.source.places import Place, located
 from tickfence.operations.events import EventBinding, Outbox
 from tickfence.shm_layout.shared_world import SharedWorld
-from tickfence.shm_layout.storage.events import EventSchema
+from tickfence.shm_layout.storage.events import NEVER, EventSchema
 from ..archetypes.registry import Registry
 from ..core.engine import Engine
 from ..plan.tick_plan import StageJobs, TickPlan
@@ -23,6 +24,14 @@ from ..state.kind import StateKind
 from ..support.signals import uninterrupted
 from ..tick.faults import UNDONE
 from .mailbox import Fields, Mailbox, no_events
+from .waiting import DUE
+
+_WAITING = "waiting events"  # begins the names of their arrays in a checkpoint
+
+
+def _columns(schema: EventSchema, waiting: Any) -> Fields:
+    fields = {name: waiting["event"][name].copy() for name in schema.by_name}
+    return fields | {"sender": np.maximum(fields["sender"], 0), DUE: waiting[DUE].copy()}
 
 
 class EventState(StateKind):
@@ -37,6 +46,7 @@ class EventState(StateKind):
         self._sent: dict[int, dict[Mailbox, Step]] = {}
         self._read: dict[int, dict[Mailbox, None]] = {}
         self._delivery_ns, self._is_tick = 0, True
+        self._savepoints: list[dict[Mailbox, Any]] = []  # for each open one, what waited before a tick ran in it
 
     def declare(self, schema: EventSchema) -> Mailbox:
         if any(rows.schema.name == schema.name for rows in self.registry.all_rows()):
@@ -77,26 +87,34 @@ class EventState(StateKind):
     def begin(self) -> None:
         self._delivery_ns = 0
         for mailbox in self.mailboxes.values():
-            mailbox.begin()
+            for kept in (kept for kept in self._savepoints if mailbox not in kept):
+                kept[mailbox] = mailbox.waiting.read()
+            mailbox.begin(self._is_tick)
+        for mailbox in self._read.get(0, ()):
+            mailbox.deliver(None)
 
     def merge(self, stage: StageJobs, run_jobs: Callable[[range], None]) -> bool:
         """Check the stage's new events, and deliver those that the next stage reads."""
         sent = self._sent.get(stage.first_job, {})
         for mailbox, step in sent.items():
-            if mailbox.filling.log.count > mailbox.schema.limit:
+            if mailbox.count_so_far > mailbox.schema.limit:
                 system = step.built.system
                 message = f"System '{system.name}' failed in tick {self.shared.tick}: {mailbox.schema.too_many}"
                 raise TickError(located(Place.of(system.function), f"{message} {UNDONE}"))
-        if overfull := [mailbox for mailbox in sent if mailbox.filling.is_overfull]:
+        if overfull := [log for mailbox in sent for log in (mailbox.filling, mailbox.delayed) if log.is_overfull]:
             with uninterrupted():
-                for mailbox in overfull:
-                    mailbox.filling.make_room()
+                for log in overfull:
+                    log.make_room()
             return False
         began = time.perf_counter_ns()
         for mailbox in self._read.get(stage.last_job, ()):
             mailbox.deliver(run_jobs)
         self._delivery_ns += time.perf_counter_ns() - began
         return True
+
+    def prepare(self, run_jobs: Callable[[range], None]) -> None:
+        for mailbox in self.mailboxes.values():
+            mailbox.prepare()
 
     def commit(self) -> None:
         """Make the tick's events the last ones. `run_once` replaces only the kinds that its systems send."""
@@ -124,6 +142,9 @@ class EventState(StateKind):
         for schema, fields in self.of_last_tick():
             archive.manifest.setdefault(self.name, []).append(manifest.schema_entry(schema))
             archive.arrays |= {f"{self.name}/{schema.name}/{name}": values for name, values in fields.items()}
+            if len(waiting := self.mailboxes[schema.name].waiting):
+                columns = _columns(schema, waiting.read())
+                archive.arrays |= {f"{_WAITING}/{schema.name}/{name}": values for name, values in columns.items()}
 
     def restore(self, archive: Archive) -> None:
         entries = archive.manifest.get(self.name, ())
@@ -136,16 +157,55 @@ class EventState(StateKind):
             fields = {name: archive.array(f"{self.name}/{schema.name}/{name}") for name in schema.by_name}
             self._check(schema, fields)
             self.declare(schema).write(fields)
+            self._restore_waiting(self.mailboxes[schema.name], archive)
+
+    def _restore_waiting(self, mailbox: Mailbox, archive: Archive) -> None:
+        schema, prefix = mailbox.schema, f"{_WAITING}/{mailbox.schema.name}/"
+        names = (DUE, *schema.by_name) if archive.names(prefix) else ()
+        columns = {name: archive.array(prefix + name) for name in names}
+        records = np.zeros(columns[DUE].size if columns else 0, mailbox.waiting.dtype)
+        if columns:
+            self._check_waiting(schema, columns)
+        for name, values in columns.items():
+            (records if name == DUE else records["event"])[name] = values
+        mailbox.waiting.write(records)
 
     def snapshot(self) -> Callable[[], None]:
         """Give a function that puts the events back. A kind that a system has named since stays, with none."""
-        kept = {name: mailbox.read() for name, mailbox in self.mailboxes.items()}
+        kept = {name: (mailbox.read(), mailbox.waiting.read()) for name, mailbox in self.mailboxes.items()}
 
         def put_back() -> None:
             for name, mailbox in self.mailboxes.items():
-                mailbox.write(kept.get(name, {}))
+                last, waiting = kept.get(name, ({}, ()))
+                mailbox.write(last)
+                mailbox.waiting.write(waiting)
 
         return put_back
+
+    @contextlib.contextmanager
+    def savepoint(self) -> Iterator[Callable[[], None]]:
+        """Those that wait are copied only if a tick runs in the block."""
+        last, waiting = {mailbox: mailbox.read() for mailbox in self.mailboxes.values()}, dict[Mailbox, Any]()
+
+        def roll_back() -> None:
+            for name, mailbox in list(self.mailboxes.items()):
+                mailbox.write(last[mailbox]) if mailbox in last else self.mailboxes.pop(name).release()
+            for mailbox, records in waiting.items():
+                mailbox.waiting.write(records)
+
+        self._savepoints.append(waiting)
+        try:
+            yield roll_back
+        finally:
+            self._savepoints.pop()
+
+    def _check_waiting(self, schema: EventSchema, columns: Fields) -> None:
+        self._check(schema, columns)
+        due = columns[DUE]
+        is_right = (due.dtype, due.shape) == (np.int64, columns["sender"].shape) and due.size <= schema.limit
+        require(is_right, f"the ticks of the waiting {schema.name} events have the wrong type or length")
+        is_coming = (due >= max(self.shared.tick, 1)) & (due <= NEVER)
+        require(is_coming, f"a waiting {schema.name} event is due in a tick that will not come")
 
     def _check(self, schema: EventSchema, fields: Fields) -> None:
         senders = fields["sender"]
@@ -163,10 +223,16 @@ class EventState(StateKind):
                 hasher.update(f"event {schema.digested}{count}".encode())
                 for field in schema.stored:
                     hasher.update(np.ascontiguousarray(fields[field.name]).data)
+            if len(waiting := self.mailboxes[schema.name].waiting):
+                hasher.update(f"waiting {schema.digested}{len(waiting)}".encode())
+                columns = _columns(schema, waiting.read())
+                for name in (DUE, *(field.name for field in schema.stored)):
+                    hasher.update(columns[name].data)
 
     def validate(self) -> None:
         for mailbox in self.mailboxes.values():
             self._check(mailbox.schema, mailbox.read())
+            self._check_waiting(mailbox.schema, _columns(mailbox.schema, mailbox.waiting.read()))
 
     def last(self, event: Any, classes: list[Any]) -> Fields:
         """What `World.events` gives. A name may also be that of one of the modules' `classes`, which nothing sends."""

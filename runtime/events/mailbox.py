@@ -1,4 +1,4 @@
-"""The memory of one kind of event: a log for the running tick, one that keeps the last tick's, and the inbox."""
+"""The memory of one kind of event: the running tick's log, the last tick's, the inbox, and those that wait."""
 
 import ctypes
 from typing import Any
@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.kernel.calling import preload
-from tickfence.merges.logs import PartitionedLog
+from tickfence.merges.logs import PartitionedLog, SystemLog
 from tickfence.merges.merge import MergeKernel, RunJobs
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.arena import Arena, array_at
 from tickfence.shm_layout.storage.events import EventSchema
 from tickfence.shm_layout.storage.growable import PAIR
 from tickfence.shm_layout.storage.rows import Rows
+from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands.events import EventStore, deliver, list_events, plan_inbox
+from .waiting import WaitingEvents
 
 Fields = dict[str, NDArray[Any]]
 
@@ -32,6 +34,9 @@ class Mailbox:
         self.store.stride = schema.record.itemsize
         self._inbox, self._starts = arena.block(), arena.block()
         self._delivery: MergeKernel | None = None
+        self.delayed = SystemLog(arena, self.store.delayed, schema.record.itemsize + 8)
+        self.waiting = WaitingEvents(schema)
+        self._arrived_in = NONE  # the running tick, if any came due in it
 
     def delivery_to(self, readers: Rows) -> MergeKernel:
         """The step that the plan must have before `deliver` can run."""
@@ -41,7 +46,7 @@ class Mailbox:
 
     # The tick
 
-    def begin(self) -> None:
+    def begin(self, is_tick: bool) -> None:
         self.filling = self._logs[self._last is self._logs[0]]
         self.filling.begin()
         if len(self) > self.filling.log.capacity:  # or each of the two logs would cost a tick its second run
@@ -50,8 +55,20 @@ class Mailbox:
         if self._inbox.size > 4 * self.filling.log.capacity * self.store.stride:
             self._inbox.clear()
             self._starts.clear()
+        self.delayed.begin()
+        due = self.waiting.count_due(tick := self.shared.tick) if is_tick else 0
+        self.store.waiting, self._arrived_in = len(self.waiting) - due, tick if due else NONE
+        if due:
+            if due > self.filling.log.capacity:
+                self.filling.reserve(due * 3 // 2)
+            self.waiting.post_due(tick, due, self.filling.commands)
 
-    def deliver(self, run_jobs: RunJobs) -> None:
+    @property
+    def count_so_far(self) -> int:
+        """The running tick's events, and those that will wait after it."""
+        return self.filling.log.count + self.delayed.log.count + self.store.waiting
+
+    def deliver(self, run_jobs: RunJobs | None) -> None:
         """Sort all of the tick's events so far into the inbox."""
         store, count = self.store, self.filling.log.count
         if self._delivery and count > store.delivered:
@@ -62,8 +79,14 @@ class Mailbox:
             self._delivery.run(self.shared, store, count, run_jobs)
             store.delivered = count
 
+    def prepare(self) -> None:
+        if count := self.delayed.log.count:
+            self.waiting.reserve(array_at(self.delayed.log.data, self.waiting.dtype, count))
+
     def commit(self) -> None:
         self._last = self.filling
+        if self.delayed.log.count or self._arrived_in != NONE:
+            self.waiting.commit(self._arrived_in, self.delayed.log)
 
     # The last tick's
 
@@ -86,7 +109,7 @@ class Mailbox:
         self._last = fields
 
     def release(self) -> None:
-        for log in self._logs:
+        for log in (*self._logs, self.delayed):
             log.release()
         self._inbox.clear()
         self._starts.clear()

@@ -12,6 +12,7 @@ from tickfence.effects.compiled import CompiledSystem, CompileOptions, Part
 from tickfence.effects.resources import Positions
 from tickfence.effects.schedule import moved_by, on_one_clock
 from tickfence.errors import CapacityError, ConfigError, ModelError, suggest
+from tickfence.merges.fields import UpdatedField
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.loading.loader import Hook, Module
 from tickfence.model.signature import System, annotations, is_kind, refuse
@@ -106,6 +107,14 @@ def declare_archetypes(module: Module, registry: Registry) -> None:
                 registry.admit(kind._schema)
 
 
+def _refuse_mixed_sets(built: CompiledSystem) -> None:
+    seen: dict[str, UpdatedField] = {}
+    for each, place in built.writes(UpdatedField).items():
+        if each.update.assigns and seen.setdefault(field := each.listed(True), each) != each:
+            cause = f"System '{built.system.name}' calls ctx.set on {field} with more than one `keep`"
+            raise ModelError(located(place, f"{cause}, so no value would be the right one. Use one, or two systems."))
+
+
 class Compiler:
     """Compiles and checks a world's systems. It keeps what it built, so a change to one module compiles no other."""
 
@@ -176,6 +185,7 @@ class Compiler:
                 if self._registry[moved.name].store.schema.static:
                     cause = f"System '{system.name}' moves or resizes {moved.name}, which is static"
                     raise ModelError(located(place, f"{cause}. Remove static=True."))
+        _refuse_mixed_sets(built)
         for kind in system.arguments:
             known = params if is_kind(kind, Params) else totals
             for field in getattr(kind, "_fields", ()):

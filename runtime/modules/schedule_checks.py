@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tickfence.effects.compiled import CompiledSystem, names_written
-from tickfence.effects.resources import Fleeting, Total
+from tickfence.effects.resources import Fleeting, Resource, Total
 from tickfence.model.loading.idle_code import loaded_variable
 from tickfence.model.loading.loader import Hook, Module
 from tickfence.model.signature import annotations
@@ -41,7 +41,8 @@ def _shared_times(systems: list[CompiledSystem]) -> Iterator[Doubt]:
 
 def _early_reads(systems: list[CompiledSystem]) -> Iterator[Doubt]:
     """Readers of claims, events or a total that only later systems make."""
-    unmade = {written for built in systems for written in built.writes(Fleeting)}
+    made = {written for built in systems for written in built.writes(Resource)}
+    unmade = {written for written in made if isinstance(written, Fleeting) and written.lasting not in made}
     on_clock = [written for built in systems if built.system.when for written in built.writes(Fleeting)]
     for built in systems:
         sees_own = built.system.repeat > 1 or built.system.order  # a pass reads the last, and a turn earlier ones

@@ -96,6 +96,9 @@ class StepScope:
         earlier = reversed(self._memory.scopes[: self.number])
         return next((scope for scope in earlier if resource in scope.step.built.writes(Resource)), None)
 
+    def readers(self, resource: Resource) -> list[int]:
+        return [scope.number for scope in self._memory.scopes if resource in scope.step.built.reads(Resource)]
+
     def before_stage(self, call: Callable[[], object]) -> None:
         self.preparations.append(call)
 

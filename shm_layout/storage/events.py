@@ -9,14 +9,16 @@ from tickfence.kernel import Struct, i32, struct
 from .schema import ID, Field, Schema
 
 SENDER, TO = Field("sender", ID.type), Field("to", ID.type)
-MOST_EVENTS, MOST_EVENT_BYTES = 10_000_000, 2**30  # of one kind, in one tick
+MOST_EVENTS, MOST_EVENT_BYTES = 10_000_000, 2**30  # of one kind: those of a tick, and those that wait
+NEVER = 2**62  # the tick of an event whose delay would pass it
+FIRST_STEP = 2**30  # in an envelope. Events that have waited are numbered below it, and so come first
 
 
 @struct
 class Envelope(Struct):
     """The head of an event's record; its fields follow. Events are ordered by `step`, `sender` and `sequence`."""
 
-    step: i32  # the sending system's place in the tick
+    step: i32  # from `FIRST_STEP`, the sending system's place in the tick
     sequence: i32  # its place in the log, had that not been partitioned
     sender: int  # negative for what has no id
     to: int
@@ -43,9 +45,10 @@ class EventSchema(Schema):
 
     @property
     def limit(self) -> int:
-        """The most in one tick."""
+        """The most at one time."""
         return min(MOST_EVENTS, MOST_EVENT_BYTES // self.record.itemsize)
 
     @property
     def too_many(self) -> str:
-        return f"a tick can have {self.limit:,} {self.name} events, and this one has more. Emit fewer, or use ctx.add."
+        limit = f"a tick can have {self.limit:,} {self.name} events, with those that wait"
+        return f"{limit}, and this one has more. Emit fewer, or use ctx.add."

@@ -58,6 +58,9 @@ class Scope(Protocol):
     def latest_writer(self, resource: Resource) -> "Scope | None":
         """The last step before this one that writes a resource."""
 
+    def readers(self, resource: Resource) -> list[int]:
+        """The numbers of the plan's steps that read a resource."""
+
     def new(self, kind: Any) -> Any:
         """A zeroed struct that lasts as long as the plan."""
 

@@ -80,6 +80,11 @@ class Fleeting(Resource):
 
     too_early: ClassVar[str]  # what a reader is told otherwise, after "It reads ..."
 
+    @property
+    def lasting(self) -> Resource | None:
+        """What a system writes if it makes some for later ticks, which a reader then finds wherever it stands."""
+        return None
+
 
 class Total(Fleeting):
     as_read, as_written = "sums", "counts"

@@ -21,5 +21,6 @@ class ColumnUpdates(Merged):
         """Debug mode always logs, as a tally may make the tick run again, and so print twice."""
         is_array = scope.rows(self.target.name).schema.columns[self.column].extent
         is_compiled = all(part.code for part in scope.step.built.parts)
-        can_tally = self.target.update.is_sum and not is_array and scope.shared.worker_count <= MOST_WORKERS
+        update = self.target.update
+        can_tally = (update.is_sum or update.assigns) and not is_array and scope.shared.worker_count <= MOST_WORKERS
         return (TalliedUpdates if can_tally and is_compiled else LoggedUpdates)(scope, self.target, self.column)

@@ -1,6 +1,6 @@
 """The merge of updates to one column of other entities, such as `ctx.add` makes.
 
-Every update is logged, and applied as if in the order of the callers' ids.
+Every update is logged, and but for an assignment applied as if in the order of the callers' ids.
 """
 
 import ctypes
@@ -18,7 +18,7 @@ from tickfence.model.source.places import located
 from tickfence.shm_layout.storage.summaries import column_bit
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands.logs import OrderedCommand, element_bits
-from tickfence.workers.commands.merges import Update, command_type, merge_updates
+from tickfence.workers.commands.merges import Update, command_type, merge_updates, stored_as
 from .logs import PartitionedLog
 from .merge import Merge, MergeKernel, MergeOrder, MergeScope, RunJobs
 from .serial import note_updates, undo_updates
@@ -40,13 +40,13 @@ class UpdatedField(Resource):
 
 
 class LoggedUpdates(Merge):
-    order = MergeOrder.FIELDS
-
     def __init__(self, scope: MergeScope, target: UpdatedField, column: int) -> None:
         self._scope, self._target, self._store = scope, target, scope.rows(target.name)
         self._kind = self._store.schema.columns[column]
-        self._scalar, self._bits, update = self._kind.scalar, element_bits(self._kind), target.update
-        self.log = PartitionedLog(scope, command_type(self._scalar), self._target_count)
+        self._scalar, self._bits, update = stored_as(self._kind.scalar), element_bits(self._kind), target.update
+        self.order = MergeOrder.ASSIGNMENTS if update.assigns else MergeOrder.FIELDS
+        self.log = PartitionedLog(scope, command_type(update, self._scalar), self._target_count)
+        self.log.commands.salt = scope.salt
         self.word = scope.holding(ctypes.addressof(self.log.commands))
         constants = update, self._scalar, self._bits
         self.kernels = (MergeKernel(f"{update.name} merge", self._store, merge_updates, *constants),)
@@ -109,7 +109,7 @@ class LoggedUpdates(Merge):
 
     def undo(self) -> None:
         if self._can_undo:
-            undo_updates(self._scalar, self._bits, self.log.commands)
+            undo_updates(self._target.update, self._scalar, self._bits, self.log.commands)
             self._can_undo = False
 
     def release(self) -> None:

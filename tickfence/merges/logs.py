@@ -89,7 +89,7 @@ class PartitionedLog(SystemLog):
 
     def _fit(self, *sizes: int) -> None:
         *clusters, rows = sizes
-        chunks = sum(most_chunks(count, self._owner.shared.worker_count) for count in clusters)
+        chunks = 1 + sum(most_chunks(count, self._owner.shared.worker_count) for count in clusters)  # 1 is our own
         if chunks > self._segments.log.capacity:
             self._order.grow(2 * chunks * ctypes.sizeof(Pair))
             self.commands.order = self._order.address

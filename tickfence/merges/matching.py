@@ -13,8 +13,7 @@ from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.structs import NONE, Log, Pair
 from tickfence.workers.commands.claimed import PRIZE, STAMP_SHIFT, WINNER, ClaimResult, entry_for, unstamped
 from tickfence.workers.commands.logs import Claim
-from tickfence.workers.commands.merges import begins_claims, lives, priority_of
-from tickfence.workers.random.draws import stream_of
+from tickfence.workers.commands.merges import begins_claims, lives, priority_of, shuffle_of
 
 _AHEAD = 8  # claimants
 
@@ -22,7 +21,7 @@ _AHEAD = 8  # claimants
 @inline
 def _by_priority(shared: SharedWorld, outcome: ClaimResult, order: Ptr[Pair]) -> Iterator[int]:
     """The index of each living claimant's first claim. `order` has room for twice the claims."""
-    log, shuffle, count = outcome.claims[0], stream_of(shared.seed, shared.tick, ~outcome.salt), 0
+    log, shuffle, count = outcome.claims[0], shuffle_of(shared, outcome.salt), 0
     for index in range(log.count):
         if begins_claims(shared, log, index):
             order[count].key, order[count].value = priority_of(shuffle, entry_of(log, index, Claim)), index

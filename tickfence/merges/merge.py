@@ -3,7 +3,7 @@
 import ctypes
 import enum
 from collections.abc import Callable
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 from tickfence.effects.bindings import Binding, Scope
 from tickfence.effects.schedule import Step
@@ -53,6 +53,7 @@ class MergeOrder(enum.IntEnum):
 
     TOTALS = enum.auto()
     DEATHS = enum.auto()
+    ASSIGNMENTS = enum.auto()
     FIELDS = enum.auto()
     ROUNDS = enum.auto()
     BIRTHS = enum.auto()
@@ -61,7 +62,7 @@ class MergeOrder(enum.IntEnum):
 class Merge:
     """The merge of one kind of effect of one scheduled system. It owns its memory, and runs in the coordinator."""
 
-    order: ClassVar[MergeOrder]
+    order: MergeOrder
     word: int  # the address of the word that the system's kernel reads
     kernels: tuple[MergeKernel, ...] = ()  # those that workers can share
     log: Any = None  # a `SystemLog`, if it has one. If that overflows, it grows and the tick runs again

@@ -36,11 +36,11 @@ def open_merge(log: CommandLog) -> None:
 
 
 @kernel
-def undo_updates(kind: Const[Any], element_bits: Const[int], log: CommandLog) -> None:
+def undo_updates(update: Const[Any], kind: Const[Any], element_bits: Const[int], log: CommandLog) -> None:
     """Put back the old values of each partition that may have changed, however far its merge came."""
     for partition in range(PARTITIONS):
         if log.is_saved[partition]:
-            for index, command in commands_in(log, command_type(kind), partition):
+            for index, command in commands_in(log, command_type(update, kind), partition):
                 target_of(bits_type(kind), element_bits, log.values, command.row)[0] = log.old_values[index]
 
 

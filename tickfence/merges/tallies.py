@@ -1,8 +1,8 @@
-"""The merge of adds to one column, which in each tick are logged or tallied, whichever was cheaper in the last.
+"""The merge of updates to one column, which in each tick are logged or tallied, whichever was cheaper in the last.
 
 A tally forgets the order of the adds, so it stands only where no order could show: for an `int`, for a narrow integer
-whose amounts have one sign and whose sums all fit, and for a float whose amounts are all equal. If a tick proves to be
-otherwise, it runs again with a log.
+whose amounts have one sign and whose sums all fit, and for a float or an assignment whose amounts are all equal. If a
+tick proves to be otherwise, it runs again with a log.
 """
 
 import contextlib
@@ -25,9 +25,9 @@ _ROWS_A_COMMAND = 32  # so many rows are merged in the time of one logged add
 class TalliedUpdates(LoggedUpdates):
     def __init__(self, scope: MergeScope, target: UpdatedField, column: int) -> None:
         super().__init__(scope, target, column)
-        self.kernels += (MergeKernel(self.kernels[0].name, self._store, merge_tallies, self._scalar),)
+        self.kernels += (MergeKernel(self.kernels[0].name, self._store, merge_tallies, target.update, self._scalar),)
         self._amounts, self._tally = self.log.commands.amounts, self.log.commands.tally
-        self._tally.counts_calls = self._kind.dtype.kind == "f"
+        self._tally.counts_calls = self._kind.dtype.kind == "f" or target.update.assigns
         self._counters, self._rest = scope.arena.block(), Rest()
         self._least_adds = _FIXED / _SAVED if scope.shared.tallies == WHERE_IT_PAYS else 0
         self._most_bytes = 0 if scope.shared.tallies == NEVER_PLAN else MOST_BYTES
@@ -35,6 +35,8 @@ class TalliedUpdates(LoggedUpdates):
     @property
     def _is_orderless(self) -> bool:
         differing = self._amounts.ones & self._amounts.zeros
+        if self._target.update.assigns:
+            return not differing
         if self._tally.counts_calls:
             return not (differing or math.isnan(ctypes.c_double.from_buffer(self._amounts).value))
         return self._scalar is int or differing >= 0

@@ -171,6 +171,16 @@ class Context(Protocol):
     ) -> None:
         """Add to an entity's field, or to the element of an array field at `index`, when this system ends."""
 
+    def set(
+        self,
+        entity: Archetype,
+        field: str,
+        value: float | Vec2 | Vec3,
+        keep: Callable[..., Any] | None = None,
+        index: int | tuple[int, ...] | None = None,
+    ) -> None:
+        """Assign an entity's field when this system ends. Of several values, `keep=min` or `max` or a draw chooses."""
+
     def claim(self, entity: Archetype, capacity: int = 1) -> None:
         """Ask for an entity, while fewer than `capacity` have won it. Claim several, best first, to win at most one."""
 
@@ -186,8 +196,8 @@ class Context(Protocol):
     def partner(self, archetype: type[A]) -> Query[A]:
         """Whom `me` was paired with in this tick's latest round of proposals between the two kinds: one or none."""
 
-    def emit(self, event: type[E], to: Archetype | int | None = None) -> E:
-        """A new event, for an entity, an id or nobody. Its fields may be assigned."""
+    def emit(self, event: type[E], to: Archetype | int | None = None, delay: int = 0) -> E:
+        """A new event, for an entity, an id or nobody, in this tick or `delay` later. Its fields may be assigned."""
 
     def events(self, event: type[E]) -> Query[E]:
-        """The events that earlier systems of this tick sent to `me`: by system, then the sender's id, then call."""
+        """The events for `me` that have come due, and then those from earlier systems of this tick."""

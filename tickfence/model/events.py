@@ -15,7 +15,7 @@ SETS_RECEIVED = "A {owner} that has arrived is read-only. To pass '{name}' on, a
 
 
 class Event(metaclass=_Declared):
-    """A kind of event. Subclass it, and annotate its fields. `ctx.emit` makes one, and it lasts for that tick."""
+    """A kind of event. Subclass it, and annotate its fields. `ctx.emit` makes one, and it lasts for one tick."""
 
     _fields: ClassVar[tuple[Field, ...]] = ()
     _to_change = "Assign it in a system, as in `ctx.emit({cls}).{name} = ...`."

@@ -15,8 +15,8 @@ T = TypeVar("T")
 SETS_ID = "An entity's id is read-only. Add a field of your own to hold a number."
 SETS_OTHER = (
     "A system assigns only to `me`, and this is '{name}' of another {owner}. With `@system(order=\"random\")`, "
-    'entities take turns and may change each other. To keep them all at once, use `ctx.add(other, "{name}", amount)`, '
-    "or let that entity change itself in a system of its own."
+    'entities take turns and may change each other. To keep them all at once, use `ctx.add(other, "{name}", amount)` '
+    'or `ctx.set(other, "{name}", value)`, or let that entity change itself in a system of its own.'
 )
 LOOKS_AFTER_MOVING = (
     "It has moved `me`, and now asks for the {name} neighbours, which it sees as they were when it began. That would "
@@ -66,6 +66,7 @@ class Given:
     is_newborn: bool = False
     archetype: Schema | None = None  # if it is the class of one
     event: EventSchema | None = None  # likewise
+    extreme: str = ""  # "min" or "max", if it is that builtin
 
 
 def require_number(given: Given, what: str, whole: bool = False) -> None:

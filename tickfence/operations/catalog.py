@@ -1,11 +1,11 @@
 """Every operation, by its name on `ctx`. A new one also gets a typed method on `Context`, for editors."""
 
-from . import add, cells, claims, contacts, destroy, draws, events, links, queries, space, spawn
+from . import add, cells, claims, contacts, destroy, draws, events, links, queries, set, space, spawn
 
 _ALL = (
     *queries.QUERY_OPERATIONS,
     *draws.DRAWS,
-    *(add.add, destroy.destroy, spawn.spawn, contacts.contacts),
+    *(add.add, set.set, destroy.destroy, spawn.spawn, contacts.contacts),
     *(cells.at, cells.adjacent),
     *(claims.claim, claims.propose, claims.won, claims.claimed_by, claims.partner),
     *(events.emit, events.events),

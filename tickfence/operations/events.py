@@ -7,19 +7,21 @@ from typing import Any
 
 from tickfence.domains.turns import Clock
 from tickfence.effects.access import Access
-from tickfence.effects.bindings import Binding, Scope, TableOf
-from tickfence.effects.resources import Fleeting
+from tickfence.effects.bindings import Binding, Scope, SharedWord, TableOf
+from tickfence.effects.compiled import BLAMED
+from tickfence.effects.resources import Fleeting, Resource
 from tickfence.effects.summaries import Arrivals
 from tickfence.kernel import Vec, inline
 from tickfence.kernel.calling import direct
-from tickfence.kernel.ops import view
-from tickfence.model.rules import Given, Refusal
+from tickfence.kernel.ops import select, view
+from tickfence.model.rules import Given, Refusal, require_number
 from tickfence.shm_layout.shared_world import SharedWorld, WorkerState
-from tickfence.shm_layout.storage.events import Envelope, EventSchema
+from tickfence.shm_layout.storage.events import FIRST_STEP, NEVER, Envelope, EventSchema
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE, Table
 from tickfence.workers.commands.events import (
     EventStore,
+    due_of,
     events_to,
     post_events,
     sample_events,
@@ -37,16 +39,34 @@ from .interface.inputs import Input, Supplied
 from .interface.operation import Call, Caller, Declared, OrNone, RecordOf, Scalar, Value, operation
 
 _NEGATIVE_ID = "`to` of ctx.emit is a negative number, which is no id. For nobody, give 0 or leave it out."
+_NEGATIVE_DELAY = f"`delay` of ctx.emit is {BLAMED}, and must not be negative. Clamp it, as in max(delay, 1)."
+_UNHEARD = (
+    "`delay` of ctx.emit is 0, so this {name} is for this tick, and a system that reads those has begun. "
+    "Give it 1 or more, as in max(delay, 1), or read them only in later systems."
+)
+
+
+class Delayed(Resource):
+    """The events of one kind that are for later ticks."""
+
+    as_written = "delays"
 
 
 class Events(Fleeting):
     """The running tick's events of one kind."""
 
     as_read, as_written, needs_planning = "receives", "emits", True
-    too_early = "before any is sent, and will find none: events last for one tick. Put it after the one that emits."
+    too_early = (
+        "before any is sent, and will find none: events last for one tick. Put it after the one that emits, or give "
+        "those a `delay`."
+    )
 
     def __str__(self) -> str:
         return f"the {self.name} events"
+
+    @property
+    def lasting(self) -> Resource:
+        return Delayed(self.name)
 
 
 @dataclass(frozen=True)
@@ -77,7 +97,7 @@ class Inbox(EventBinding, Arrivals):
 
 @inline
 def _post(stride: int, outbox: int, shared: SharedWorld, worker: WorkerState, table: Table) -> int:
-    post_events(stride, bound(outbox, EventStore).log[0], buffer_of(outbox).buffer.data, buffer_of(outbox).count)
+    post_events(stride, bound(outbox, EventStore), buffer_of(outbox).buffer.data, buffer_of(outbox).count)
     return 0
 
 
@@ -89,29 +109,48 @@ class Outbox(EventBinding):
         return Buffering(post=_post, constants=(self.event.record.itemsize,), has_records=True)
 
     def reserve(self, scope: Scope, entries: int) -> None:
-        filling = scope.state("events").declare(self.event).filling
-        filling.reserve(filling.log.count + entries)
+        mailbox = scope.state("events").declare(self.event)
+        for log in (mailbox.filling, mailbox.delayed):
+            log.reserve(log.log.count + entries)
+
+
+@dataclass(frozen=True)
+class IsUnheard(Binding):
+    """Whether systems read a kind of event, and yet would miss some that this one sends for the running tick."""
+
+    name: str
+
+    def value(self, scope: Scope) -> int:
+        readers = scope.readers(Events(self.name))
+        return bool(readers) and (
+            readers[-1] <= scope.number or (scope.step.stage.in_turns and scope.number in readers)
+        )
 
 
 class StepNumber(Binding):
     def value(self, scope: Scope) -> int:
-        return scope.number
+        return FIRST_STEP + scope.number
 
 
 @inline
 def _begin_in_lanes(group: LaneGroup, outbox: int, step: int, own_table: int, sizes: object, *lanes: Vec) -> Vec:
-    return begin_in_lanes(group, _begin_event, (outbox, step, own_table, sizes), lanes[0], (lanes[1], lanes[2]))
+    return begin_in_lanes(
+        group, _begin_event, (outbox, step, own_table, sizes), lanes[0], (lanes[1], lanes[2], lanes[3])
+    )
 
 
 @accessor(_begin_in_lanes)
-def _begin_event(outbox: int, step: int, own_table: int, sizes: tuple[int, int], own_row: int, to: int) -> int:
+def _begin_event(
+    outbox: int, step: int, own_table: int, sizes: tuple[int, int], own_row: int, to: int, due: int
+) -> int:
     """Append a record and give its offset, or NONE if the tick is known to have reached the limit."""
-    events, (stride, limit) = buffer_of(outbox), sizes
-    if events.count + bound(outbox, EventStore).log[0].entries.count >= limit:
+    events, store, (stride, limit) = buffer_of(outbox), bound(outbox, EventStore), sizes
+    if events.count + store.log[0].entries.count + store.delayed.count + store.waiting >= limit:
         return NONE
-    head = new_entry(events, stride, Envelope)
+    head = new_entry(events, stride + 8, Envelope)
     head.step, head.sender, head.to = word(step), sender_at(bound(own_table, Table), own_row), to
-    return (events.count - 1) * stride
+    due_of(events.buffer.data, stride, events.count - 1)[0] = due
+    return (events.count - 1) * (stride + 8)
 
 
 @inline
@@ -123,6 +162,23 @@ def get_received(inbox: int, offset: int, kind: Any, record: int) -> Any:
 @inline
 def _is_negative(number: Vec) -> Vec:
     return number < 0
+
+
+@inline
+def _is_lost(delay: Vec, is_unheard: Vec) -> Vec:
+    return (delay == 0) & (is_unheard != 0)
+
+
+@inline
+def _tick_due(tick: Vec, delay: Vec) -> Vec:
+    return select(delay == 0, 0, tick + min(delay, NEVER - tick))
+
+
+def _due(c: Caller, name: str, delay: Value) -> Scalar:
+    ticks = c.number(delay, int)
+    c.fail_if(c.compute(_is_negative, bool, ticks), _NEGATIVE_DELAY, ticks)
+    c.fail_if(c.compute(_is_lost, bool, ticks, c.word(IsUnheard(name))), _UNHEARD.format(name=name))
+    return c.compute(_tick_due, int, c.word(SharedWord("tick")), ticks)
 
 
 def _event_of(method: str, given: Given) -> EventSchema:
@@ -137,7 +193,7 @@ def _require_receiver(schema: Schema) -> None:
 
 
 @functools.partial(operation, takes_none=True)
-def emit(access: Access, event: Declared, to: OrNone = None) -> Call:
+def emit(access: Access, event: Declared, to: OrNone = None, delay: Given | None = None) -> Call:
     schema = _event_of("emit", event)
     if to and to.is_newborn:
         raise Refusal("ctx.emit cannot send to a newborn, which has no id until the fence. Assign its fields instead.")
@@ -145,10 +201,16 @@ def emit(access: Access, event: Declared, to: OrNone = None) -> Call:
         _require_receiver(to.entity)
     elif to and not to.is_whole:
         raise Refusal(f"`to` of ctx.emit is an entity, an id or None, and not {to.text}.")
-    access.write(Events(schema.name))
+    if delay:
+        require_number(delay, "`delay` of ctx.emit, which is in ticks,", whole=True)
+    may_wait = delay and delay.literal != 0
+    if may_wait:
+        access.write(Delayed(schema.name))
+    if not may_wait or not (delay.literal or access.in_turns):  # whoever follows turns waits for them anyway
+        access.write(Events(schema.name))
     outbox = access.bind(Outbox(schema))
 
-    def run(c: Caller, _: Value, addressee: Value) -> tuple[Scalar, dict[str, Value]]:
+    def run(c: Caller, _: Value, addressee: Value, ticks: Value) -> tuple[Scalar, dict[str, Value]]:
         def id_of(present: Value) -> Scalar:
             if to and to.entity:
                 return c.id_of(present)
@@ -156,7 +218,8 @@ def emit(access: Access, event: Declared, to: OrNone = None) -> Call:
             return number
 
         constants = outbox, StepNumber(), TableOf(access.me.name), (schema.record.itemsize, schema.limit)
-        record = c.call(_begin_event, constants, int, c.row(), c.unless_none(addressee, id_of))
+        due = _due(c, schema.name, ticks) if may_wait else c.constant(0)
+        record = c.call(_begin_event, constants, int, c.row(), c.unless_none(addressee, id_of), due)
         c.fail_if(c.compute(_is_negative, bool, record), schema.too_many)
         return record, {}
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from tickfence.kernel import Const, Ptr, Struct, inline, kernel, struct, u8, u32
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import bit_length, copy_bytes, field, stack, view, zero_bytes
-from tickfence.shm_layout.basics import GOLDEN, Buffer, entry_of, free_buffer, room_for
+from tickfence.shm_layout.basics import GOLDEN, Buffer, claim_entries, entry_of, free_buffer, room_for
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.clusters import known_id
@@ -43,6 +43,8 @@ class EventStore(Struct):
     """One kind of event in the running tick."""
 
     log: Ptr[CommandLog]
+    delayed: Log  # the tick's events for later ones: each a record, and then the tick in which it is due
+    waiting: int  # how many of earlier ticks are still to come
     delivered: int  # how many of the log's events the inbox covers
     stride: int
     inbox: Ptr[u8]
@@ -79,13 +81,42 @@ def _partition_at(source: Any, index: int) -> int:
     return _partition_of(_envelope(source[0], source[1], index).to)
 
 
+@inline
+def due_of(events: Ptr[u8], stride: int, index: int) -> Ptr[int]:
+    """Before it is in a tick's log, each record is followed by a word: the tick in which it is due, or 0 for now."""
+    return view(events + (index * (stride + 8) + stride), int)
+
+
+@inline
+def post_segment(stride: int, log: CommandLog, events: Ptr[u8], count: int) -> None:
+    sender = _envelope(events, stride + 8, 0).sender
+    for index, first, entry in places_in_segment(log, count, sender, _partition_at, (events, stride + 8)):
+        copy_bytes(entry, events + index * (stride + 8), stride)
+        view(entry, Envelope)[0].sequence = first + index
+
+
+@inline
+def _set_delayed_aside(stride: int, log: Log, events: Ptr[u8], count: int, delayed: int) -> None:
+    """Move them to their own log, and close the others up."""
+    place, kept, size = claim_entries(log, delayed), 0, stride + 8
+    for index in range(count):
+        if not due_of(events, stride, index)[0]:
+            copy_bytes(events + kept * size, events + index * size, size if kept < index else 0)
+            kept += 1
+        elif place >= 0:
+            copy_bytes(log.data + place * size, events + index * size, size)
+            place += 1
+
+
 @kernel
-def post_events(stride: Const[int], log: CommandLog, events: Ptr[u8], count: int) -> None:
-    if count:
-        sender = _envelope(events, stride, 0).sender
-        for index, first, entry in places_in_segment(log, count, sender, _partition_at, (events, stride)):
-            copy_bytes(entry, events + index * stride, stride)
-            view(entry, Envelope)[0].sequence = first + index
+def post_events(stride: Const[int], store: EventStore, events: Ptr[u8], count: int) -> None:
+    delayed = 0
+    for index in range(count):
+        delayed += due_of(events, stride, index)[0] != 0
+    if delayed:
+        _set_delayed_aside(stride, store.delayed, events, count, delayed)
+    if count > delayed:
+        post_segment(stride, store.log[0], events, count - delayed)
 
 
 # Delivering
@@ -110,7 +141,7 @@ def plan_inbox(store: EventStore, next_id: int) -> int:
 
 
 @inline
-def _sort_by(keys: Any, log: Log, order: Ptr[Pair], count: int) -> None:
+def sort_by(keys: Any, log: Log, order: Ptr[Pair], count: int) -> None:
     """A stable sort of indices into a log, by fields of their envelopes from the least significant on."""
     for key in keys:
         for place in range(count):
@@ -138,7 +169,7 @@ def _sort_bucket(log: Log, indices: Ptr[u32], count: int, scratch: Buffer) -> No
     order = room_for(scratch, 2 * count * size_of(Pair), Pair)
     for place in range(count):
         order[place].value = indices[place]
-    _sort_by(("sender", "step", "to"), log, order, count)
+    sort_by(("sender", "step", "to"), log, order, count)
     for place in range(count):
         indices[place] = order[place].value
 
@@ -245,4 +276,4 @@ def list_events(log: Log, order: Ptr[Pair]) -> None:
     """Leave the index of each event in `order`, which has room for twice as many, by system, sender and call."""
     for index in range(log.count):
         order[entry_of(log, index, Envelope).sequence].value = index
-    _sort_by(("sender", "step"), log, order, log.count)
+    sort_by(("sender", "step"), log, order, log.count)

@@ -24,11 +24,11 @@ _BYTES_AHEAD = 512  # of a longer slice, the processor sees the stream by itself
 
 @struct
 class Command(Struct):
-    """An add or a destroy."""
+    """An update, such as an add, or a destroy."""
 
     row: u32  # of the target
     caller: u32  # a row
-    value: int  # an add: the bits of an int64 or a float64; a destroy: the number of the target's table
+    value: int  # an update: the bits of an int64 or a float64; a destroy: the number of the target's table
 
 
 @struct
@@ -87,7 +87,8 @@ class CommandLog(Struct):
     shift: int  # from a row to its partition
     order: Ptr[Pair]  # the segments' numbers, sorted by `caller_id`
     occupied: int  # a bit for each partition that may have entries
-    # For adds:
+    # For updates:
+    salt: int  # of their system
     values: Ptr[u8]  # the column, or for an array field the addresses of its columns
     old_values: Ptr[int]  # the bits that targets held, by entry or for a tally by row; null if no undo needs them
     is_saved: Annotated[Ptr[int], PARTITIONS]  # its old values are complete, and its targets may have changed

@@ -1,4 +1,4 @@
-"""The kernels that merge one system's adds, destroys and claims, each over a range of partitions.
+"""The kernels that merge one system's updates, destroys and claims, each over a range of partitions.
 
 They are tasks, and `shared.merging` points to what they merge. The coordinator runs a small merge itself, by the same
 kernel. No result depends on who takes which partition, and a worker may die at any instruction.
@@ -16,6 +16,7 @@ from tickfence.kernel.ops import (
     convert,
     prefetch,
     reinterpret,
+    select,
     stack,
     view,
     zero_bytes,
@@ -30,6 +31,7 @@ from .claimed import PRIZE, STAMP_SHIFT, WINNER, ClaimResult, entry_for, unstamp
 from .logs import PARTITIONS, Claim, Command, CommandLog, OrderedCommand, commands_in, has_one_amount, row_in, table_in
 
 _CLAIMS_AHEAD = 16
+_LAST = 2**63 - 1  # of the priorities
 
 # Updates of a field, such as adds
 
@@ -43,11 +45,18 @@ class Update:
     heading: str  # under which `tickfence check` lists its fields
     did: str  # for an error, what an `{amount}` did to a `{field}`
     is_sum: bool = False  # then narrow integers need no order if they can hold all gains, and all losses
+    assigns: bool = False  # it keeps one of the two, for any type and in any order. It is merged before the others
+    has_winner: bool = False  # or it keeps the last value of the target's first caller, in a shuffled order
 
 
-def command_type(kind: Any) -> Any:
-    """The entries of a log of adds to a column of `kind`. Only a sum of int64, which wraps, never depends on order."""
-    return Command if kind is int else OrderedCommand
+def command_type(update: Update, kind: Any) -> Any:
+    """The entries of a log of updates to a column of `kind`. They have the callers' ids where the order may matter."""
+    return OrderedCommand if update.has_winner or not (update.assigns or kind is int) else Command
+
+
+def stored_as(kind: Any) -> Any:
+    """The number that a column of `kind` holds."""
+    return u8 if kind is bool else kind
 
 
 def bits_type(kind: Any) -> Any:
@@ -64,11 +73,16 @@ def target_of(kind: Any, bits: int, values: Ptr[u8], row: int) -> Any:
 
 
 @inline
-def _save_old_values(kind: Any, bits: int, log: CommandLog, partition: int) -> None:
+def _save_old_values(update: Update, kind: Any, bits: int, log: CommandLog, partition: int) -> None:
     values, old_values = log.values, log.old_values
-    for index, command in commands_in(log, command_type(kind), partition):
+    for index, command in commands_in(log, command_type(update, kind), partition):
         old_values[index] = target_of(bits_type(kind), bits, values, command.row)[0]
     atomic_add(log.is_saved + partition, 1)  # a barrier: no add comes before it
+
+
+@inline
+def amount_of(kind: Any, bits: int) -> Any:
+    return kind(reinterpret(bits, float)) if kind in (float, f32) else bits
 
 
 @inline
@@ -76,7 +90,7 @@ def _apply(update: Update, kind: Any, bits: int, values: Ptr[u8], command: Any) 
     """Apply one update to its row. False if the column cannot hold the result."""
     target = target_of(kind, bits, values, command.row)
     if kind in (float, f32):
-        target[0] = update.combine(target[0], kind(reinterpret(command.value, float)))
+        target[0] = update.combine(target[0], amount_of(kind, command.value))
         return True
     exact = update.combine(target[0], command.value)
     target[0] = exact
@@ -118,7 +132,7 @@ def _fits_in_any_order(kind: Any, bits: int, log: CommandLog, partition: int, sc
 @inline
 def _apply_as_logged(update: Update, kind: Any, bits: int, log: CommandLog, partition: int) -> int:
     values = log.values
-    for index, command in commands_in(log, command_type(kind), partition):
+    for index, command in commands_in(log, command_type(update, kind), partition):
         if not _apply(update, kind, bits, values, command):
             return index
     return NONE
@@ -154,8 +168,23 @@ def _apply_by_caller(update: Update, kind: Any, bits: int, log: CommandLog, part
 
 
 @inline
+def _apply_winners(kind: Any, bits: int, shuffle: int, log: CommandLog, partition: int, scratch: Buffer) -> None:
+    """Give each target the last value of its first caller."""
+    values, mask, firsts = log.values, (1 << log.shift) - 1, room_for(scratch, 8 << log.shift, int)
+    for _, command in commands_in(log, OrderedCommand, partition):
+        firsts[command.row & mask] = _LAST
+    for _, command in commands_in(log, OrderedCommand, partition):
+        first, priority = firsts + (command.row & mask), priority_of(shuffle, command)
+        target = target_of(kind, bits, values, command.row)
+        target[0] = select(priority <= first[0], amount_of(kind, command.value), target[0])
+        first[0] = min(first[0], priority)
+
+
+@inline
 def _needs_sorting(update: Update, kind: Any, bits: int, log: CommandLog, partition: int, scratch: Buffer) -> bool:
-    if kind is int or (kind in (float, f32) and has_one_amount(log.amounts)) or _is_in_order(log, partition):
+    if kind is int or update.assigns:
+        return False
+    if (kind in (float, f32) and has_one_amount(log.amounts)) or _is_in_order(log, partition):
         return False
     return kind in (float, f32) or not update.is_sum or not _fits_in_any_order(kind, bits, log, partition, scratch)
 
@@ -179,8 +208,10 @@ def merge_updates(
         if not log.occupied >> partition & 1:
             continue
         if log.old_values:
-            _save_old_values(kind, bits, log, partition)
-        if _needs_sorting(update, kind, bits, log, partition, scratch):
+            _save_old_values(update, kind, bits, log, partition)
+        if update.has_winner and not has_one_amount(log.amounts):
+            _apply_winners(kind, bits, shuffle_of(shared, log.salt), log, partition, scratch)
+        elif _needs_sorting(update, kind, bits, log, partition, scratch):
             log.misfit[partition] = _apply_by_caller(update, kind, bits, log, partition, scratch)
         else:
             log.misfit[partition] = _apply_as_logged(update, kind, bits, log, partition)
@@ -216,9 +247,14 @@ def lives(shared: SharedWorld, entity: int) -> bool:
 
 
 @inline
-def priority_of(shuffle: int, claim: Claim) -> int:
-    """A claimant's place in the shuffled order. `mix` is a bijection, so no two share one."""
-    return mix(shuffle ^ mix(claim.caller_id)) ^ 1 << 63
+def shuffle_of(shared: SharedWorld, salt: int) -> int:
+    return stream_of(shared.seed, shared.tick, ~salt)
+
+
+@inline
+def priority_of(shuffle: int, command: Any) -> int:
+    """The place of a command's caller in the shuffled order. `mix` is a bijection, so no two share one."""
+    return mix(shuffle ^ mix(command.caller_id)) ^ 1 << 63
 
 
 @inline
@@ -260,7 +296,7 @@ def propose_claims(shared: SharedWorld, worker: WorkerState, task: Task, first: 
     from any order of proposals, with no sort. Meanwhile a prize's entry names the claim that holds it.
     """
     outcome = view(shared.merging, ClaimResult)[0]
-    log, shuffle = outcome.claims[0], stream_of(shared.seed, shared.tick, ~outcome.salt)
+    log, shuffle = outcome.claims[0], shuffle_of(shared, outcome.salt)
     for index in range(log.count * first // PARTITIONS, log.count * last // PARTITIONS):
         prefetch(_prize_entry(log, outcome, min(index + _CLAIMS_AHEAD, log.count - 1)), False)
         if begins_claims(shared, log, index):

@@ -1,7 +1,7 @@
 """The merge of adds that were *tallied*: counted in a byte for each worker and target, and not logged one by one.
 
-A counter holds a sum of integers, or for a float column a number of calls. One that would wrap *spills* all that it
-holds to the log. The coordinator sees to it that no order of the adds could give another result.
+A counter holds a sum of integers, or for a float column or an assignment a number of calls. One that would wrap
+*spills* all that it holds to the log. The coordinator sees to it that no order could give another result.
 """
 
 from typing import Any
@@ -14,7 +14,6 @@ from tickfence.kernel.ops import (
     convert,
     copy_bytes,
     load,
-    reinterpret,
     select,
     splat,
     stack,
@@ -24,7 +23,7 @@ from tickfence.kernel.ops import (
 )
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
 from .logs import PARTITIONS, CommandLog, Tally, commands_in
-from .merges import command_type, fits
+from .merges import Update, amount_of, command_type, fits
 
 MOST_WORKERS = 255  # so that the sum of their counters and a byte fits 16 bits
 _STEP, _BLOCK = 32, 4096  # rows
@@ -48,12 +47,16 @@ def _take_sums(tally: Tally, workers: int, first: int, count: int, sums: Ptr[i16
 
 
 @inline
-def _add_sums(kind: Any, values: Any, sums: Vec, amount: float) -> bool:
+def _add_sums(update: Update, kind: Any, values: Any, sums: Vec, amount: Any) -> bool:
     """Change `_STEP` numbers. False if one cannot hold its result."""
+    if update.assigns:
+        old = convert(load(values, _STEP), i16) & 255 if kind is u8 else load(values, _STEP)
+        store(values, convert(select(sums > 0, update.combine(old, amount), old), kind))
+        return True
     if kind in (float, f32):
         numbers, left = load(values, _STEP), sums
         while bits(left > 0):
-            numbers, left = select(left > 0, numbers + kind(amount), numbers), left - 1
+            numbers, left = select(left > 0, numbers + amount, numbers), left - 1
         store(values, numbers)
         return True
     exact = (convert(load(values, _STEP), i16) & 255) + sums if kind is u8 else int(load(values, _STEP)) + int(sums)
@@ -62,10 +65,13 @@ def _add_sums(kind: Any, values: Any, sums: Vec, amount: float) -> bool:
 
 
 @inline
-def _add_spill(kind: Any, target: Any, spilt: int, amount: float) -> bool:
+def _add_spill(update: Update, kind: Any, target: Any, spilt: int, amount: Any) -> bool:
+    if update.assigns:
+        target[0] = update.combine(target[0], amount)
+        return True
     if kind in (float, f32):
         for _ in range(spilt):
-            target[0] += kind(amount)
+            target[0] += amount
         return True
     exact = target[0] + spilt
     target[0] = exact
@@ -73,21 +79,23 @@ def _add_spill(kind: Any, target: Any, spilt: int, amount: float) -> bool:
 
 
 @kernel
-def merge_tallies(kind: Const[Any], shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
+def merge_tallies(
+    update: Const[Update], kind: Const[Any], shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int
+) -> int:
     log, sums = view(shared.merging, CommandLog)[0], stack(i16, _BLOCK)
-    values, amount, all_fit = view(log.values, kind), reinterpret(log.amounts.ones, float), True
+    values, amount, all_fit = view(log.values, kind), amount_of(kind, log.amounts.ones), True
     for partition in range(first, last):
         start, end = rows_in(log, partition)
         if log.old_values:
             copy_bytes(view(log.old_values, kind) + start, values + start, (end - start) * size_of(kind))
             atomic_add(log.is_saved + partition, 1)  # a barrier: no add comes before it
         if log.occupied >> partition & 1:
-            for _, spill in commands_in(log, command_type(kind), partition):
-                all_fit &= _add_spill(kind, values + spill.row, spill.value, amount)
+            for _, spill in commands_in(log, command_type(update, kind), partition):
+                all_fit &= _add_spill(update, kind, values + spill.row, spill.value, amount)
         for row in range(start, end, _BLOCK):
             _take_sums(log.tally, shared.worker_count, row, min(end - row, _BLOCK), sums)
             for at in range(0, min(end - row, _BLOCK), _STEP):
-                all_fit &= _add_sums(kind, values + (row + at), load(sums + at, _STEP), amount)
+                all_fit &= _add_sums(update, kind, values + (row + at), load(sums + at, _STEP), amount)
     if not all_fit:
         log.has_misfit = 1
     return 0

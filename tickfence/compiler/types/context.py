@@ -53,8 +53,8 @@ class _Caller(Emit):
     def id_of(self, entity: Arg) -> Any:
         return entity.type.read(self, entity, "id")[0]
 
-    def field_scalars(self, value: Arg, kind: FieldType, what: str) -> list[Any]:
-        return scalars_for(self, value, kind, what, checked=False)
+    def field_scalars(self, value: Arg, kind: FieldType, what: str, must_fit: bool = False) -> list[Any]:
+        return scalars_for(self, value, kind, what, checked=must_fit)
 
     def element_columns(self, entity: Arg, field: str, index: Arg) -> list[Any]:
         array = entity.type.array(field)

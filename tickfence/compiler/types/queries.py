@@ -55,6 +55,7 @@ def given(kind: Any) -> Given:
         is_newborn=is_entity and isinstance(kind, Newborn),
         archetype=kind.schema if isinstance(kind, ArchetypeType) else None,
         event=kind.schema if isinstance(kind, EventType) else None,
+        extreme=next((each.__name__ for each in (min, max) if getattr(kind, "typing_key", None) is each), ""),
     )
 
 

@@ -23,6 +23,8 @@ Declared: TypeAlias = Annotated[Given, "a class of the model"]
 Entity: TypeAlias = Annotated[Given, "an entity"]
 FieldName: TypeAlias = Annotated[Given, "the name of a field"]
 OrNone: TypeAlias = Annotated[Given | None, "an argument for which None means the same as leaving it out"]
+Extreme: TypeAlias = Annotated[Given | None, "min, max or None"]
+FieldOrNone: TypeAlias = Annotated[Given | None, "the name of a field, or None"]
 
 GIVEN_NONE = Given("None")
 
@@ -43,8 +45,8 @@ class Caller(Protocol):
 
     def word(self, binding: Binding, kind: Any = int) -> Scalar: ...
 
-    def fail_if(self, condition: Scalar, message: str) -> None:
-        """Fail the tick. A message without a final full stop gets a general remedy added."""
+    def fail_if(self, condition: Scalar, message: str, *number: Scalar) -> None:
+        """Fail the tick. A message with no final full stop gets a general remedy. `number` replaces its `BLAMED`."""
 
     def row(self) -> Scalar:
         """The row of `me`."""
@@ -69,8 +71,8 @@ class Caller(Protocol):
 
     def id_of(self, entity: Value) -> Scalar: ...
 
-    def field_scalars(self, value: Value, kind: FieldType, what: str) -> list[Scalar]:
-        """A value as one number for each column of a field. A whole number need not fit a narrow one."""
+    def field_scalars(self, value: Value, kind: FieldType, what: str, must_fit: bool = False) -> list[Scalar]:
+        """A value as one number for each column of a field. Unless it `must_fit`, it may be beyond a narrow one."""
 
     def element_columns(self, entity: Value, field: str, index: Value) -> list[Scalar]:
         """The columns of one element of an array field, counted from the field's first. A wrong index fails."""
@@ -141,7 +143,8 @@ class Operation:
     def call(self, access: Access, arguments: Sequence[Given | None]) -> Call:
         """Check some arguments, and note the effects in `access`. None stands for one that was left out."""
         pairs = zip(list(self.signature.parameters.values())[1:], arguments, strict=True)
-        return self.declare(access, *(None if g is GIVEN_NONE and p.annotation is OrNone else g for p, g in pairs))
+        omissible = OrNone, Extreme, FieldOrNone
+        return self.declare(access, *(None if g is GIVEN_NONE and p.annotation in omissible else g for p, g in pairs))
 
     @functools.cached_property
     def source_hash(self) -> str:

@@ -1,4 +1,4 @@
-"""An operation that changes a numeric field of any entity as `ctx.add` does: afterwards, or in turns at once."""
+"""An operation that changes a field of any entity, as `ctx.add` and `ctx.set` do: afterwards, or in turns at once."""
 
 import math
 from typing import Any
@@ -16,16 +16,21 @@ from tickfence.model.indexing import count_indices
 from tickfence.model.rules import Given, Refusal, lookup
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, FieldType, Schema
 from tickfence.workers.commands.logs import element_bits
-from tickfence.workers.commands.merges import Update
+from tickfence.workers.commands.merges import Update, stored_as
 from tickfence.workers.systems.buffers import append_command
 from tickfence.workers.systems.elements import column_at
 from .immediate import declare_write, write_element, write_field
-from .operation import Call, Caller, Value, living
+from .operation import Call, Caller, Scalar, Value, living
 
 
 @inline
 def _bits_of_float(amount: Vec) -> Vec:
     return reinterpret(float(amount), int)
+
+
+@inline
+def _whole(flag: Vec) -> Vec:
+    return select(flag, 1, 0)
 
 
 @inline
@@ -44,7 +49,7 @@ def _require_index(method: str, what: str, axes: int, index: Given | None) -> No
 
 @inline
 def _updated(update: Update, kind: FieldType, columns: int, number: int, row: int, amount: Any) -> Any:
-    value = update.combine(column_at(columns, kind.scalar, number)[row], amount)
+    value = update.combine(column_at(columns, stored_as(kind.scalar), number)[row], amount)
     return select(value == value, value, math.nan) if kind.dtype.kind == "f" else value
 
 
@@ -53,19 +58,23 @@ def _is_outside(value: Vec, least: Vec, most: Vec) -> Vec:
     return (value < least) | (value > most)
 
 
+def _amounts(c: Caller, update: Update, value: Value, kind: FieldType, what: str) -> list[Scalar]:
+    """A number for each column of a field, or of one element. A bool is a whole number."""
+    parts = c.field_scalars(value, kind.item, what, must_fit=update.assigns)
+    return [c.compute(_whole, int, *parts)] if kind.scalar is bool else parts
+
+
 def _update_at_once(access: Access, update: Update, schema: Schema, name: str) -> Call:
     kind, what = schema.by_name[name].type, f"{schema.name}.{name}"
     declare_write(access, schema, name)
 
     def run(c: Caller, entity: Value, _: Value, amount: Value, index: Value = None) -> None:
-        row, parts, is_float = c.row_of(entity), c.field_scalars(amount, kind.item, what), kind.dtype.kind == "f"
+        row, parts = c.row_of(entity), _amounts(c, update, amount, kind, what)
         numbers = c.element_columns(entity, name, index) if kind.extent else [*map(c.constant, range(kind.width))]
-        constants, returns = (
-            (update, kind.item, ArrayColumns(Bank.OWN, schema.name, name)),
-            kind.scalar if is_float else int,
-        )
+        constants = update, kind.item, ArrayColumns(Bank.OWN, schema.name, name)
+        returns = int if kind.dtype.kind in "iu" else kind.scalar
         values = [c.call(_updated, constants, returns, at, row, part) for at, part in zip(numbers, parts, strict=True)]
-        if not is_float and kind.dtype.itemsize < 8:
+        if returns is int and kind.dtype.itemsize < 8 and not update.assigns:
             limits = np.iinfo(kind.dtype).min, np.iinfo(kind.dtype).max
             cause = (
                 f"{what} holds {kind.holds}, and after ctx.{update.name} it would not. Clamp it, or use a wider type."
@@ -79,15 +88,26 @@ def _update_at_once(access: Access, update: Update, schema: Schema, name: str) -
     return Call(None, run)
 
 
+def _require_changeable(update: Update, schema: Schema, name: str) -> None:
+    kind, method = schema.by_name[name].type, f"ctx.{update.name}"
+    if name in ("id", *schema.fixed):
+        raise Refusal(f"{method} cannot change '{name}', which is read-only. Use a field of your own.")
+    if name in PLACE_FIELDS:
+        remedy = 'Change a field of your own, and let the entity act on it; or assign it, with order="random".'
+        raise Refusal(f"{method} cannot change '{name}'. {remedy}")
+    if (kind.scalar is bool or kind.members) and not update.assigns:
+        raise Refusal(f"{method} cannot change '{name}', which is no number. Use ctx.set.")
+    if update.assigns and kind.item.shape and not update.has_winner:
+        raise Refusal(f"'{name}' is a vector, and those have no order, so {method} takes no `keep` for it.")
+
+
 def update_field(access: Access, update: Update, entity: Given, field: Given, index: Given | None = None) -> Call:
     """Declare an update. Its `run` takes the entity, the field's name, the amount and, if there is one, the index."""
     method, schema, name = f"ctx.{update.name}", living(update.name, entity), field.literal
     if not isinstance(name, str):
         raise Refusal(f'{method} takes the name of the field as a constant string: `{method}(other, "energy", 1)`.')
     kind, what = lookup(schema.name, schema.by_name, name, Refusal).type, f"{schema.name}.{name}"
-    if kind.scalar is bool or kind.members or name in ("id", *PLACE_FIELDS, *schema.fixed):
-        remedy = "Add to a numeric field of your own, and let the entity act on it."
-        raise Refusal(f"{method} cannot change '{name}'. {remedy}")
+    _require_changeable(update, schema, name)
     _require_index(update.name, what, len(kind.extent), index)
     if access.in_turns:
         return _update_at_once(access, update, schema, name)
@@ -96,7 +116,7 @@ def update_field(access: Access, update: Update, entity: Given, field: Given, in
     logs = [access.bind(ColumnUpdates(target, column)) for column in (columns[:1] if kind.extent else columns)]
 
     def run(c: Caller, entity: Value, _: Value, amount: Value, index: Value = None) -> None:
-        row, parts = c.row_of(entity), c.field_scalars(amount, kind.item, what)
+        row, parts = c.row_of(entity), _amounts(c, update, amount, kind, what)
         places = [(log, row) for log in logs]
         if kind.extent:
             bits, own = c.constant(element_bits(kind)), c.element_columns(entity, name, index)
