@@ -1,11 +1,19 @@
 """Linear probing with backward-shift deletion, so churn leaves no tombstones. An entry holds its key plus one."""
 
 from tickfence.kernel import Ptr, inline, kernel
-from tickfence.kernel.ops import prefetch
-from .basics import GOLDEN
-from .structs import Map
+from tickfence.kernel.ops import bit_length, prefetch
+from .basics import GOLDEN, Buffer, room_for
+from .structs import Map, Pair
 
 _AHEAD = 24
+
+
+@inline
+def lay_out_map(table: Map, buffer: Buffer, keys: int) -> Ptr[Pair]:
+    """Make a map of a private buffer, with room for so many keys. Give its entries, which are not cleared."""
+    table.capacity, table.shift, table.direct = 4 << bit_length(keys), 62 - bit_length(keys), 0
+    table.entries = room_for(buffer, 16 * table.capacity, Pair)
+    return table.entries
 
 
 @inline

@@ -24,9 +24,9 @@ from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import FieldType, Schema
 from tickfence.workers.random.distributions import weighted_index
-from tickfence.workers.search.site import Site
 from tickfence.workers.systems.accessors import get_word
 from tickfence.workers.systems.frame import Slot
+from ..entities.queries import QueryRunner
 from . import kernels
 from .entities import Emitted, Entity, Newborn, Record, columns_in
 from .numbers import Double, Single, Whole
@@ -58,9 +58,9 @@ def given(value: Any) -> Given:
 class DebugCaller:
     """One system over one archetype. `begin` makes an entity the current one."""
 
-    def __init__(self, scope: Scope, own: Rows, site: Site) -> None:
-        """Make a caller for a system that runs over `own`. Its queries run in `site`."""
-        self._scope, self._own, self._site = scope, own, site
+    def __init__(self, scope: Scope, own: Rows) -> None:
+        """Make a caller for a system that runs over `own`. Its queries run in `runner`."""
+        self._scope, self._own, self.runner = scope, own, QueryRunner()
         self._pos = columns_in(own, Bank.OWN, scope).get("pos")
         self._slots: dict[Binding, Any] = {}
         self._posted: dict[Binding, Any] = {}  # copies of the records, which the system may have logged
@@ -152,7 +152,7 @@ class DebugCaller:
 
     def planes(self, planes: Any, schema: Schema) -> Any:
         """They stay whole until the query runs, which fills its site with them."""
-        Planes("planes").convert(planes, schema, self._site)
+        Planes("planes").convert(planes, schema, self.runner.site)
         return np.array(planes, float)
 
     def weighted_index(self, weights: Any, fraction: Any) -> Any:

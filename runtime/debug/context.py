@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import itertools
 from typing import Any, cast
 
 import numpy as np
@@ -28,15 +28,13 @@ from tickfence.shm_layout.storage.events import EventSchema
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.store import Store
-from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands.events import EventStore
-from ..entities.queries import QueryRunner
-from . import kernels
 from .caller import NUMBERS, DebugCaller, given
 from .entities import Columns, Emitted, Entity, InTurns, Me, Newborn, Received, columns_in
 from .numbers import VECTORS, Whole
 from .planning import Reach
-from .results import Everyone, Find, Results
+from .queries.results import Everyone, Find, Results, Sample, require_test
+from .queries.sifting import Found, Sifter
 from .values import NoSuchName, is_number
 
 
@@ -71,8 +69,8 @@ class DebugContext:
     """One system over one archetype."""
 
     def __init__(self, scope: Scope, part: Part, reach: Reach, own: Rows) -> None:
-        self._scope, self._part, self._own, self._runner = scope, part, own, QueryRunner()
-        self._caller, self._uses_is = DebugCaller(scope, own, self._runner.site), reach.uses_is
+        self._scope, self._part, self._own = scope, part, own
+        self._caller, self._uses_is = DebugCaller(scope, own), reach.uses_is
         self._classes = dict(reach.classes)  # by name; they have the methods
         self._calls: dict[Any, Call] = {}
         self._others: dict[str, Columns] = {}
@@ -123,6 +121,8 @@ class DebugContext:
             bound = operation.signature.bind(None, *args, **keywords)
         except TypeError as error:
             raise ModelError(f"Wrong call of {operation}: {error}.") from None
+        if bound.arguments.get("where") is not None:
+            return self._nearest_passing(operation, dict(list(bound.arguments.items())[1:]))
         passed = tuple(name in bound.arguments for name in list(operation.signature.parameters)[1:])
         bound.apply_defaults()
         values = bound.args[1:]
@@ -151,7 +151,11 @@ class DebugContext:
             )
         self._part.access.write(*effects.writes)  # a helper under another name may hold a round of claims
         declared = [value for value in values if is_kind(value, Archetype) or is_kind(value, Event)]
-        self._classes |= {kind.__name__: kind for each in declared for kind in (each, *getattr(each, "_ends", ()))}
+        self._classes |= {
+            kind.__name__: kind
+            for each in declared
+            for kind in (each._with_ends() if is_kind(each, Archetype) else [each])
+        }
         return call
 
     # Results
@@ -216,35 +220,30 @@ class DebugContext:
         copy = array_at(store.inbox, schema.record, hit + 1)[hit:].copy()
         return Received(self._classes[schema.name], schema, lambda: copy.ctypes.data, 0)
 
-    def _results(self, finds: Finds, find: Find, sample: Callable[[Results, int], Results]) -> Results:
+    def _sifter(self, finds: Finds) -> Sifter:
+        rows, at = self._scope.rows(finds.table.name), functools.partial(self._hit, finds.schema)
+        return Sifter(self._caller, self._part.access, finds.schema, rows, at)
+
+    def _results(self, finds: Finds, find: Find, sample: Sample, kind: type[Results] = Results) -> Results:
         """In turns a query runs where it is looped over, as compiled code does. Elsewhere nothing can tell."""
         is_mortal = self._part.access.in_turns and not isinstance(finds.schema, EventSchema)
-        store = self._scope.rows(finds.table.name)
-        found = find if self._part.access.in_turns else functools.partial(list, find())
-        return Results(finds.schema.name, found, sample, store if is_mortal else None)
+        found = find if self._part.access.in_turns else functools.cache(find)
+        return kind(self._sifter(finds), found, sample, self._scope.rows(finds.table.name) if is_mortal else None)
 
-    def _ranking(self, finds: Finds) -> Callable[[Results, int], Results]:
+    def _ranking(self, finds: Finds) -> Sample:
         """The usual `sample`, by the query's sampler."""
-        store, runner = self._scope.rows(finds.table.name), self._runner
 
         def sample(results: Results, k: int) -> Results:
-            state = self._caller.draw()
-
-            def find() -> list[tuple[int, Any]]:
-                items = dict(results.find())
-                runner.set_hits([*items])
-                chosen = finds.description.sampler(store.table, runner.site, len(items), Whole(k), state)
-                return [(hit, items[hit]) for hit in runner.hits(chosen).tolist()]
-
-            return self._results(finds, find, sample)
+            state, choose = self._caller.draw(), self._sifter(finds).chosen
+            return self._results(finds, lambda: choose(finds.description.sampler, results.find(), k, state), sample)
 
         return sample
 
     def _found(self, finds: Finds, scalars: list[Any]) -> Results:
-        query, runner, scope = finds.description, self._runner, self._scope
+        query, runner, scope = finds.description, self._caller.runner, self._scope
         store = (scope.searched if query.index is SpatialIndex else scope.rows)(finds.table.name)
 
-        def find() -> list[tuple[int, Any]]:
+        def find() -> Found:
             planes = Planes("planes").convert
             numbers = [planes(s, finds.schema, runner.site)[0] if isinstance(s, np.ndarray) else s for s in scalars]
             hits, details = runner.run_scalars(query, store, numbers)
@@ -257,21 +256,19 @@ class DebugContext:
 
         if query is not QUERIES["all"]:
             return self._results(finds, find, self._ranking(finds))
-        drawn = dataclasses.replace(finds, description=QUERIES["sample"])
-        everyone = Everyone(
-            finds.schema.name, find, self._ranking(finds), store if self._part.access.in_turns else None
-        )
-        everyone.draw = lambda k: self._found(drawn, [Whole(k), self._caller.draw()])
-        everyone.seek = functools.partial(self._seek, finds)
-        return everyone
+        drawn = Finds(QUERIES["sample"], finds.schema, finds.table)
+        return self._results(finds, find, lambda _, k: self._found(drawn, [Whole(k), self._caller.draw()]), Everyone)
 
-    def _seek(self, finds: Finds, test: Callable[[Any], Any], k: int) -> list[tuple[int, Any]]:
-        """Test entities at random, until `k` have passed or all are tested."""
-        sieve, state, passed = QueryRunner(), self._caller.draw(), NONE
-        table = self._scope.rows(finds.schema.name).table
-        while (row := kernels.next_candidate(table, sieve.site, Whole(k), state, passed)) != NONE:
-            passed = row if test(self._other(finds.schema.name, row)) else NONE
-        return [(row, self._other(finds.schema.name, row)) for row in sieve.hits(sieve.site.sifted).tolist()]
+    def _nearest_passing(self, operation: Operation, arguments: dict[str, Any]) -> Results:
+        """Ask for ever more of the nearest, until enough of them pass."""
+        test, k = arguments.pop("where"), arguments["k"]
+        require_test(test, f"`where` of ctx.{operation.name}", "where=")
+        while True:
+            nearest = self._run(operation, **arguments)
+            kept = list(itertools.islice((each for each in nearest.find() if test(each[1])), max(k, 0)))
+            if len(kept) >= k or len(nearest) < arguments["k"]:
+                return nearest.holding(kept)
+            arguments["k"] *= 4
 
     def _links(self, finds: FindsLinks, lists: int, row: int, drawn: tuple[int, int] | None = None) -> Results:
         """An entity's links, or with `drawn` a sample of that size and state."""
@@ -285,12 +282,12 @@ class DebugContext:
                 found = _oriented(found, self._other(near, row), self._other(far, far_row))
             return int(link_row), found
 
-        def find() -> list[tuple[int, Any]]:
+        def find() -> Found:
             if self._part.access.in_turns:
                 finds.drop_dead(c, row)
             places: Any = range(finds.count(c, row))
             if drawn:
-                places = self._runner.run_scalars(SOME_LINKS, self._scope.rows(link.name), (lists, row, *drawn))[0]
+                places = c.runner.run_scalars(SOME_LINKS, self._scope.rows(link.name), (lists, row, *drawn))[0]
             return [item_at(finds.start(c, row), place) for place in places]
 
         def sample(_: Results, k: int) -> Results:
@@ -299,6 +296,4 @@ class DebugContext:
                 finds, lists, row, (min(Whole(k), drawn[0]), drawn[1]) if drawn else (Whole(k), c.draw())
             )
 
-        results = self._results(finds, find, sample)
-        results.sample_of_some = self._ranking(finds)
-        return results
+        return self._results(finds, find, sample)

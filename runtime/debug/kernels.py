@@ -82,8 +82,8 @@ def fold_clusters(kind: Const[Any], rows: Const[int], amounts: Ptr[int], cluster
 
 
 @kernel
-def next_candidate(table: Table, sieve: Site, k: int, state: int, passed: int) -> int:
+def next_candidate(table: Table, sieve: Site, urn: int, k: int, state: int, passed: int) -> int:
     """Keep the row that has `passed`, unless that is NONE, and give the next to test."""
     if passed >= 0:
-        sifting.keep(sieve, passed, 0)
-    return sifting.next_candidate(table, sieve, k, state)
+        sifting.keep(sieve, passed, 0, 0)
+    return sifting.next_candidate(table, sieve, urn, 0, k, state)

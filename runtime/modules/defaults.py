@@ -14,7 +14,7 @@ def _archetypes_of(module: Module, constants: ConstantWatch) -> Iterator[Any]:
     named = list(module.classes)
     for system in module.systems:
         named += [*system.archetypes, *(constant.captured for constant in constants.of(system).all)]
-    return (each for kind in named if is_kind(kind, Archetype) for each in (kind, *kind._ends))
+    return (each for kind in named if is_kind(kind, Archetype) for each in kind._with_ends())
 
 
 def leading_declarations(modules: list[Module], constants: ConstantWatch) -> list[Schema]:

@@ -75,7 +75,7 @@ def wrap_inner_offset(difference: Vec, period: f32, per_period: f32) -> Vec:
 
 
 @inline
-def _wrap_axis(geometry: Geometry, axis: int, value: f32) -> f32:
+def wrap_axis(geometry: Geometry, axis: int, value: f32) -> f32:
     lo, hi = geometry.lo[axis], geometry.hi[axis]
     if geometry.period[axis] == 0 or lo <= value < hi:
         return value
@@ -87,7 +87,7 @@ def _wrap_axis(geometry: Geometry, axis: int, value: f32) -> f32:
 
 @kernel
 def _wrap_outsider(geometry: Geometry, place: F32x4) -> F32x4:
-    return pack([_wrap_axis(geometry, axis, place[axis]) for axis in (0, 1, 2)], f32)
+    return pack([wrap_axis(geometry, axis, place[axis]) for axis in (0, 1, 2)], f32)
 
 
 @inline

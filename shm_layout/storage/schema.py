@@ -162,6 +162,11 @@ class Schema:
         """The same declaration, as a world of so many axes stores it. `is_coarse` is that of the world's grid."""
         return dataclasses.replace(self, has_remainder=True) if is_coarse and self.dims else self
 
+    @property
+    def with_ends(self) -> tuple["Schema", ...]:
+        """It, and the archetypes whose deaths destroy its entities: of a link its ends, and theirs."""
+        return self, *(each for end in self.ends for each in end.with_ends)
+
     @functools.cached_property
     def by_name(self) -> dict[str, Field]:
         return {field.name: field for field in (ID, *self.fields)}

@@ -169,14 +169,19 @@ def _for_inner_cells(module: Any, build: Build) -> Any:
 
 def lowered(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Build, set[Any]]:
     """The system's body as an LLVM module, all that was learnt of it on the way, and the maths that it calls."""
-    access = target.new_access(system, archetype._schema)
-    state = Build(system.name, access, target, functions.Helper, {archetype, *archetype._ends})
-    token = current.set(state)
-    try:
-        module, used = _body(state, system)
-    finally:
-        current.reset(token)
-    return module, state, used
+    unfused = frozenset[Place]()
+    while True:
+        access = target.new_access(system, archetype._schema)
+        state = Build(system.name, access, target, functions.Helper, {*archetype._with_ends()}, unfused=unfused)
+        token = current.set(state)
+        try:
+            module, used = _body(state, system)
+        except lowering.StaleWhere as stale:
+            unfused |= stale.places
+        else:
+            return module, state, used
+        finally:
+            current.reset(token)
 
 
 def linked(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Part]:
@@ -209,7 +214,11 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
         module.get_function(ENTRY).add_function_attribute("norecurse")
     access = state.access
     part = Part(target.domain, access, access, None, state.failures, state.loops, obstacle, bool(lanes), facts)
-    part.packs_in_lanes, part.widenings = spec.packs_in_lanes, state.widenings
+    part.packs_in_lanes, part.widenings, part.hints = (
+        spec.packs_in_lanes,
+        state.widenings,
+        [*dict.fromkeys(state.hints)],
+    )
     return module, part
 
 

@@ -4,6 +4,7 @@ import enum
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from tickfence.domains.domain import Domain
 from tickfence.model.signature import System
@@ -11,6 +12,7 @@ from tickfence.model.source.places import Place
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.program import Code
 from .access import Access, R
+from .hints import Hint
 from .resources import EntityField
 
 BLAMED = "<number>"  # in the message of a failure, the place of a number that is known only then
@@ -87,6 +89,8 @@ class Part:
     guard: GuardFacts = field(default_factory=GuardFacts)
     packs_in_lanes: bool = False
     widenings: list[Place] = field(default_factory=list)  # where arithmetic takes a float32 to float64
+    hints: list[Hint] = field(default_factory=list)
+    tables: tuple[Any, ...] = ()  # the large arrays from outside that its code reads. The cache does not hold them
 
     @property
     def archetype(self) -> str:

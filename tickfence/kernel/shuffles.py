@@ -96,15 +96,36 @@ def number_set_bits(e: Emitter, mask: Any, first: Any, step: int) -> Any:
 @op
 def pick(e: Emitter, values: Any, slots: Any, count: int) -> Any:
     """`values[slots[lane]]` in `count` lanes. There are 64 values, and the slots are bytes."""
+    if can_permute(values.kind.target, count):
+        return _permuted(e, values, e.builder.zext(e.load(slots.address, Packed(u8, 16)), _SIXTEEN))
+    return _loaded(e, values, [e.load(e.element_address(slots, lane), u8) for lane in range(count)])
+
+
+@op
+def pick_lanes(e: Emitter, values: Any, slots: Any) -> Any:
+    """The same for a vector of int32 slots."""
+    if can_permute(values.kind.target, slots.type.count):
+        return _permuted(e, values, slots)
+    return _loaded(e, values, [e.builder.extract_element(slots, I32(lane)) for lane in range(slots.type.count)])
+
+
+def can_permute(kind: Any, count: int) -> bool:
+    """Whether `pick` is a few shuffles, and not a load for each lane."""
+    return count == 16 and has_feature("avx512f") and SCALARS[kind].stored in (I32, F32)
+
+
+def _permuted(e: Emitter, values: Any, order: Any) -> Any:
+    a, b, c, d = (e.load(e.element_address(values, first), Packed(i32, 16)) for first in range(0, 64, 16))
+    low, high = (e.call("llvm.x86.avx512.vpermi2var.d.512", _SIXTEEN, x, order, y) for x, y in ((a, b), (c, d)))
+    chosen = e.select(e.compare("<", order, 32), low, high)
+    return e.builder.bitcast(chosen, register_type(Packed(values.kind.target, 16)))
+
+
+def _loaded(e: Emitter, values: Any, slots: list[Any]) -> Any:
     kind = values.kind.target
-    result = register_type(Packed(kind, count))(None)
-    if count == 16 and has_feature("avx512f") and result.type.element in (I32, F32):
-        order = e.builder.zext(e.load(slots.address, Packed(u8, 16)), _SIXTEEN)
-        a, b, c, d = (e.load(e.element_address(values, first), Packed(i32, 16)) for first in range(0, 64, 16))
-        low, high = (e.call("llvm.x86.avx512.vpermi2var.d.512", _SIXTEEN, x, order, y) for x, y in ((a, b), (c, d)))
-        return e.builder.bitcast(e.select(e.compare("<", order, 32), low, high), result.type)
-    for lane in range(count):
-        item = e.load(e.element_address(values, e.load(e.element_address(slots, lane), u8)), kind)
+    result = register_type(Packed(kind, len(slots)))(None)
+    for lane, slot in enumerate(slots):
+        item = e.load(e.element_address(values, slot), kind)
         result = e.builder.insert_element(result, e.convert(item, SCALARS[kind].stored), I32(lane))
     return result
 

@@ -334,6 +334,8 @@ class _Body:
                 return tuple(items)
             case ast.Attribute() | ast.Subscript():
                 return self.member(node, self.value(node.value))
+            case ast.Slice(step=None):
+                return slice(*(bound and self.value(bound) for bound in (node.lower, node.upper)))
             case ast.BinOp():
                 return self.operate(node.op, self.value(node.left), self.value(node.right))
             case ast.Compare():

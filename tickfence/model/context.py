@@ -18,6 +18,7 @@ R = TypeVar("R", bound=Raster)
 T = TypeVar("T", covariant=True)
 V = TypeVar("V", Vec2, Vec3)
 Point: TypeAlias = Vec2 | Vec3 | tuple[float, ...]
+Test: TypeAlias = Callable[[A], object]
 
 
 class Query(ABC, Generic[T]):
@@ -34,13 +35,17 @@ class Query(ABC, Generic[T]):
         """`count()`. So a query is true if it finds anything."""
         return self.count()
 
+    def __next__(self) -> T:
+        """The first result."""
+        return next(iter(self))
+
     @abstractmethod
-    def sample(self, k: int) -> "Query[T]":
-        """Up to `k` of the results, in a random order that does not depend on layout."""
+    def sample(self, k: int, weight: str | None = None) -> "Query[T]":
+        """Up to `k` of the results, in a random order that does not depend on layout. `weight` names a field."""
 
     @abstractmethod
     def where(self, test: Callable[[T], object]) -> "Query[T]":
-        """The results for which a lambda or a helper is true."""
+        """The results for which a lambda, a helper or a method is true. It may change nothing."""
 
 
 class Contact(Generic[T]):
@@ -85,10 +90,14 @@ class Context(Protocol):
     def centers_in_box(self, archetype: type[A], lo: Point, hi: Point) -> Query[A]:
         """The entities whose centre is in the box, leaving out its maximum faces."""
 
-    def nearest(self, archetype: type[A], center: Point, k: int, max_distance: float = math.inf) -> Query[A]:
-        """The `k` nearest, nearest first; ties go to the lower id."""
+    def nearest(
+        self, archetype: type[A], center: Point, k: int, max_distance: float = math.inf, where: Test[A] | None = None
+    ) -> Query[A]:
+        """The `k` nearest, or the nearest that pass `where`, nearest first; ties go to the lower id."""
 
-    def nearest_neighbors(self, archetype: type[A], k: int, max_distance: float = math.inf) -> Query[A]:
+    def nearest_neighbors(
+        self, archetype: type[A], k: int, max_distance: float = math.inf, where: Test[A] | None = None
+    ) -> Query[A]:
         """The `k` nearest to `me`, without `me`."""
 
     def ray(self, archetype: type[A], origin: Point, direction: Point, max_distance: float) -> Query[tuple[A, float]]:
@@ -121,8 +130,8 @@ class Context(Protocol):
     def all(self, archetype: type[A]) -> Query[A]:
         """Every entity in id order, `me` included, or every cell."""
 
-    def sample(self, archetype: type[A], k: int) -> Query[A]:
-        """Up to `k` distinct entities, drawn from the whole archetype."""
+    def sample(self, archetype: type[A], k: int, weight: str | None = None) -> Query[A]:
+        """Up to `k` distinct entities, drawn from the whole archetype: evenly, or in proportion to a field."""
 
     def offset(self, a: V, b: V) -> V:
         """From point `a` to point `b`, the short way on a torus."""

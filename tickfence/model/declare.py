@@ -132,6 +132,11 @@ class Archetype(metaclass=_Declared):
     _to_change = "Use `world.spawn({cls}, {name}=...)` or `world.write({cls}, ids, {name}=...)`."
     _schema: ClassVar[Schema]
     _ends: ClassVar[tuple[type["Archetype"], ...]] = ()  # of a link: the classes that it joins
+
+    @classmethod
+    def _with_ends(cls) -> tuple[type["Archetype"], ...]:
+        return cls, *(each for end in cls._ends for each in end._with_ends())
+
     _place: ClassVar[Place]
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -35,7 +35,12 @@ READS_OWN_EVENTS = (
     "It takes turns, and both emits and reads {name} events, so those sent to one whose turn is past would never be "
     "seen. Assign the receiver's fields instead, or read them in a later system."
 )
+NO_TEST = "{what} takes a lambda, a helper or a method, as in `{start}lambda other: other.coins > 0)`."
+TEST_CHANGES = (
+    "The test of a `where` may run any number of times, so it must not {change}. Do that in the loop, under an `if`."
+)
 NO_ORDER = "Entities have no order. Say what to compare, as in min(query, key=lambda other: other.energy)."
+NOTHING_NEXT = "next() found nothing. Give it a default, as in next((...), None)."
 NOTHING_TO_CHOOSE = "min() or max() had nothing to choose from; give it a default="
 
 

@@ -1,9 +1,10 @@
 """Every operation, by its name on `ctx`. A new one also gets a typed method on `Context`, for editors."""
 
-from . import add, cells, claims, contacts, destroy, draws, events, links, queries, set, space, spawn
+from . import add, cells, claims, contacts, destroy, draws, events, links, queries, set, space, spawn, weights
 
 _ALL = (
     *queries.QUERY_OPERATIONS,
+    *(queries.all_of, weights.sample),
     *draws.DRAWS,
     *(add.add, set.set, destroy.destroy, spawn.spawn, contacts.contacts),
     *(cells.at, cells.adjacent),

@@ -4,6 +4,7 @@ import functools
 import math
 from typing import Any
 
+from tickfence.effects.access import Access
 from tickfence.effects.resources import FarCells, IdIndex, Roster
 from tickfence.kernel import f32
 from tickfence.model.rasters import is_raster
@@ -13,30 +14,31 @@ from tickfence.workers.queries import cells
 from tickfence.workers.queries.box import in_box
 from tickfence.workers.queries.by_id import get, row_of, rows_in_lanes
 from tickfence.workers.queries.choosing import nearest_in_lanes, sample_in_lanes
+from tickfence.workers.queries.everyone import everyone
 from tickfence.workers.queries.frustum import in_frustum
 from tickfence.workers.queries.nearest import nearest
 from tickfence.workers.queries.ray import distance_in, ray
 from tickfence.workers.queries.sample import (
-    are_drawn_directly,
     nth_drawn,
+    open_drawn,
     sample,
     sample_one,
     sample_one_in_lanes,
     sample_within,
 )
-from tickfence.workers.queries.sifting import everyone
 from tickfence.workers.search.sphere import within
-from .interface.asking import SAMPLE_SIZE, query_operation
+from .interface.asking import SAMPLE_SIZE, Finds, ask, query_operation
 from .interface.description import Description, Detail, Series, Single
 from .interface.inputs import DRAW, SKIP_ME, SKIP_NOBODY, Direction, Fixed, Number, OwnPosition, Planes, Point
+from .interface.operation import Call, Declared, archetype_of, operation
 
 _RADIUS = Number("radius", f32, "A radius")
 _LIMITS = Number("k"), Number("max_distance", f32, default=math.inf)
 _RAY = Point("origin"), Direction("direction"), Number("max_distance", float)
-_RANKED: dict[str, Any] = {"lanes": "listed", "together": nearest_in_lanes, "reach": "max_distance"}
+_RANKED: dict[str, Any] = {"lanes": "listed", "together": nearest_in_lanes, "reach": "max_distance", "takes_test": True}
 _DISTANCE = Detail("distance", float, distance_in, is_arithmetic=True)
 _SAMPLE_OF_ONE = Single(sample_one, sample_one_in_lanes, is_sized=True)
-_DRAWN = Series(nth_drawn, are_drawn_directly)
+_DRAWN = Series(open_drawn, nth_drawn)
 _ALL = (
     Description("neighbors", within, (OwnPosition(instead="within"), _RADIUS, SKIP_ME), lanes="radius", reach="radius"),
     Description("within", within, (Point("center"), _RADIUS, SKIP_NOBODY), lanes="radius", reach="radius"),
@@ -49,10 +51,12 @@ _ALL = (
     Description(
         "get", get, (Number("id", int, "An id"),), index=IdIndex, lanes="count", single=Single(row_of, rows_in_lanes)
     ),
+)
+_OF_ANY_TABLE = (
     Description("all", everyone, (), index=Roster, lanes="count"),
     Description("sample", sample, (SAMPLE_SIZE, DRAW), index=Roster, single=_SAMPLE_OF_ONE, series=_DRAWN),
 )
-QUERIES = {query.name: query for query in _ALL}
+QUERIES = {query.name: query for query in (*_ALL, *_OF_ANY_TABLE)}
 # `.sample(k)` of a radius query.
 SAMPLE_WITHIN = Description(
     "sample_within",
@@ -63,7 +67,6 @@ SAMPLE_WITHIN = Description(
     together=sample_in_lanes,
 )
 _ON_RASTERS = {
-    **{name: QUERIES[name] for name in ("all", "sample")},
     **{
         name: Description(name, cells.within, QUERIES[name].inputs, FarCells, "count")
         for name in ("neighbors", "within")
@@ -85,3 +88,13 @@ def serving(query: Description, schema: Schema) -> Description:
 
 
 QUERY_OPERATIONS = [query_operation(query, functools.partial(serving, query)) for query in _ALL]
+
+
+class FindsEveryone(Finds):
+    """A whole table, which cannot change while the system runs."""
+
+
+@functools.partial(operation, name="all")
+def all_of(access: Access, archetype: Declared) -> Call:
+    schema = access.declare(archetype_of("all", archetype))
+    return ask(access, QUERIES["all"], schema, {}, Finds if access.in_turns else FindsEveryone)

@@ -2,9 +2,9 @@
 
 from tickfence.kernel import Ptr, inline, kernel, u8, u32
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import bit_length, popcount, prefetch, rarely, stack, view, zero_bytes
+from tickfence.kernel.ops import popcount, prefetch, rarely, stack, view, zero_bytes
 from tickfence.shm_layout.basics import set_bits, up_to
-from tickfence.shm_layout.hashmap import lookup, put
+from tickfence.shm_layout.hashmap import lay_out_map, lookup, put
 from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.storage.links import Adjacency, Head, head_of, node_of
 from tickfence.shm_layout.structs import NONE, SLOTS, Map, Table
@@ -51,9 +51,7 @@ def pick(site: Site, lists: Adjacency, row: int, k: int, state: int) -> int:
     if kept == 1:
         hits[0] = randint(state, 0, count)
         return 1
-    moved.capacity, moved.shift, moved.direct = 4 << bit_length(kept), 62 - bit_length(kept), 0
-    moved.entries = room_for_pairs(site, moved.capacity)
-    zero_bytes(moved.entries, 16 * moved.capacity)
+    zero_bytes(lay_out_map(moved, site.pairs, kept), 16 * moved.capacity)
     for drawn in range(kept):
         place = randint(within_draw(state, drawn), drawn, count)
         hits[drawn] = _at(moved, place)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tickfence.kernel import F32x4, Ptr, Vec, f32, i32, inline, kernel
 from tickfence.kernel.ops import (
-    bit_length,
     bits,
     convert,
+    copy_bytes,
     greatest,
     iota,
     load,
@@ -19,8 +19,9 @@ from tickfence.kernel.ops import (
     view,
     zero_bytes,
 )
+from tickfence.kernel.shuffles import pick_lanes
 from tickfence.shm_layout.basics import low_bits, room_for, set_bits
-from tickfence.shm_layout.hashmap import lookup, put
+from tickfence.shm_layout.hashmap import lay_out_map, lookup, put
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.clusters import column, id_at, live_rows
@@ -28,17 +29,33 @@ from tickfence.shm_layout.structs import NONE, SLOTS, Map, Pair, Table
 from ..random.draws import index_below, randint, rank_of, within_draw
 from ..search.site import Askers, Site, hits_of, room_for_hits, room_for_pairs
 from ..search.sphere import within
-from .by_id import is_live, row_of
+from .by_id import is_live, row_of, zero_or_one
+from .everyone import follows_roster, living_in, living_rows, row_in_roster
+from .shuffling import draw_digits, nth_places, shuffle
 
 FEW = 32  # in a sample, whose draws are then compared each with each
+
+
+@inline
+def room_for_ranks(site: Site, count: int) -> Ptr[Pair]:
+    return room_for(site.spare, 32 * count + 16, Pair)
+
+
+@inline
+def keep_ranked(site: Site, ranked: Ptr[Pair], count: int, kept: int) -> None:
+    """Keep the hits whose indices are the first values of `ranked`, each with its key."""
+    hits, before = hits_of(site), room_for_pairs(site, count)
+    for index in range(kept):
+        ranked[index].key, ranked[index].value = before[ranked[index].value].key, hits[ranked[index].value]
+    for index in range(kept):
+        before[index].key, hits[index] = ranked[index].key, ranked[index].value
 
 
 @kernel
 def sample_hits(table: Table, site: Site, count: int, k: int, state: int) -> int:
     """Keep `k` of a site's hits, in a random order. Each keeps its key, which holds its details."""
     kept, hits = max(min(count, k), 0), hits_of(site)
-    before = room_for_pairs(site, count)
-    ranked = room_for(site.spare, 32 * count + 16, Pair)
+    ranked = room_for_ranks(site, count)
     for index in range(count):
         ranked[index].key, ranked[index].value = rank_of(state, id_at(table, hits[index])), index
     if kept == 1:
@@ -47,10 +64,7 @@ def sample_hits(table: Table, site: Site, count: int, k: int, state: int) -> int
                 ranked[0] = ranked[index]
     else:
         sort_pairs(ranked, ranked + count, count)
-    for index in range(kept):
-        ranked[index].key, ranked[index].value = before[ranked[index].value].key, hits[ranked[index].value]
-    for index in range(kept):
-        before[index].key, hits[index] = ranked[index].key, ranked[index].value
+    keep_ranked(site, ranked, count, kept)
     return kept
 
 
@@ -107,27 +121,20 @@ def check_row_order(table: Table) -> None:
 
 
 @inline
-def _follows_roster(table: Table) -> bool:
-    return table.row_order.follows_roster != 0 and table.dying == 0
+def _is_shuffled(table: Table, k: Vec) -> Vec:
+    """Whether a sample is the start of a shuffle of a few. Drawing until none repeats would take long."""
+    return (k > 1) & (living_in(table) <= SLOTS)
 
 
 @inline
-def row_in_roster(table: Table, place: int) -> int:
-    """The row of the id at a place in the roster, or NONE if it is dead."""
-    ids = view(table.roster.data, int)
-    assert table.is_dense or not _follows_roster(table) or row_of(table, ids[place]) == place
-    return place if _follows_roster(table) else row_of(table, ids[place])
-
-
-@inline
-def nth_drawn(table: Table, index: Vec, k: Vec, state: Vec) -> Vec:
+def _nth_place(table: Table, index: Vec, state: Vec) -> Vec:
     """A place in the roster. If rows follow that and the first `k` places differ, they are what `sample` gives."""
     return index_below(within_draw(state, index), table.roster.count)
 
 
 @inline
 def _draws_differ(table: Table, hits: Ptr[i32], k: int, state: int) -> bool:
-    places, repeats = convert(nth_drawn(table, int(iota(FEW)), k, state), i32), 0
+    places, repeats = convert(_nth_place(table, int(iota(FEW)), state), i32), 0
     store(hits, places)
     for index in range(1, k):
         repeats |= bits(places == hits[index]) & low_bits(index)
@@ -135,18 +142,32 @@ def _draws_differ(table: Table, hits: Ptr[i32], k: int, state: int) -> bool:
 
 
 @inline
-def are_drawn_directly(width: int, table: Table, active: Vec, k: Vec, state: Vec) -> Vec:
+def open_drawn(width: int, table: Table, site: Site, askers: Askers, active: Vec, k: Vec, state: Vec) -> Vec:
     """The lanes for which `nth_drawn` gives the sample."""
-    is_few = (k >= 0) & (k <= FEW) & (2 * k < table.population)
-    if not _follows_roster(table):
-        return k == 0
+    if living_in(table) <= SLOTS:
+        living_rows(table, site, askers)
+        most = greatest(select(active, min(k, living_in(table)), 0))
+        draw_digits(width, room_for(site.places, 4 * SLOTS * width, i32), living_in(table), most, state)
+        return k != 1
+    is_few = (k <= FEW) & (2 * k < table.population)
+    if not follows_roster(table):
+        return k <= 0
     places, repeats = stack(i32, FEW * width), splat(0, i32, width) != 0
     for index in range(greatest(select(active & is_few, k, 0))):
-        own = convert(nth_drawn(table, index, k, state), i32)
+        own = convert(_nth_place(table, index, state), i32)
         store(places + index * width, own)
         for earlier in range(index):
             repeats |= load(places + earlier * width, width) == own
     return is_few & ~repeats
+
+
+@inline
+def nth_drawn(width: int, table: Table, site: Site, active: Vec, index: Vec, k: Vec, state: Vec) -> Vec:
+    """The active lanes are in step."""
+    if living_in(table) > SLOTS:
+        return _nth_place(table, index, state)
+    places = nth_places(width, view(site.places.data, i32), min(index[lowest_bit(bits(active)) & width - 1], SLOTS - 1))
+    return int(pick_lanes(view(site.clusters.data, i32), places & SLOTS - 1))
 
 
 @inline
@@ -161,28 +182,34 @@ def _living(table: Table) -> Iterator[int]:
             yield row
 
 
+@inline
+def _shuffled(table: Table, site: Site, askers: Askers, k: int, state: int) -> int:
+    """In turns the living would be listed anew for each sample, so there it takes the roster if it can."""
+    hits, is_listed = room_for_hits(site, SLOTS), askers.stage or table.roster.count != living_in(table)
+    rows = living_rows(table, site, askers) if is_listed else hits
+    shuffle(living_in(table), k, state, view(hits, i32))
+    for index in range(k):
+        hits[index] = rows[hits[index]] if is_listed else row_in_roster(table, hits[index])
+    return k
+
+
 @kernel
-def sample(table: Table, site: Site, k: int, state: int) -> int:
+def sample(table: Table, site: Site, askers: Askers, k: int, state: int) -> int:
     """Draw from the roster, which lists every living id and some dead ones, until `k` distinct ones live."""
     if k <= 0:
         return 0
-    living, count = table.population - table.dying, 0
-    if 2 * min(k, living) >= living and (k > 1 or _is_ranked(table)):
-        hits = room_for_hits(site, living)
-        if table.is_dense:
-            for row in range(living):
-                hits[row] = row
-        else:
-            for row in _living(table):
-                hits[count] = row
-                count += 1
-        return sample_hits(table, site, living, k, state)
+    living, count = living_in(table), 0
+    if _is_shuffled(table, k):
+        return _shuffled(table, site, askers, min(k, living), state)
+    if k == 1:
+        return zero_or_one(site, sample_one(table, state))
+    if k > living - k:
+        copy_bytes(room_for_hits(site, living), living_rows(table, site, askers), 4 * living)
+        return sample_places(table, site, living, k, state)
     taken, hits, draw = stack(Map), room_for_hits(site, max(k, FEW)), state
-    if k <= FEW and _follows_roster(table) and _draws_differ(table, view(hits, i32), k, state):
+    if k <= FEW and follows_roster(table) and _draws_differ(table, view(hits, i32), k, state):
         return k
-    taken.capacity, taken.shift, taken.direct = 4 << bit_length(k), 62 - bit_length(k), 0
-    taken.entries = room_for_pairs(site, taken.capacity)
-    zero_bytes(taken.entries, 16 * taken.capacity)
+    zero_bytes(lay_out_map(taken, site.pairs, k), 16 * taken.capacity)
     while count < k:
         row, draw = row_in_roster(table, randint(draw, 0, table.roster.count)), within_draw(draw, 1)
         if row != NONE and lookup(taken, row) == NONE:
@@ -195,7 +222,7 @@ def sample(table: Table, site: Site, k: int, state: int) -> int:
 @inline
 def _is_ranked(table: Table) -> bool:
     """Whether `sample` ranks the living to choose one, and does not draw from the roster."""
-    return table.population - table.dying <= 2 and not table.is_dense
+    return living_in(table) <= 2 and not table.is_dense
 
 
 @kernel
@@ -216,7 +243,7 @@ def sample_one(table: Table, state: int) -> int:
 def sample_one_in_lanes(width: int, table: Table, active: Vec, state: Vec) -> Vec:
     """`sample_one` for each active lane. All lanes' ids are loaded before any is looked up, so the misses overlap."""
     places = index_below(state, table.roster.count)
-    if not rarely(not _follows_roster(table) or _is_ranked(table)):
+    if not rarely(not follows_roster(table) or _is_ranked(table)):
         return places
     rows, states = stack(int, width), stack(int, width)
     store(rows, select(active, places, 0))

@@ -8,7 +8,20 @@ the exact test of all that is in it.
 from typing import Any
 
 from tickfence.kernel import Const, F32x4, Ptr, Vec, f32, i32, inline, kernel
-from tickfence.kernel.ops import bit_length, bits, greatest, iota, least, load, popcount, select
+from tickfence.kernel.ops import (
+    bit_length,
+    bits,
+    convert,
+    gather,
+    greatest,
+    iota,
+    least,
+    load,
+    popcount,
+    select,
+    splat,
+    store,
+)
 from tickfence.kernel.shuffles import packing_width
 from tickfence.shm_layout.basics import INF, append_chosen, every
 from tickfence.shm_layout.spatial.cells import Shape
@@ -33,8 +46,9 @@ def _squares(shape: Shape, lo: F32x4, hi: F32x4, lows: Any, highs: Any) -> tuple
 
 
 @inline
-def _pack_rim(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, hi: F32x4, reaches: Any) -> int:
+def _pack_rim(shape: Shape, is_any: bool, table: Table, site: Site, clusters: int, box: Any, reaches: Any) -> int:
     """Leave the rim as the site's group, and count the rest. `reaches` are the extremes of the squared radii."""
+    lo, hi = box
     width, sources, inside, count = packing_width(), coordinate_columns(shape, table), 0, 0
     size_shortlist(shape, site.group, SLOTS * clusters)
     targets = shortlist_columns(shape, site.group)
@@ -52,6 +66,8 @@ def _pack_rim(shape: Shape, table: Table, site: Site, clusters: int, lo: F32x4, 
             for axis, target in enumerate(targets):
                 append_chosen(target + count, values[axis], in_some)
             inside, count = inside + popcount(in_all), count + popcount(in_some)
+        if is_any and inside > 1:
+            break
     close_shortlist(shape, site.group, count)
     site.group.seam = 0
     return inside
@@ -72,15 +88,45 @@ def _walk(
         is_compact = askers.population > lanes and cells_in(shape, table, wide_hi - wide_lo + 2 * reach) <= most_cells
         site.group.lo, site.group.hi = select(is_compact, wide_lo, lo) - reach, select(is_compact, wide_hi, hi) + reach
         site.opened_stamp, site.opened_count = askers.stamp, walk_box(shape, table, site, site.group.lo, site.group.hi)
-    return NONE if shape.wraps and site.window.seam else site.opened_count
+    return site.opened_count
+
+
+@inline
+def _find_any(shape: Shape, width: int, table: Table, site: Site, lanes: Ptr[f32], inside: int, skips: Ptr[i32]) -> Vec:
+    """Whether each lane has any but the one that it skips. All test one candidate at a time, until each has enough."""
+    centres, reach = [load(lanes + axis * width, width) for axis in shape.axes], load(lanes + 3 * width, width)
+    probe, rows, wanted = (
+        (torus_of(table), centres, reach),
+        load(skips, width),
+        select(reach >= 0, splat(1, i32, width), 0),
+    )
+    if bits((rows != NONE) & (reach >= 0)):
+        is_skipping = (rows != NONE) & (reach >= 0)
+        own = [gather(values, rows, is_skipping) for values in coordinate_columns(shape, table)]
+        wanted += convert(is_skipping & in_sphere(shape, probe, own, False), i32)
+    wanted -= inside
+    for index in range(site.group.count):
+        if not bits(wanted > 0):
+            break
+        candidate = [values[index] for values in shortlist_columns(shape, site.group)]
+        wanted -= convert(in_sphere(shape, probe, candidate, False), i32)
+    return (wanted <= 0) & (reach >= 0)
 
 
 @kernel
 def count_together(
-    shape: Shape, width: Const[int], table: Table, site: Site, askers: Askers, lanes: Ptr[f32], counts: Ptr[i32]
-) -> bool:
-    """Count for each lane, unless they are too scattered, or lie at a seam. `counts` first holds the rows to skip.
+    shape: Shape,
+    width: Const[int],
+    is_any: Const[bool],
+    table: Table,
+    site: Site,
+    askers: Askers,
+    lanes: Ptr[f32],
+    counts: Ptr[i32],
+) -> int:
+    """Count for each lane, or with `is_any` up to 1. Give the bits of those that are left, as scattered or at a seam.
 
+    `counts` first holds the rows to skip, and keeps them for those.
     `lanes` has vectors of x, y, z and squared radii, which are -1 in a lane that finds nothing, and then of the radii.
     """
     reach, clusters = load(lanes + 3 * width, width), NONE
@@ -90,14 +136,24 @@ def count_together(
         radius = culling_radius(greatest(select(asking, load(lanes + 4 * width, width), 0.0)))
         sides = select(iota(4) < len(shape.axes), radius, 0.0)
         clusters = _walk(shape, table, site, askers, lo, hi, sides, popcount(bits(asking)))
-    if clusters == NONE:
-        site.opened_stamp = 0  # each lane's own walk replaces the site's
-        return False
-    inside = _pack_rim(shape, table, site, clusters, lo, hi, (least(select(asking, reach, INF)), greatest(reach)))
+    is_at_seam = shape.wraps and site.window.seam != 0
+    if clusters == NONE or (is_at_seam and not is_any):
+        return -1
+    inside = _pack_rim(
+        shape, is_any, table, site, clusters, (lo, hi), (least(select(asking, reach, INF)), greatest(reach))
+    )
+    if is_any and inside > 1:
+        store(counts, convert(asking, i32))
+        return 0
+    if is_any:
+        has_any = _find_any(shape, width, table, site, lanes, inside, counts)
+        is_left = asking & ~has_any & is_at_seam  # what is near without crossing it is near all the same
+        store(counts, select(is_left, load(counts, width), convert(has_any, i32)))
+        return bits(is_left)
     for lane in range(width):
         skip, counts[lane] = counts[lane], 0
         if lanes[3 * width + lane] >= 0:
             probe = torus_of(table), [lanes[axis * width + lane] for axis in shape.axes], lanes[3 * width + lane]
             is_skipped = skip != NONE and in_sphere(shape, probe, pos_at(table, skip), False)
             counts[lane] = inside + scan_packed(shape, site.group, None, in_sphere, probe, NONE, True) - is_skipped
-    return True
+    return 0

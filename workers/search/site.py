@@ -68,6 +68,16 @@ class Walk(Descriptor):
 
 
 @struct
+class Seeking(Descriptor):
+    """How far a sieve has come in drawing candidates from a whole table."""
+
+    mapped: int  # of its hits, those that are in the map of the kept
+    scanned: int  # of the places, those that were looked at for a bad weight
+    copies: int  # its private nodes of an urn
+    place: int  # the last that it drew from there
+
+
+@struct
 class Site(Descriptor):
     hits: Buffer  # the answer: rows
     pairs: Buffer  # for sorting; afterwards the keys hold each hit's details
@@ -88,6 +98,9 @@ class Site(Descriptor):
     tree: KdTree
     walk: Walk
     sifted: int  # the hits that it holds, if it is a sieve
+    seeking: Seeking
+    living_stage: int  # if not 0, `clusters` has the rows of the living of this table, for this stage
+    living_table: int
     # For a listed query:
     records: Buffer
     places: Buffer

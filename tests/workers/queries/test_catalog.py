@@ -25,7 +25,8 @@ def test_context_declares_exactly_the_operations_with_their_arguments():
 
 def test_context_declares_the_defaults_of_the_queries():
     for name, query in QUERIES.items():
-        defaults = [None if p.default is p.empty else p.default for p in arguments(getattr(Context, name))]
+        inputs = [p for p in arguments(getattr(Context, name)) if p.name not in ("where", "weight")]
+        defaults = [None if p.default is p.empty else p.default for p in inputs]
         assert defaults == [item.default for item in query.inputs if item.name]
 
 

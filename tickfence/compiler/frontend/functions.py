@@ -17,10 +17,10 @@ from ..types.base import Emitter, Function
 from ..types.build import Arg, Emit, current, refusal
 from .bounds import checked_library
 from .constant_arrays import refuse_writes_to_constants
+from .expanding.reductions import expand_reductions, settle_empty_sums
 from .integers import WideningContext
 from .messages import explain, place_of_refused
 from .passes import as_seen, guard_variables, resolve_names
-from .reductions import expand_reductions, settle_empty_sums
 from .standard import overload_of
 
 

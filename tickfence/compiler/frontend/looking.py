@@ -28,7 +28,7 @@ def _may_have_moved(functions: Mapping[int, Trails], function: int, has_moved: b
         for step in own.steps[label]:
             if isinstance(step, Place) and moved:
                 raise _Found(step)
-            moved = moved if isinstance(step, Place) else step == MOVES or _may_have_moved(functions, step, moved)
+            moved = _may_have_moved(functions, step, moved) if isinstance(step, int) else moved or step == MOVES
         at_exit |= moved and not own.successors[label]
         reached += [(after, moved) for after in own.successors[label] if (after, moved) not in reached]
     return at_exit

@@ -17,10 +17,11 @@ from tickfence.workers.systems import accessors
 from ..types.arrays import ElementsLoop
 from ..types.base import Function, ModelType, as_number, is_number, is_whole, plain
 from ..types.build import Arg, Emit, current
-from ..types.cells import AdjacentLoop
 from ..types.entities import Entity
-from ..types.links import LinkLoop, is_oriented
-from ..types.queries import Query, Results
+from ..types.queries.base import Query, Results
+from ..types.queries.cells import AdjacentLoop
+from ..types.queries.everyone import EveryoneLoop
+from ..types.queries.links import LinkLoop, is_oriented
 from ..types.records import Newborn
 from ..types.vectors import VecType, components, is_table_of_vectors, vector_at
 from .bounds import checked_library
@@ -28,12 +29,13 @@ from .integers import SignedResult, wrapping_power
 from .looking import Trails, look_after_move
 from .messages import explain
 from .standard import overload_of
+from .tested import stale_wheres
 from .unrolling import ShortLoops
 from .updates import index_of, sources_of, updates_of_totals
 
 POWERS = (operator.pow, operator.ipow, pow)
 NEGATIVE_POWER = "an integer to a negative power is no integer. Make the base a float, as in 10.0 ** -n"
-_BOUNDED = (Results, AdjacentLoop, LinkLoop, ElementsLoop, types.UniTupleIter)
+_BOUNDED = (Results, EveryoneLoop, AdjacentLoop, LinkLoop, ElementsLoop, types.UniTupleIter)
 _IDENTITIES = (operator.is_, operator.is_not)
 _EQUALITIES = (operator.eq, operator.ne, *_IDENTITIES)
 
@@ -82,6 +84,13 @@ def pitfall(function: Any, operands: list[Operand]) -> str | None:
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod, operator.itruediv, operator.ifloordiv, operator.imod)
 _SHIFTS = (operator.lshift, operator.rshift, operator.ilshift, operator.irshift)
 _ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
+
+
+class StaleWhere(Exception):
+    """The system must be compiled again, with the `where` of these lines not fused."""
+
+    def __init__(self, places: set[Place]) -> None:
+        self.places = places
 
 
 class Library:
@@ -150,6 +159,10 @@ class _Lower(lowering.Lower):
 
     def lower_inst(self, inst: Any) -> None:
         _move_to(inst.loc)
+        with current.get().tracing():
+            self._lower_statement(inst)
+
+    def _lower_statement(self, inst: Any) -> None:
         first, known = self.builder.block, len(self.function.blocks)
         earlier = len(first.instructions)
         if isinstance(inst, ir.SetAttr) and isinstance(plain(self.typeof(inst.target.name)), ModelType):
@@ -382,6 +395,8 @@ def lower_all(root: Any, body_name: str) -> Library:
             raise explain(error, build.access.place) from None
     if place := look_after_move(trails, id(root)):
         raise build.error(LOOKS_AFTER_MOVING.format(name=build.me.name), place, in_debug_mode=True)
+    if stale := stale_wheres(trails, build):
+        raise StaleWhere(stale)
     context, module = root.targetctx, library.create_ir_module(body_name)
     builder = llvm_ir.IRBuilder(llvm_ir.Function(module, llvm_ir.FunctionType(I64, []), body_name).append_basic_block())
     arguments = [context.get_value_type(kind)(None) for kind in root.args]

@@ -80,7 +80,7 @@ def as_seen(value: Any, place: Place) -> Any:
     if helper := helper_of(value):
         return Typed(build.helper_type(helper))
     if is_kind(value, Archetype):
-        build.archetypes |= {value, *value._ends}
+        build.archetypes |= {*value._with_ends()}
         return Typed(ArchetypeType(value._schema))
     if is_kind(value, Event):
         return Typed(EventType(value._schema))

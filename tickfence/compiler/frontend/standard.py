@@ -14,7 +14,7 @@ from tickfence.workers.maths import elementary
 from ..types.arrays import Elements
 from ..types.base import Emitter, Function, ModelType, as_number, is_number
 from ..types.build import Arg, Emit, current, refusal
-from ..types.queries import Query, given
+from ..types.queries.base import Query, count_up_to_one, given
 from ..types.vectors import VecType
 
 
@@ -50,7 +50,7 @@ def _length(query: Any) -> Emitter:
 
 def _emptiness(symbol: str) -> Function:
     def plan(query: Any) -> Emitter:
-        return types.boolean, lambda g, own: g.builder.icmp_signed(symbol, _length(query)[1](g, own), I64(0))
+        return types.boolean, lambda g, own: g.builder.icmp_signed(symbol, count_up_to_one(g, own), I64(0))
 
     return Function("bool", plan)
 

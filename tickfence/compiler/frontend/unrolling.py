@@ -13,9 +13,9 @@ from llvmlite import ir as llvm_ir
 from numba.core import ir
 
 from ..types.arrays import Elements
-from ..types.cells import Adjacent
-from ..types.links import LinkQuery
-from ..types.queries import Query
+from ..types.queries.base import Query
+from ..types.queries.cells import Adjacent
+from ..types.queries.links import LinkQuery
 from .updates import sources_of
 
 _MOST_ITERATIONS = 16

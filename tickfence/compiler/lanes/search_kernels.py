@@ -116,8 +116,10 @@ def count_within(query: QueryCall, group: LaneGroup, active: Vec, *inputs: Vec) 
     reach, width, table = squared_reach(x, y, z, radius, active), group.width, bound(query.table, Table)
     lanes, counts = _side_by_side(group, x, y, z, reach, radius), held(skip, width, i32)
     local("searching")[0] += popcount(bits(active))
-    if not count_together(query.shape, width, table, site_at(query.site), askers(), lanes, counts):
-        for lane in set_bits(bits(active)):
+    left = count_together(query.shape, width, query.is_any, table, site_at(query.site), askers(), lanes, counts)
+    if left:
+        site_at(query.site).opened_stamp = 0  # each lane's own walk replaces the site's
+        for lane in set_bits(bits(active) & left):
             counts[lane] = run_query(query, *[lanes[part * width + lane] for part in (0, 1, 2, 4)], counts[lane])
     return int(load(counts, width))
 

@@ -23,7 +23,7 @@ from .fingerprint import PLAIN, helper_of, is_library, plain_bytes
 
 _MISSING = object()
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
-_LIST_EDITS = ("append", "extend", "insert", "pop", "remove", "clear")  # debug mode allows them, to keep a log
+LIST_EDITS = ("append", "extend", "insert", "pop", "remove", "clear")  # debug mode allows them, to keep a log
 
 
 def _copy(value: Any) -> Any:
@@ -181,7 +181,7 @@ class Constants:
                 if step.opname in _ATTRIBUTE_LOADS:
                     self._names.setdefault(name, place)
                 continue
-            value = self._capture(owner, key, name, place, attribute in _LIST_EDITS)
+            value = self._capture(owner, key, name, place, attribute in LIST_EDITS)
             module = value if attribute and isinstance(value, ModuleType) and not is_library(value.__name__) else None
             if not module:
                 self._visit(value)

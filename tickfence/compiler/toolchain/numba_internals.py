@@ -31,6 +31,11 @@ def definitions(function: Any, name: str) -> list[Any]:
     return function._definitions[name]
 
 
+def parts_of(expression: Any) -> dict[str, Any]:
+    """The operands of an expression of the IR, by name."""
+    return expression._kws
+
+
 def is_temporary(variable: Any) -> bool:
     """Whether a variable stands for a place on Python's stack. numba renames `$1` to `f__v1` when it inlines `f`."""
     return variable.is_temp or "__v" in variable.name.partition("__locals__")[2]

@@ -1,8 +1,10 @@
 """The state of one system's compilation, and the handle with which our types emit code."""
 
+import contextlib
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -11,6 +13,8 @@ from numba.core.errors import TypingError
 from tickfence.effects.access import Access
 from tickfence.effects.bindings import Bank, Binding, Column, Salt
 from tickfence.effects.compiled import CompileOptions, Loop
+from tickfence.effects.hints import KEPT_WHERE, Hint
+from tickfence.effects.resources import Resource
 from tickfence.errors import ModelError
 from tickfence.kernel.kinds import I64, register_type
 from tickfence.model.source.places import Place, located
@@ -19,8 +23,33 @@ from tickfence.shm_layout.storage.schema import FieldType, Schema
 from tickfence.workers.systems import accessors
 
 REFUSAL_MARKS = "«»"
-# In a trail, an assignment to `me.pos`. A `Place` there is a query for neighbours, and the rest are calls.
+# In a trail, an assignment to `me.pos`. A `Place` there is a query for neighbours, and an int is a call.
 MOVES = "moves"
+DRAWS = Resource("the random draws of `me`")
+
+
+@dataclass(frozen=True)
+class Touch:
+    """In a trail, a read or a write."""
+
+    resource: Resource
+    is_write: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class Mark:
+    """In a trail, the line of a `where`, or the start or the end of a call of its test."""
+
+    where: "Where"
+    moment: Literal["line", "start", "end"]
+
+
+@dataclass(eq=False)
+class Where:
+    place: Place
+    is_fused: bool = True  # its tests are made where its results are used, and not at its line
+    reads_mutable: bool = False  # its test reads a variable that holds something like a list
 
 
 def refusal(message: str) -> Exception:
@@ -62,7 +91,11 @@ class Build:
     widenings: list[Place] = field(default_factory=list)  # where arithmetic takes a float32 to float64
     unrolling: set[str] = field(default_factory=set)  # the functions that have loops to unroll
     link_queries: list[str] = field(default_factory=list)  # the link of each site that reads lists
-    trail: list[Any] = field(default_factory=list)  # what the block that is being lowered does, for `looking.py`
+    trail: list[Any] = field(default_factory=list)  # what the block that is being lowered does, for `trails/`
+    unfused: frozenset[Place] = frozenset()  # the lines of `where` whose results would otherwise be stale
+    hints: list[Hint] = field(default_factory=list)
+    lists: list[Any] = field(default_factory=list)  # the name of each column of its local lists
+    tables: tuple[Any, ...] = ()  # the large arrays from outside, which are in shared memory
 
     @property
     def me(self) -> Schema:
@@ -76,6 +109,24 @@ class Build:
 
     def own_column(self, bank: Bank, column: int) -> int:
         return self.bind(Column(bank, self.me.name, column))
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Add to the trail what a block reads and writes, whether or not that is new."""
+        access, known = self.access, (self.access.reads, self.access.writes)
+        access.reads, access.writes = touched = {}, {}  # type: ignore[var-annotated]
+        try:
+            yield
+        finally:
+            access.reads, access.writes = known
+            for is_write, own, new in zip((False, True), known, touched, strict=True):
+                self.trail += [Touch(resource, is_write, place) for resource, place in new.items()]
+                own |= {resource: place for resource, place in new.items() if resource not in own}
+
+    def note_kept(self, query: Any) -> None:
+        """Note that the results of a `where` are listed at its line."""
+        if query.description.name == "all" or (query.description.lanes == "radius" and not self.access.in_turns):
+            self.hints.append(Hint(self.access.place, KEPT_WHERE))
 
     def failure_number(self, message: str = "") -> int:
         """The number, from 1, by which a kernel blames the present line."""
@@ -169,6 +220,7 @@ class Emit:
     def draw(self, steps: int = 1) -> Any:
         """Advance the entity's random stream, and return its state."""
         self.build.bind(Salt())
+        self.build.trail.append(Touch(DRAWS, True, self.build.access.place))
         step = I64((steps * GOLDEN + 2**63) % 2**64 - 2**63)
         state = self.builder.add(self.call(accessors.get_local, ("draws", int), int), step)
         self.call(accessors.set_local, ("draws", int), None, state)

@@ -16,21 +16,23 @@ from tickfence.operations.interface.asking import Finds
 from tickfence.operations.interface.inputs import OwnPosition, Planes
 from tickfence.operations.interface.operation import GIVEN_NONE, EntityOf, FloatsOf, Operation, RecordOf, VectorOf
 from tickfence.operations.links import FindsLinks
+from tickfence.operations.queries import FindsEveryone
 from tickfence.shm_layout.storage.schema import FieldType, Schema
 from tickfence.workers.random.distributions import choose, weighted_index
 from . import lattice
 from .base import NUMBA_TYPES, Emitter, ModelType, as_number, method, plain
 from .build import Arg, Emit, current, refusal
-from .cells import Adjacent
 from .entities import Born, Me, Other, declare
-from .links import LinkQuery
-from .queries import Query, given
+from .queries.base import Query, given
+from .queries.cells import Adjacent
+from .queries.everyone import Everyone
+from .queries.links import LinkQuery
 from .records import record_type
 from .values import scalars_for
 from .vectors import VecType, components, singles
 
 _LONGEST_UNROLLED = 32  # weights of `ctx.choice`
-_QUERY_TYPES: dict[type, Any] = {Finds: Query, FindsAdjacent: Adjacent, FindsLinks: LinkQuery}
+_QUERY_TYPES: dict[type, Any] = {Finds: Query, FindsAdjacent: Adjacent, FindsLinks: LinkQuery, FindsEveryone: Everyone}
 
 
 class _Caller(Emit):

@@ -16,6 +16,7 @@ from tickfence.shm_layout.storage.links import ENDS
 from tickfence.shm_layout.storage.schema import Field, Schema
 from tickfence.workers.systems.accessors import leave_lanes
 from tickfence.workers.systems.records import get_recorded, set_recorded
+from .arrays import Elements
 from .base import Emitter, ModelType
 from .build import Arg, Emit, refusal
 from .entities import Entity
@@ -98,6 +99,16 @@ class _Emitted(Newborn):
 
 def record_type(of: RecordOf) -> Newborn:
     return (_Emitted if isinstance(of.schema, EventSchema) else _NewLink if of.schema.ends else Newborn)(of)
+
+
+def is_mutable(kind: Any) -> bool:
+    """Whether a value can change while a variable holds it, other than by what a system reads and writes."""
+    if isinstance(kind, types.BaseTuple | types.Optional):
+        return any(map(is_mutable, kind if isinstance(kind, types.BaseTuple) else [kind.type]))
+    if isinstance(kind, Elements):
+        return is_mutable(getattr(kind.source, "entity", None))
+    is_container = isinstance(kind, types.List | types.Set | types.DictType | types.ListType | types.IteratorType)
+    return is_container or isinstance(kind, Newborn) or (isinstance(kind, types.Array) and kind.mutable)
 
 
 class EventType(ModelType):

@@ -148,7 +148,7 @@ def _with_helpers(function: Any, own: tuple[type, ...]) -> tuple[list[Any], set[
     functions, archetypes = [function], list(own)
     for each in functions:
         named: list[Any] = [*map(each.__globals__.get, each.__code__.co_names), *closure_of(each).values()]
-        archetypes += [end for value in named if is_kind(value, Archetype) for end in (value, *value._ends)]
+        archetypes += [end for value in named if is_kind(value, Archetype) for end in value._with_ends()]
         methods = [methods_of(kind) for kind in dict.fromkeys(archetypes)]
         named += [function_of(own.get(name)) for own in methods for name in each.__code__.co_names]
         functions += [

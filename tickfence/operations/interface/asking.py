@@ -10,11 +10,11 @@ from typing import Any
 
 from tickfence.effects.access import Access
 from tickfence.effects.resources import Positions, SpatialIndex
-from tickfence.model.rules import Given
+from tickfence.model.rules import NO_TEST, Given, Refusal
 from tickfence.shm_layout.storage.schema import Schema
 from .description import Description
 from .inputs import Number
-from .operation import Call, Caller, Declared, Operation, Value, archetype_of
+from .operation import Call, Caller, Declared, Operation, OrNone, Value, archetype_of
 
 SAMPLE_SIZE = Number("k", int, "The size of a sample")
 
@@ -39,7 +39,7 @@ def ask(
         item.declare(access, schema)
 
     def run(c: Caller, _: Value, *values: Value) -> list[Any]:
-        named = dict(zip(arguments, values, strict=True))
+        named = dict(zip(arguments, values, strict=False))
         return [scalar for item in query.inputs for scalar in item.supply(c, named.get(item.name), access.me, schema)]
 
     return Call(result(query, schema, schema), run)
@@ -51,12 +51,15 @@ def query_operation(query: Description, serving: Callable[[Schema], Description]
 
     def declare(access: Access, archetype: Given, *givens: Given | None) -> Call:
         schema = access.declare(archetype_of(query.name, archetype))
-        arguments = {item.name: given for item, given in zip(named, givens, strict=True)}
+        if any(givens[len(named) :]):  # the compiler and debug mode have taken any test that they can call
+            raise Refusal(NO_TEST.format(what=f"`where` of ctx.{query.name}", start="where="))
+        arguments = {item.name: given for item, given in zip(named, givens, strict=False)}
         return ask(access, serving(schema) if serving else query, schema, arguments)
 
     def parameter(name: str, **more: Any) -> inspect.Parameter:
         return inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, **more)
 
     own = [parameter(item.name) if item.default is None else parameter(item.name, default=None) for item in named]
+    own += [parameter("where", default=None, annotation=OrNone)] * query.takes_test
     signature = inspect.Signature([parameter("access"), parameter("archetype", annotation=Declared), *own])
     return Operation(query.name, declare, signature, source=query.kernel)

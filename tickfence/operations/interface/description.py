@@ -51,14 +51,14 @@ class Single:
 
 @dataclass(frozen=True)
 class Series:
-    """Lanes can run a loop with no site if they can compute each result. The first input is the number of those.
+    """Lanes can run a loop with no list if they can compute each result. The first input bounds the number of those.
 
-    `nth(table, index, *inputs)` gives a row, for numbers and for vectors. `holds(width, table, active, *inputs)` gives
-    the lanes for which that is right, and the others retire.
+    `open(width, table, site, askers, active, *inputs)` gives the lanes for which they can, and the others retire.
+    `nth(width, table, site, active, index, *inputs)` then gives a vector of rows.
     """
 
+    open: Any
     nth: Any
-    holds: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +86,7 @@ class Description:
     # left.
     together: Any = None
     sampler: Any = sample_hits  # the kernel of `.sample(k)`, which keeps some of a site's hits
+    takes_test: bool = False  # it gives the nearest, and with `where=` the nearest that pass
 
     def __post_init__(self) -> None:
         if self.lanes == "radius" and self.kernel is not within:

@@ -6,9 +6,10 @@ import numpy as np
 
 from tickfence.domains.turns import Clock
 from tickfence.effects.access import Access
-from tickfence.effects.bindings import ArrayColumns, Bank, Column, TotalArray
+from tickfence.effects.bindings import ArrayColumns, Bank, Column, TableOf, TotalArray
 from tickfence.effects.resources import Births, EntityField, Members, Positions
 from tickfence.effects.summaries import AgreementOf
+from tickfence.effects.urns import UrnIfAny
 from tickfence.effects.windows import LedgerOf, SeatTesting, SeatWaitingFor, Template, WindowOf
 from tickfence.kernel import Vec, f32, inline, u8
 from tickfence.kernel.ops import bits, call_address, pack, rarely, view
@@ -17,7 +18,9 @@ from tickfence.shm_layout.basics import is_finite, up_to
 from tickfence.shm_layout.spatial.cells import wrap_point
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, REMAINDER, Schema
 from tickfence.shm_layout.storage.summaries import PARTLY, WIDEST_NARROW, Summary, note_element, octet_of
+from tickfence.shm_layout.structs import Table
 from tickfence.shm_layout.turns import NO_PLACE, NO_ROOM, Ledger, Seat, Window
+from tickfence.workers.queries.urn import Urn, reweigh
 from tickfence.workers.systems.elements import column_at
 from tickfence.workers.systems.frame import accessor, bound, word
 from tickfence.workers.turns.clock import reschedule
@@ -55,6 +58,12 @@ def _note(agreement: int, is_wide: bool, row: int, number: int = 0) -> None:
 def _wake(window: int, seat: int, row: int) -> None:
     if word(seat):
         wake(bound(window, Window), bound(seat, Seat), row)
+
+
+@inline
+def _reweigh(urn: int, table: int, row: int) -> None:
+    if rarely(word(urn) != 0):
+        reweigh(bound(table, Table), bound(urn, Urn), row)
 
 
 @inline
@@ -116,6 +125,8 @@ def write_field(
     else:
         for column, scalar in zip(columns, scalars, strict=True):
             c.call(_put, (column, kind.scalar), None, row, scalar)
+    if not (kind.shape or kind.members):
+        c.call(_reweigh, (UrnIfAny(owner, name), TableOf(owner)), None, row)
     if is_entity:
         c.call(_note, (AgreementOf(owner, name), False), None, row)
     if is_entity and not (is_own or isinstance(access.domain, Clock)):

@@ -153,9 +153,9 @@ class Operation:
         return hashlib.sha256(Path(function.__code__.co_filename).read_bytes()).hexdigest()
 
 
-def operation(declare: Callable[..., Call], **traits: Any) -> Operation:
-    """The operation of a function's name and parameters."""
-    return Operation(declare.__name__, declare, inspect.signature(declare), **traits)
+def operation(declare: Callable[..., Call], name: str = "", **traits: Any) -> Operation:
+    """The operation of a function's parameters, and by default of its name."""
+    return Operation(name or declare.__name__, declare, inspect.signature(declare), **traits)
 
 
 def living(method: str, given: Given) -> Schema:

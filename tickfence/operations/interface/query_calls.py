@@ -12,6 +12,7 @@ from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.overlay import source_of
 from tickfence.shm_layout.structs import Table
 from tickfence.workers.queries.by_id import is_live
+from tickfence.workers.queries.everyone import living_in, living_rows
 from tickfence.workers.search.site import Site, hits_of, key_of, set_plane
 from tickfence.workers.systems.frame import accessor, askers, bound, site_at
 from tickfence.workers.systems.lanes import LaneGroup, held
@@ -27,6 +28,7 @@ class QueryCall:
     table: int  # a binding
     site: int
     counting: bool
+    is_any: bool = False  # a count need only be 0 or not
 
 
 @inline
@@ -59,24 +61,42 @@ def is_single(call: QueryCall, *scalars: Any) -> bool:
 
 
 @inline
-def _is_series_in_lanes(group: LaneGroup, call: QueryCall, active: Vec, *inputs: Vec) -> Vec:
-    return call.description.series.holds(group.width, bound(call.table, Table), active, *inputs)
+def _open_series_in_lanes(group: LaneGroup, call: QueryCall, active: Vec, *inputs: Vec) -> Vec:
+    table, site = bound(call.table, Table), site_at(call.site)
+    return call.description.series.open(group.width, table, site, askers(), active, *inputs)
 
 
-@accessor(_is_series_in_lanes, is_pure=True)
-def is_series(call: QueryCall, *scalars: Any) -> bool:
+@accessor(_open_series_in_lanes)
+def open_series(call: QueryCall, *scalars: Any) -> bool:
     """Only the lane form asks, and there with a draw, which differs between lanes."""
     return False
 
 
 @inline
-def _nth_in_lanes(group: LaneGroup, call: QueryCall, active: Vec, *inputs: Vec) -> Vec:
-    return nth_of_series(call, *inputs)
+def _nth_in_lanes(group: LaneGroup, call: QueryCall, active: Vec, site: Vec, *inputs: Vec) -> Vec:
+    return call.description.series.nth(group.width, bound(call.table, Table), view(site[0], Site)[0], active, *inputs)
 
 
 @accessor(_nth_in_lanes, is_pure=True, is_harmless=True, fits=i32)
-def nth_of_series(call: QueryCall, index: int, *scalars: Any) -> int:
-    return call.description.series.nth(bound(call.table, Table), index, *scalars)
+def nth_of_series(call: QueryCall, site: int, index: int, *scalars: Any) -> int:
+    """Only the lane form uses it."""
+    return 0
+
+
+@accessor(is_pure=True, is_harmless=True, fits=i32)
+def count_living(call: QueryCall) -> int:
+    return living_in(bound(call.table, Table))
+
+
+@accessor(is_pure=True)
+def list_living(call: QueryCall) -> int:
+    """The address of the rows of the living."""
+    return int(living_rows(bound(call.table, Table), site_at(call.site), askers()))
+
+
+@accessor(is_pure=True, fits=i32)
+def listed_row(rows: int, index: int) -> int:
+    return view(rows, u32)[index]
 
 
 @inline

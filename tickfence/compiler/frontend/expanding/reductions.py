@@ -13,17 +13,18 @@ from numba.core import ir, types
 from numba.core.imputils import lower_cast
 from numba.core.registry import cpu_target
 
-from tickfence.model.rules import NOTHING_TO_CHOOSE
+from tickfence.model.rules import NOTHING_NEXT, NOTHING_TO_CHOOSE
 from tickfence.model.source.bytecode import codes_in
 from tickfence.model.source.places import Place
-from ..source.advice import advice_on
-from ..toolchain.numba_internals import Typed, as_pass, refresh_definitions
-from ..types.base import Emitter, Function, ModelType, typing_rule
-from ..types.build import current
-from ..types.vectors import VecType
-from .filters import expand_filter
-from .flow import Code, drop_unused, renumber
-from .passes import assignments, constant, definition
+from ...source.advice import advice_on
+from ...toolchain.numba_internals import Typed, as_pass, refresh_definitions
+from ...types.base import Emitter, Function, ModelType, typing_rule
+from ...types.build import current
+from ...types.vectors import VecType
+from ..passes import assignments, constant, definition
+from .filters import NAMES, expand_filter
+from .flow import Code, drop_unused, renumber, rewriting
+from .tuples import unroll_mixed
 
 
 class _Zero(ModelType):
@@ -130,7 +131,7 @@ class _All(_Any):
 
 class _Next(_Reduction):
     second = "default"
-    if_empty: tuple[type, str] = StopIteration, "next() found nothing. Give it a default, as in next((...), None)."
+    if_empty: tuple[type, str] = StopIteration, NOTHING_NEXT
 
     def begin(self) -> None:
         self.chosen, self.after = self.code.variable(), self.code.new_label()
@@ -237,7 +238,7 @@ class _Sorted(_List):
 
 _REDUCTIONS: dict[Any, type[_Reduction]] = {sum: _Sum, min: _Min, max: _Max, any: _Any, all: _All}
 _REDUCTIONS |= {next: _Next, list: _List, sorted: _Sorted}
-_NAMES = {"where", *(builtin.__name__ for builtin in _REDUCTIONS)}
+_NAMES = {*NAMES, *(builtin.__name__ for builtin in _REDUCTIONS)}
 
 
 def _closure_called(function: Any, call: Any) -> Any:
@@ -263,7 +264,11 @@ def _match(function: Any, call: Any) -> tuple[Any, list[Any], dict[str, Any]] | 
         options[reduction.second] = sources.pop()
     if len(sources) > 1 and not (issubclass(reduction, _Min) and options.keys() == {"key"}):
         return None
-    if not (_generator_in(function, sources[0]) or (reduction is not _Next and options.keys() & _Min.keywords)):
+    is_new_list = getattr(definition(function, sources[0]), "op", "") == "build_list" and not issubclass(
+        reduction, _List
+    )
+    is_ours = is_new_list or reduction is _Next or options.keys() & _Min.keywords
+    if not (is_ours or _generator_in(function, sources[0])):
         return None
     if isinstance(key := "key" in options and definition(function, options["key"]), ir.Const) and key.value is None:
         del options["key"]
@@ -271,12 +276,12 @@ def _match(function: Any, call: Any) -> tuple[Any, list[Any], dict[str, Any]] | 
 
 
 def _hides_reduction(function: Any, call: Any) -> bool:
-    """Whether it plainly calls a lambda, a comprehension or an inner function that may have a reduction in it."""
+    """Whether it plainly calls a comprehension, or a lambda or an inner function that may need expanding."""
     if not (maker := _closure_called(function, call)) or call.kws or len(call.args) != maker.code.co_argcount:
         return False
     is_plain = not maker.code.co_flags & (inspect.CO_GENERATOR | inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
     has_name = any(_NAMES.intersection(code.co_names) for code in codes_in(maker.code))
-    return is_plain and has_name and not maker.code.co_kwonlyargcount
+    return is_plain and (has_name or maker.code.co_name == "<listcomp>") and not maker.code.co_kwonlyargcount
 
 
 def _reduce(code: Code, reduction: Any, sources: list[Any], options: dict[str, Any], spent: list[Any]) -> Any:
@@ -295,19 +300,15 @@ def _reduce(code: Code, reduction: Any, sources: list[Any], options: dict[str, A
 
 def _expand_one(function: Any, spent: list[Any]) -> bool:
     """Expand one reduction, if any is left. `spent` gains the expressions that may now be unused."""
-    for label, block in function.blocks.items():
-        for at, statement in enumerate(body := block.body):
-            call = statement.value if isinstance(statement, ir.Assign) else None
-            if call is None or getattr(call, "op", "") != "call" or call.vararg or call.varkwarg:
-                continue
-            if (match := _match(function, call)) or _hides_reduction(function, call):
-                code = Code(function, label, statement.loc)
-                code.extend(body[:at])
-                spent.append(definition(function, call.func))
+    for statement in assignments(function):
+        if getattr(call := statement.value, "op", "") != "call" or call.vararg or call.varkwarg:
+            continue
+        if (match := _match(function, call)) or _hides_reduction(function, call):
+            spent.append(definition(function, call.func))
+            with rewriting(function, statement) as code:
                 result = _reduce(code, *match, spent) if match else code.inline(call, code.new_label())
                 code.assign(result, statement.target)
-                code.end(*body[at + 1 :])
-                return True
+            return True
     return False
 
 
@@ -322,9 +323,11 @@ def _advise_on_other_consumers(function: Any) -> None:
 @as_pass
 def expand_reductions(state: Any) -> None:
     function, spent = state.func_ir, list[Any]()
-    while expand_filter(function, spent) or _expand_one(function, spent):
+    has_changed = False
+    while _expand_one(function, spent) or unroll_mixed(function) or expand_filter(function, spent):
         refresh_definitions(function)
-    _advise_on_other_consumers(function)
-    if spent:
         drop_unused(function, spent)
+        has_changed = True
+    _advise_on_other_consumers(function)
+    if has_changed:
         renumber(function)

@@ -17,7 +17,6 @@ from tickfence.effects.resources import Births, Deaths
 from tickfence.kernel import inline
 from tickfence.kernel.kinds import I1, I64
 from tickfence.kernel.ops import view
-from tickfence.operations.interface.asking import SAMPLE_SIZE
 from tickfence.operations.interface.query_calls import QueryCall, Writes, can_happen, hit_key, hit_row, site_address
 from tickfence.operations.links import SOME_LINKS, FindsLinks, is_lonely
 from tickfence.shm_layout.storage.links import ENDS, Adjacency, LinkSchema
@@ -27,10 +26,10 @@ from tickfence.workers.random.draws import index_below
 from tickfence.workers.search.site import Site
 from tickfence.workers.systems.accessors import leave_lanes
 from tickfence.workers.systems.frame import bound
-from .base import Emitter, ModelType, as_number, method, plain
-from .build import Arg, Build, Emit
-from .entities import Entity, Me, Other
-from .queries import Query, given
+from ..base import Emitter, ModelType, plain
+from ..build import Arg, Build, Emit
+from ..entities import Entity, Me, Other
+from .base import Query
 
 _ROWS = (types.int64,) * 3
 
@@ -110,23 +109,17 @@ class LinkQuery(Query):
             self.links.drop_dead(g, row)
         return self.run(g, call, members)
 
-    def attribute(self, name: str) -> Emitter:
-        return method(self, name, _sample) if name == "sample" else super().attribute(name)
+    def sampled(self) -> Emitter:
+        some = dataclasses.replace(self.links, description=SOME_LINKS)
+        kind = LinkQuery(some, (types.int64,) * 4, self.name if self.is_sample else f"sample of {self}")
 
+        def emit(g: Emit, query: Arg, size: Any) -> Any:
+            lists, row, *earlier = (part.value for part in g.parts(query))
+            if earlier:  # it is in a random order already
+                size = g.builder.select(g.builder.icmp_signed("<", size, earlier[0]), size, earlier[0])
+            return g.make(kind, lists, row, size, earlier[1] if earlier else g.draw())
 
-def _sample(own: LinkQuery, k: Any) -> Emitter:
-    SAMPLE_SIZE.check(given(k))
-    some = dataclasses.replace(own.links, description=SOME_LINKS)
-    kind = LinkQuery(some, (types.int64,) * 4, own.name if own.is_sample else f"sample of {own}")
-
-    def emit(g: Emit, query: Arg, k: Arg) -> Any:
-        lists, row, *earlier = (part.value for part in g.parts(query))
-        size = as_number(g, k, types.int64)
-        if earlier:  # it is in a random order already
-            size = g.builder.select(g.builder.icmp_signed("<", size, earlier[0]), size, earlier[0])
-        return g.make(kind, lists, row, size, earlier[1] if earlier else g.draw())
-
-    return kind, emit
+        return kind, emit
 
 
 class LinkLoop(ModelType, types.IteratorType):
@@ -150,7 +143,7 @@ class LinkLoop(ModelType, types.IteratorType):
 def _is_copied(g: Emit, query: LinkQuery) -> Any:
     """Whether a sample in turns must be copied from its list, which is a constant in the end."""
     link = query.links.schema
-    changes = Births(link.name), *(Deaths(schema.name) for schema in (link, *link.ends))
+    changes = Births(link.name), *(Deaths(schema.name) for schema in link.with_ends)
     return g.call(can_happen, (Writes(g.build.access, changes),), bool)
 
 

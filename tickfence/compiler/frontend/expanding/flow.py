@@ -3,14 +3,15 @@
 numba's own inliner runs its passes on a closure first, and so refuses one that holds a generator expression.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from types import CellType, FunctionType
 from typing import Any
 
 from numba.core import analysis, ir, ir_utils
 
-from ..toolchain.numba_internals import untyped_ir
-from .passes import Statements, assignments, definition
+from ...toolchain.numba_internals import refresh_definitions, untyped_ir
+from ..passes import Statements, assignments, definition
 
 
 class Code(Statements):
@@ -63,7 +64,14 @@ class Code(Statements):
 
     def inline(self, call: Any, done: int, on_yield: Callable[[Any], None] | None = None) -> Any:
         """Put a closure's body here, go on in the block `done`, and return the variable that holds its result."""
-        blocks, result, loc = self._body_of(definition(self.function, call.func), call.args), self.variable(), self.loc
+        maker = definition(self.function, call.func)
+        return self.inline_body(maker, call.args, cells_of(self.function, maker), done, on_yield)
+
+    def inline_body(
+        self, maker: Any, args: list[Any], cells: list[Any], done: int, on_yield: Callable[[Any], None] | None = None
+    ) -> Any:
+        """The same, with these variables for its free ones."""
+        blocks, result, loc = self._body_of(maker, args, cells), self.variable(), self.loc
         labels = {old: self.new_label() for old in sorted(blocks)}
         self.jump(labels[min(blocks)])
         for old, block in blocks.items():
@@ -87,11 +95,10 @@ class Code(Statements):
         self.label = done
         return result
 
-    def _body_of(self, maker: Any, args: list[Any]) -> dict[int, Any]:
+    def _body_of(self, maker: Any, args: list[Any], captured: list[Any]) -> dict[int, Any]:
         """A closure's blocks, with new variables of its own, and ours for its arguments and its free variables."""
         code, names = maker.code, self.function.func_id.func.__globals__
         callee = untyped_ir(FunctionType(code, names, closure=tuple(CellType(None) for _ in code.co_freevars)))
-        captured = definition(self.function, maker.closure).items if maker.closure else []
         outer = dict(zip(code.co_freevars, captured, strict=True))
         passed_on = [
             (cells, index, outer[source.name])
@@ -115,15 +122,33 @@ class Code(Statements):
         return callee.blocks
 
 
+def cells_of(function: Any, maker: Any) -> list[Any]:
+    """The variables that a closure reads."""
+    return definition(function, maker.closure).items if maker.closure else []
+
+
+@contextlib.contextmanager
+def rewriting(function: Any, statement: Any) -> Iterator[Code]:
+    """Give the code that takes a statement's place."""
+    label, body = next((at, b.body) for at, b in function.blocks.items() if any(s is statement for s in b.body))
+    at, code = [each is statement for each in body].index(True), Code(function, label, statement.loc)
+    code.extend(body[:at])
+    yield code
+    code.end(*body[at + 1 :])
+    refresh_definitions(function)
+
+
 def drop_unused(function: Any, expressions: list[Any]) -> None:
     """Remove the assignments of these expressions, and their copies, where nothing reads them any more."""
+    makers = [each for each in expressions if getattr(each, "op", "") == "make_function" and each.closure]
+    expressions = [*filter(None, expressions), *(definition(function, maker.closure) for maker in makers)]
     holders = [s for s in assignments(function) if any(definition(function, s.target) is e for e in expressions)]
     while True:
         statements = [statement for block in function.blocks.values() for statement in block.body]
         read = {v.name for s in statements for v in s.list_vars() if v is not getattr(s, "target", 0) or not _sets(s)}
         unused = {id(holder) for holder in holders if holder.target.name not in read}
         if not unused:
-            return
+            return refresh_definitions(function)
         holders = [holder for holder in holders if id(holder) not in unused]
         for block in function.blocks.values():
             block.body = [statement for statement in block.body if id(statement) not in unused]

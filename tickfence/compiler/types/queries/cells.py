@@ -16,11 +16,11 @@ from tickfence.operations.cells import line_move
 from tickfence.operations.interface.query_calls import hit_row, site_address
 from tickfence.workers.queries.cells import steps_around
 from tickfence.workers.systems import accessors
-from . import lattice
-from .base import ModelType
-from .build import Arg, Emit
-from .entities import Other
-from .queries import Query
+from .. import lattice
+from ..base import ModelType
+from ..build import Arg, Emit
+from ..entities import Other
+from .base import Query
 
 
 class Adjacent(Query):

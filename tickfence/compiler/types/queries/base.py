@@ -12,7 +12,7 @@ from tickfence.effects.compiled import Loop, LoopForm
 from tickfence.effects.resources import Deaths, Neighbours, SpatialIndex
 from tickfence.errors import suggest
 from tickfence.kernel.kinds import F64, I1, I64
-from tickfence.model.rules import Given
+from tickfence.model.rules import NO_TEST, Given
 from tickfence.operations.interface import inputs, query_calls
 from tickfence.operations.interface.asking import SAMPLE_SIZE, Finds
 from tickfence.operations.interface.description import Description
@@ -24,12 +24,12 @@ from tickfence.shm_layout.storage.lattice import RasterSchema
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.systems import accessors
-from .arrays import index_marks
-from .base import NUMBA_TYPES, Emitter, ModelType, as_number, is_number, is_whole, method, plain
-from .build import Arg, Emit, refusal
-from .entities import ArchetypeType, Entity, Other, type_key
-from .records import EventType, Newborn, Received
-from .vectors import VecType, dims_of, from_singles
+from ..arrays import index_marks
+from ..base import NUMBA_TYPES, Emitter, ModelType, as_number, is_number, is_whole, method, plain
+from ..build import Arg, Emit, refusal
+from ..entities import ArchetypeType, Entity, Other, type_key
+from ..records import EventType, Newborn, Received
+from ..vectors import VecType, dims_of, from_singles
 
 
 def _is_row_of_numbers(kind: Any) -> bool:
@@ -169,6 +169,14 @@ class Query(ModelType, types.IterableType):
             raise refusal(f"A query has no '{name}': loop over it to reach its entities. {suggest(name, methods)}")
         return method(self, name, methods[name])
 
+    def sampled(self) -> Emitter:
+        """Its `.sample(k)`, whose emitter is given the query and an int64."""
+        if self.description is QUERIES["all"]:
+            drawn = Query(Finds(QUERIES["sample"], self.schema, self.schema), (types.int64,) * 2, f"sample of {self}")
+            return drawn, lambda g, _, k: g.make(drawn, k, g.draw())
+        kind = Sample(self.finds, (self, types.int64, types.int64), f"sample of {self}")
+        return kind, lambda g, query, k: g.make(kind, query.value, k, g.draw())
+
     def call_at(self, g: Emit, site: int, counting: bool) -> QueryCall:
         shape = Shape(g.build.target.wrap if self.schema.dims else (), self.schema.boxes)
         table = (Searched if self.description.index is SpatialIndex else TableOf)(self.finds.table.name)
@@ -178,8 +186,7 @@ class Query(ModelType, types.IterableType):
         """The index of the next hit, from this one on. A turn may have destroyed some since the query ran."""
         if not g.build.access.in_turns or isinstance(self.schema, EventSchema | RasterSchema):
             return index
-        ends = getattr(self.schema, "ends", ())
-        deaths = query_calls.Writes(g.build.access, tuple(Deaths(each.name) for each in (self.schema, *ends)))
+        deaths = query_calls.Writes(g.build.access, tuple(Deaths(each.name) for each in self.schema.with_ends))
         return g.call(query_calls.next_living, (deaths, TableOf(self.schema.name)), int, site, index, count)
 
     def new_site(self, g: Emit, counting: bool) -> QueryCall:
@@ -219,31 +226,39 @@ class Sample(Query):
         return g.call(query_calls.keep_sample, (listing,), int, count, k.value, state.value)
 
 
+def count_up_to_one(g: Emit, query: Arg) -> Any:
+    """A number that is 0 only if a query finds nothing."""
+    return query.type.count(g, dataclasses.replace(query.type.new_site(g, counting=True), is_any=True), g.parts(query))
+
+
 def _count(own: Query) -> Emitter:
     return types.int64, lambda g, query: own.count(g, own.new_site(g, counting=True), g.parts(query))
 
 
+def is_count(function: Any) -> bool:
+    return getattr(function, "plan", None) is _count
+
+
 def _where(own: Query, test: Any) -> Emitter:
-    """`frontend/filters.py` has taken every call that it can."""
-    raise refusal("`.where` takes a lambda or the name of a helper, as in `.where(lambda other: other.coins > 0)`.")
+    """`expanding/filters.py` has taken every call that it can."""
+    raise refusal(NO_TEST.format(what="`.where`", start=".where("))
 
 
-def _sample(own: Query, k: Any) -> Emitter:
+def _sample(own: Query, k: Any, weight: Any = None) -> Emitter:
+    """`expanding/filters.py` has taken every call that names a weight."""
     SAMPLE_SIZE.check(given(k))
-    if own.description is QUERIES["all"]:
-        drawn = Query(
-            dataclasses.replace(own.finds, description=QUERIES["sample"]), (types.int64,) * 2, f"sample of {own}"
-        )
-        return drawn, lambda g, _, k: g.make(drawn, as_number(g, k, types.int64), g.draw())
-    kind = Sample(own.finds, (own, types.int64, types.int64), f"sample of {own}")
-    return kind, lambda g, query, k: g.make(kind, query.value, as_number(g, k, types.int64), g.draw())
+    if weight not in (None, types.none):
+        raise refusal('Give the weight by its keyword, as in `.sample(1, weight="size")`.')
+    kind, emit = own.sampled()
+    return kind, lambda g, query, k, _: emit(g, query, as_number(g, k, types.int64))
 
 
 def _open_series(query: Query, g: Emit, call: QueryCall, members: list[Arg]) -> Any:
     """The number of results, which the scalar form lists and lanes compute one by one."""
-    b, count = g.builder, cgutils.alloca_once_value(g.builder, members[0].value)
+    b, most, living = g.builder, members[0].value, g.call(query_calls.count_living, (call,), int)
+    count = cgutils.alloca_once_value(b, b.select(b.icmp_signed("<", most, living), most, living))
     with b.if_else(g.call(accessors.in_lanes, (), bool)) as (lanes, scalar):
-        with lanes, b.if_then(b.not_(g.call(query_calls.is_series, (call,), bool, *query.scalars(g, call, members)))):
+        with lanes, b.if_then(b.not_(g.call(query_calls.open_series, (call,), bool, *query.scalars(g, call, members)))):
             g.call(accessors.leave_lanes, (f"{query} must be listed",), None)
         with scalar:
             b.store(query.run(g, call, members), count)
@@ -290,7 +305,7 @@ def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> 
     has_hit = g.call(query_calls.has_hit, (), bool, site, index, count)
     listed: tuple[Any, ...] = has_hit, results.fetch(g, site, index)
     if results.is_series:
-        row = g.call(query_calls.nth_of_series, (results.query.call_at(g, NONE, False),), int, index, *kept)
+        row = g.call(query_calls.nth_of_series, (results.query.call_at(g, NONE, False),), int, site, index, *kept)
         computed = builder.icmp_signed("<", index, count), g.make(results.yield_type, row)
         in_lanes = g.call(accessors.in_lanes, (), bool)
         listed = tuple(builder.select(in_lanes, *pair) for pair in zip(computed, listed, strict=True))

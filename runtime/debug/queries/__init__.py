@@ -1,0 +1,1 @@
+"""Queries in debug mode."""
