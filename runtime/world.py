@@ -432,7 +432,7 @@ class World(_Queries):
             raise TickfenceError(f"An invariant is broken: {fault}. This is a bug in Tickfence.") from None
 
     def advice(self) -> list[str]:
-        """Sentences that each name a wrong setting and a value to try, from the last few dozen ticks."""
+        """Sentences that each name a wrong setting or a slow line, and what to try, from the last few dozen ticks."""
         return self._open.advice()
 
 

@@ -78,7 +78,7 @@ class Ledger(Descriptor):
     births: int  # the address of the world's `BirthJournal`
     is_full: int
     # If links end at it:
-    lists: Ptr[Pair]  # the addresses of each `Adjacency`, and of its links' table
+    lists: Ptr[Pair]  # the addresses of each `Adjacency`, and of its links' ledger
     list_count: int
     nodes: Annotated[Ptr[int], 4]  # if it also has a place, the addresses of what `MovingNodes` keeps
     # If it is a link, for its source and its target:

@@ -30,6 +30,7 @@ from ..archetypes.population import ALLOCATING_SETTINGS, Population
 from ..archetypes.registry import Registry
 from ..entities.kind import Entities
 from ..modules import admission
+from ..modules.advice import Unreached, slow_lines
 from ..modules.model import Model
 from ..plan.forcing import forced_plans
 from ..plan.tick_plan import TickPlan
@@ -132,6 +133,7 @@ class Engine:
         self._user_calls: list[UserCall] = []  # the hook and the `setup`s that are running, outermost first
         self._overwritten: set[str] = set()  # the counted totals whose assignment by a hook has had its warning
         self._counted: Set[str] = frozenset()  # the totals that a system adds to
+        self._unreached = Unreached([], self.registry)
         self._open_transactions = 0
 
     def close(self) -> None:
@@ -224,6 +226,7 @@ class Engine:
             timetable.activate(self.model.params)
             self.timetable.release()
             self.timetable, self.plan, self._hooks, self._counted = timetable, timetable.whole, hooks, counted
+            self._unreached = Unreached(systems, self.registry)
 
     def run_modules(self, modules: list[Module]) -> None:
         """Compile these modules, and make them the ones that ticks run."""
@@ -366,6 +369,8 @@ class Engine:
         self.model.pending.require(self.model.modules)
         self.compiler.constants.refuse_stale(self.model.modules)
         self.adopt_assignments()
+        if self._unreached.waiting:
+            self._unreached.warn()
         with uninterrupted(keeps_handler=True):
             self.stopped, self.is_stepping = False, True
             try:
@@ -453,4 +458,5 @@ class Engine:
         return raw.report(dict(self.model.totals.values) if totals is None else totals)
 
     def advice(self) -> list[str]:
-        return [sentence for kind in self.kinds.values() for sentence in kind.advice()]
+        settings = [sentence for kind in self.kinds.values() for sentence in kind.advice()]
+        return [*settings, *slow_lines(self.timetable.systems, self.registry)]

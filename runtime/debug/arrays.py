@@ -1,6 +1,5 @@
 """Arrays in debug mode: views with the indices, the checks and the limits of compiled code."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -11,6 +10,12 @@ from tickfence.model import indexing
 from tickfence.model.arrays import ArrayType
 from .numbers import Whole, wrapped
 from .values import NoSuchName, is_whole, scalars_for, value_of
+
+
+def _mark(part: Any) -> str:
+    if isinstance(part, slice):
+        return ":" if part.step is None else "::"
+    return "i" if is_whole(part) else repr(part)
 
 
 class ArrayView:
@@ -24,29 +29,39 @@ class ArrayView:
         write: Callable[[int, Any], None],
         extent: tuple[int, ...] | None = None,
         position: int = 0,
+        spans: tuple[range, ...] | None = None,
     ) -> None:
-        """Make a view. `extent` has the sizes of the axes that are left, and `position` counts views of that depth."""
+        """Make a view. `position` counts views of its depth. Of the axes that are left, it has `spans` of `extent`."""
         self._what, self._kind, self._read, self._write, self._position = what, kind, read, write, position
-        self.shape = tuple(map(Whole, kind.extent if extent is None else extent))
+        self._extent = kind.extent if extent is None else extent
+        self._spans = tuple(map(range, self._extent)) if spans is None else spans
+        self.shape = tuple(Whole(len(span)) for span in self._spans)
 
     def _descend(self, index: Any) -> "ArrayView":
         """The view that an index gives. An element is a view with no axes."""
         parts = index if isinstance(index, tuple) else (index,)
-        marks = [":" if isinstance(part, slice) else "i" if is_whole(part) else repr(part) for part in parts]
-        count, position = indexing.count_indices(self._what, len(self.shape), marks), self._position
-        if any(part.start or part.stop is not None or part.step not in (None, 1) for part in parts[count:]):
-            raise ModelError(indexing.NO_SLICES)
+        count, position = indexing.count_indices(self._what, len(self.shape), [*map(_mark, parts)]), self._position
         depth = len(self._kind.extent) - len(self.shape)
-        for axis, (part, size) in enumerate(zip(map(wrapped, parts[:count]), self.shape, strict=False), depth):
-            if not -size <= part < size:
-                raise ModelError(indexing.out_of_range(self._what, part, axis, self._kind.extent))
-            position = int(position * size + part % size)
-        return type(self)(self._what, self._kind, self._read, self._write, self.shape[count:], position)
+        for axis, (part, span, size) in enumerate(
+            zip(map(wrapped, parts[:count]), self._spans, self._extent, strict=False)
+        ):
+            if not -len(span) <= part < len(span):
+                cause = indexing.out_of_range(self._what, part, depth + axis, self._kind.extent)
+                raise ModelError(cause if len(span) == size else indexing.out_of_slice(self._what, part))
+            position = int(position * size + span[part])
+        spans = (
+            *(span[part] for span, part in zip(self._spans[count:], parts[count:], strict=False)),
+            *self._spans[len(parts) :],
+        )
+        return type(self)(self._what, self._kind, self._read, self._write, self._extent[count:], position, spans)
 
     @property
     def _numbers(self) -> range:
-        width = self._kind.of.width * math.prod(self.shape)
-        return range(self._position * width, (self._position + 1) * width)
+        """Those of an element."""
+        return range(self._position * self._kind.of.width, (self._position + 1) * self._kind.of.width)
+
+    def _listed(self) -> list[Any]:
+        return [item._listed() if isinstance(item, ArrayView) else item for item in self]
 
     def _value(self) -> Any:
         return value_of(self._kind.of.in_system, list(map(self._read, self._numbers)))
@@ -62,8 +77,11 @@ class ArrayView:
         elif (axes := len(getattr(value, "shape", self.shape))) != len(self.shape):
             raise ModelError(indexing.other_axes(self._what, len(self.shape), axes))
         if len(value) != len(self):
-            raise ModelError(indexing.other_length(self._what, len(self), len(value)))
-        for index, item in enumerate(value):
+            cause = indexing.other_length(self._what, len(self), len(value))
+            raise ModelError(
+                cause if len(self) == self._extent[0] else indexing.other_length_of_slice(self._what, len(value))
+            )
+        for index, item in enumerate(value._listed() if isinstance(value, ArrayView) else value):
             self[index] = item
 
     def __getitem__(self, index: Any) -> Any:
@@ -84,7 +102,7 @@ class ArrayView:
         raise AttributeError(name) if name.startswith("_") else NoSuchName(indexing.no_attribute(name))
 
     def __repr__(self) -> str:
-        return str(np.reshape(list(map(self._read, self._numbers)), (*self.shape, *self._kind.of.shape)))
+        return str(np.array(self._listed()))
 
 
 def _refuse(*_: Any, **__: Any) -> NoReturn:

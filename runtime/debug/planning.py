@@ -28,6 +28,7 @@ from tickfence.effects.resources import (
     SpatialIndex,
     Total,
 )
+from tickfence.effects.tables import Tables
 from tickfence.errors import ModelError
 from tickfence.merges.totals import BinsOf, Partials
 from tickfence.model.declare import Archetype, Params, Totals
@@ -64,7 +65,7 @@ class Reach:
 
 
 def _compiled(
-    system: System, archetype: Any, options: CompileOptions, reach: Reach
+    system: System, archetype: Any, options: CompileOptions, reach: Reach, tables: Tables
 ) -> tuple[Access, list[Span] | None]:
     """What the compiler finds, and the statements that it had to skip; None for those if it accepts no part."""
     refused: list[Any] = []
@@ -73,7 +74,7 @@ def _compiled(
             if skipped is None:
                 break
             try:
-                return access_of(system, archetype, options), skipped
+                return access_of(system, archetype, options, tables), skipped
             except ModelError as error:
                 if not error.uncompiled_at:
                     raise
@@ -155,7 +156,8 @@ def _note_skipped(access: Access, planned: Access, system: System, steps: list[I
 class DebugCompiler(Compiler):
     def _part(self, system: System, archetype: type[Archetype], options: CompileOptions) -> Part:
         reach = Reach(system, self.constants.of(system))
-        access, skipped = _compiled(system, archetype, dataclasses.replace(options, moved=False, lanes=0), reach)
+        scalar = dataclasses.replace(options, moved=False, lanes=0)
+        access, skipped = _compiled(system, archetype, scalar, reach, self.constants.tables_of(system))
         planned = options.new_access(system, archetype._schema)
         known = {rows.schema.name: rows.schema for rows in self._registry.all_rows()}
         named = {name: kind._schema for name, kind in reach.classes.items() if is_kind(kind, Archetype)}

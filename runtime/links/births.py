@@ -35,7 +35,8 @@ def settle_ends(shared: SharedWorld, kinds: Ptr[NewLinks]) -> None:
             if kind.source_word:
                 for word, table in ((kind.source_word, kind.source_table), (kind.target_word, kind.target_table)):
                     if words[word] < 0:
-                        words[word] = view(int(record) + words[word], int)[ID_WORD]
+                        end = view(int(record) + words[word], Record)[0]
+                        words[word], is_kept = view(end, int)[ID_WORD], is_kept & (end.table != NONE)
                     elif shared.tables[table][0].dying:
                         is_kept &= row_of(shared.tables[table][0], words[word]) != NONE
             words[ID_WORD], record.table = next_id, record.table if is_kept else NONE

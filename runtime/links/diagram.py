@@ -85,8 +85,9 @@ class Diagram:
         return sample
 
     def panels(self, networks: Iterable[Network]) -> list[Panel]:
-        """One panel for all the networks that cannot be drawn on the map, if there are any."""
-        unplaced = [network for network in networks if not has_places(network)]
+        """One panel for all the networks that cannot be drawn on the map, but for those that end at links."""
+        plain = (network for network in networks if not any(end.ends for end in network.schema.ends))
+        unplaced = [network for network in plain if not has_places(network)]
         return [self._panel(unplaced)] if unplaced else []
 
     def _panel(self, networks: list[Network]) -> Panel:

@@ -68,6 +68,7 @@ class Links(StateKind):
 
     @property
     def networks(self) -> dict[Population, Network]:
+        """Each comes after any whose links it ends at, so one pass follows a death to its last effect."""
         if self._revision != self.registry.revision:
             known, arena = list(self.registry), self.registry.arena
             for holder in (self._networks, self._nodes):
@@ -104,7 +105,7 @@ class Links(StateKind):
     @contextlib.contextmanager
     def destroying(self, found: dict[Population, Numbers]) -> Iterator[None]:
         """Add to the rows that the block will destroy those of the links that end at them."""
-        touched = [n for n in self.networks.values() if found.keys() & {n.population, *(e.population for e in n.ends)}]
+        touched = [each for each in self.networks.values() if each.depends_on({end.name for end in found})]
         try:
             for network in (network for network in touched if network.store.table.population):
                 with uninterrupted():
@@ -143,7 +144,7 @@ class Links(StateKind):
         spawned, destroyed = (names_written(plan.systems, kind, planned=True) for kind in (Births, Deaths))
         for network in self.networks.values():
             schema, ends = network.schema, [end.population for end in network.ends]
-            if schema.name in spawned | destroyed or destroyed & {end.name for end in ends}:
+            if schema.name in spawned or network.depends_on(destroyed):
                 self._changing.append(network)
             if schema.name in named or network in self._changing or any(end.store.is_growing for end in ends):
                 self._used.append(network)
@@ -194,7 +195,8 @@ class Links(StateKind):
                         births.destroy_rows(network.store.table, cast(Any, links), len(links))
                     if self._has_new_dead(network.population):
                         self._dead[network.population] = network.store.table.dying
-                        network.remove(_dying(network.population))
+                        died[network.population] = _dying(network.population)
+                        network.remove(died[network.population])
                 self._dead |= {end: len(rows) for end, rows in died.items()}
         return True
 

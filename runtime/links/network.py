@@ -2,7 +2,7 @@
 
 import contextlib
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -73,6 +73,10 @@ class Network:
         self._has_grown, self._refreshed = False, list[int]()
         self._built: tuple[int, ...] | None = None  # the numberings of rows and nodes that the lists hold
         self._arena, self.link_ends, self._end_nodes = arena, arena.new(Ends), list[Block]()
+
+    def depends_on(self, names: Container[str]) -> bool:
+        """Whether its links are among some archetypes, or end at them, also by way of other links."""
+        return any(schema.name in names for schema in self.schema.with_ends)
 
     def kept_ends(self) -> Ends:
         """From now on, keep the nodes of each link's ends."""

@@ -127,7 +127,7 @@ class Compiler:
         self.constants = ConstantWatch(is_compiled=type(self) is Compiler)
 
     def _part(self, system: System, archetype: type[Archetype], options: CompileOptions) -> Part:
-        return compile_system(system, archetype, options)
+        return compile_system(system, archetype, options, self.constants.tables_of(system))
 
     def _options(self, system: System, me: Schema, moved: frozenset[str]) -> CompileOptions:
         world = wrapped_axes(self._registry.grid), self._registry.is_coarse

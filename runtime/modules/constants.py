@@ -1,12 +1,12 @@
 """Refuse to run a tick after a value that a system has built in has changed, since the system would never see it."""
 
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from tickfence.compiler.source.constants import Constant, Constants
+from tickfence.compiler.source.constants import LARGE_BYTES, Constant, Constants, is_same, mutable_parts, readable
+from tickfence.effects.tables import SharedArray, Tables
 from tickfence.errors import ModelError
 from tickfence.model.loading.loader import Module
 from tickfence.model.signature import System
@@ -14,22 +14,12 @@ from tickfence.model.source.places import located
 from tickfence.model.source.scopes import is_loop_variable
 from . import read_only
 
-_LARGE_BYTES = 32 * 1024  # a constant above this size would slow a small tick if it were compared in full
 _BYTES_PER_ITEM = 256  # the bytes of an array that take as long to compare as one item of a list
 _REMEDY = "Keep what changes in Params or in a field"
 
 
-def _mutable_parts(value: Any) -> Iterator[Any]:
-    """The arrays and lists in a constant, at any depth."""
-    if isinstance(value, np.ndarray | list):
-        yield value
-    for item in value if isinstance(value, tuple | list) else ():
-        if isinstance(item, np.ndarray | list | tuple):
-            yield from _mutable_parts(item)
-
-
 def _cost_bytes(value: Any) -> int:
-    return sum(len(part) * _BYTES_PER_ITEM if isinstance(part, list) else part.nbytes for part in _mutable_parts(value))
+    return sum(len(part) * _BYTES_PER_ITEM if isinstance(part, list) else part.nbytes for part in mutable_parts(value))
 
 
 class _LargeConstant:
@@ -38,7 +28,7 @@ class _LargeConstant:
     def __init__(self, constant: Constant, held: list[Any]) -> None:
         """Begin to watch a constant that is unchanged now. The arrays that become read-only are added to `held`."""
         self._constant, self._value = constant, constant.read()
-        parts = list(_mutable_parts(self._value))
+        parts = list(mutable_parts(self._value))
         self._lists = [part for part in parts if isinstance(part, list)]
         self._copies = list(map(list, self._lists))
         own = [part for part in parts if isinstance(part, np.ndarray)]
@@ -65,6 +55,7 @@ class ConstantWatch:
         """Watch nothing yet. In debug mode a system may write to a global array, so none is made read-only."""
         self._is_compiled = is_compiled
         self._captured: weakref.WeakKeyDictionary[System, Constants] = weakref.WeakKeyDictionary()
+        self._tables: weakref.WeakValueDictionary[int, SharedArray] = weakref.WeakValueDictionary()
         self._modules: list[Module] | None = None  # those that the next three were made for
         self._small: list[Constant] = []
         self._large: list[_LargeConstant] = []
@@ -77,6 +68,14 @@ class ConstantWatch:
         if system not in self._captured:
             self._captured[system] = Constants(system.function, system.archetypes)
         return self._captured[system]
+
+    def tables_of(self, system: System) -> Tables:
+        """Within `as_captured`: its large arrays. Systems that captured the same values share one copy."""
+        tables = {}
+        for key, captured in self.of(system).tables().items():
+            array, known = readable(captured), self._tables.get(key)
+            tables[key] = self._tables[key] = known if known and is_same(known.array, array) else SharedArray(array)
+        return tables
 
     def changed(self, modules: list[Module]) -> dict[Constant, System]:
         systems = (system for module in modules for system in module.systems)
@@ -118,8 +117,8 @@ class ConstantWatch:
         systems = (system for module in modules for system in module.systems)
         constants = {(id(c.owner), c.key): c for system in systems for c in self.of(system).all if c not in exempt}
         costs = {constant: _cost_bytes(constant.captured) for constant in constants.values()}
-        self._small = [constant for constant, cost in costs.items() if cost <= _LARGE_BYTES]
-        self._large = [_LargeConstant(constant, self._held) for constant, cost in costs.items() if cost > _LARGE_BYTES]
+        self._small = [constant for constant, cost in costs.items() if cost <= LARGE_BYTES]
+        self._large = [_LargeConstant(constant, self._held) for constant, cost in costs.items() if cost > LARGE_BYTES]
         # A view that was taken earlier and is kept elsewhere can still write, so now and then all is compared anyway.
         self._calls_left = 1000 + sum(costs.values()) // 4096 if self._large else -1
         self._modules = modules

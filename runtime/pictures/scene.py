@@ -45,7 +45,9 @@ def spaces_of(engine: Engine) -> list[str]:
     schemas = [rows.schema for rows in engine.registry.all_rows()]
     if not any(schema.dims for schema in schemas):
         return ["diagram"]
-    return ["map", "diagram"] if any(not end.dims for schema in schemas for end in schema.ends) else ["map"]
+    return (
+        ["map", "diagram"] if any(not (end.dims or end.ends) for schema in schemas for end in schema.ends) else ["map"]
+    )
 
 
 def _diagram(engine: Engine) -> tuple[Panel, list[float]]:

@@ -95,7 +95,7 @@ def schema_from(entry: dict[str, Any]) -> Schema:
     check_spatial_fields(schema)
     if "ends" not in entry:
         return schema
-    require(["ends" in end for end in entry["ends"]] == [False, False], f"{schema.name} has wrong ends")
+    require(len(entry["ends"]) == 2, f"{schema.name} has wrong ends")
     require(fields[:2] == END_FIELDS and not schema.dims, f"{schema.name} has fields that no link has")
     return LinkSchema(
         schema.name, fields, ends=tuple(map(schema_from, entry["ends"])), directed=bool(entry["directed"])

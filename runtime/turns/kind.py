@@ -98,10 +98,9 @@ class Turns(StateKind):
         nodes = {population: links.nodes_of(population) for population in self._growing}
         self._nodes = {population: each for population, each in nodes.items() if isinstance(each, MovingNodes)}
         for network in links.networks.values():
-            names = {schema.name for schema in (network.schema, *network.schema.ends)}
-            if names & (born | killed):
+            if network.depends_on(born | killed):
                 self._networks.append(network)
-            if names & killed:
+            if network.depends_on(killed):
                 network.kept_ends()
         swept = (p for p in map(registry.__getitem__, placed) if p.store.schema.swept and p.store.shape.wraps)
         self._laps = {

@@ -187,6 +187,21 @@ def _purge_if_due(ledger: Ledger, table: Table) -> None:
 
 
 @kernel
+def _kill_links(ledger: Ledger, row: int) -> None:
+    """Destroy the links that end at a row, and those that end at them."""
+    for number in range(ledger.list_count):
+        lists, links = view(ledger.lists[number].key, Adjacency)[0], view(ledger.lists[number].value, Ledger)[0]
+        head = head_of(lists, row)
+        for place in range(head.start, head.start + head.count):
+            if is_live(links.table[0], lists.links[place]):
+                destroy_row(links.table[0], lists.links[place])
+                note_dead(lists, node_of(lists, row), lists.others[place])
+                if links.list_count:
+                    _kill_links(links, lists.links[place])
+        _purge_if_due(ledger, links.table[0])
+
+
+@kernel
 def kill(ledger: Ledger, row: int) -> int:
     """Destroy an entity and its links. They stay in the lists until those are read, or the window has closed."""
     if is_live(ledger.table[0], row):
@@ -197,14 +212,8 @@ def kill(ledger: Ledger, row: int) -> int:
         if ledger.ends:
             source, target = [view(view(ledger.ends, Ends)[0].nodes[end], u32)[row] for end in (0, 1)]
             note_dead(view(ledger.sides[0], Adjacency)[0], source, target)
-        for number in range(ledger.list_count):
-            lists, links = view(ledger.lists[number].key, Adjacency)[0], view(ledger.lists[number].value, Table)[0]
-            head = head_of(lists, row)
-            for place in range(head.start, head.start + head.count):
-                if is_live(links, lists.links[place]):
-                    destroy_row(links, lists.links[place])
-                    note_dead(lists, node_of(lists, row), lists.others[place])
-            _purge_if_due(ledger, links)
+        if ledger.list_count:
+            _kill_links(ledger, row)
     return 0
 
 

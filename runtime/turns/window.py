@@ -80,10 +80,15 @@ class TurnWindow:
         if networks == self._networks:
             return
         self._networks = networks
+        for network in (each for each in networks if each.depends_on(self.killed)):
+            self.ledgers[network.population] = self._ledger(network.population)
         for population, ledger in self.ledgers.items():
-            sides = [(s, n) for n in networks for s in dict.fromkeys(n.sides) if s.near.population is population]
+            mortal = networks if any(each.name in self.killed for each in population.store.schema.with_ends) else ()
+            sides = [(s, n) for n in mortal for s in dict.fromkeys(n.sides) if s.near.population is population]
             lists = self._scope.new(Pair * len(sides))
-            lists[:] = [Pair(*map(ctypes.addressof, (side.lists, network.store.table))) for side, network in sides]
+            lists[:] = [
+                Pair(*map(ctypes.addressof, (side.lists, self.ledgers[each.population]))) for side, each in sides
+            ]
             ledger.lists, ledger.list_count = ctypes.addressof(lists), len(sides)
             for network in (network for network in networks if network.population is population):
                 ledger.sides[:] = [ctypes.addressof(side.lists) for side in network.sides]

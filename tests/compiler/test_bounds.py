@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 
-from tickfence import ModelError, TickError, World
+from tickfence import Archetype, ModelError, TickError, World, system
 
 HEAD = """\
 import numba
@@ -116,3 +116,31 @@ def test_an_empty_array_starts_at_zero_and_a_copy_of_a_constant_may_change(new_w
 
 def test_the_programs_own_numba_functions_are_compiled_as_numba_would(probes):
     assert numba.njit(lambda a: a[2] + a.flat[3])(np.arange(6.0)[:2]) == 5
+
+
+CUBE = np.arange(60).reshape(3, 4, 5)
+
+
+@pytest.mark.parametrize("table", [CUBE, np.asfortranarray(CUBE), CUBE[:, ::2]], ids=["C", "F", "strided"])
+def test_fewer_indices_than_axes_give_numpys_rows(new_world, table):
+    class Reader(Archetype):
+        chained: int
+        row: int
+        own: int
+        looped: int
+
+    @system
+    def read(me: Reader) -> None:
+        me.chained, me.row = table[me.id][1][-2], table[me.id, 1].sum() + table[1:][0][0, me.id]
+        me.own = (table * 2)[me.id][1, 3]
+        me.looped = sum(plane[1][me.id] for plane in table)
+
+    world = new_world()
+    ids = world.spawn(Reader, 2)
+    world.submit(read)
+    world.step()
+    found = world.read(Reader)
+    assert found["chained"].tolist() == table[ids, 1, -2].tolist()
+    assert found["row"].tolist() == (table[ids, 1].sum(axis=1) + table[1, 0, ids]).tolist()
+    assert found["own"].tolist() == (2 * table[ids, 1, 3]).tolist()
+    assert found["looped"].tolist() == table[:, 1, ids].sum(axis=0).tolist()

@@ -34,7 +34,7 @@ class Dot(Archetype):
 
 def linked(function, lanes=0):
     return assemble.linked(
-        read_system("test", "act", system(function)), Dot, CompileOptions(Clusters(), (False, False), lanes=lanes)
+        read_system("test", "act", system(function)), Dot, CompileOptions(Clusters(), (False, False), lanes=lanes), {}
     )
 
 

@@ -12,7 +12,9 @@ from numba.core.errors import NumbaWarning
 from tickfence.domains.guard import Guard
 from tickfence.effects.bindings import ArrayColumns, Bank, Binding, Column, Salt, Searched, TableOf
 from tickfence.effects.compiled import CompileOptions, GuardFacts, Obstacle, Part
-from tickfence.effects.resources import Total
+from tickfence.effects.hints import BUILDS, Hint
+from tickfence.effects.resources import EntityField, Total
+from tickfence.effects.tables import Tables
 from tickfence.effects.windows import SeatOf, WindowOf
 from tickfence.kernel import machine
 from tickfence.kernel.kinds import F32, F64
@@ -32,11 +34,12 @@ from tickfence.workers.maths.transcendental import ROUTINES
 from tickfence.workers.program import RELEASE, Code
 from tickfence.workers.systems import accessors
 from tickfence.workers.systems.entry import BODY, INNER_BODY, KernelSpec, release
+from .allocation import use_scratch
 from .frontend import functions, lowering
 from .guards.costs import with_costs
 from .guards.derive import guard_of
 from .lanes.prepare import position_bindings, written_columns, written_fields
-from .lanes.vectorise import LaneForm, vectorise
+from .lanes.vectorise import ALLOCATES, LaneForm, vectorise
 from .toolchain import llvm_text, numba_internals
 from .types.build import Build, current
 from .types.context import ContextType
@@ -107,7 +110,7 @@ def _is_own(binding: Column | ArrayColumns, me: Schema) -> bool:
     return binding.bank is Bank.OWN and binding.archetype == me.name
 
 
-def _spec(build: Build, lanes: LaneForm | None, guard: Guard | None) -> KernelSpec:
+def _spec(build: Build, lanes: LaneForm | None, guard: Guard | None, allocates: bool) -> KernelSpec:
     in_turns, cells = build.access.in_turns, _raster_columns(build, Bank.OTHER)
     prefetches = (*[(prefetch_cells, (cells,))] * bool(cells), *build.prefetches)
     turns = (build.bind(WindowOf()), build.bind(SeatOf(build.me.name))) if in_turns else ()
@@ -135,10 +138,21 @@ def _spec(build: Build, lanes: LaneForm | None, guard: Guard | None) -> KernelSp
         ids=bindings.get(Column(Bank.FENCE, build.me.name, 0)),
         gathered=lanes.gathered if lanes else (),
         searched=tuple(build.access.bound(Searched).values()),
+        list_columns=build.list_columns,
+        allocates=allocates,
         turns=turns,
         cells_under=_raster_columns(build, Bank.OWN) if in_turns else (),
         own_columns=_own_columns(build) if in_turns else (),
     )
+
+
+def _hints(build: Build) -> list[Hint]:
+    """A field is the size of a disc only if the system reads the neighbours' too."""
+    blocked = (loop.obstacle for loop in build.loops if loop.obstacle and loop.obstacle.cause == ALLOCATES)
+    hints = [
+        each for each in build.hints if not each.field or EntityField(each.archetype, each.field) in build.access.reads
+    ]
+    return [*dict.fromkeys([*hints, *(Hint(each.place, BUILDS) for each in blocked if each.place)])]
 
 
 def _needs_numba(module: Any) -> bool:
@@ -167,12 +181,16 @@ def _for_inner_cells(module: Any, build: Build) -> Any:
     return inner
 
 
-def lowered(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Build, set[Any]]:
+def lowered(
+    system: System, archetype: type[Archetype], target: CompileOptions, tables: Tables
+) -> tuple[Any, Build, set[Any]]:
     """The system's body as an LLVM module, all that was learnt of it on the way, and the maths that it calls."""
     unfused = frozenset[Place]()
     while True:
         access = target.new_access(system, archetype._schema)
-        state = Build(system.name, access, target, functions.Helper, {*archetype._with_ends()}, unfused=unfused)
+        state = Build(
+            system.name, access, target, functions.Helper, {*archetype._with_ends()}, unfused=unfused, tables=tables
+        )
         token = current.set(state)
         try:
             module, used = _body(state, system)
@@ -184,9 +202,9 @@ def lowered(system: System, archetype: type[Archetype], target: CompileOptions) 
             current.reset(token)
 
 
-def linked(system: System, archetype: type[Archetype], target: CompileOptions) -> tuple[Any, Part]:
+def linked(system: System, archetype: type[Archetype], target: CompileOptions, tables: Tables) -> tuple[Any, Part]:
     """The whole kernel, not yet optimised, and its part, which has no code yet."""
-    (module, state, used), unit = lowered(system, archetype, target), Unit()
+    (module, state, used), unit = lowered(system, archetype, target, tables), Unit()
     _with_arithmetic(module, state, used)
     scalar = unrolled(module, state)
     guard, facts = guard_of(scalar.clone(), state) if target.domain.has_summaries else (None, _OF_CELLS)
@@ -201,7 +219,7 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
     for marker, name in state.markers.items():
         if not marker.is_arithmetic:
             unit.define(name, marker.signature, marker.kernel, marker.constants)
-    spec = _spec(state, lanes, guard)
+    spec = _spec(state, lanes, guard, use_scratch(module, unit))
     unit.instance(target.domain.entry, (spec,), export=ENTRY)
     unit.instance(release, (spec,), export=RELEASE)  # type: ignore[arg-type]
     for part in (machine.parse(str(unit.module)), *others):
@@ -214,15 +232,12 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions) -
         module.get_function(ENTRY).add_function_attribute("norecurse")
     access = state.access
     part = Part(target.domain, access, access, None, state.failures, state.loops, obstacle, bool(lanes), facts)
-    part.packs_in_lanes, part.widenings, part.hints = (
-        spec.packs_in_lanes,
-        state.widenings,
-        [*dict.fromkeys(state.hints)],
-    )
+    part.packs_in_lanes, part.widenings = spec.packs_in_lanes, state.widenings
+    part.hints = _hints(state)
     return module, part
 
 
-def build(system: System, archetype: type[Archetype], target: CompileOptions) -> Part:
-    module, part = linked(system, archetype, target)
+def build(system: System, archetype: type[Archetype], target: CompileOptions, tables: Tables) -> Part:
+    module, part = linked(system, archetype, target, tables)
     part.code = Code(machine.emit(module), _needs_numba(module))
     return part

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from tickfence.effects.access import Access
 from tickfence.effects.compiled import CompileOptions, Part
+from tickfence.effects.tables import Tables
 from tickfence.errors import ConfigError
 from tickfence.kernel import machine
 from tickfence.kernel.cache import cached
@@ -49,8 +50,10 @@ class _Relocating(pickle.Unpickler):
         return (lambda *old: self._now.get(Place(*old), Place(*old))) if found is Place else found
 
 
-def _cached(what: str, make: Callable[[], T], system: System, archetype: type[Archetype], target: CompileOptions) -> T:
-    fingerprint, source = Fingerprint(), source_hash(__name__, type(target.domain).__module__)
+def _cached(
+    what: str, make: Callable[[], T], system: System, archetype: type[Archetype], target: CompileOptions, tables: Tables
+) -> T:
+    fingerprint, source = Fingerprint(tables), source_hash(__name__, type(target.domain).__module__)
     try:
         fingerprint.note(what, source, _numba_version(), target, system.name)
         fingerprint.note(sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_")))
@@ -63,24 +66,26 @@ def _cached(what: str, make: Callable[[], T], system: System, archetype: type[Ar
     return _Relocating(stored, dict(zip(pickle.load(stored), fingerprint.places, strict=True))).load()
 
 
-def compile_system(system: System, archetype: type[Archetype], target: CompileOptions) -> Part:
+def compile_system(system: System, archetype: type[Archetype], target: CompileOptions, tables: Tables) -> Part:
     def make() -> Part:
         from .assemble import build
 
-        return build(system, archetype, target)
+        return build(system, archetype, target, tables)
 
-    return _cached("code", make, system, archetype, target)
+    part = _cached("code", make, system, archetype, target, tables)
+    part.tables = tuple(tables.values())
+    return part
 
 
-def access_of(system: System, archetype: type[Archetype], target: CompileOptions) -> Access:
+def access_of(system: System, archetype: type[Archetype], target: CompileOptions, tables: Tables) -> Access:
     """What a system reads and writes. This types and lowers it, but makes no machine code."""
 
     def make() -> Access:
         from .assemble import lowered
 
-        return lowered(system, archetype, target)[1].access
+        return lowered(system, archetype, target, tables)[1].access
 
-    return _cached("access", make, system, archetype, target)
+    return _cached("access", make, system, archetype, target, tables)
 
 
 def lane_width() -> int:

@@ -134,6 +134,11 @@ def _shuffled(e: Emitter, a: Any, b: Any, pattern: list[int]) -> Any:
     return e.builder.shuffle_vector(a, b, ir.VectorType(I32, len(pattern))([I32(lane) for lane in pattern]))
 
 
+@op
+def repeated(e: Emitter, vector: Any, times: int) -> Any:
+    return _shuffled(e, vector, vector, [*range(vector.type.count)] * times)
+
+
 def _zipped(e: Emitter, a: Any, b: Any, run: int, block: int) -> list[Any]:
     """Runs of `a` and `b` by turns: from the first half of each block, and from the second."""
     count = a.type.count

@@ -5,7 +5,8 @@ from typing import Any
 
 from .rules import Refusal
 
-NO_SLICES = "An array in a system takes whole axes only, as in `a[i, :]`. For a part of one, loop over its indices."
+NO_COLUMNS = "In a system, slices come last in an index, as in `a[i, 1:]`. For a column, loop over its indices."
+NO_STEPS = "In a system, a slice has no step. Loop over the indices, as in `for i in range(0, len(a), 2):`."
 NO_ARITHMETIC = (
     "An array in a system is used an element at a time. Loop over it, as in `for i in range(len(a)): a[i] += b[i]`."
 )
@@ -29,13 +30,15 @@ def no_attribute(name: str) -> str:
 
 def count_indices(what: str, axes: int, marks: Sequence[str]) -> int:
     """The number of whole numbers in an index. Each of its parts is "i" for one, ":" for a slice, or else its text."""
+    if "::" in marks:
+        raise Refusal(NO_STEPS)
     for mark in marks:
         if mark not in ("i", ":"):
             raise Refusal(f"An index of {what} must be a whole number, and this is {mark}. For a float, use int().")
     if len(marks) > axes:
         raise Refusal(f"{what} has {_axes(axes)} here, and was given {len(marks)} indices. Give one for each axis.")
     if ":" in marks[: marks.count("i")]:
-        raise Refusal(NO_SLICES)
+        raise Refusal(NO_COLUMNS)
     return marks.count("i")
 
 
@@ -46,6 +49,14 @@ def _axes(count: int) -> str:
 def out_of_range(what: str, index: Any, axis: int, extent: tuple[int, ...]) -> str:
     where = f"axis {axis} of {what}" if len(extent) > 1 else what
     return f"the index {index} is out of range for {where}" + f", whose size is {extent[axis]}" * bool(extent[axis])
+
+
+def out_of_slice(what: str, index: Any) -> str:
+    return f"the index {index} is out of range for this slice of {what}"
+
+
+def other_length_of_slice(what: str, given: Any) -> str:
+    return f"this slice of {what} was given {given} elements, which is not its length"
 
 
 def other_length(what: str, size: int, given: Any) -> str:

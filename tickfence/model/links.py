@@ -28,9 +28,9 @@ def _end(declaration: _Declaration, given: Any) -> type[Archetype]:
         end = evaluate(name, declaration.names, declaration.scope)
     except Exception:
         raise declaration.refuse(f"The end {name!r} is unknown. Define it above {declaration.cls.__name__}.") from None
-    if not isinstance(end, type) or type(getattr(end, "_schema", None)) is not Schema:
+    if not isinstance(end, type) or type(getattr(end, "_schema", None)) not in (Schema, LinkSchema):
         shown = getattr(end, "__name__", end)
-        raise declaration.refuse(f"A link joins two archetypes, and not a raster, a link or else, as {shown} is.")
+        raise declaration.refuse(f"A link's ends are archetypes or links, and not rasters or else, as {shown} is.")
     return end
 
 

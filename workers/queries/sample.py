@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tickfence.kernel import F32x4, Ptr, Vec, f32, i32, inline, kernel
+from tickfence.kernel.kinds import i8
 from tickfence.kernel.ops import (
     bits,
     convert,
@@ -31,7 +32,7 @@ from ..search.site import Askers, Site, hits_of, room_for_hits, room_for_pairs
 from ..search.sphere import within
 from .by_id import is_live, row_of, zero_or_one
 from .everyone import follows_roster, living_in, living_rows, row_in_roster
-from .shuffling import draw_digits, nth_places, shuffle
+from .shuffling import shuffle, shuffle_lanes
 
 FEW = 32  # in a sample, whose draws are then compared each with each
 
@@ -147,7 +148,7 @@ def open_drawn(width: int, table: Table, site: Site, askers: Askers, active: Vec
     if living_in(table) <= SLOTS:
         living_rows(table, site, askers)
         most = greatest(select(active, min(k, living_in(table)), 0))
-        draw_digits(width, room_for(site.places, 4 * SLOTS * width, i32), living_in(table), most, state)
+        shuffle_lanes(width, room_for(site.places, SLOTS * width, i8), living_in(table), most, state)
         return k != 1
     is_few = (k <= FEW) & (2 * k < table.population)
     if not follows_roster(table):
@@ -163,11 +164,11 @@ def open_drawn(width: int, table: Table, site: Site, askers: Askers, active: Vec
 
 @inline
 def nth_drawn(width: int, table: Table, site: Site, active: Vec, index: Vec, k: Vec, state: Vec) -> Vec:
-    """The active lanes are in step."""
+    """The lanes are in step."""
     if living_in(table) > SLOTS:
         return _nth_place(table, index, state)
-    places = nth_places(width, view(site.places.data, i32), min(index[lowest_bit(bits(active)) & width - 1], SLOTS - 1))
-    return int(pick_lanes(view(site.clusters.data, i32), places & SLOTS - 1))
+    places = load(view(site.places.data, i8) + width * (index[0] & SLOTS - 1), width)
+    return int(pick_lanes(view(site.clusters.data, i32), convert(places, i32) & SLOTS - 1))
 
 
 @inline

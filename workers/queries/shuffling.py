@@ -6,10 +6,12 @@ No step swaps anything in memory, so one entity's order is a few vector steps, a
 from tickfence.kernel import Ptr, Vec, i32, inline, kernel
 from tickfence.kernel.kinds import i8, i16
 from tickfence.kernel.ops import convert, iota, load, select, stack, store, view
-from tickfence.shm_layout.basics import mix
+from tickfence.kernel.shuffles import repeated
+from tickfence.shm_layout.basics import mix, up_to
 from tickfence.shm_layout.structs import SLOTS
 from ..random.draws import within_draw
 
+_HALF = 32  # bytes, whose comparison needs no mask register, and so is quicker
 _PAIRS = 8  # of digits, which one entity draws at a time
 
 
@@ -35,16 +37,24 @@ def shuffle(count: int, k: int, state: int, places: Ptr[i32]) -> None:
 
 
 @inline
-def draw_digits(width: int, digits: Ptr[i32], count: int, k: int, state: Vec) -> None:
-    """Store each lane's first `k` digits, of which there is room for 64."""
-    for pair in range(k + 1 >> 1):
-        for at, digit in enumerate(_digits(state, pair, count)):
-            store(digits + (2 * pair + at) * width, digit)
+def _past(width: int, order: Vec, digit: Ptr[i8]) -> Vec:
+    return order + convert(order >= repeated(load(digit, width), max(_HALF // width, 1)), i8)
 
 
 @inline
-def nth_places(width: int, digits: Ptr[i32], index: int) -> Vec:
-    places = load(digits + index * width, width)
-    for back in range(index):
-        places = select(places >= load(digits + (index - 1 - back) * width, width), places + 1, places)
-    return places
+def shuffle_lanes(width: int, places: Ptr[i8], count: int, k: int, state: Vec) -> None:
+    """Give each lane's first place, then each one's second, and so on. There is room for 64 of each."""
+    digits, together = stack(i8, SLOTS * width), SLOTS // width
+    for pair in range(k + 1 >> 1):
+        for at, digit in enumerate(_digits(state, pair, count)):
+            store(digits + (2 * pair + at) * width, convert(digit, i8))
+    for first in range(0, k, together):
+        low, high = [load(digits + first * width + half, _HALF) for half in (0, _HALF)]
+        for later in up_to(together - 1):
+            digit, start = digits + (first + together - 2 - later) * width, (together - 1 - later) * width
+            low = select(iota(_HALF) >= start, _past(width, low, digit), low)
+            high = select(iota(_HALF) + _HALF >= start, _past(width, high, digit), high)
+        for back in range(first):
+            low, high = [_past(width, half, digits + (first - 1 - back) * width) for half in (low, high)]
+        store(places + first * width, low)
+        store(places + first * width + _HALF, high)

@@ -22,6 +22,8 @@ from .banks import WrittenField
 from .buffers import Buffering
 from .frame import askers, buffer_of, local, site_at, word
 from .lanes import LaneGroup, amounts_of
+from .lists import free_list
+from .scratch import free_spares
 
 # The symbols of the body. The scalar form gives 0 or its exception; the lane form, the bits of the lanes that finished.
 BODY, INNER_BODY, LANES_BODY = "tf.body", "tf.inner", "tf.group"
@@ -51,6 +53,8 @@ class KernelSpec:
     ids: int | None  # the column of ids, if it reads that
     gathered: tuple[tuple[int, Any], ...]  # the columns that the lane form reads, with their kinds, if it takes packs
     searched: tuple[int, ...] = ()  # the tables of its spatial queries
+    list_columns: int = 0
+    allocates: bool = False  # from its scratch memory
     # In turns:
     turns: tuple[int, ...] = ()  # its `Window` and its `Seat`
     own_columns: tuple[tuple[int, Any, int], ...] = ()  # of `me`, to prefetch: each with its kind, and an array's width
@@ -184,3 +188,7 @@ def release(spec: KernelSpec) -> None:
         free_site(site_at(number))
     for binding, _ in spec.buffers:
         free_buffer(buffer_of(binding).buffer)
+    for number in up_to(spec.list_columns):
+        free_list(number)
+    if spec.allocates:
+        free_spares()

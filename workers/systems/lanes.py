@@ -6,7 +6,7 @@ from typing import Any
 from tickfence.kernel import Vec, f32, i32, inline, ops, u8
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import bits, convert, load, reinterpret, select, store, view
-from tickfence.kernel.shuffles import pick
+from tickfence.kernel.shuffles import can_permute, pick, pick_lanes
 from tickfence.shm_layout.basics import low_bits, set_bits, up_to
 from tickfence.shm_layout.storage.clusters import column, consecutive_rows, known_id
 from tickfence.shm_layout.storage.lattice import TILE
@@ -209,6 +209,18 @@ def read_rows(group: LaneGroup, binding: int, kind: Any, active: Vec, rows: Vec)
     """A lane that is not active reads row 0, which every column has. Rows are int32."""
     valid = select(active, rows, 0)
     return widened(ops.pack([get_other(binding, kind, valid[lane]) for lane in group.lanes], kind, group.width), kind)
+
+
+@inline
+def read_few_rows(group: LaneGroup, binding: int, kind: Any, active: Vec, rows: Vec) -> Vec:
+    """The same where the table may well be tiny. The first rows of a column are a few vectors."""
+    values, valid = view(word(binding), i32), select(active, rows, 0)
+    if size_of(kind) < 4 or not can_permute(i32, group.width) or bits(valid >= 4 * SLOTS // size_of(kind)):
+        return read_rows(group, binding, kind, active, rows)
+    if size_of(kind) == 4:
+        return widened(pick_lanes(view(values, kind), valid), kind)
+    low, high = [int(pick_lanes(values, 2 * valid + half)) for half in (0, 1)]
+    return ops.reinterpret(low & 0xFFFFFFFF | high << 32, kind)
 
 
 @inline

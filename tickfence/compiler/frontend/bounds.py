@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from numba.core import cgutils, config, types
+from numba.core import cgutils, config, inline_closurecall, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.np import arrayobj, npyimpl
@@ -43,7 +43,7 @@ def _checked_item_pointer(*args: Any, **options: Any) -> Any:
 
 def _view_pointer(context: Any, builder: Any, kind: Any, array: Any, indices: Any, **options: Any) -> Any:
     """The address at which a view starts. It is not checked again, as an empty slice may start at the array's end."""
-    shape, strides = (cgutils.unpack_tuple(builder, sizes, len(indices)) for sizes in (array.shape, array.strides))
+    shape, strides = (cgutils.unpack_tuple(builder, sizes, kind.ndim) for sizes in (array.shape, array.strides))
     return _item_pointer(context, builder, array.data, shape, strides, kind.layout, indices, **options)
 
 
@@ -107,6 +107,7 @@ def checked_library() -> Iterator[None]:
         (npyimpl, "numpy_ufunc_kernel", _checked_ufunc_loop),
         (arrayobj, "FancyIndexer", _CheckedIndexer),
         (arrayobj, "make_array_flat_cls", _checked_flat_class),
+        (inline_closurecall, "enable_inline_arraycall", False),  # it wants a comprehension's length in advance
         *dead_code.replacements(),
     ]
     with global_compiler_lock, contextlib.ExitStack() as undo:

@@ -1,21 +1,38 @@
-"""Refuse a write to an array from outside, through the views whose numba type has lost the read-only mark.
+"""Arrays from outside: bind the large ones, and refuse a write through a view whose type has lost the read-only mark.
 
-Such an array is in read-only memory, so LLVM would drop the write, or the process would crash on it.
+A small one is in read-only memory, so LLVM would drop the write, or the process would crash on it.
 """
 
 from typing import Any
 
 import numpy as np
-from numba.core import ir, types
+from numba.core import cgutils, ir, types
+from numba.core.registry import cpu_target
 
+from tickfence.effects.tables import ConstantTable
+from tickfence.kernel.kinds import I64
 from tickfence.model.source.places import Place
 from ..toolchain.numba_internals import as_pass
-from ..types.build import current
+from ..types.build import Emit, current
 from .messages import WRITES_CONSTANT
 from .passes import constant
 from .updates import STORES, sources_of
 
 _PARTS = ("getitem", "static_getitem", "getattr", "getiter", "iternext", "pair_first", "exhaust_iter")
+
+
+def constant_array(builder: Any, kind: Any, array: Any) -> Any:
+    """In place of numba's `make_constant_array`."""
+    g = Emit(cpu_target.target_context.subtarget(allow_dynamic_globals=False), builder)
+    index = next((at for at, table in enumerate(g.build.tables.values()) if table.array is array), None)
+    if index is None:
+        return g.context.make_constant_array(builder, kind, array)
+    room = cgutils.alloca_once(builder, g.context.get_value_type(kind), zfill=True)
+    made = g.context.make_array(kind)(g.context, builder, ref=room)
+    data = builder.inttoptr(g.word(ConstantTable(index)), made.data.type)
+    sizes = {"shape": [*map(I64, array.shape)], "strides": [*map(I64, array.strides)], "itemsize": I64(array.itemsize)}
+    g.context.populate_array(made, data=data, meminfo=None, **sizes)
+    return builder.load(room)
 
 
 def _viewed(state: Any, kind: Any, source: Any) -> list[Any]:

@@ -16,9 +16,10 @@ from ..toolchain.numba_internals import as_pass, translate_bytecode
 from ..types.base import Emitter, Function
 from ..types.build import Arg, Emit, current, refusal
 from .bounds import checked_library
-from .constant_arrays import refuse_writes_to_constants
+from .constant_arrays import constant_array, refuse_writes_to_constants
 from .expanding.reductions import expand_reductions, settle_empty_sums
 from .integers import WideningContext
+from .lists import keep_lists_local
 from .messages import explain, place_of_refused
 from .passes import as_seen, guard_variables, resolve_names
 from .standard import overload_of
@@ -57,6 +58,7 @@ class _UpToLowering(compiler.CompilerBase):
         manager.add_pass_after(settle_empty_sums, untyped_passes.LiteralUnroll)
         manager.passes += default.define_typed_pipeline(self.state).passes
         manager.add_pass_after(refuse_writes_to_constants, typed_passes.NopythonTypeInference)
+        manager.add_pass_after(keep_lists_local, typed_passes.NopythonTypeInference)
         for step in (typed_passes.NoPythonSupportedFeatureValidation, typed_passes.IRLegalization, _FINISH):
             manager.add_pass(step)
         manager.finalize()
@@ -81,7 +83,7 @@ def typed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         for name in sorted(set(function.__code__.co_freevars) - closure_of(function).keys()):
             raise build.error(f"The name '{name}' has no value yet. Define it before `submit`.", Place.of(function))
         build.functions[key] = None
-        context = cpu_target.target_context.subtarget(allow_dynamic_globals=False)
+        context = cpu_target.target_context.subtarget(allow_dynamic_globals=False, make_constant_array=constant_array)
         try:
             typing = _TypingContext(cpu_target.typing_context)
             pipeline = _UpToLowering(typing, context, None, arguments, None, flags(), {})

@@ -18,13 +18,15 @@ from ..types.arrays import ElementsLoop
 from ..types.base import Function, ModelType, as_number, is_number, is_whole, plain
 from ..types.build import Arg, Emit, current
 from ..types.entities import Entity
-from ..types.queries.base import Query, Results
+from ..types.queries.base import Query, Results, count_up_to_one, is_count
 from ..types.queries.cells import AdjacentLoop
 from ..types.queries.everyone import EveryoneLoop
 from ..types.queries.links import LinkLoop, is_oriented
 from ..types.records import Newborn
-from ..types.vectors import VecType, components, is_table_of_vectors, vector_at
+from ..types.tuples import constant_item, is_table, item_at, scalars_of
+from ..types.vectors import VecType, components
 from .bounds import checked_library
+from .hints import hints_at
 from .integers import SignedResult, wrapping_power
 from .looking import Trails, look_after_move
 from .messages import explain
@@ -32,6 +34,7 @@ from .standard import overload_of
 from .tested import stale_wheres
 from .unrolling import ShortLoops
 from .updates import index_of, sources_of, updates_of_totals
+from .uses import is_only_tested
 
 POWERS = (operator.pow, operator.ipow, pow)
 NEGATIVE_POWER = "an integer to a negative power is no integer. Make the base a float, as in 10.0 ** -n"
@@ -159,7 +162,9 @@ class _Lower(lowering.Lower):
 
     def lower_inst(self, inst: Any) -> None:
         _move_to(inst.loc)
-        with current.get().tracing():
+        build = current.get()
+        build.hints += hints_at(self.func_ir, self.typeof, inst, build.access.place)
+        with build.tracing():
             self._lower_statement(inst)
 
     def _lower_statement(self, inst: Any) -> None:
@@ -224,10 +229,17 @@ class _Lower(lowering.Lower):
             return self.g.cast(Arg(kind.attribute(expr.attr)[0], kind.read_subtotal(self.g, expr.attr)), resty)
         if self._is_counting(expr):
             return self.context.get_constant_null(resty)
-        if expr.op == "getitem" and is_table_of_vectors(self.typeof(expr.value.name), self.typeof(expr.index.name)):
-            return vector_at(self.g, self.arg(expr.value), self.arg(expr.index))
+        if expr.op == "getitem":
+            constant, index = self._constant(expr.value), self.arg(expr.index)
+            if is_table(kind := self.typeof(expr.value.name), index.type, constant is not None):
+                return self.g.cast(Arg(kind.dtype, item_at(self.g, self.arg(expr.value), index, constant)), resty)
         if expr.op == "iternext" and self.typeof(expr.value.name) == types.range_iter64_type:
             return self._next_in_range(resty, self.arg(expr.value))
+        if expr.op == "iternext" and isinstance(kind := self.typeof(expr.value.name), types.UniTupleIter):
+            begun = sources_of(self.func_ir, expr.value)
+            is_known = len(begun) == 1 and getattr(begun[0], "op", "") == "getiter" and scalars_of(kind.yield_type)
+            if is_known and isinstance(constant := self._constant(begun[0].value), tuple):
+                return self._next_in_table(resty, self.arg(expr.value), constant)
         if expr.op == "exhaust_iter" and isinstance(kind := self.typeof(expr.value.name), VecType):
             if expr.count != kind.dims:
                 raise self.g.build.error(f"A {kind} has {kind.dims} parts, not {expr.count}. Give each a name.")
@@ -241,6 +253,17 @@ class _Lower(lowering.Lower):
         b.store(b.add(index, loop.step), loop.iter)
         b.store(b.sub(left, I64(1)), loop.count)
         return Emit(self.context, b).make(resty, index, b.icmp_signed(">", left, I64(0)))
+
+    def _next_in_table(self, resty: Any, state: Arg, items: tuple[Any, ...]) -> Any:
+        b, cursor = self.builder, self.context.make_helper(self.builder, state.type, state.value).index
+        b.store(b.add(index := b.load(cursor), I64(1)), cursor)
+        has_more = b.icmp_signed("<", index, I64(len(items)))
+        item = constant_item(self.g, resty.first_type, items, b.select(has_more, index, I64(0)))
+        return self.g.make(resty, item, has_more)
+
+    def _constant(self, variable: Any) -> Any:
+        source, *others = sources_of(self.func_ir, variable) or [None]
+        return source.value if isinstance(source, ir.Const | ir.Global | ir.FreeVar) and not others else None
 
     def _with_python_errors(self, lower: Any, *args: Any) -> Any:
         usual = self.context
@@ -303,6 +326,13 @@ class _Lower(lowering.Lower):
             outside = b.or_(b.fcmp_unordered(">=", number, F64(2.0**63)), b.fcmp_ordered("<", number, F64(-(2.0**63))))
             g.fail_if(outside, "a float that is NaN, infinite or beyond 64 bits cannot become an integer")
 
+    def _counted_for_truth(self, call: Any) -> Arg | None:
+        """The query of a `.count()` or a `len` of which the code only asks whether it is 0."""
+        callee, args = self.typeof(call.func.name), [*map(self.arg, call.args)]
+        args = self.g.parts(self.arg(call.func)) if is_count(callee) else args
+        is_length = is_count(callee) or getattr(callee, "typing_key", None) is len
+        return args[0] if is_length and isinstance(args[0].type, Query) and is_only_tested(self.func_ir, call) else None
+
     def lower_call(self, resty: Any, expr: Any) -> Any:
         callee = self.typeof(expr.func.name)
         builtin, first = getattr(callee, "typing_key", None), next(iter(expr.args), None)
@@ -320,6 +350,8 @@ class _Lower(lowering.Lower):
         if isinstance(signature := self.fndesc.calltypes[expr], SignedResult):
             del self.fndesc.calltypes[expr]
             self.fndesc.calltypes[expr] = signature.unsigned
+        if query := self._counted_for_truth(expr):
+            return count_up_to_one(self.g, query)
         if (result := self._overloaded(resty, callee, expr.args, expr.kws)) is not None:
             return result
         if not isinstance(callee, Function):

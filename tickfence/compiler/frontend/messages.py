@@ -16,7 +16,14 @@ from ..types.build import REFUSAL_MARKS, current
 _SUBSET = "A system is compiled by numba: numbers, vectors, tuples, arrays, most of `math`, loops and plain helpers."
 WRITES_CONSTANT = "An array from outside is a constant here. Keep what changes in a field."
 _IN_DEBUG_MODE = "works only in debug mode: run with --debug, or debug=True."
+_NO_SET = "A set comprehension does not compile. Write set([...])."
 _REWORDINGS = (
+    (r"Unknown attribute 'add' of type \w*iter", _NO_SET),
+    (
+        r"Cannot unify (?=.*\.where).+? and .+? for ",
+        "A query is filtered on one path only, or otherwise on each. Filter it once, as in "
+        "`.where(lambda other: not picky or other.is_open)`.",
+    ),
     (r"NameError: name '(\w+)' is not defined", "The name '{}' is not defined. Define or import it."),
     (r"Untyped global name 'breakpoint'", f"`breakpoint()` {_IN_DEBUG_MODE}"),
     (
@@ -89,8 +96,7 @@ _TYPE_NAMES = (
 
 def _cause(text: str) -> str:
     if ours := re.search("(.*?)".join(REFUSAL_MARKS), text, re.DOTALL):
-        is_set = re.match("loop over .* has no attribute 'add'", ours[1])
-        return "A set comprehension does not compile. Write set([...])." if is_set else ours[1]
+        return _NO_SET if re.match("loop over .* has no attribute 'add'", ours[1]) else ours[1]
     for pattern, wording in _REWORDINGS:
         if found := re.search(pattern, text):
             return wording.format(*found.groups())

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
-import numpy as np
 from numba.core import analysis, ir, ir_utils, types
 
 from tickfence.model.declare import Archetype, Params, Totals
@@ -16,7 +15,7 @@ from tickfence.model.source.bytecode import instructions_of
 from tickfence.model.source.places import Place
 from tickfence.model.vectors import Vec2, Vec3
 from ..source.advice import advice_on, advice_on_generator, is_generator
-from ..source.constants import signed_if_it_fits, with_items
+from ..source.constants import readable, with_items
 from ..source.fingerprint import helper_of
 from ..source.raw_memory import why_unchecked, zeroed
 from ..toolchain.numba_internals import Typed, as_pass
@@ -108,16 +107,10 @@ def as_seen(value: Any, place: Place) -> Any:
 
 
 def _readable(value: Any) -> Any:
-    """numpy data in a layout and a dtype that numba reads, and computes with as a system should."""
     if isinstance(value, tuple):
         return with_items(value, _readable)
-    if isinstance(value, np.float16):
-        return np.float32(value)
-    if not isinstance(value, np.ndarray):
-        return value
-    dtype = np.dtype(np.int64) if signed_if_it_fits(value) else value.dtype.newbyteorder("=")
-    dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
-    return value if dtype == value.dtype and value.flags.forc else value.astype(dtype, order="C")
+    table = current.get().tables.get(id(value))
+    return table.array if table else readable(value)
 
 
 def _decide_isinstance(state: Any, statement: Any) -> None:

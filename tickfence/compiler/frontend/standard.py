@@ -14,6 +14,7 @@ from tickfence.workers.maths import elementary
 from ..types.arrays import Elements
 from ..types.base import Emitter, Function, ModelType, as_number, is_number
 from ..types.build import Arg, Emit, current, refusal
+from ..types.lists import LocalList
 from ..types.queries.base import Query, count_up_to_one, given
 from ..types.vectors import VecType
 
@@ -49,8 +50,9 @@ def _length(query: Any) -> Emitter:
 
 
 def _emptiness(symbol: str) -> Function:
-    def plan(query: Any) -> Emitter:
-        return types.boolean, lambda g, own: g.builder.icmp_signed(symbol, count_up_to_one(g, own), I64(0))
+    def plan(items: Any) -> Emitter:
+        count = count_up_to_one if isinstance(items, Query) else items.length
+        return types.boolean, lambda g, own: g.builder.icmp_signed(symbol, count(g, own), I64(0))
 
     return Function("bool", plan)
 
@@ -70,9 +72,10 @@ _OF_A_QUERY: dict[Any, Any] = {
     operator.contains: lambda query, entity: any(result == entity for result in query),
 }
 _OF_AN_ARRAY: dict[Any, Any] = {
-    len: Function("len", lambda array: (types.int64, lambda g, _: array.size(g))),
+    len: Function("len", lambda array: (types.int64, array.length)),
     **{builtin: _OF_A_QUERY[builtin] for builtin in (list, operator.contains)},
 }
+_OF_A_LIST = {len: _OF_AN_ARRAY[len], **{builtin: _OF_A_QUERY[builtin] for builtin in (bool, operator.not_)}}
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _WHOLE_ARRAY = [getattr(operator, form + name) for name in _OPERATORS for form in ("", "i")]
 _WHOLE_ARRAY += [*(getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "not_")), abs, bool]
@@ -107,6 +110,8 @@ def _find(builtin: Any, kinds: list[Any]) -> Any:
             return _OF_A_QUERY[builtin]
     if isinstance(kinds[0], Elements) and builtin in _OF_AN_ARRAY:
         return _OF_AN_ARRAY[builtin]
+    if isinstance(kinds[0], LocalList):
+        return _OF_A_LIST.get(builtin)
     is_numpy = isinstance(builtin, np.ufunc) or str(getattr(builtin, "__module__", "")).startswith("numpy")
     if (is_numpy or builtin in _WHOLE_ARRAY) and any(isinstance(kind, Elements) for kind in kinds):
         raise refusal(NO_ARITHMETIC)

@@ -43,7 +43,7 @@ class ShortLoops:
         return getattr(self._typeof(expr.func.name), "typing_key", None) if expr and expr.op == "call" else None
 
     def _size(self, variable: Any, axis: Any = 0) -> int | None:
-        """The length of an axis of a variable, if it is an array of fixed size."""
+        """The length of an axis of a variable, if it is an array of fixed size. A slice may be shorter."""
         kind = self._typeof(variable.name)
         return (kind.extent[axis] or None) if isinstance(kind, Elements) and axis in range(kind.ndim) else None
 
@@ -52,7 +52,8 @@ class ShortLoops:
         expr, literal = self._source(variable), getattr(self._typeof(variable.name), "literal_value", None)
         if self._callee(expr) is len:
             return self._size(expr.args[0])
-        if expr and expr.op == "static_getitem" and getattr(shape := self._source(expr.value), "attr", "") == "shape":
+        shape = self._source(expr.value) if expr and expr.op == "static_getitem" else None
+        if shape and shape.op == "getattr" and shape.attr == "shape":
             return self._size(shape.value, expr.index)
         return literal if type(literal) is int else None
 

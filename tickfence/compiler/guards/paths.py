@@ -26,7 +26,7 @@ from . import terms
 from .terms import FALSE, TRUE, constant, number_of
 
 _MOST_PATHS, _MOST_PARTS, _MOST_WRITTEN_OUT = 128, 48, 400
-_COMPUTED = {*BINARY, *DIVISIONS, *CASTS, "icmp", "fcmp", "select", "fneg"} - {"frem", "fptosi", "fptoui"}
+_COMPUTED = {*BINARY, *DIVISIONS, *CASTS, "icmp", "fcmp", "select", "fneg"} - {"frem", "fptosi", "fptoui", "inttoptr"}
 WOKEN = terms.leaf("i1", Woken())
 
 

@@ -13,6 +13,7 @@ from tickfence.operations.interface.query_calls import QueryCall
 from tickfence.workers.systems import accessors, elements
 from tickfence.workers.systems.entry import BODY, LANES_BODY
 from tickfence.workers.systems.lanes import LaneGroup, active_lanes
+from tickfence.workers.systems.lists import clear_logs
 from ..toolchain.llvm_text import Instruction, Operand, parse
 from ..types.build import Build
 from .analysis import Analysis
@@ -23,6 +24,7 @@ from .sinking import sink_list_reads
 from .widen import Widener
 from .writer import Writer
 
+ALLOCATES = "it builds an array, a list or text"
 _LIGHT, _CALL = 300, 20  # vector instructions
 
 
@@ -51,7 +53,7 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> Obstacle
     elif kernel is accessors.leave_lanes:
         cause = constants[0]
     else:
-        cause = "it prints" if obstacle.detail == "dprintf" else "it builds an array, a list or text"
+        cause = "it prints" if obstacle.detail == "dprintf" else ALLOCATES
     return Obstacle(cause, place)
 
 
@@ -126,6 +128,7 @@ def vectorise(module: Any, build: Build, unit: Unit, is_guarded: bool) -> LaneFo
     group = build.target.domain.lane_group(traits)
     writer = Writer(group.width, unit)
     active = writer.kernel(active_lanes, (group,), writer.mask_type, Operand("i64", "%active"))
+    writer.kernel(clear_logs, (tuple(range(build.list_columns)),), "void")
     Linearizer(Widener(analysis, build, writer, group)).write(active, traits.searches)
     text, known = str(prepared.module), {function.name for function in prepared.module.functions}
     missing = [declaration for name, declaration in writer.declarations.items() if name not in known]

@@ -5,7 +5,7 @@ from typing import Any
 from tickfence.effects.bindings import Bank
 from tickfence.kernel import f32, machine
 from tickfence.kernel.kinds import register_type
-from tickfence.operations.interface.query_calls import hit_row
+from tickfence.operations.interface.query_calls import hit_row, nth_of_series
 from tickfence.operations.space import short_way
 from tickfence.workers.systems import accessors, elements, lane_elements
 from tickfence.workers.systems import lanes as lane_kernels
@@ -109,6 +109,11 @@ class Widener:
     def _is_candidate(self, row: Operand) -> bool:
         """Whether a row is valid in every lane, active or not."""
         return self.a.kernel(self.a.source(row)) is hit_row and bool(self.a.searches[row.value].loop)
+
+    def _is_of_series(self, row: Operand) -> bool:
+        source = self.a.source(row)
+        choices = source.operands[1:] if source and source.op == "select" else []
+        return self.a.kernel(source) is nth_of_series or any(map(self._is_of_series, choices))
 
     def emit(self, instruction: Instruction, mask: Operand) -> None:
         if instruction.detail.startswith(IGNORED):
@@ -236,7 +241,8 @@ class Widener:
             constants = (self.group, *self.a.marker(instruction).constants)
             if instruction.operands[0].value in self.a.consecutive:
                 return w.kernel(lane_kernels.read_run, constants, result, self._first_of(instruction.operands[0]))
-            return w.kernel(lane_kernels.read_rows, constants, result, mask, self.cut(instruction.operands[0], "i32"))
+            read = lane_kernels.read_few_rows if self._is_of_series(instruction.operands[0]) else lane_kernels.read_rows
+            return w.kernel(read, constants, result, mask, self.cut(instruction.operands[0], "i32"))
         if self.a.kernel(instruction) in (elements.get_element, elements.get_own_element):
             return self._read_element(instruction, mask)
         if self.a.counts_in_lanes(instruction):

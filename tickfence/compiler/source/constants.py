@@ -7,6 +7,7 @@ later compilation of the same submission see them too.
 import contextlib
 import enum
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import CodeType, ModuleType
@@ -22,6 +23,7 @@ from tickfence.model.source.places import Place
 from .fingerprint import PLAIN, helper_of, is_library, plain_bytes
 
 _MISSING = object()
+LARGE_BYTES = 32 * 1024  # an array above this size is slow to build into code, and to compare before each tick
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 LIST_EDITS = ("append", "extend", "insert", "pop", "remove", "clear")  # debug mode allows them, to keep a log
 
@@ -43,19 +45,51 @@ def with_items(whole: tuple[Any, ...], convert: Callable[[Any], Any]) -> Any:
     return tuple.__new__(type(whole), items) if hasattr(whole, "_fields") else tuple(items)
 
 
-def _same(now: Any, then: Any) -> bool:
+def is_same(now: Any, then: Any) -> bool:
     if now is then or type(now) is not type(then):
         return now is then
     if isinstance(now, np.ndarray):
-        return (now.dtype, now.shape) == (then.dtype, then.shape) and now.tobytes() == then.tobytes()
+        return (now.dtype, now.shape) == (then.dtype, then.shape) and _has_same_bytes(now, then)
     if isinstance(now, tuple | list):
-        return len(now) == len(then) and all(map(_same, now, then))
+        return len(now) == len(then) and all(map(is_same, now, then))
     return isinstance(now, PLAIN) and plain_bytes(now) == plain_bytes(then)
 
 
 def signed_if_it_fits(array: Any) -> bool:
     """Whether a system reads a uint64 array from outside as int64. One that needs the top bit holds hashes or masks."""
     return array.dtype.kind == "u" and array.dtype.itemsize == 8 and bool(array.max(initial=0) < 2**63)
+
+
+def readable(value: Any) -> Any:
+    """numpy data in a layout and a dtype that numba reads, and computes with as a system should."""
+    if isinstance(value, np.float16):
+        return np.float32(value)
+    if not isinstance(value, np.ndarray):
+        return value
+    dtype = np.dtype(np.int64) if signed_if_it_fits(value) else value.dtype.newbyteorder("=")
+    dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
+    return value if dtype == value.dtype and value.flags.forc else value.astype(dtype, order="C")
+
+
+def mutable_parts(value: Any) -> Iterator[Any]:
+    """The arrays and lists in a constant, at any depth."""
+    if isinstance(value, np.ndarray | list):
+        yield value
+    for item in value if isinstance(value, tuple | list) else ():
+        if isinstance(item, np.ndarray | list | tuple):
+            yield from mutable_parts(item)
+
+
+def _is_table(value: Any) -> bool:
+    return type(value) is np.ndarray and value.nbytes > LARGE_BYTES and not value.dtype.hasobject
+
+
+def _has_same_bytes(first: Any, second: Any) -> bool:
+    if not _is_table(first):
+        return first.tobytes() == second.tobytes()
+    return np.array_equal(
+        *(each.ravel().view(np.uint8).view(f"u{math.gcd(each.nbytes, 8)}") for each in (first, second))
+    )
 
 
 @dataclass(eq=False)
@@ -85,7 +119,7 @@ class Constant:
             self.owner[self.key] = value
 
     def has_changed(self) -> bool:
-        return not _same(self.read(), self.captured)
+        return not is_same(self.read(), self.captured)
 
     @contextlib.contextmanager
     def holding(self, value: Any) -> Iterator[None]:
@@ -185,6 +219,11 @@ class Constants:
             module = value if attribute and isinstance(value, ModuleType) and not is_library(value.__name__) else None
             if not module:
                 self._visit(value)
+
+    def tables(self) -> dict[int, Any]:
+        """Within `as_captured`: by the id of each large array, its captured copy."""
+        pairs = (zip(mutable_parts(each.read()), mutable_parts(each.captured), strict=True) for each in self.all)
+        return {id(now): then for now, then in itertools.chain(*pairs) if _is_table(now)}
 
     def changed(self) -> list[Constant]:
         return [constant for constant in self.all if constant.has_changed()]

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tickfence.effects.tables import Tables
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.events import Event
 from tickfence.model.methods import function_of, methods_of
@@ -55,8 +56,9 @@ def plain_bytes(value: Any) -> bytes:
 
 
 class Fingerprint:
-    def __init__(self) -> None:
-        self._hash = hashlib.sha256()
+    def __init__(self, tables: Tables) -> None:
+        """Hash nothing yet. Code does not depend on the values in `tables`."""
+        self._hash, self._tables = hashlib.sha256(), tables
         self._seen: dict[Any, int] = {}
         # The modules, archetypes, enums and members whose attributes are read when compiling, and the names hashed.
         self._owners: dict[int, tuple[Any, set[str]]] = {}
@@ -129,6 +131,8 @@ class Fingerprint:
             self._owners.setdefault(id(value), (value, set()))
         elif isinstance(value, type):
             self._add_class(value)
+        elif table := self._tables.get(id(value)):
+            self.note(list(self._tables).index(id(value)), table.array.dtype, table.array.shape, table.array.strides)
         elif isinstance(value, np.ndarray):
             self.note(type(value).__name__, value.dtype, value.shape, value.flags.f_contiguous)
             self._hash.update(value.tobytes())

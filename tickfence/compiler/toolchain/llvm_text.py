@@ -33,7 +33,7 @@ SUFFIXES = {"float": "f32", "double": "f64", "ptr": "p0"}  # of an intrinsic's n
 _FLOATS = {"float": "f4", "double": "f8"}
 BINARY = ("add", "sub", "mul", "shl", "lshr", "ashr", "and", "or", "xor", "fadd", "fsub", "fmul", "fdiv", "frem")
 DIVISIONS = ("sdiv", "udiv", "srem", "urem")
-CASTS = ("trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp", "bitcast")
+CASTS = ("trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp", "bitcast", "inttoptr")
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,30 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typing import templates
 
 from tickfence.model.source.bytecode import instructions_of, without_shortcuts
+from tickfence.workers.systems import scratch
 from ..source.fingerprint import is_library
 from . import llvm_text
 
 SYMBOL_PREFIXES = ("_ZN", "NRT_")  # of the functions that numba compiles, and of its runtime
+
+
+# What takes the place of each function of its runtime that takes or frees memory.
+ALLOCATION: dict[str, Any] = {
+    "NRT_Allocate": scratch.allocate,
+    "NRT_Free": scratch.free,
+    "NRT_MemInfo_alloc": scratch.new_fixed,
+    "NRT_MemInfo_alloc_safe": scratch.new_fixed,
+    "NRT_MemInfo_alloc_aligned": scratch.new_aligned,
+    "NRT_MemInfo_alloc_safe_aligned": scratch.new_aligned,
+    "NRT_MemInfo_alloc_dtor": scratch.new_with_destructor,
+    "NRT_MemInfo_alloc_dtor_safe": scratch.new_with_destructor,
+    "NRT_MemInfo_new_varsize": scratch.new_resizable,
+    "NRT_MemInfo_new_varsize_dtor": scratch.new_resizable_with_destructor,
+    "NRT_MemInfo_varsize_alloc": scratch.replace_data,
+    "NRT_MemInfo_varsize_realloc": scratch.resize,
+    "NRT_MemInfo_varsize_free": scratch.free_data,
+    "NRT_MemInfo_call_dtor": scratch.destroy,
+}
 
 
 class Typed:

@@ -15,6 +15,7 @@ from tickfence.effects.bindings import Bank, Binding, Column, Salt
 from tickfence.effects.compiled import CompileOptions, Loop
 from tickfence.effects.hints import KEPT_WHERE, Hint
 from tickfence.effects.resources import Resource
+from tickfence.effects.tables import Tables
 from tickfence.errors import ModelError
 from tickfence.kernel.kinds import I64, register_type
 from tickfence.model.source.places import Place, located
@@ -94,8 +95,8 @@ class Build:
     trail: list[Any] = field(default_factory=list)  # what the block that is being lowered does, for `trails/`
     unfused: frozenset[Place] = frozenset()  # the lines of `where` whose results would otherwise be stale
     hints: list[Hint] = field(default_factory=list)
-    lists: list[Any] = field(default_factory=list)  # the name of each column of its local lists
-    tables: tuple[Any, ...] = ()  # the large arrays from outside, which are in shared memory
+    list_columns: int = 0  # of its local lists
+    tables: Tables = field(default_factory=dict)
 
     @property
     def me(self) -> Schema:

@@ -60,7 +60,7 @@ class _Caller(Emit):
 
     def element_columns(self, entity: Arg, field: str, index: Arg) -> list[Any]:
         array = entity.type.array(field)
-        return array.numbers(self, array.descend(self, Arg(array, array.view(self)), array.indices(self, index))[1])
+        return array.numbers_at(self, Arg(array, array.view(self)), index)
 
     def planes(self, planes: Arg, schema: Schema) -> Any:
         return self.cast(planes, plain(planes.type))

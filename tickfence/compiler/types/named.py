@@ -50,9 +50,9 @@ class Histogram(Source):
 
     def add(self, g: Emit, array: Arg, index: Arg, amount: Arg) -> None:
         g.build.access.write(Total(self.what))
-        _, position = array.type.descend(g, array, array.type.indices(g, index))
+        numbers = array.type.numbers_at(g, array, index)
         amounts = amounts_for(g, amount, self.kind.of, f"An element of {self.what}")
-        for number, part in zip(array.type.numbers(g, position), amounts, strict=True):
+        for number, part in zip(numbers, amounts, strict=True):
             if g.build.access.in_turns:
                 add_to_total(cast(Any, g), self.what, self.kind, number, part)
             else:

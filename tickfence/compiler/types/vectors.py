@@ -13,14 +13,11 @@ from numba.core.typing.templates import signature
 from numba.extending import typeof_impl
 
 from tickfence.errors import suggest
-from tickfence.kernel.kinds import I32, I64
 from tickfence.model.rules import Given, require_number
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import AXES
 from .base import Emitter, Function, ModelType, as_number, is_number, method, plain, typing_rule
 from .build import Arg, Emit, current, refusal
-
-_LONGEST_TABLE = 32
 
 
 def part_type() -> Any:
@@ -80,23 +77,6 @@ def dot(g: Emit, first: list[Any], second: list[Any]) -> Any:
 
 def length(g: Emit, parts: list[Any]) -> Any:
     return g.builder.call(g.builder.module.declare_intrinsic("llvm.sqrt", [parts[0].type]), [dot(g, parts, parts)])
-
-
-def is_table_of_vectors(kind: Any, index: Any) -> bool:
-    is_short = isinstance(kind, types.UniTuple) and len(kind) <= _LONGEST_TABLE
-    return is_short and isinstance(kind.dtype, VecType) and isinstance(index, types.Integer)
-
-
-def vector_at(g: Emit, vectors: Arg, index: Arg) -> Any:
-    """An item of a tuple of vectors, chosen an axis at a time. Lanes cannot follow numba's switch on whole ones."""
-    b, given, count = g.builder, g.cast(index, types.int64), I64(len(vectors.type))
-    number = b.select(b.icmp_signed("<", given, I64(0)), b.add(given, count), given)
-    g.fail_if(b.icmp_unsigned(">=", number, count), "IndexError: tuple index out of range")
-    chosen, *others = (components(g, vector) for vector in g.parts(vectors))
-    for at, parts in enumerate(others, 1):
-        is_here = b.icmp_signed("==", b.trunc(number, I32), I32(at))
-        chosen = [b.select(is_here, *both) for both in zip(parts, chosen, strict=True)]
-    return g.make(vectors.type.dtype, *chosen)
 
 
 def _dot(own: VecType, other: Any) -> Emitter:
