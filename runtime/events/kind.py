@@ -202,7 +202,7 @@ class EventState(StateKind):
     def _check_waiting(self, schema: EventSchema, columns: Fields) -> None:
         self._check(schema, columns)
         due = columns[DUE]
-        is_right = (due.dtype, due.shape) == (np.int64, columns["sender"].shape) and due.size <= schema.limit
+        is_right = due.dtype == np.int64 and due.shape == columns["sender"].shape and due.size <= schema.limit
         require(is_right, f"the ticks of the waiting {schema.name} events have the wrong type or length")
         is_coming = (due >= max(self.shared.tick, 1)) & (due <= NEVER)
         require(is_coming, f"a waiting {schema.name} event is due in a tick that will not come")

@@ -39,7 +39,7 @@ def slow_lines(systems: Sequence[CompiledSystem], registry: Registry) -> list[st
     return [*dict.fromkeys(found)]
 
 
-def _descendants(archetype: type) -> Iterator[str]:
+def _descendants(archetype: Any) -> Iterator[str]:
     for child in archetype.__subclasses__():
         yield from (child.__name__, *_descendants(child))
 

@@ -206,7 +206,9 @@ def emit(access: Access, event: Declared, to: OrNone = None, delay: Given | None
     may_wait = delay and delay.literal != 0
     if may_wait:
         access.write(Delayed(schema.name))
-    if not may_wait or not (delay.literal or access.in_turns):  # whoever follows turns waits for them anyway
+    if not may_wait or not (
+        (delay and delay.literal) or access.in_turns
+    ):  # whoever follows turns waits for them anyway
         access.write(Events(schema.name))
     outbox = access.bind(Outbox(schema))
 

@@ -23,7 +23,7 @@ class Expressions:
         self.systems = []  # the `SystemFacts` of each so far; the last is being written
         self.most_loops = 1 if space.is_large else 2  # one inside another
         self.stride = 0.25  # of a move
-        self.has_turns = False  # such a model also has `ctx.all`, `where` and times
+        self.has_turns = False  # such a model also has times, and all that `drafts.py` writes
         self._numbers = itertools.count()
 
     @property
@@ -112,6 +112,7 @@ class Expressions:
             (0.5, lambda: f"{self.rng.choice(('min', 'max'))}({smaller()}, {smaller()})"),
             (0.5, lambda: f"({smaller()} if {self.condition(scope, 0)} else {smaller()})"),
             (0.4, lambda: f"p.table[{smaller()} % 5]"),
+            (0.4 * self.has_turns, lambda: f"((1, 2), (3, -4), (0, 7))[{smaller()} % 6 - 3][1]"),
             (has_two_places, lambda: self._separation(scope)),
             (0.5 * (scope.loops < self.most_loops), lambda: self._reduction(scope)),
         )
@@ -170,11 +171,15 @@ class Expressions:
 
     def query(self, scope):
         query = self.asked(scope, self.pick(*self._query_forms(scope)))
-        if self.has_turns and self.rng.random() < 0.25:
+        while self.has_turns and self.rng.random() < 0.25:
             query = replace(query, text=f"{query.text}.where({self.test_of(scope, query.kind)})")
         if query.can_sample and scope.is_ordered and self.rng.random() < 0.25:
-            return Query(f"{query.text}.sample({self.rng.choice((1, 1, 3))})", query.kind, True)
+            return Query(f"{query.text}.sample({self.rng.choice((1, 1, 3))}{self.weight()})", query.kind, True)
         return query
+
+    def weight(self):
+        """The last argument of a sample, or none. Most ranks are 0."""
+        return self.rng.choice(("", "", ", weight='small'", ", weight='rank'")) if self.has_turns else ""
 
     def asked(self, scope, query):
         """Note that a query is used. An ordinary system that has moved `me` must name the centre of one for ants."""
@@ -208,6 +213,12 @@ class Expressions:
             planes = [(*(1, 1, 0)[: self.space.dims], -6), (*(-1, 0, 1)[: self.space.dims], 3)]
             return Query(f"ctx.in_frustum({kind}, {tuple(planes)})", kind, False)
 
+        def nearest_passing():
+            start = self.pick(
+                (1, lambda: f"nearest({kind}, {self.point(scope)}"), (scope.is_placed, f"nearest_neighbors({kind}")
+            )
+            return Query(f"ctx.{start}, {k}{limit}, where={self.test_of(scope, kind)})", kind, True)
+
         few = "Rock" if self.space.is_large or scope.loops or kind == "Rock" else looked_up
         diagonal = rng.choice(("", ", diagonal=False"))
         return (
@@ -223,6 +234,7 @@ class Expressions:
             (3 * bool(scope.of_kind("Ant")), lambda: self._links(scope, "links", rng.choice([*LINKS]), 0)),
             (bool(scope.of_kind("Bank")), lambda: self._links(scope, "links_to", "Owes", 1)),
             (1.5 * self.has_turns, Query(f"ctx.all({few})", few, True, can_sample=False)),
+            (1.5 * self.has_turns, nearest_passing),
             *((6, query) for query in self.arrivals(scope)),
         )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from .activity import Activity, Edits
 from .declarations import KINDS, LINKS, MORTAL, WIDE, Space, first_entities
-from .guards import Guards
+from .drafts import Drafts
 from .scope import Scope, SystemFacts
 from .turns import time_edits
 
@@ -27,7 +27,7 @@ def _with_ends(name, kind):
     return [(name, kind), *zip((f"{name}.source", f"{name}.target"), LINKS.get(kind, ()), strict=False)]
 
 
-class Statements(Guards):
+class Statements(Drafts):
     """Each method gives the lines of one statement."""
 
     def block(self, scope, count):
@@ -57,6 +57,12 @@ class Statements(Guards):
             (6 * (nests and not scope.kind), lambda: self._narrowing(scope)),
             (3 * (in_turns and loops and scope.is_ordered), lambda: self.sweep(scope)),
             (0.5 * (self.has_turns and loops and scope.is_ordered), lambda: self.seeking(scope)),
+            (1.5 * (self.has_turns and loops), lambda: self.listing(scope)),
+            (0.4 * (self.has_turns and loops), lambda: self.over_kinds(scope)),
+            (
+                self.has_turns and loops and scope.is_ordered,
+                lambda: self.keeping(scope, lambda: self.block(scope.block(), 1)),
+            ),
         )
 
     # Changes to `me`
@@ -99,6 +105,7 @@ class Statements(Guards):
             (5 * (kind == "Ant"), lambda: move(f"+= {self.step(scope)}")),
             (kind == "Ant", lambda: move(f"= {self.point(scope)}")),
             (4 * self.has_turns, lambda: self.set_time(scope, me)),
+            (self.has_turns, lambda: self.shift(scope, me)),
         )
 
     # Changes to the world
@@ -112,6 +119,7 @@ class Statements(Guards):
         return (
             (3 + 2 * bool(others), lambda: self._add(scope)),
             (1 + 2 * bool(others), lambda: [self.waking_add(self.subject(scope)[0])]),
+            (self.has_turns * (4 + 6 * bool(others)), lambda: self.set_field(scope)),
             (3, lambda: self._add_to_total(scope)),
             (bool(scope.of_kind(*MORTAL)), lambda: self._rarely(scope, self._destroy(scope))),
             (5 * (can_ask and bool(others)), lambda: self._claim(scope, others)),
@@ -180,7 +188,7 @@ class Statements(Guards):
             (0.3, "None"),
         )
         field = self.rng.choice(("a", "a", "bag[1]"))
-        return [f"{note} = ctx.emit(Note, to={to})", f"{note}.{field} += {self.number(scope)} % 100"]
+        return [f"{note} = ctx.emit(Note, to={to}{self.delay(scope)})", f"{note}.{field} += {self.number(scope)} % 100"]
 
     def _spawn(self, scope):
         child, kind = self.fresh("child"), self.rng.choice(("Ant", "Ant", "Bank"))
@@ -288,12 +296,13 @@ class Statements(Guards):
             (1, "t0 += 12 // (p.gain - 3)"),
             (1, "t0 += me.bag[p.gain]"),
             (scope.is_ordered, "me.small = 100 * p.gain"),
+            (self.has_turns, 'ctx.set(me, "small", 100 * p.gain, keep=max)'),
             (1, f'ctx.add(ctx.at(Patch, {self.vector()}), "small", 100 * p.gain)'),
         )
         return [f"if p.trap and ({self.condition(scope, 0)}):", f"    {fault}"]
 
     def _allocation(self, scope):
-        """Lanes cannot build a list, so whoever gets here retires."""
+        """Lanes cannot sort a list, so whoever gets here retires."""
         line = f"t1 += sorted([{self.number(scope, 0)} % 9, 4, p.gain])[1]"
         return [line] if self.rng.random() < 0.3 else [f"if {self.condition(scope)}:", f"    {line}"]
 
@@ -308,6 +317,7 @@ class Statements(Guards):
             (not (self.facts.in_turns or "Patch" in scope.me), lambda: self._propose(inside, [(name, kind)])),
             (self._may_emit, lambda: self._emit(inside)),
             (1, lambda: [self.waking_add(name)]),
+            (2 * self.has_turns, lambda: self.set_field(inside)),
             (2 * self.facts.in_turns, lambda: [self.wake(name), self.set_time(inside, name)]),
         )
         return [f"for {name} in ctx.get({kind}, {target}):", *_indented(lines)]

@@ -18,8 +18,8 @@ from .compare import Mode, differences
 from .statements import generate
 
 
-# Of the quick ones, the first is small, the second spans many clusters, and the third has an order and a clock.
-@pytest.mark.parametrize("seed", [4, 120, 59, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(14, 26))])
+# Of the quick ones, the first is small, the second spans many clusters, and the third has turns, filters and delays.
+@pytest.mark.parametrize("seed", [4, 120, 233, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(14, 26))])
 def test_every_mode_agrees_with_the_oracle(seed, tmp_path):
     assert differences(generate(seed), tmp_path) == []
 

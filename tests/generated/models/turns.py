@@ -53,7 +53,11 @@ class Turns(Expressions):
         return [f"for {name} in {query.text}:", f"    {'t0 += 1' if query.kind == 'Note' else line}"]
 
     def seeking(self, scope):
-        """A sample of all that pass a test. The oracle knows how many it finds, but not which."""
+        """A sample of all, or of all that pass a test. The oracle knows how many it finds, but not which."""
         kind, name = self.rng.choice(("Ant", "Bank", "Patch")), self.fresh("drawn")
-        query = f"ctx.all({kind}).where({self.test_of(scope, kind)}).sample({self.rng.choice((1, 3))})"
+        size = f"{self.rng.choice((1, 3, 40))}{self.weight()}"
+        query = self.pick(
+            (2, f"ctx.all({kind}).where({self.test_of(scope, kind)}).sample({size})"),
+            (1, f"ctx.sample({kind}, {size})"),
+        )
         return [f"for {name} in {query}:", f"    me.noise += 0.1 * {name}.k", "    t1 += 1"]

@@ -75,7 +75,10 @@ _OF_AN_ARRAY: dict[Any, Any] = {
     len: Function("len", lambda array: (types.int64, array.length)),
     **{builtin: _OF_A_QUERY[builtin] for builtin in (list, operator.contains)},
 }
-_OF_A_LIST = {len: _OF_AN_ARRAY[len], **{builtin: _OF_A_QUERY[builtin] for builtin in (bool, operator.not_)}}
+_OF_A_LIST: dict[Any, Any] = {
+    len: _OF_AN_ARRAY[len],
+    **{builtin: _OF_A_QUERY[builtin] for builtin in (bool, operator.not_)},
+}
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _WHOLE_ARRAY = [getattr(operator, form + name) for name in _OPERATORS for form in ("", "i")]
 _WHOLE_ARRAY += [*(getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "not_")), abs, bool]

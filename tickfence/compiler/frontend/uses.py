@@ -12,14 +12,18 @@ _TESTS_OF_ZERO = {operator.eq: 0, operator.ne: 0, operator.gt: 0, operator.le: 0
 
 def _passed_on(statement: Any) -> list[Any]:
     """What a copy or a phi may assign."""
-    value = statement.value if isinstance(statement, ir.Assign) else None
+    value: Any = statement.value if isinstance(statement, ir.Assign) else None
     return [value] if isinstance(value, ir.Var) else value.incoming_values if getattr(value, "op", "") == "phi" else []
 
 
 def uses_of(function: Any, source: Any) -> tuple[set[str], list[Any]] | None:
     """The variables that hold an expression's value, and the statements that use it. None if any may hold another."""
     statements = [statement for block in function.blocks.values() for statement in block.body]
-    names, uses, copies = [next(s.target.name for s in assignments(function) if s.value is source)], [], []
+    names, uses, copies = (
+        [next(s.target.name for s in assignments(function) if s.value is source)],
+        list[Any](),
+        list[Any](),
+    )
     for name in names:  # the list grows
         for statement in statements:
             target = statement.target if isinstance(statement, ir.Assign) else None

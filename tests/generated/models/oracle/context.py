@@ -14,30 +14,34 @@ class Results:
         return (each for each in self._found if each.key not in self._view.destroyed)
 
     def __len__(self):
-        return len(self._found)
+        return sum(1 for _ in self)
 
     count = __len__
 
     def where(self, test):
-        return type(self)(filter(test, self), self._draws, self._view)
+        return Results(filter(test, self), self._draws, self._view)
 
-    def sample(self, k):
-        rank = self._draws.ranking()
-        return Results(sorted(self, key=lambda found: rank(found.key))[:k], self._draws, self._view)
+    def sample(self, k, weight=None):
+        rank = self._draws.ranking_by(weight) if weight else self._draws.ranking()
+        found = [each for each in self if not weight or getattr(each, weight)]
+        return Results(sorted(found, key=rank)[:k], self._draws, self._view)
 
 
 class Listed(Results):
     """Adjacent cells in turns, from which a sample is drawn by their places."""
 
-    def sample(self, k):
+    def sample(self, k, weight=None):
+        if weight:
+            return super().sample(k, weight)
         return Listed(self._draws.first_of_shuffle([*self], k), self._draws, self._view)
 
 
-class Everyone(Results):
-    def sample(self, k):
-        """The generator asks this only after `where`, which then takes a draw to find its candidates."""
-        self._draws.bits()
-        return super().sample(k)
+def assign(entity, field, index, value, keep):
+    """What one `ctx.set` does."""
+    if index is None:
+        setattr(entity, field, keep(getattr(entity, field), value) if keep else value)
+    else:
+        getattr(entity, field)[index] = keep(getattr(entity, field)[index], value) if keep else value
 
 
 def _half(entity):
@@ -83,11 +87,11 @@ class Context:
     def neighbors(self, kind, radius):
         return self._results(self._by_distance(kind, self._me.pos, radius, self._me.key))
 
-    def nearest(self, kind, centre, k, max_distance=math.inf):
-        return self._results(self._by_distance(kind, centre, max_distance)[:k])
+    def nearest(self, kind, centre, k, max_distance=math.inf, where=None):
+        return self._results([*filter(where, self._by_distance(kind, centre, max_distance))][:k])
 
-    def nearest_neighbors(self, kind, k, max_distance=math.inf):
-        return self._results(self._by_distance(kind, self._me.pos, max_distance, self._me.key)[:k])
+    def nearest_neighbors(self, kind, k, max_distance=math.inf, where=None):
+        return self._results([*filter(where, self._by_distance(kind, self._me.pos, max_distance, self._me.key))][:k])
 
     def _on_every_axis(self, kind, lo, hi, holds):
         """Those of which some image on the torus passes `holds(lo, hi, centre, half)` on each axis."""
@@ -151,7 +155,7 @@ class Context:
     # Other queries
 
     def all(self, kind):
-        return Everyone(self._view.all(kind), self._draws, self._view)
+        return Results(self._view.all(kind), self._draws, self._view)
 
     def get(self, kind, entity_id):
         return self._results(each for each in [self._view.by_key.get(entity_id)] if isinstance(each, kind))
@@ -211,8 +215,8 @@ class Context:
     gamma = poisson = binomial = exponential
     lognormal = normal
 
-    def sample(self, kind, k):
-        return self._results(self._view.all(kind)).sample(k)
+    def sample(self, kind, k, weight=None):
+        return self._results(self._view.all(kind)).sample(k, weight)
 
     def contacts(self, kind):
         return []
@@ -221,6 +225,9 @@ class Context:
 
     def add(self, entity, field, amount, index=None):
         self._commands.adds.append((entity.key, field, index, amount))
+
+    def set(self, entity, field, value, keep=None, index=None):
+        self._commands.sets.setdefault(self._me.key, []).append((entity.key, field, index, value, keep))
 
     def destroy(self, entity):
         self._commands.destroyed.add(entity.key)
@@ -241,6 +248,8 @@ class Context:
     def link(self, kind, source, target):
         return self._new(kind, self._commands.births, source=source, target=target)
 
-    def emit(self, kind, to=None):
+    def emit(self, kind, to=None, delay=0):
         addressee = getattr(to, "id", to) or 0
-        return self._new(kind, self._commands.events, sender=getattr(self._me, "id", 0), to=addressee, key=0)
+        return self._new(
+            kind, self._commands.events, sender=getattr(self._me, "id", 0), to=addressee, key=0, tick=self.tick + delay
+        )

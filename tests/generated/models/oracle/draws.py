@@ -1,6 +1,7 @@
 """The random streams, which the docs promise only to be repeatable. Another generator changes this file alone."""
 
 import hashlib
+import math
 
 _WORD, _STEP, _APART = 2**64, 0x9E3779B97F4A7C15, 0xD1342543DE82EF95
 
@@ -71,6 +72,11 @@ class EntityDraws:
         return items[:k]
 
     def ranking(self):
-        """A function that gives each id its place in a random order."""
+        """A function that gives each entity its place in a random order."""
         bits = self.bits()
-        return lambda key: _mix(bits ^ _mix(key)) >> 1
+        return lambda entity: _mix(bits ^ _mix(entity.key)) >> 1
+
+    def ranking_by(self, weight):
+        """The same for a race in which each entity's time is exponential, with its weight as the rate."""
+        rank = self.ranking()
+        return lambda entity: -math.log((rank(entity) >> 11 | 1) / 2**52) / getattr(entity, weight)

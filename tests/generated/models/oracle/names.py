@@ -51,7 +51,8 @@ class Array(list):
         return cls([0] * count)
 
     def __setitem__(self, index, value):
-        super().__setitem__(index, [value] * len(self) if isinstance(index, slice) else value)
+        is_for_each = isinstance(index, slice) and not isinstance(value, list)
+        super().__setitem__(index, [value] * len(self[index]) if is_for_each else value)
 
 
 def _within(numbers):

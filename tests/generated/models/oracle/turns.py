@@ -2,7 +2,7 @@
 
 import math
 
-from .context import Context, Listed
+from .context import Context, Listed, assign
 from .names import Link
 from .view import ENDS, View, copy, wrapped
 
@@ -15,6 +15,9 @@ class TurnContext(Context):
             setattr(entity, field, getattr(entity, field) + amount)
         else:
             getattr(entity, field)[index] += amount
+
+    def set(self, entity, field, value, keep=None, index=None):
+        assign(entity, field, index, value, keep)
 
     def adjacent(self, raster, diagonal=True):
         return Listed(super().adjacent(raster, diagonal), self._draws, self._view)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ..activity import at_places
 from ..declarations import KINDS, LINKS
-from .context import Context
+from .context import Context, assign
 from .draws import SystemDraws, first_cell_key
 from .names import Vector, run_source
 from .turns import TurnContext, Window
@@ -37,6 +37,7 @@ class Budget:
 class Commands:
     """What one pass of a system asked for, by the caller's id and then by call."""
 
+    sets: dict = field(default_factory=dict)
     adds: list = field(default_factory=list)
     destroyed: set = field(default_factory=set)
     claims: dict = field(default_factory=dict)
@@ -57,6 +58,7 @@ class State:
     settings: dict  # the parameters that Python has set
     dt: float
     since: tuple[int, float] = (0, 0.0)  # the tick and the time of the last change of `dt`
+    waiting: tuple = ()  # the events of later ticks
 
     def time_at(self, tick):
         return self.since[1] + (tick - self.since[0]) * self.dt
@@ -115,13 +117,13 @@ class Oracle:
 
     def step(self, state, trap=False):
         """The state after one more tick. Raises `TickFailed` if a system fails."""
-        rows, events, rounds, births, next_id = dict(state.rows), [], {}, [], state.next_id
+        rows, events, rounds, births, next_id = dict(state.rows), [*state.waiting], {}, [], state.next_id
         clocks = [facts for facts in self._model.systems if facts.when]
         arguments = self._record("Settings", **state.settings, trap=trap), self._record("Sums")
         try:
             for facts in (facts for facts in self._model.systems if facts not in clocks[1:]):
                 for number in range(0 if state.tick % facts.every else facts.repeat):
-                    world = self._space, state, rows, events, rounds, self._budget
+                    world = self._space, state, rows, [e for e in events if e.tick == state.tick], rounds, self._budget
                     if facts.in_turns:
                         window = Window(next_id, *world)
                         events = events + self._take_turns(clocks if facts.when else [facts], number, window, arguments)
@@ -129,6 +131,7 @@ class Oracle:
                         continue
                     view, draws = View(*world), SystemDraws(self._model.seed, state.tick, facts.name, number)
                     commands = self._run(self._names[facts.name], view, rows, draws, arguments)
+                    self._set(commands.sets, rows, draws)
                     self._apply(commands, rows)
                     rounds |= dict.fromkeys(facts.claims, self._settle_claims(commands.claims, rows, draws))
                     rounds |= dict.fromkeys(facts.pairings, self._pair_off(commands.proposals, rows, draws))
@@ -136,7 +139,9 @@ class Oracle:
         except (ArithmeticError, AssertionError, IndexError, ValueError) as error:
             raise TickFailed from error
         next_id = self._fence(rows, births, next_id)
-        return replace(state, tick=state.tick + 1, next_id=next_id, rows=rows, events=events, totals=vars(arguments[1]))
+        state = replace(state, events=[e for e in events if e.tick == state.tick], totals=vars(arguments[1]))
+        waiting = tuple(event for event in events if event.tick > state.tick)
+        return replace(state, tick=state.tick + 1, next_id=next_id, rows=rows, waiting=waiting)
 
     def _take_turns(self, systems, earlier_passes, window, arguments):
         """Give the events, by system and then by sender."""
@@ -164,6 +169,13 @@ class Oracle:
                 function(me, Context(view, commands, me, draws.of(key)), *arguments)
                 rows[key] = copy(me, **ends)
         return commands
+
+    def _set(self, sets, rows, draws):
+        """The first caller in the order of claims wins, so it goes last."""
+        for caller in reversed(draws.shuffled(sets, is_pairing=False)):
+            for key, *arguments in sets[caller]:
+                rows[key] = copy(rows[key])
+                assign(rows[key], *arguments)
 
     def _apply(self, commands, rows):
         for key, name, index, amount in commands.adds:

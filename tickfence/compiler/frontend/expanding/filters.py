@@ -9,6 +9,7 @@ import inspect
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -206,7 +207,7 @@ class _Expander:
         may_be_named &= statement.target.is_temp
         for name in names:  # the list grows
             for reader in everything:
-                target = getattr(reader, "target", None) if isinstance(reader, ir.Assign) else None
+                target: Any = reader.target if isinstance(reader, ir.Assign) else None
                 if sum(each.name == name for each in reader.list_vars()) <= (
                     target is not None and target.name == name
                 ):
@@ -242,7 +243,7 @@ class _Expander:
         if _method_call(function, call, "count"):
             return self._replacing(calls[0], _count)
         if found := _method_call(function, call, "sample"):
-            return self._replacing(calls[0], lambda code, *both: _sift(code, *both, Goal.SAMPLE, **found[1]))
+            return self._replacing(calls[0], partial(_sift, goal=Goal.SAMPLE, **found[1]))
         return None
 
     def _use(self, reader: Any) -> _Use | None:
@@ -253,7 +254,7 @@ class _Expander:
         if op in ("getiter", "getattr"):
             return self._loop_use(reader) if op == "getiter" else self._method_use(reader)
         if builtin is bool or (op == "unary" and value.fn is operator.not_):
-            return self._replacing(reader, lambda code, *both: _any(code, *both, if_any=builtin is bool))
+            return self._replacing(reader, partial(_any, if_any=builtin is bool))
         return self._replacing(reader, _count) if builtin is len else None
 
     def where(self, statement: Any, query: Any, earlier: list[_Test]) -> None:
@@ -281,7 +282,7 @@ class _Expander:
 
     def weighted(self, statement: Any, query: Any) -> None:
         given = _method_call(self._function, statement.value, "sample")[1]  # type: ignore[index]
-        self._replacing(statement, lambda code, *both: _sift(code, *both, Goal.SAMPLE, **given))(query, [])
+        self._replacing(statement, partial(_sift, goal=Goal.SAMPLE, **given))(query, [])
 
 
 def _is_used_at_once(function: Any, statement: Any) -> bool:
