@@ -39,7 +39,7 @@ def linked(function, lanes=0):
 
 
 def test_no_other_file_uses_a_private_name_of_numba_or_a_pattern_on_llvms_text():
-    ours = {"_schema", "_fields", "_dims", "_ends"}
+    ours = {"_schema", "_fields", "_dims", "_ends", "_with_ends"}
     for path in (ROOT / "tickfence" / "compiler").rglob("*.py"):
         text = path.read_text()
         private = {

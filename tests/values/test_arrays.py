@@ -289,7 +289,7 @@ def act(me: Owl, ctx: Context, p: Rules, census: Census):
         ("me.bag[0] = me.age * 64", "element of Owl.bag holds whole numbers from 0 to 255"),
         ("me.bag[me.age / 4] = 1", "must be a whole number"),
         ("me.bag[0, 1] = 1", "has 1 axis here, and was given 2 indices"),
-        ("me.bag[1:] = 1", "whole axes only"),
+        ("me.bag[::2] = 1", "has no step"),
         ("me.bag[:] = (1, 2)", "takes 3 elements here, and was given 2"),
         ("me.bag = (1, 2, 3)", r"Write `me.bag\[i\] = ...`, or `me.bag\[:\] = ...`"),
         ("me.bag += 1", "an element at a time"),

@@ -50,7 +50,7 @@ def unstamped(entry: int, stamp: int) -> int:
 
 @inline
 def _has_role(outcome: ClaimResult, entity: int, role: int) -> bool:
-    return table_in(entity) < outcome.tables and int(outcome.partners[2 * table_in(entity) + role]) != 0  # type: ignore[call-overload]
+    return table_in(entity) < outcome.tables and int(outcome.partners[2 * table_in(entity) + role]) != 0
 
 
 @inline

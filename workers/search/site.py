@@ -7,7 +7,9 @@ from tickfence.kernel import Descriptor, F32x4, F64x4, Ptr, Struct, f32, i32, in
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import iota, pack, select, view, zero_bytes
 from tickfence.shm_layout.basics import Buffer, every, free_buffer, room_for
-from tickfence.shm_layout.structs import Pair
+from tickfence.shm_layout.structs import SLOTS, Pair
+
+_MOST_LANES = 32
 
 
 @struct
@@ -139,6 +141,15 @@ def room_for_hits(site: Site, count: int) -> Ptr[u32]:
 def room_for_pairs(site: Site, count: int) -> Ptr[Pair]:
     """Twice the room, as a sort needs."""
     return room_for(site.pairs, 32 * count + 16, Pair)
+
+
+@inline
+def open_site(site: Site) -> None:
+    """Give it the memory that a loop may read before any query has run, or past its last result."""
+    room_for_hits(site, 0)
+    room_for_pairs(site, 0)
+    room_for(site.clusters, 4 * SLOTS, u32)
+    room_for(site.places, _MOST_LANES * SLOTS, u32)
 
 
 @inline

@@ -17,7 +17,7 @@ from tickfence.shm_layout.storage.schema import FieldType
 from tickfence.shm_layout.structs import Table
 from ..dispatch import count_rows, number_of
 from ..random.draws import first_state, stream_of
-from ..search.site import free_site, room_for_hits, room_for_pairs
+from ..search.site import free_site, open_site
 from .banks import WrittenField
 from .buffers import Buffering
 from .frame import askers, buffer_of, local, site_at, word
@@ -100,8 +100,7 @@ def begin_chunk(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task
     if spec.sites:
         askers().stage = worker.began_ns
     for number in up_to(spec.sites):
-        room_for_hits(site_at(number), 0)
-        room_for_pairs(site_at(number), 0)
+        open_site(site_at(number))
     for binding, kind in spec.buffers:
         buffer_of(binding).count = 0
         if kind.open:

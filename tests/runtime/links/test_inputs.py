@@ -167,8 +167,7 @@ def test_a_wrong_use_in_a_system_names_the_cause(new_world, write_file, debug, m
     ("source", "message"),
     [
         ("class L(Link): pass", "Say what it joins"),
-        ("class L(Link[Person, Soil]): pass", "joins two archetypes"),
-        ("class L(Link[Person, Knows]): pass", "joins two archetypes"),
+        ("class L(Link[Person, Soil]): pass", "ends are archetypes or links"),
         ("class L(Link[Person, 'Later']): pass", "'Later' is unknown"),
         ("class L(Link[Person, Home], static=True): pass", "only option"),
         ("class L(Link[Person, Home], directed='no'): pass", "True or False"),

@@ -24,7 +24,8 @@ _PARTS = ("getitem", "static_getitem", "getattr", "getiter", "iternext", "pair_f
 def constant_array(builder: Any, kind: Any, array: Any) -> Any:
     """In place of numba's `make_constant_array`."""
     g = Emit(cpu_target.target_context.subtarget(allow_dynamic_globals=False), builder)
-    index = next((at for at, table in enumerate(g.build.tables.values()) if table.array is array), None)
+    tables = enumerate(g.build.tables.items())
+    index = next((at for at, (key, table) in tables if id(array) in (key, id(table.array))), None)
     if index is None:
         return g.context.make_constant_array(builder, kind, array)
     room = cgutils.alloca_once(builder, g.context.get_value_type(kind), zfill=True)

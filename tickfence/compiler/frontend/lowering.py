@@ -28,10 +28,10 @@ from ..types.vectors import VecType, components
 from .bounds import checked_library
 from .hints import hints_at
 from .integers import SignedResult, wrapping_power
-from .looking import Trails, look_after_move
 from .messages import explain
 from .standard import overload_of
-from .tested import stale_wheres
+from .trails.looking import Trails, look_after_move
+from .trails.tested import stale_wheres
 from .unrolling import ShortLoops
 from .updates import index_of, sources_of, updates_of_totals
 from .uses import is_only_tested

@@ -223,7 +223,9 @@ class Constants:
     def tables(self) -> dict[int, Any]:
         """Within `as_captured`: by the id of each large array, its captured copy."""
         pairs = (zip(mutable_parts(each.read()), mutable_parts(each.captured), strict=True) for each in self.all)
-        return {id(now): then for now, then in itertools.chain(*pairs) if _is_table(now)}
+        large = [(now, then) for now, then in itertools.chain(*pairs) if _is_table(now)]
+        # numba itself reads the attributes of a module that is passed around, and so converts none.
+        return {id(now): then for now, then in large if not self._passed or readable(now) is now}
 
     def changed(self) -> list[Constant]:
         return [constant for constant in self.all if constant.has_changed()]

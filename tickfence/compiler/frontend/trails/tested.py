@@ -6,7 +6,7 @@ from typing import Any
 from tickfence.effects.resources import EntityField, OwnField, Resource, Total
 from tickfence.model.rules import TEST_CHANGES
 from tickfence.model.source.places import Place
-from ..types.build import DRAWS, Build, Mark, Touch, Where
+from ...types.build import DRAWS, Build, Mark, Touch, Where
 from .looking import Trails
 
 _Point = tuple[int, int]  # the label of a block, and an index in its trail

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tickfence.model.source.places import Place
-from ..types.build import MOVES
+from ...types.build import MOVES
 
 
 @dataclass(frozen=True)

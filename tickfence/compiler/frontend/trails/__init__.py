@@ -1,0 +1,1 @@
+"""Checks that follow the *trails* of a lowered system: what each of its blocks reads, writes and calls, in order."""
