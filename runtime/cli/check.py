@@ -100,7 +100,7 @@ def _lines(stages: list[Stage]) -> Iterator[tuple[str, str]]:
                 yield f"  {built.system.name} on {part.archetype}{_when(built.system)}", "cyan"
                 for label, text in _facts(part):
                     yield f"    {label:<9}{text}", ""
-                for hint in part.hints:
+                for hint in (hint for hint in part.hints if not hint.at_least):
                     yield f"    {'slow':<9}{hint}", "yellow"
             for caution in _cautions(built.system):
                 yield f"    {'caution':<9}{caution}", "yellow"

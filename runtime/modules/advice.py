@@ -1,5 +1,6 @@
 """What can be said of systems only once the world has entities: their slow lines, and those that run on nobody."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ def _count(registry: Registry, name: str) -> int:
 
 def _holds(hint: Hint, registry: Registry) -> bool:
     if not hint.field:
-        return not hint.at_most or _count(registry, hint.archetype) <= hint.at_most
+        return hint.at_least <= _count(registry, hint.archetype) <= (hint.at_most or math.inf)
     store = registry[hint.archetype].store
     sizes = store.gather(hint.field, store.live_rows())
     return len(sizes) >= _TOO_FEW_TO_MATTER and bool(sizes.max() > _WIDELY * np.median(sizes))

@@ -140,7 +140,7 @@ REFUSED = {
     "later = (i for i in range(3))": "A generator expression must stand directly in sum",
     "me.n = ctx.spawn(Nest).id": "A newborn has no id until the fence",
     "ctx.spawn(Ant)": "A new Ant needs a position",
-    "ctx.spawn(Nest, food=1)": "Assign fields to the entity that it returns",
+    "ctx.spawn(Nest, food=1)": "Assign fields to what it returns",
     "ctx.destroy(me.id)": "ctx.destroy takes an entity",
     "ctx.add(me, 'pos', me.pos)": "ctx.add cannot change 'pos'",
     "census.ants = 1": "Change 'ants' with `+=` or `-=`",

@@ -65,6 +65,11 @@ def test_no_advice_where_it_would_not_help(new_world, write_file, expression, si
     assert "cells.py" not in advice_on(new_world(), write_file, expression, sizes)
 
 
+def test_a_loop_over_many_and_a_dict_are_named(new_world, write_file):
+    said = advice_on(new_world(), write_file, "max(other.r for other in ctx.all(Cell)) + {1: 2}[1]", [1] * 200)
+    assert "cells.py:17 goes through every Cell" in said and "cells.py:17 builds an array, a dict" in said
+
+
 class Creature(Archetype):
     age: int
 

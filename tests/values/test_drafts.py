@@ -1,5 +1,8 @@
 """First drafts with lists, tuples, slices and tables. Each gives what plain Python gives, in every mode."""
 
+import ctypes
+from enum import IntEnum
+
 import numpy as np
 import pytest
 
@@ -13,6 +16,12 @@ MANY = tuple((number * number, number / 4, number % 3 == 0) for number in range(
 NESTED = ((Vec2(1, 2), Vec2(3, 4)), (Vec2(5, 6), Vec2(7, 8)))
 TABLE = np.arange(60_000.0).reshape(200, 300)
 TABLES = (TABLE.T, TABLE[::2, ::3].astype(">i4"))
+
+
+class Move(IntEnum):
+    ROCK = 0
+    PAPER = 1
+    SCISSORS = 4
 
 
 class Firm(Archetype):
@@ -95,12 +104,38 @@ def lists(me: Shopper) -> None:
     me.out[8] = np.ones(3_000 * me.size + 1).sum() + len([0] * (4_000 * me.size) + [step for step in range(999)])
 
 
+def idioms(me: Shopper) -> None:
+    votes, many = [0] * 4, [0.5] * me.size
+    for turn in range(1_500 * (me.id % 2) + me.size):
+        votes[turn % 3] += turn
+    me.out[0] = votes.index(max(votes)) + 10 * votes.count(0) + sum(many)
+    last, halves = [0] * 40, [step / 2 for step in range(me.size)]
+    for turn in range(1_500 * (me.id % 2) + me.size):
+        last[(turn + me.id) % 40] = turn
+    me.out[1] = sum(a * b for a, b in zip(last, halves)) + (3.5 in halves)  # noqa: B905
+    me.out[2] = next((at for at, top in enumerate([5, 18, 35], start=1) if me.size < top), 0)
+    me.out[3] = sum(at * each for at, each in enumerate(reversed(me.queue[1:])))
+    me.out[4] = next(iter(reversed(range(me.id, 400, 7)))) + sum(at * x for at, (x, _) in enumerate(reversed(STEPS)))
+    me.out[5] = max(Move, key=lambda move: (move * me.id) % 7) + len(Move) + sorted(me.queue)[1]
+    pairs = list(enumerate(me.queue))
+    pairs.sort(key=lambda pair: pair[1] % me.id % 3, reverse=True)
+    me.out[6] = pairs[0][0] + 10 * pairs.pop()[0]
+    options, second = [("stay", 1.0)], ("y", 2)
+    options.append(("move", 2.0))
+    for _, value in options:
+        me.out[7] += value
+    for _, number in (("x", 1), second):
+        me.out[8], second = me.out[8] + number, ("y", 100)
+    for at, name in enumerate(("a", "bc")):
+        me.out[9] += at + len(name)
+
+
 class Row:
     def __init__(self, fields, row):
         vars(self).update({name: values[row].copy() for name, values in fields.items()})
 
 
-@pytest.mark.parametrize("draft", [tuples, slices, lists])
+@pytest.mark.parametrize("draft", [tuples, slices, lists, idioms])
 @pytest.mark.parametrize(
     ("mode", "order"), [*((mode, None) for mode in MODES if mode != "1 worker"), ("0 workers", "id")]
 )
@@ -158,6 +193,23 @@ def test_lists_and_slices_run_in_lanes(new_world):
     parts = [built.parts[0] for built in engine_of(world).timetable.systems]
     assert [part.obstacle for part in parts] == [None, None]
     assert not any(loop.obstacle for loop in parts[0].loops)
+
+
+def test_a_failed_tick_leaves_no_array_behind(new_world):
+    @system
+    def fail(me: Firm) -> None:
+        me.price = np.ones(1_000_000)[me.id + 1_000_000]
+
+    world, mallinfo = new_world(workers=0), ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = type("Info", (ctypes.Structure,), {"_fields_": [("words", ctypes.c_size_t * 10)]})
+    world.spawn(Firm, 1)
+    world.submit(fail)
+    held = []
+    for _ in range(12):
+        with pytest.raises(TickError):
+            world.step()
+        held.append(mallinfo().words[4] + mallinfo().words[7])  # mapped, and in use on the heap
+    assert held[-1] - held[1] < 8_000_000
 
 
 def test_a_large_table_is_in_shared_memory_once_and_its_values_compile_nothing(new_world, monkeypatch):

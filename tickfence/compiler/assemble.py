@@ -39,7 +39,7 @@ from .frontend import functions, lowering
 from .guards.costs import with_costs
 from .guards.derive import guard_of
 from .lanes.prepare import position_bindings, written_columns, written_fields
-from .lanes.vectorise import ALLOCATES, LaneForm, vectorise
+from .lanes.vectorise import LaneForm, vectorise
 from .toolchain import llvm_text, numba_internals
 from .types.build import Build, current
 from .types.context import ContextType
@@ -146,13 +146,13 @@ def _spec(build: Build, lanes: LaneForm | None, guard: Guard | None, allocates: 
     )
 
 
-def _hints(build: Build) -> list[Hint]:
+def _hints(build: Build, allocators: set[str]) -> list[Hint]:
     """A field is the size of a disc only if the system reads the neighbours' too."""
-    blocked = (loop.obstacle for loop in build.loops if loop.obstacle and loop.obstacle.cause == ALLOCATES)
+    allocating = [place for callee, place in build.calls.items() if callee in allocators]
     hints = [
         each for each in build.hints if not each.field or EntityField(each.archetype, each.field) in build.access.reads
     ]
-    return [*dict.fromkeys([*hints, *(Hint(each.place, BUILDS) for each in blocked if each.place)])]
+    return [*dict.fromkeys([*hints, *(Hint(place, BUILDS) for place in allocating[:1])])]
 
 
 def _needs_numba(module: Any) -> bool:
@@ -206,7 +206,7 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions, t
     """The whole kernel, not yet optimised, and its part, which has no code yet."""
     (module, state, used), unit = lowered(system, archetype, target, tables), Unit()
     _with_arithmetic(module, state, used)
-    scalar = unrolled(module, state)
+    scalar, allocators = unrolled(module, state), numba_internals.allocators(module)
     guard, facts = guard_of(scalar.clone(), state) if target.domain.has_summaries else (None, _OF_CELLS)
     outcome: LaneForm | Obstacle | None = _IN_TURNS if system.in_turns else None
     if target.lanes and not system.in_turns:
@@ -233,7 +233,7 @@ def linked(system: System, archetype: type[Archetype], target: CompileOptions, t
     access = state.access
     part = Part(target.domain, access, access, None, state.failures, state.loops, obstacle, bool(lanes), facts)
     part.packs_in_lanes, part.widenings = spec.packs_in_lanes, state.widenings
-    part.hints = _hints(state)
+    part.hints = _hints(state, allocators)
     return module, part
 
 

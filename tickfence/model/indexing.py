@@ -28,6 +28,11 @@ def no_attribute(name: str) -> str:
     return f"An array in a system has no '{name}'. {form}"
 
 
+def no_function(name: str) -> str:
+    """Of numpy's, or an operator."""
+    return f"An array in a system is not numpy's. {_FORMS[name]}" if name in _FORMS else NO_ARITHMETIC
+
+
 def count_indices(what: str, axes: int, marks: Sequence[str]) -> int:
     """The number of whole numbers in an index. Each of its parts is "i" for one, ":" for a slice, or else its text."""
     if "::" in marks:

@@ -23,7 +23,7 @@ from .buffers import Buffering
 from .frame import askers, buffer_of, local, site_at, word
 from .lanes import LaneGroup, amounts_of
 from .lists import free_list
-from .scratch import free_spares
+from .scratch import free_scratch
 
 # The symbols of the body. The scalar form gives 0 or its exception; the lane form, the bits of the lanes that finished.
 BODY, INNER_BODY, LANES_BODY = "tf.body", "tf.inner", "tf.group"
@@ -95,6 +95,9 @@ def load_words(spec: KernelSpec, task: Task) -> None:
 @inline
 def begin_chunk(spec: KernelSpec, shared: SharedWorld, worker: WorkerState, task: Task) -> None:
     local("shared")[0], local("line")[0], local("lane_runs")[0], local("rows")[0] = int(shared), 0, 0, 0
+    if spec.allocates and local("has_failed")[0]:
+        local("has_failed")[0] = 0
+        free_scratch()
     if spec.salt is not None:
         local("stream")[0] = stream_of(shared.seed, shared.tick, word(spec.salt))
     if spec.sites:
@@ -141,7 +144,7 @@ def report(worker: WorkerState, table: Table, row: int, exception: int) -> None:
     """Record a failure in `worker.fault`. numba's exception is the address of a pickle, then its length."""
     fault = worker.fault
     fault.cluster, fault.entity_id, fault.line = row >> 6, id_at(table, row), local("line")[0]
-    fault.number = local("blamed")[0]
+    fault.number, local("has_failed")[0] = local("blamed")[0], 1
     size = view(exception, i32)[2] if exception > 0 else 0
     fault.exception_size = size if size <= EXCEPTION_BYTES else 0
     if fault.exception_size:
@@ -190,4 +193,4 @@ def release(spec: KernelSpec) -> None:
     for number in up_to(spec.list_columns):
         free_list(number)
     if spec.allocates:
-        free_spares()
+        free_scratch()

@@ -4,8 +4,8 @@ Small blocks have sizes that are powers of two, and one that is given back waits
 that runs the system uses them. The functions here take the places of those of numba's runtime.
 """
 
-from tickfence.kernel import Descriptor, Ptr, inline, kernel, struct
-from tickfence.kernel.ops import bit_length, call_address, call_c, copy_bytes, rarely, static, view
+from tickfence.kernel import Ptr, Struct, inline, kernel, struct
+from tickfence.kernel.ops import bit_length, call_address, call_c, copy_bytes, field, rarely, static, view, zero_bytes
 
 _HEADER = 64  # bytes before a block's data, which is thus aligned for any vector
 _SIZES = 21  # a block of over a megabyte is freed at once
@@ -13,7 +13,7 @@ _RESIZABLE = -1  # as a destructor: the data is a block of its own, and `context
 
 
 @struct
-class Block(Descriptor):
+class Block(Struct):
     """Its first five fields are those of numba's `MemInfo`."""
 
     references: int
@@ -23,11 +23,17 @@ class Block(Descriptor):
     size: int
     size_bits: int
     following: int  # among the spares
+    older: int  # among all
 
 
 @inline
 def _spares() -> Ptr[int]:
     return static("scratch", int, _SIZES)
+
+
+@inline
+def _newest() -> Ptr[int]:
+    return static("newest block", int, 1)
 
 
 @kernel
@@ -36,8 +42,18 @@ def _new_block(size: int, size_bits: int) -> int:
         "aligned_alloc", int, _HEADER, _HEADER + (1 << size_bits if size_bits < _SIZES else size + 63 & -64)
     )
     if address:
-        view(address, Block)[0].size_bits = size_bits
+        block = view(address, Block)[0]
+        block.size_bits, block.older, _newest()[0] = size_bits, _newest()[0], address
     return address
+
+
+@kernel
+def _free_block(address: int) -> None:
+    link = _newest()
+    while link[0] != address:
+        link = field(view(link[0], Block)[0], "older")
+    link[0] = view(address, Block)[0].older
+    call_c("free", None, address)
 
 
 @inline
@@ -60,18 +76,19 @@ def _take(size: int, destructor: int) -> int:
 def _give_back(address: int) -> None:
     block = view(address, Block)[0]
     if rarely(block.size_bits >= _SIZES):
-        call_c("free", None, address)
+        _free_block(address)
     else:
         block.following, _spares()[block.size_bits] = _spares()[block.size_bits], address
 
 
 @kernel
-def free_spares() -> None:
-    for size_bits in range(_SIZES):
-        while _spares()[size_bits]:
-            address = _spares()[size_bits]
-            _spares()[size_bits] = view(address, Block)[0].following
-            call_c("free", None, address)
+def free_scratch() -> None:
+    """Free every block, also those that an entity held when it failed."""
+    while _newest()[0]:
+        address = _newest()[0]
+        _newest()[0] = view(address, Block)[0].older
+        call_c("free", None, address)
+    zero_bytes(_spares(), 8 * _SIZES)
 
 
 @inline

@@ -119,6 +119,25 @@ def test_filters_and_choices_of_one_run_in_lanes(new_world):
     assert not part.hints
 
 
+@system
+def remember(me: Ant, ctx: Context) -> None:
+    seen, known = [-1], [other.id for other in ctx.nearest_neighbors(Ant, 2)]
+    for other in ctx.all(Ant).where(lambda other, seen=seen: other.size not in seen):
+        seen.append(other.size)
+    me.looped = len(seen)
+    me.picked = next(ctx.all(Ant).where(lambda other: other.id not in known and other != me).sample(1)).id
+
+
+def test_a_list_that_a_test_reads_counts_as_it_was_at_that_line(new_world):
+    world = new_world()
+    world.spawn(Ant, pos=[(0, 0), (1, 0), (2, 0), (9, 0)])
+    world.submit(remember)
+    world.step()
+    assert (world.read(Ant)["looped"].tolist(), world.read(Ant)["picked"].tolist()) == ([5] * 4, [4, 4, 4, 1])
+    (part,) = engine_of(world).timetable.systems[0].parts
+    assert len([hint for hint in part.hints if "lists all that pass" in hint.text]) == 1
+
+
 # Fit
 
 WEIGHTS = np.array([1, 0, 2, 5, 0.5, 3.5])

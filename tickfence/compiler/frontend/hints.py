@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.core import ir, types
 
-from tickfence.effects.hints import DISCS, SAMPLES_MANY, Hint
+from tickfence.effects.hints import DISCS, SAMPLES_MANY, VISITS_ALL, Hint
 from tickfence.model.source.places import Place
 from ..types.entities import Entity
 from ..types.queries.base import Query
@@ -27,8 +27,14 @@ def _fields_added(function: Any, typeof: Callable[[str], Any], variable: Any) ->
 
 
 def hints_at(function: Any, typeof: Callable[[str], Any], statement: Any, place: Place) -> Iterator[Hint]:
-    is_call = isinstance(statement, ir.Assign) and getattr(statement.value, "op", "") == "call"
-    if not (is_call and type(query := typeof(statement.target.name)) is Query):
+    op = getattr(statement.value, "op", "") if isinstance(statement, ir.Assign) else ""
+    if (
+        op == "getiter"
+        and isinstance(query := typeof(statement.value.value.name), Query)
+        and query.description.name == "all"
+    ):
+        yield Hint(place, VISITS_ALL.format(name=query.schema.name), query.schema.name, at_least=_MANY)
+    if not (op == "call" and type(query := typeof(statement.target.name)) is Query):
         return
     call, name = statement.value, query.schema.name
     for variable in (*call.args, *dict(call.kws).values()):

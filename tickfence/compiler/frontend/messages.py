@@ -62,14 +62,18 @@ _REWORDINGS = (
     (r">>> i?mod\(Vec", "A vector has no `%`. A Grid with wrap=True wraps positions by itself."),
     (r">>> (?:clip)\((?:float|int)", "np.clip takes only arrays here. Write min(max(x, lo), hi)."),
     (r">>> norm\(Vec", "A vector is not an array. Use its `.length()`."),
-    (r">>> (mean|std|var|median)\(list", "np.{} takes an array here. Wrap the list in np.array(), or sum in a loop."),
+    (r">>> mean\(list", "np.mean takes an array here. Write sum(items) / len(items)."),
+    (r">>> (std|var|median)\(list", "np.{} takes an array here. Wrap the list in np.array(), or sum in a loop."),
     (r">>> (?:eq|ne)\(.*Enum<", "A field cannot equal a member of a plain Enum. Derive it from IntEnum."),
     (
         r"attribute '(value|name)' of type (?:int64|Literal\[int)",
         "In a system an enum is its number, with no .{}.",
     ),
     (r"exception_match\(", "Compiled code cannot tell exceptions apart. Test first, or write `except Exception:`."),
-    (r"DictType\[undefined", "An empty dict has no type yet. Give it a first item, or count in an array."),
+    (
+        r"DictType\[undefined",
+        "An empty dict has no type yet. Give it a first item, or count in a list such as [0] * 4.",
+    ),
     (
         r"Unknown attribute '(?:append|extend|insert|pop)' of type \w*Tuple",
         "A list from outside is a constant here. Keep what changes in a field or a total.",

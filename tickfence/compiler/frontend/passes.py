@@ -96,7 +96,7 @@ def as_seen(value: Any, place: Place) -> Any:
         raise build.error(advice, place, in_debug_mode=is_generator(value))
     if (zeroing := zeroed(value)) is not value:
         return zeroing
-    if isinstance(value, BuiltinFunctionType) and value in REPLACEMENTS:
+    if (isinstance(value, BuiltinFunctionType) or value is reversed) and value in REPLACEMENTS:
         return Typed(REPLACEMENTS[value])
     if type(value) in (tuple, list):
         if len(value) > _LONGEST_TUPLE:
@@ -125,14 +125,28 @@ def _decide_isinstance(state: Any, statement: Any) -> None:
             statement.value = ir.Const(kind.schema.name == wanted.__name__, statement.loc)
 
 
-def _convert_to_enum(state: Any, statement: Any) -> None:
-    """Make `State(number)` a function of ours. Anywhere else, the class stays what numba makes of it."""
-    callee = constant(state.func_ir, statement.value.func) if getattr(statement.value, "op", "") == "call" else None
+def _load_instead(function: Any, variable: Any, value: Any) -> None:
+    loading = ir_utils.get_definition(function, variable, lhs_only=True)
+    for statement in assignments(function):
+        if statement.target.name == loading.name:
+            statement.value = ir.Global(variable.name, value, statement.loc)
+
+
+def _use_enum(function: Any, expr: Any) -> None:
+    """Make `State(number)` a function of ours, and a `State` that is looped over or measured a tuple of its members."""
+    callee = constant(function, expr.func) if (op := getattr(expr, "op", "")) == "call" else None
     if isinstance(callee, enum.EnumType) and (kind := type_for(callee, FIELD_TYPES)):
-        loading = ir_utils.get_definition(state.func_ir, statement.value.func, lhs_only=True)
-        for other in assignments(state.func_ir):
-            if other.target.name == loading.name:
-                other.value = ir.Global(kind.name, Typed(enum_constructor(kind)), other.loc)
+        _load_instead(function, expr.func, Typed(enum_constructor(kind)))
+    is_measured = any(callee is builtin for builtin in (len, enumerate, zip, reversed))
+    for variable in [expr.value] if op == "getiter" else expr.args if is_measured else ():
+        if isinstance(members := constant(function, variable), enum.EnumType):
+            _load_instead(function, variable, tuple(members))
+
+
+def _start_by_position(function: Any, call: Any) -> None:
+    """numba's `enumerate` has no keywords."""
+    if getattr(call, "op", "") == "call" and constant(function, call.func) is enumerate and "start" in dict(call.kws):
+        call.args, call.kws = [*call.args, dict(call.kws)["start"]], ()
 
 
 def _drop_message(block: Any) -> None:
@@ -157,7 +171,8 @@ def resolve_names(state: Any) -> None:
             lookup.index = int(lookup.index) if isinstance(lookup.index, enum.IntEnum) else lookup.index
     for statement in assignments(state.func_ir):
         _decide_isinstance(state, statement)
-        _convert_to_enum(state, statement)
+        _use_enum(state.func_ir, statement.value)
+        _start_by_position(state.func_ir, statement.value)
     for statement in assignments(state.func_ir):
         if not isinstance(statement.value, ir.Var):
             value = constant(state.func_ir, statement.value)

@@ -9,9 +9,9 @@ from numba.core import types
 
 from tickfence.kernel.kinds import F64, I64
 from tickfence.model import rules
-from tickfence.model.indexing import NO_ARITHMETIC
+from tickfence.model.indexing import no_function
 from tickfence.workers.maths import elementary
-from ..types.arrays import Elements
+from ..types.arrays import Elements, ElementsLoop
 from ..types.base import Emitter, Function, ModelType, as_number, is_number
 from ..types.build import Arg, Emit, current, refusal
 from ..types.lists import LocalList
@@ -57,10 +57,25 @@ def _emptiness(symbol: str) -> Function:
     return Function("bool", plan)
 
 
+def _range_backwards(numbers: range) -> range:
+    return range(numbers.start + (len(numbers) - 1) * numbers.step, numbers.start - numbers.step, -numbers.step)
+
+
+def _items_backwards(items: Any) -> Any:
+    return [items[index] for index in range(len(items) - 1, -1, -1)]
+
+
+def _reversed(items: Any) -> Emitter:
+    if isinstance(items, Elements):
+        return (loop := ElementsLoop(items, is_backwards=True)), loop.begin
+    raise refusal(f"`reversed` takes a range, a list, a tuple or an array, and not a {items}. Put it in list(...).")
+
+
 # Whatever their arguments are.
 REPLACEMENTS: dict[Any, Function] = {
     math.dist: Function("math.dist", _dist),
     math.isclose: Function("math.isclose", _isclose),
+    reversed: Function("reversed", _reversed),
 }
 
 _LOG_TO_BASE = Function("math.log", _log_to_base)
@@ -74,10 +89,11 @@ _OF_A_QUERY: dict[Any, Any] = {
 _OF_AN_ARRAY: dict[Any, Any] = {
     len: Function("len", lambda array: (types.int64, array.length)),
     **{builtin: _OF_A_QUERY[builtin] for builtin in (list, operator.contains)},
+    sorted: lambda array: sorted(item for item in array),
 }
 _OF_A_LIST: dict[Any, Any] = {
     len: _OF_AN_ARRAY[len],
-    **{builtin: _OF_A_QUERY[builtin] for builtin in (bool, operator.not_)},
+    **{builtin: _OF_A_QUERY[builtin] for builtin in (bool, operator.not_, operator.contains)},
 }
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _WHOLE_ARRAY = [getattr(operator, form + name) for name in _OPERATORS for form in ("", "i")]
@@ -106,6 +122,10 @@ def _is_our_sequence(kind: Any) -> bool:
 def _find(builtin: Any, kinds: list[Any]) -> Any:
     if builtin is math.log and len(kinds) == 2 and all(map(is_number, kinds)):
         return _LOG_TO_BASE
+    if builtin is REPLACEMENTS[reversed] and isinstance(kinds[0], types.RangeType):
+        return _range_backwards
+    if builtin is REPLACEMENTS[reversed] and isinstance(kinds[0], types.Sequence | types.UniTuple | types.Array):
+        return _items_backwards
     if isinstance(kinds[0], Query):
         if builtin in _OF_RESULTS and len(kinds) == 1 and isinstance(kinds[0].iterator_type.yield_type, ModelType):
             raise refusal(_OF_RESULTS[builtin])
@@ -113,11 +133,11 @@ def _find(builtin: Any, kinds: list[Any]) -> Any:
             return _OF_A_QUERY[builtin]
     if isinstance(kinds[0], Elements) and builtin in _OF_AN_ARRAY:
         return _OF_AN_ARRAY[builtin]
-    if isinstance(kinds[0], LocalList):
-        return _OF_A_LIST.get(builtin)
+    if isinstance(kinds[0], LocalList) and builtin in _OF_A_LIST:
+        return _OF_A_LIST[builtin]
     is_numpy = isinstance(builtin, np.ufunc) or str(getattr(builtin, "__module__", "")).startswith("numpy")
     if (is_numpy or builtin in _WHOLE_ARRAY) and any(isinstance(kind, Elements) for kind in kinds):
-        raise refusal(NO_ARITHMETIC)
+        raise refusal(no_function(getattr(builtin, "__name__", "")))
     if _is_our_sequence(kinds[0]):
         return _OF_A_SEQUENCE.get(builtin) if len(kinds) == 1 else _SUM_FROM if builtin is sum else None
     return None

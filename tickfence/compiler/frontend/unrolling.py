@@ -62,7 +62,8 @@ class ShortLoops:
         if self._callee(expr) is range and indexes:
             numbers: list[Any] = [self._number(argument) for argument in expr.args]
             return None if None in numbers or numbers[2:] == [0] else len(range(*numbers)[: _MOST_ITERATIONS + 1])
-        if self._callee(expr) in (enumerate, zip) and expr.args:
+        is_reversed = expr and expr.op == "call" and self._typeof(expr.func.name).name == "reversed"
+        if (self._callee(expr) in (enumerate, zip) or is_reversed) and expr.args:
             return self._size(expr.args[0])
         return self._size(iterable)
 

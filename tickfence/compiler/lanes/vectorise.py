@@ -24,7 +24,6 @@ from .sinking import sink_list_reads
 from .widen import Widener
 from .writer import Writer
 
-ALLOCATES = "it builds an array, a list or text"
 _LIGHT, _CALL = 300, 20  # vector instructions
 
 
@@ -53,7 +52,7 @@ def _reason(analysis: Analysis, build: Build, obstacle: Instruction) -> Obstacle
     elif kernel is accessors.leave_lanes:
         cause = constants[0]
     else:
-        cause = "it prints" if obstacle.detail == "dprintf" else ALLOCATES
+        cause = "it prints" if obstacle.detail == "dprintf" else "it builds an array, a list or text"
     return Obstacle(cause, place)
 
 

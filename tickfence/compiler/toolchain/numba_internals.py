@@ -185,7 +185,7 @@ def holds_address(module: Any) -> bool:
 def allocators(module: Any) -> set[str]:
     """The functions of numba's runtime and library that allocate, directly or through one another."""
     calls = {function.name: llvm_text.callees(function) for function in module.functions}
-    found = {name for name in calls if name.startswith("NRT_MemInfo_") and "dtor" not in name}
+    found = {name for name in calls if name.startswith("NRT_MemInfo_") and "call_dtor" not in name}
     while more := {name for name in calls if name.startswith("_ZN5numba") and calls[name] & found} - found:
         found |= more
     return found

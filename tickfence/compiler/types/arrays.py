@@ -239,9 +239,12 @@ def _set(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 class ElementsLoop(ModelType, types.IteratorType):
     """The state of a loop along an array's first axis: the array, and the next index."""
 
-    def __init__(self, array: Elements) -> None:
-        self.array, self.members = array, (array, types.EphemeralPointer(types.int64))
-        super().__init__(f"loop over {array}", array)
+    def __init__(self, array: Elements, is_backwards: bool = False) -> None:
+        self.array, self.is_backwards, self.members = array, is_backwards, (array, types.EphemeralPointer(types.int64))
+        super().__init__(f"loop over {array}", array, is_backwards)
+
+    def begin(self, g: Emit, array: Arg) -> Any:
+        return g.make(self, array.value, cgutils.alloca_once_value(g.builder, I64(0)))
 
     @property
     def yield_type(self) -> Any:
@@ -250,7 +253,7 @@ class ElementsLoop(ModelType, types.IteratorType):
 
 @lower_builtin("getiter", Elements)
 def _begin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
-    return Emit(context, builder).make(sig.return_type, values[0], cgutils.alloca_once_value(builder, I64(0)))
+    return sig.return_type.begin(Emit(context, builder), Arg(sig.args[0], values[0]))
 
 
 @lower_builtin("iternext", ElementsLoop)
@@ -260,8 +263,9 @@ def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> 
     g = Emit(context, builder)
     array, cursor = g.parts(Arg(sig.args[0], values[0]))
     index = builder.load(cursor.value)
-    has_more = builder.icmp_signed("<", index, array.type.length(g, array))
+    has_more = builder.icmp_signed("<", index, length := array.type.length(g, array))
+    place = builder.add(length, builder.not_(index)) if sig.args[0].is_backwards else index
     result.set_valid(has_more)
     first = builder.neg(array.type.bounds(g, array)[0][0])
-    result.yield_(array.type.get(g, array, [builder.select(has_more, index, first)]).value)
+    result.yield_(array.type.get(g, array, [builder.select(has_more, place, first)]).value)
     builder.store(builder.add(index, I64(1)), cursor.value)

@@ -98,7 +98,8 @@ class Function(ModelType, types.Callable):
             bound = inspect.signature(self.plan).bind(*args, **keywords)
         except TypeError as error:
             names = list(inspect.signature(self.plan).parameters)[len(self.members) :]
-            remedy = " Assign fields to the entity that it returns." if self.name == "ctx.spawn" and keywords else ""
+            is_maker = self.name in ("ctx.spawn", "ctx.link", "ctx.emit")
+            remedy = " Assign fields to what it returns." if is_maker and keywords else ""
             raise refusal(f"Wrong call of {self}({', '.join(names)}): {error}.{remedy}") from None
         bound.apply_defaults()
         return list(bound.args)

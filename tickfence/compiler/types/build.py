@@ -51,6 +51,7 @@ class Where:
     place: Place
     is_fused: bool = True  # its tests are made where its results are used, and not at its line
     reads_mutable: bool = False  # its test reads a variable that holds something like a list
+    is_deferred: bool = False  # other statements may run between its line and a call of its test
 
 
 def refusal(message: str) -> Exception:

@@ -20,6 +20,7 @@ from .arrays import Elements
 from .base import Emitter, ModelType
 from .build import Arg, Emit, refusal
 from .entities import Entity
+from .lists import LocalList
 from .values import numba_type
 
 _WIDEST_IN_LANES = 32  # numbers in a new record: lanes compile a loop for each
@@ -108,7 +109,7 @@ def is_mutable(kind: Any) -> bool:
     if isinstance(kind, Elements):
         return is_mutable(getattr(kind.source, "entity", None))
     is_container = isinstance(kind, types.List | types.Set | types.DictType | types.ListType | types.IteratorType)
-    return is_container or isinstance(kind, Newborn) or (isinstance(kind, types.Array) and kind.mutable)
+    return is_container or isinstance(kind, Newborn | LocalList) or (isinstance(kind, types.Array) and kind.mutable)
 
 
 class EventType(ModelType):

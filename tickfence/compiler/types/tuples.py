@@ -66,15 +66,20 @@ def constant_item(g: Emit, kind: Any, items: tuple[Any, ...], number: Any) -> An
 
 def item_at(g: Emit, items: Arg, index: Arg, constant: tuple[Any, ...] | None) -> Any:
     """`constant` is the tuple itself, if it is known when compiling."""
-    b, kind = g.builder, items.type.dtype
+    kind = items.type.dtype
     number = index_below(g, index, I64(len(items.type)), "tuple")
     if constant and (len(constant) > _FEW or g.build.access.in_turns):
         return constant_item(g, kind, constant, number)
-    chosen, *others = (flattened(g, item) for item in g.parts(items))
+    return chosen(g, g.parts(items), number)
+
+
+def chosen(g: Emit, items: list[Arg], number: Any) -> Any:
+    """One of some items of one type, by a chain of selects."""
+    b, (scalars, *others) = g.builder, (flattened(g, item) for item in items)
     for at, parts in enumerate(others, 1):
         is_here = b.icmp_signed("==", b.trunc(number, I32), I32(at))
-        chosen = [b.select(is_here, *both) for both in zip(parts, chosen, strict=True)]
-    return rebuilt(g, kind, iter(chosen))
+        scalars = [b.select(is_here, *both) for both in zip(parts, scalars, strict=True)]
+    return rebuilt(g, items[0].type, iter(scalars))
 
 
 def _looked_up(g: Emit, kind: Any, column: tuple[Any, ...], index: Any) -> Any:

@@ -86,15 +86,15 @@ def _marking(where: Where, moment: Any) -> Typed:
 
 
 def _opening(where: Where, edits: bool) -> Typed:
-    """The function that marks its line. It is given the query, and the variables of the test as a tuple."""
+    """The function that marks its line. It is given the query, and the variables and defaults of the test."""
 
-    def plan(query: Any, cells: Any) -> Emitter:
+    def plan(query: Any, *cells: Any) -> Emitter:
         if not isinstance(query, Query):
             raise refusal(f"`.where` filters a query, and this is a {query}. Use an `if` in a loop or a comprehension.")
 
         def emit(g: Emit, *_: Any) -> None:
-            where.reads_mutable |= is_mutable(cells)
-            if edits and is_mutable(cells):
+            where.reads_mutable |= any(map(is_mutable, cells))
+            if edits and any(map(is_mutable, cells)):
                 raise g.build.error(TEST_CHANGES.format(change="change a list"), in_debug_mode=True)
             g.build.trail.append(Mark(where, "line"))
 
@@ -116,7 +116,7 @@ def _take_test(code: Code, query: Any, callee: Any, is_fused: bool) -> _Test:
     if any(step.opname == "STORE_DEREF" and step.argval in codes[0].co_freevars for step in steps):
         raise current.get().error(TEST_CHANGES.format(change="assign to a variable"), where.place, in_debug_mode=True)
     edits = any(name in LIST_EDITS for each in codes for name in each.co_names)
-    code.call(_opening(where, edits), query, code.assign(ir.Expr.build_tuple(values, code.loc)))
+    code.call(_opening(where, edits), query, *values, *[maker.defaults] if maker and maker.defaults else [])
     return _Test(where, callee, maker, cells)
 
 
@@ -184,8 +184,14 @@ def _any(code: Code, query: Any, tests: list[_Test], if_any: bool) -> Any:
     return answer
 
 
+def _defer(tests: list[_Test]) -> None:
+    for test in tests:
+        test.where.is_deferred = True
+
+
 def _test_in_loop(function: Any, step: Any, tests: list[_Test]) -> None:
     """Have the loop of an `iternext` go on to its next item if one fails."""
+    _defer(tests)
     header = next(label for label, block in function.blocks.items() if any(each is step for each in block.body))
     branch, code = function.blocks[header].terminator, Code(function, -1, step.loc)
     body, branch.truebr = branch.truebr, code.new_label()
@@ -261,7 +267,8 @@ class _Expander:
         """Expand a `where`, whose receiver is a query with some tests that are still to be made."""
         function, build, callee = self._function, current.get(), _where_in(self._function, statement.value)[1]  # type: ignore[index]
         uses = [*map(self._use, self._readers(statement, True))]
-        is_kept = build.access.in_turns and not _is_used_at_once(function, statement)  # its query would run anew
+        is_prompt = _is_used_at_once(function, statement)
+        is_kept = build.access.in_turns and not is_prompt  # its query would run anew
         is_refused = Place(statement.loc.filename, statement.loc.line) in build.unfused
         is_fused = all(uses) and len(definitions(function, statement.target.name)) == 1 and not (is_kept or is_refused)
         self._spent += [definition(function, each) for each in (statement.value.func, callee)]
@@ -269,6 +276,7 @@ class _Expander:
             query = code.assign(query)
             tests = [*earlier, _take_test(code, query, callee, is_fused)]
             code.assign(query if is_fused else _sift(code, query, tests, Goal.ALL), statement.target)
+        _defer(tests if is_fused and not is_prompt else [])
         for use in uses if is_fused else ():
             use(query, tests)  # type: ignore[misc]
 

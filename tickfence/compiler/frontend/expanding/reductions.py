@@ -238,7 +238,7 @@ class _Sorted(_List):
 
 _REDUCTIONS: dict[Any, type[_Reduction]] = {sum: _Sum, min: _Min, max: _Max, any: _Any, all: _All}
 _REDUCTIONS |= {next: _Next, list: _List, sorted: _Sorted}
-_NAMES = {*NAMES, *(builtin.__name__ for builtin in _REDUCTIONS)}
+_NAMES = {*NAMES, "sort", *(builtin.__name__ for builtin in _REDUCTIONS)}
 
 
 def _closure_called(function: Any, call: Any) -> Any:
@@ -264,10 +264,8 @@ def _match(function: Any, call: Any) -> tuple[Any, list[Any], dict[str, Any]] | 
         options[reduction.second] = sources.pop()
     if len(sources) > 1 and not (issubclass(reduction, _Min) and options.keys() == {"key"}):
         return None
-    is_new_list = getattr(definition(function, sources[0]), "op", "") == "build_list" and not issubclass(
-        reduction, _List
-    )
-    is_ours = is_new_list or reduction is _Next or options.keys() & _Min.keywords
+    is_new_list = getattr(definition(function, sources[0]), "op", "") == "build_list" and reduction is not _Sorted
+    is_ours = is_new_list or reduction in (_Next, _List) or options.keys() & _Min.keywords
     if not (is_ours or _generator_in(function, sources[0])):
         return None
     if isinstance(key := "key" in options and definition(function, options["key"]), ir.Const) and key.value is None:
@@ -298,11 +296,27 @@ def _reduce(code: Code, reduction: Any, sources: list[Any], options: dict[str, A
     return reducer.result()
 
 
+def _sort_as_sorted(function: Any, statement: Any, spent: list[Any]) -> bool:
+    """Make `items.sort(key=...)` into `items[:] = sorted(items, key=...)`."""
+    call, method = statement.value, definition(function, statement.value.func)
+    if getattr(method, "op", "") != "getattr" or method.attr != "sort" or "key" not in dict(call.kws):
+        return False
+    spent.append(method)
+    with rewriting(function, statement) as code:
+        callee = code.assign(ir.Global("sorted", sorted, code.loc))
+        ordered = code.assign(ir.Expr.call(callee, [method.value], call.kws, code.loc))
+        whole = code.call(slice, code.constant(None), code.constant(None, statement.target))
+        code.append(ir.SetItem(method.value, whole, ordered, code.loc))
+    return True
+
+
 def _expand_one(function: Any, spent: list[Any]) -> bool:
     """Expand one reduction, if any is left. `spent` gains the expressions that may now be unused."""
     for statement in assignments(function):
         if getattr(call := statement.value, "op", "") != "call" or call.vararg or call.varkwarg:
             continue
+        if _sort_as_sorted(function, statement, spent):
+            return True
         if (match := _match(function, call)) or _hides_reduction(function, call):
             spent.append(definition(function, call.func))
             with rewriting(function, statement) as code:

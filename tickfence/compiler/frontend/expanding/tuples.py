@@ -10,9 +10,10 @@ from tickfence.model.events import Event
 from tickfence.model.signature import is_kind
 from ...source.fingerprint import helper_of
 from ...toolchain.numba_internals import parts_of, refresh_definitions
-from ..passes import constant, definition
+from ..passes import assignments, constant, definition
 from ..updates import sources_of
-from .flow import Code
+from ..uses import uses_of
+from .flow import Code, rewriting
 
 _LONGEST = 32
 
@@ -21,10 +22,29 @@ def _items(function: Any, node: Any) -> list[Any] | None:
     """The items of a tuple or a list that is written out, or is a constant: each a variable or a value."""
     if isinstance(node, ir.Var):
         node = definition(function, node)
-        if getattr(node, "op", "") in ("build_tuple", "build_list"):
+        if (op := getattr(node, "op", "")) == "build_tuple" or (op == "build_list" and _is_only_read(function, node)):
             return node.items
+        if op == "call" and constant(function, node.func) is enumerate and len(node.args) == 1 and not node.kws:
+            return list(enumerate(_items(function, node.args[0]) or ()))
         node = node.value if isinstance(node, ir.Const) else constant(function, node)
     return list(node) if type(node) in (tuple, list) else None
+
+
+def _is_only_read(function: Any, written: Any) -> bool:
+    found = uses_of(function, written)
+    return found is not None and all(getattr(getattr(use, "value", None), "op", "") == "getiter" for use in found[1])
+
+
+def _pin_items(function: Any, whole: Any) -> None:
+    """Have a tuple hold copies of its variables, which the loop may assign to."""
+    node = definition(function, whole)
+    if (op := getattr(node, "op", "")) in ("build_tuple", "build_list"):
+        statement = next(each for each in assignments(function) if each.value is node)
+        with rewriting(function, statement) as code:
+            node.items = [*map(code.assign, node.items)]
+            code.append(statement)
+    elif op == "call":
+        _pin_items(function, node.args[0])
 
 
 def _is_fixed_when_compiling(function: Any, item: Any) -> bool:
@@ -119,9 +139,15 @@ def unroll_mixed(function: Any) -> bool:
             (begin, *others) = sources_of(function, step.value.value)
             items = _items(function, begin.value) if getattr(begin, "op", "") == "getiter" and not others else None
             if items and len(items) <= _LONGEST and any(_is_fixed_when_compiling(function, item) for item in items):
+                _pin_items(function, begin.value)
+                items, source = _items(function, begin.value) or [], definition(function, begin.value)
                 first, after = block.terminator.truebr, graph.dominators()
                 body = {header, *(label for label, above in after.items() if first in above)}
                 _Loop(function, header, body, step, begun[id(begin)]).unroll(items)
+                if getattr(source, "op", "") == "call":
+                    next(each for each in assignments(function) if each.value is source).value = ir.Const(
+                        None, source.loc
+                    )
                 refresh_definitions(function)
                 return True
     return False

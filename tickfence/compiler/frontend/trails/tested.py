@@ -58,9 +58,8 @@ def _is_stale(function: _Function, where: Where, reads: set[Resource], in_turns:
         for point in function.between(function.points_of(line), line)
         if any(touch.is_write and touch.resource in seen for touch in function.touches(function.steps[point]))
     ]
-    return where.reads_mutable or not function.between(changes, line).isdisjoint(
-        function.points_of(Mark(where, "start"))
-    )
+    calls = function.points_of(Mark(where, "start"))
+    return (where.reads_mutable and where.is_deferred) or not function.between(changes, line).isdisjoint(calls)
 
 
 def stale_wheres(functions: Mapping[int, Trails], build: Build) -> set[Place]:

@@ -26,7 +26,8 @@ from .base import Query
 from .links import Found
 
 _USED_LATE = (
-    "this `.where` has run again since it gave these results. Use them before that, or keep them with `list(...)`."
+    "the `.where` or the sample that gave these results has run again since. Use them before that, or keep them "
+    "with `list(...)`."
 )
 
 
