@@ -167,8 +167,8 @@ def nth_drawn(width: int, table: Table, site: Site, active: Vec, index: Vec, k: 
     """The lanes are in step."""
     if living_in(table) > SLOTS:
         return _nth_place(table, index, state)
-    places = load(view(site.places.data, i8) + width * (index[0] & SLOTS - 1), width)
-    return int(pick_lanes(view(site.clusters.data, i32), convert(places, i32) & SLOTS - 1))
+    places = convert(load(view(site.places.data, i8) + width * (index[0] & SLOTS - 1), width), i32) & SLOTS - 1
+    return int(places if follows_roster(table) else pick_lanes(view(site.clusters.data, i32), places))
 
 
 @inline
