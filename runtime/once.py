@@ -73,19 +73,19 @@ def _prepared(engine: Engine, sources: tuple[Any, ...], world_type: type) -> _On
 
 def _run(engine: Engine, once: _Once) -> TickReport:
     shared, plan, registry, totals = engine.shared, once.plan, engine.registry, engine.model.totals
-    began, tick, seed = time.monotonic_ns() - engine.ticker.preparing_ns, shared.tick, shared.seed
+    began, tick, seed = time.monotonic_ns(), shared.tick, shared.seed
     for population in registry:
         if population.name in once.indexed:
             population.keep_index()
     known = (name for name, kind in once.totals.types.items() if totals.types.get(name) == kind)
-    plan.kept = {name: totals.values[name] for name in known if name not in once.counted}
+    plan.totals.open(tick, {name: totals.values[name] for name in known if name not in once.counted})
     engine.follow_plan(plan)
     engine.entities.prepare_sampling(once.sampled)
     for listener in engine.listeners.before_once:
         listener()
     try:
         shared.seed = seed ^ (engine.calls + 1) * GOLDEN % 2**63
-        engine.ticker.run(plan)
+        tick_ns = engine.ticker.run(plan, 1, began)
     finally:
         engine.calls += shared.tick != tick
         shared.tick, shared.seed = tick, seed
@@ -93,8 +93,8 @@ def _run(engine: Engine, once: _Once) -> TickReport:
         registry[name].sizing.asked += registry.rows(asker).table.population
     for listener in engine.listeners.after_once:
         listener()
-    results = {name: value for name, value in plan.totals().items() if name in once.counted}
-    return engine.report(time.monotonic_ns() - engine.ticker.preparing_ns - began, results)
+    results = {name: value for name, value in plan.totals.after(1).items() if name in once.counted}
+    return engine.report(tick_ns, results)
 
 
 def run_once(engine: Engine, sources: tuple[Any, ...], world_type: type) -> TickReport:

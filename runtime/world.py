@@ -35,6 +35,7 @@ from .modules.launch import grid_of, parameters_of, split
 from .once import run_once
 from .rasters.kind import Rasters, rasters_of
 from .reports.report import TickReport
+from .reset import reset
 from .state.archive import Malformed
 from .state.kind import StateKind
 from .support.gate import gated
@@ -66,6 +67,18 @@ def _positive(value: Any, name: str) -> float:
     if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
         raise ConfigError(f"{name}={value!r} must be a finite number above zero.")
     return float(value)
+
+
+def _settings(params: Any) -> dict[str, Any]:
+    if not isinstance(params, Mapping | None):
+        raise ConfigError(f"params={params!r} must be a dict, such as params={{'count': 1000}}.")
+    settings = {str(name): value for name, value in (params or {}).items()}
+    usage_checks.warn_of_nan(settings)
+    return settings
+
+
+def _seed(seed: Any) -> int | None:
+    return None if seed is None else inputs.whole_number(seed, "seed", 0, 2**64 - 1)
 
 
 def _backend(debug: bool) -> Backend:
@@ -135,10 +148,7 @@ class World(_Queries):
     @default_mode()
     def load(cls, path: Source, *, params: Mapping[str, Any] | None = None, **options: Any) -> Self:
         """A world with a model's `grid`, after its `setup`, and with its systems and hooks. `options` are `World`'s."""
-        if not isinstance(params, Mapping | None):
-            raise ConfigError(f"params={params!r} must be a dict, such as params={{'count': 1000}}.")
-        settings = {str(name): value for name, value in (params or {}).items()}
-        usage_checks.warn_of_nan(settings)
+        settings = _settings(params)
         return launch(cls, loader.load(path), settings, options)
 
     @classmethod
@@ -169,7 +179,14 @@ class World(_Queries):
 
     def rewind(self, snapshot: Snapshot, seed: int | None = None) -> None:
         """Go back to a snapshot, with the same workers and systems. A new `seed` gives other draws from there on."""
-        rewind(self._open, snapshot, None if seed is None else inputs.whole_number(seed, "seed", 0, 2**64 - 1))
+        rewind(self._open, snapshot, _seed(seed))
+
+    def reset(self, seed: int | None = None, params: Mapping[str, Any] | None = None) -> None:
+        """Start again as a fresh `load` would, with the same workers and code. If it fails, nothing changes.
+
+        Parameters, `dt` and grid settings are as the caller last gave them. With no `seed`, the run repeats.
+        """
+        reset(self._open, _seed(seed), _settings(params))
 
     @property
     def _open(self) -> Engine:
@@ -234,9 +251,11 @@ class World(_Queries):
     def dt(self, value: float) -> None:
         if "_engine" not in vars(self):
             self._last_dt = value
-        elif (dt := _positive(value, "dt")) != self._open.shared.dt:
-            with uninterrupted():
+            return
+        with uninterrupted():
+            if (dt := _positive(value, "dt")) != self._open.shared.dt:
                 self._engine.clock = dt, self._engine.time, self.tick
+            self._engine.give(dt=dt)
 
     @property
     def time(self) -> float:
@@ -455,6 +474,7 @@ def launch(world_type: type[W], module: loader.Module, settings: dict[str, Any],
     world = world_type(changed(grid_of(module, params), tuning), **options)
     with _closed_on_failure([world]):
         engine_of(world).model.params = params
+        engine_of(world).give(sized_by=module.name, tuning=tuning)
         engine_of(world).submit([module])
         if margin:
             world.retune(**margin)

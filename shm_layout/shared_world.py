@@ -105,6 +105,8 @@ class WorkerState(Struct):
 @struct
 class SharedWorld(Struct):
     tick: int
+    attempts: int  # at ticks, so far
+    attempted: int  # the number of the tick of the last
     seed: int
     dt: float
     time_base: float  # the time at the last change of `dt`,

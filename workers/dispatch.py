@@ -4,7 +4,7 @@ Either side first polls, yielding its core, and then sleeps on a futex. A sleepe
 before it rechecks, and a waker changes the word before it looks for sleepers, so no wake-up is lost.
 """
 
-from tickfence.kernel import Ptr, inline, kernel
+from tickfence.kernel import Ptr, Struct, inline, kernel, struct
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import atomic_add, atomic_load, call_address, field, zero_bytes
 from tickfence.shm_layout.linux import now_ns, sleep_while, wake_all, yield_core
@@ -249,3 +249,30 @@ def run_alone(
         return NONE
     shared.opened_ns = 0
     return time_stage(shared)
+
+
+# How a tick's script runs a stage.
+HERE, ON_WORKERS, BY_PYTHON = range(3)
+UNSTARTED = -2
+
+
+@struct
+class Crew(Struct):
+    way: int
+    sharers: int
+    limit_ns: int
+    short_ns: int  # a stage that takes longer needs a word with Python
+    entries: Ptr[int]
+    should_stop: int
+    worked_ns: int  # what `run_stage` or `run_alone` gave, or UNSTARTED
+
+
+@kernel
+def try_stage(shared: SharedWorld, crew: Crew, first_job: int, last_job: int, was_long: Ptr[int]) -> bool:
+    """Run a stage in the usual way. Say whether Python must begin it, or see it to its end."""
+    crew.worked_ns = UNSTARTED
+    if crew.way == ON_WORKERS:
+        crew.worked_ns = run_stage(shared, first_job, last_job, crew.sharers, crew.limit_ns)
+    elif crew.way == HERE and not was_long[0]:
+        crew.worked_ns = run_alone(shared, first_job, last_job, 1, crew.limit_ns, crew.entries, crew.should_stop)
+    return not 0 <= crew.worked_ns <= crew.short_ns

@@ -1,8 +1,10 @@
-"""Models in turns beside Mesa, SimPy and EoN. A time is of a whole run's ticks on one core, without making the world.
+"""Models in turns beside Mesa, SimPy and EoN. A time is of a whole run's ticks on one core.
 
+A time of the comparison's models includes our `reset` and the making of Mesa's model.
 Their random draws differ, so they are held to the same statistics and not to the same state.
 """
 
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from statistics import median
@@ -55,9 +57,12 @@ def _comparison(name: str, sizes: Any, model: Any, ticks: int, measure: Callable
         ours, theirs, measures = [], [], []
         for seed in range(5):
             with example_world(f"comparison/{name}", params, 0, seed) as world:
+                ours.append(median(seconds(world.reset) + seconds(partial(world.step, ticks)) for _ in range(5)))
+                began = time.perf_counter()
                 rival = model(SimpleNamespace(**params), seed)
-                ours.append(_timed(world, ticks))
-                theirs.append(sum(seconds(rival.step) for _ in range(ticks)))
+                for _ in range(ticks):
+                    rival.step()
+                theirs.append(time.perf_counter() - began)
                 measures.append(measure(world, rival))
         check_means(f"the results of {name}", *np.transpose(measures))
         rows.append(_row(f"{name}, {size}", "Mesa", ours, theirs, f"{published}x"))

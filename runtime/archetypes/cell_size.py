@@ -5,18 +5,19 @@ without the loneliest and the most crowded 15%.
 Unlike a mean over cells it follows the clumps, where the entities and so the queries are.
 """
 
+import ctypes
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.kernel import Ptr, f32, kernel
-from tickfence.kernel.ops import pack
+from tickfence.kernel.ops import call_c, pack
 from tickfence.shm_layout.spatial.cells import coords_of, key_at, lay_out
-from tickfence.shm_layout.spatial.settings import Grid, corners, sides, smallest_cell, too_coarse
+from tickfence.shm_layout.spatial.settings import Grid, corners, longest_side, smallest_cell, too_coarse
 from tickfence.shm_layout.structs import Geometry
 
 TARGET_CROWD = 45.0
@@ -34,18 +35,36 @@ def _keys_of(geometry: Geometry, points: Ptr[f32], dims: int, count: int, keys: 
         keys[index] = key_at(geometry, 0, coords[0], coords[1], coords[2])
 
 
+@kernel
+def _spread_of(geometry: Geometry, points: Ptr[f32], dims: int, count: int, spreads: Ptr[float]) -> None:
+    """The extent, within the world, of at most 4,096 of some points."""
+    for axis in range(dims):
+        low, high = geometry.hi[axis], geometry.lo[axis]
+        for index in range(0, count, count // 4096 + 1):
+            place = min(max(points[dims * index + axis], geometry.lo[axis]), geometry.hi[axis])
+            low, high = min(low, place), max(high, place)
+        spreads[axis] = float(high - low)
+
+
+@kernel
+def _mean_log(cells: Ptr[int], sizes: int) -> float:
+    """`cells` has the number of cells of each population."""
+    everyone, below, logs = 0, 0, 0.0
+    for size in range(sizes):
+        everyone += size * cells[size]
+    low, high = _TRIMMED * everyone, (1 - _TRIMMED) * everyone
+    for size in range(1, sizes):
+        above = below + size * cells[size]
+        if below < high and above > low and above > below:
+            logs += (min(float(above), high) - max(float(below), low)) * call_c("log", float, float(size))
+        below = above
+    return logs / (high - low)
+
+
 def crowd_of(populations: NDArray[Any]) -> float:
-    """The crowd of cells with these populations. It is mostly plain Python, as numpy is out of cache between ticks."""
-    cells = np.bincount(populations)
-    sizes = cells.nonzero()[0]
-    groups = [(size, size * count) for size, count in zip(sizes.tolist(), cells[sizes].tolist(), strict=True) if size]
-    everyone = sum(entities for _, entities in groups)
-    low, high, below, logs = _TRIMMED * everyone, (1 - _TRIMMED) * everyone, 0, 0.0
-    for size, entities in groups:
-        if below < high and below + entities > low:
-            logs += (min(below + entities, high) - max(below, low)) * math.log(size)
-        below += entities
-    return math.exp(logs / (high - low)) if everyone else 0.0
+    """The crowd of cells with these populations."""
+    cells: Any = np.bincount(populations)
+    return math.exp(_mean_log(cells, len(cells))) if len(cells) > 1 else 0.0
 
 
 def key_order(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -66,11 +85,19 @@ def run_lengths(ordered: NDArray[Any]) -> NDArray[np.int64]:
     return np.diff(run_starts(ordered), append=len(ordered))
 
 
+def populations_of(keys: NDArray[np.int64], key_count: int) -> NDArray[np.int64]:
+    """How many have each key that occurs."""
+    if key_count > 4 * len(keys):
+        return run_lengths(np.sort(keys))
+    counts = np.bincount(keys)
+    return counts[counts.nonzero()]
+
+
 def _populations(grid: Grid, points: Any, size: float) -> NDArray[np.int64]:
     keys: Any = np.empty(len(points), np.int64)
     geometry, key_count = lay_out(grid, size, boxes=False)
     _keys_of(geometry, points, points.shape[1], len(points), keys)
-    return np.trim_zeros(np.sort(np.bincount(keys))) if key_count <= 4 * len(keys) else run_lengths(np.sort(keys))
+    return populations_of(keys, key_count)
 
 
 def search(
@@ -80,7 +107,7 @@ def search(
 
     With it comes the logarithm of how far its crowd is below the target.
     """
-    low, high = floor, largest = smallest_cell(grid), float(sides(grid).max())
+    low, high = floor, largest = smallest_cell(grid), longest_side(grid)
     tried: list[tuple[float, float]] = []
     for _ in range(tries):
         populations = populations_at(size)
@@ -99,16 +126,17 @@ def search(
 
 def derive(grid: Grid, points: NDArray[np.float32], refuse_coarse: bool = False) -> float:
     """The cell size for entities at these points."""
-    dims, largest, floor = points.shape[1], float(sides(grid).max()), smallest_cell(grid)
+    dims, largest, floor = points.shape[1], longest_side(grid), smallest_cell(grid)
     if len(points) <= TARGET_CROWD * 1.4:
         return largest
     points = np.ascontiguousarray(points)
-    spread = np.ptp(np.clip(points[:: len(points) // 4096 + 1], *corners(grid)), axis=0)
-    spread = spread[spread > 0.02 * spread.max()] if spread.max() > 0 else np.array([largest])
-    guess = min(max((spread.prod() * TARGET_CROWD / len(points)) ** (1 / len(spread)), floor), largest)
+    spreads: Any = (ctypes.c_double * dims)()
+    _spread_of(lay_out(grid, largest, False)[0], cast(Any, points), dims, len(points), spreads)
+    spread = [each for each in spreads if each > 0.02 * max(spreads)] or [largest]
+    guess = min(max((math.prod(spread) * TARGET_CROWD / len(points)) ** (1 / len(spread)), floor), largest)
     populations_at = functools.partial(_populations, grid, points)
     size, error = search(grid, guess, populations_at, TARGET_CROWD, 10)
-    is_far = refuse_coarse and abs(corners(grid)).max() > 2 * largest
+    is_far = refuse_coarse and max(map(abs, corners(grid).flat)) > 2 * largest
     if is_far and max(error, search(grid, floor, populations_at, TARGET_CROWD, 1)[1]) < -math.log(FAR):
         raise too_coarse(grid, size * math.exp(error / dims))
     return size

@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tickfence.kernel.calling import address
 from tickfence.shm_layout.spatial.cells import lay_out
-from tickfence.shm_layout.spatial.settings import Grid, sides
+from tickfence.shm_layout.spatial.settings import Grid, longest_side
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.store import SCRATCH_BYTES_PER_SLOT, Store
 from tickfence.shm_layout.structs import LOOSE, NONE, SLOTS, STALE, Log, Table
@@ -27,9 +28,9 @@ from .sizing import STRIKES, Sizing
 Scratch = NDArray[np.uint8] | None
 
 REVIEW_EVERY_TICKS = 8
-_RENUMBER_EVERY_TICKS = 4 * REVIEW_EVERY_TICKS
+RENUMBER_EVERY_TICKS = 4 * REVIEW_EVERY_TICKS
 _NEARLY = 0.4  # of the way to a new layout, from where its memory is made ready
-_FEW_CLUSTERS = 16
+FEW_CLUSTERS = 16
 _SIZES_TRIED = 5  # the present one among them
 # A retune of these may need memory, and so may fail after it has changed another archetype.
 ALLOCATING_SETTINGS = ("cell_size", "hysteresis_ratio", "tree_threshold", "repair_unit_clusters")
@@ -47,7 +48,7 @@ _NO_ROWS = np.zeros(0, np.int64)
 
 
 def _as_log(records: NDArray[Any]) -> Log:
-    return Log(data=records.ctypes.data, stride=records.itemsize, count=len(records))
+    return Log(data=address(records), stride=records.itemsize, count=len(records))
 
 
 def _scratch_for(clusters: int) -> Scratch:
@@ -57,7 +58,7 @@ def _scratch_for(clusters: int) -> Scratch:
 
 def _in_key_order(records: NDArray[Any]) -> NDArray[Any]:
     order, _ = cell_size.key_order(records["$key"])
-    return records.view((np.void, records.itemsize))[order].view(records.dtype)
+    return records.view((np.void, records.itemsize)).take(order).view(records.dtype)
 
 
 class Population:
@@ -123,13 +124,13 @@ class Population:
     # Changes
 
     def start_afresh(self, grid: Grid, margin: float | None) -> None:
-        """Make an empty archetype as it would be if it were declared now, in a world with these settings."""
+        """Make the archetype as it would be if it were declared now, in a world with these settings."""
         store, schema = self.store, self.store.schema
-        grid = dataclasses.replace(grid, cell_size=schema.cell_size or grid.cell_size)
+        grid = dataclasses.replace(grid, cell_size=schema.cell_size) if schema.cell_size else grid
         store.tune(grid, margin if schema.margin is None else schema.margin)
-        store.reset((schema.dims and grid.cell_size) or float(sides(grid).max()))
+        store.reset((schema.dims and grid.cell_size) or longest_side(grid))
         self.table.spatial.strayed, self.sizing, self.had_other_ids = 0, Sizing(), False
-        self.table.hold.ticks_left = self.table.hold.has_straddlers = 0
+        self.table.hold.ticks_left = self.table.hold.has_straddlers = self.table.roster.count = 0
 
     def add(self, records: NDArray[Any]) -> None:
         """Add entities, whose records are checked and have their ids."""
@@ -154,7 +155,7 @@ class Population:
         store = self.store
         if not values.keys() & {"pos", "half"}:
             for name, value in values.items():
-                self._scatter(name, rows, value)
+                store.scatter(name, rows, value)
             return
         records = store.records(rows)
         for name, value in values.items():
@@ -164,20 +165,13 @@ class Population:
 
         arrivals, scratch = self._plan(records[leaving], self._sorts(int(leaving.sum())))
         for name in values:
-            self._scatter(name, rows[~leaving], records[name][~leaving])
+            store.scatter(name, rows[~leaving], records[name][~leaving])
         self._marks[rows // SLOTS] |= STALE | LOOSE
         self._commit(rows[leaving], arrivals, scratch)
 
     @property
     def _marks(self) -> NDArray[np.uint8]:
         return array_at(self.table.marks, np.uint8, self.table.cluster_pool.top)
-
-    def _scatter(self, name: str, rows: NDArray[np.int64], value: NDArray[Any]) -> None:
-        schema = self.store.schema
-        kind = schema.stored_by_name[name].type
-        for column, values in zip(schema.columns_of(name), kind.to_columns(value), strict=True):
-            self.store.column(column)[rows] = values
-        self.store.summaries.forget(rows // SLOTS)
 
     def _sorts(self, count: int) -> bool:
         return bool(self.table.dims) and 0 < self.store.grid.spawn_sort_threshold <= count
@@ -201,8 +195,7 @@ class Population:
     def _commit(self, leaving_rows: Any, planned: NDArray[Any], scratch: Any) -> None:
         if len(leaving_rows):
             vacate_rows(self.table, leaving_rows, len(leaving_rows))
-        address: Any = 0 if scratch is None else scratch
-        admit_all(self.table, _as_log(planned), address)
+        admit_all(self.table, _as_log(planned), cast(Any, 0 if scratch is None else scratch))
         settle(self.table)
 
     # The grid
@@ -211,13 +204,12 @@ class Population:
         """Replace the table's contents with `records`, on cells of this size. All that can fail comes first."""
         store = self.store
         trial = Table.from_buffer_copy(self.table)
-        trial.geometry, trial.spatial.cell_map.direct = lay_out(grid, size, store.schema.boxes)[0], 0
-        trial.spatial.strayed = 0
+        trial.geometry, key_count = lay_out(grid, size, store.schema.boxes)
+        trial.spatial.cell_map.direct = trial.spatial.strayed = 0
         locate_all(trial, _as_log(records))
         records["$cell"] = NONE
         records = _in_key_order(records) if sort else records
-        keys = records["$key"] if sort else np.sort(records["$key"])
-        populations = cell_size.run_lengths(keys) if len(records) else _NO_ROWS
+        populations = cell_size.populations_of(records["$key"], key_count) if len(records) else _NO_ROWS
         clusters = -(-populations // SLOTS)
         scratch = _scratch_for(int(clusters.max(initial=0))) if sort else None
         spare = np.minimum(populations, grid.max_open_clusters).sum() if grid.placement == "growth_cap" else 0
@@ -248,12 +240,8 @@ class Population:
 
     # Around a tick
 
-    def is_due(self, tick: int) -> bool:
-        """Whether to `review` after this tick: every few, and at once if systems have multiplied the population."""
-        return tick % REVIEW_EVERY_TICKS == 0 or (self._sizing.has_boomed(self.table.population) and self.is_automatic)
-
     def review(self, rearranger: Rearranger) -> None:
-        """Judge the cell size, and give back idle memory. It moves nothing, so it cannot fail a tick that stands."""
+        """Judge the cell size. It moves nothing, so it cannot fail a tick that stands."""
         table = self.table
         if self.is_automatic and table.population:
             queries = sum(asker.population * rate for asker, rate in self.askers)
@@ -267,13 +255,12 @@ class Population:
             if self._sizing.strikes or (is_drifting and self._sizing.target == TARGET_CROWD):
                 self.upkeep.expect_layout(int(table.cluster_pool.used * min(max(excess, 1), 2)))
                 rearranger.expect(table.cluster_pool.used)
-        self.upkeep.review()
 
     @property
     def _is_thin(self) -> bool:
         """Whether to pack clusters that the fence may not merge, because three quarters of their slots are free."""
         table = self.table
-        return bool(table.keeps_rows) and 0 < 4 * table.population < SLOTS * (table.cluster_pool.used - _FEW_CLUSTERS)
+        return bool(table.keeps_rows) and 0 < 4 * table.population < SLOTS * (table.cluster_pool.used - FEW_CLUSTERS)
 
     @property
     def _is_queried(self) -> bool:
@@ -282,7 +269,7 @@ class Population:
     def needs_rearranging(self, tick: int) -> bool:
         if self._sizing.strikes >= STRIKES or self._is_thin or (self._sizing.unqueried and self._is_queried):
             return True
-        if tick % _RENUMBER_EVERY_TICKS or self._ordered == self.table.changes:
+        if tick % RENUMBER_EVERY_TICKS or self._ordered == self.table.changes:
             return False
         if (scatter := disorder(self.store, not self._sizing.unqueried)) > _NEARLY:
             self.upkeep.expect_layout(self.table.cluster_pool.used)
@@ -326,7 +313,7 @@ class Population:
                 return store.cells["entities"][store.cells["key"] != NONE]
             return rearranger.populations_at(store, size, run)
 
-        size = float(sides(store.grid).max())
+        size = longest_side(store.grid)
         if self.table.population > 1.4 * target:
             size, _ = cell_size.search(store.grid, present, populations_at, target, _SIZES_TRIED)
         return size if abs(math.log(size / present)) > 0.1 else None

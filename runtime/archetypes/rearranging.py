@@ -84,12 +84,12 @@ class Rearranger:
         self._groups = arena.block()
         self._size: float | None = None  # that the runs are for
         self._keys = self._starts = self._populations = np.zeros(0, np.int64)  # of the groups
-        self._ticks_left = 0  # until its memory goes
+        self._idle_since: float = math.inf  # a tick. It is -1 until the first review after a use
 
     def expect(self, clusters: int) -> None:
         """Make memory ready for a new cell size, for an archetype of so many clusters."""
         if clusters >= _FEWEST_CLUSTERS:
-            self._ticks_left = _KEEP_MEMORY_TICKS
+            self._idle_since = -1
             with uninterrupted(), contextlib.suppress(CapacityError):
                 self._runs.expect(_RUNS_PER_CLUSTER * clusters)
                 self._order.expect(8 * _RUNS_PER_CLUSTER * clusters)
@@ -99,7 +99,7 @@ class Rearranger:
         """Order the runs by key, and make a group of each cell's if `joined`, or else of each one."""
         runs = array_at(self.layout.runs.data, RUN, self.layout.runs.count)
         order, keys = cell_size.key_order(runs["key"])
-        self._ticks_left = _KEEP_MEMORY_TICKS
+        self._idle_since = -1
         with uninterrupted():
             self._order.grow(order.nbytes)
         self._order.array(np.int64, len(order))[:] = order
@@ -178,10 +178,11 @@ class Rearranger:
         """Forget the runs that were found, since entities may have moved."""
         self._size = None
 
-    def age(self) -> None:
-        """After a tick: give back memory that has been idle for long."""
-        self._ticks_left -= 1
-        if not self._ticks_left:
+    def age(self, tick: int) -> None:
+        """At a review: give back memory that has been idle for long."""
+        self._idle_since = tick if self._idle_since < 0 else self._idle_since
+        if _KEEP_MEMORY_TICKS <= abs(tick - self._idle_since) < math.inf:
+            self._idle_since = math.inf
             self._runs.release()
             self._order.clear()
             self._groups.clear()

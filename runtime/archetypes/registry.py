@@ -12,7 +12,7 @@ from tickfence.errors import CapacityError, ConfigError, TickfenceError, suggest
 from tickfence.model.declare import Archetype
 from tickfence.model.signature import is_kind
 from tickfence.shm_layout.shared_world import SharedWorld
-from tickfence.shm_layout.spatial.settings import Grid, is_coarse
+from tickfence.shm_layout.spatial.settings import Grid, is_coarse, sides, wrapped_axes
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
@@ -26,18 +26,27 @@ _OPTIONS = ("static", "swept", "cell_size", "margin")
 class Registry:
     def __init__(self, arena: Arena, shared: SharedWorld, grid: Grid) -> None:
         self.arena, self._shared = arena, shared
-        self.grid = grid  # for archetypes still to come
-        self.is_coarse = is_coarse(grid)
+        self._span(grid)
         self.has_grid = True  # else that is a stand-in, and nothing may have a place
         self.margin: float | None = None
         self.revision = 0  # rises when an archetype comes or goes
         self.on_change: list[Callable[[], None]] = []  # called when an archetype of entities comes or goes
         self._populations: dict[str, Population] = {}
+        self._agreed: dict[str, tuple[Schema, int]] = {}  # by name, the last declaration to pass, and the revision then
         # By `Schema.keeper`, what makes a table from a schema and a number. The fence never visits these tables.
         self.keepers: dict[str, Callable[[Schema, int], Rows]] = {}
         self.kept: dict[str, Rows] = {}
-        block = arena.block(8 * MAX_ARCHETYPES)
+        self._block = block = arena.block(8 * MAX_ARCHETYPES)
         shared.tables, self._addresses = block.address, block.array(np.int64, MAX_ARCHETYPES)
+
+    def _span(self, grid: Grid) -> None:
+        self.grid = grid  # for archetypes still to come
+        self.is_coarse, shared = is_coarse(grid), self._shared
+        for axes in (shared.period, shared.per_period, shared.origin):
+            ctypes.memset(axes, 0, ctypes.sizeof(axes))  # type: ignore[arg-type]
+        for axis, (wraps, size) in enumerate(zip(wrapped_axes(grid), sides(grid), strict=True)):
+            shared.period[axis], shared.per_period[axis] = size * wraps, wraps / size
+            shared.origin[axis] = grid.origin[axis] if grid.origin else 0
 
     def __iter__(self) -> Iterator[Population]:
         return iter(self._populations.values())
@@ -89,12 +98,19 @@ class Registry:
         """Declare entities, or a table of another kind. Those take their numbers from the top."""
         if schema.keeper not in self.keepers:
             return self.declare(schema).store
+        if self._is_agreed(given := schema):
+            return self.kept[schema.name]
         if not self._knows(schema := self.in_world(schema)):
             number = MAX_ARCHETYPES - 1 - len(self.kept)
             rows = self.keepers[schema.keeper](schema, number)
             self._addresses[number], self.kept[schema.name] = ctypes.addressof(rows.table), rows
             self.revision += 1
+        self._agreed[schema.name] = given, self.revision
         return self.kept[schema.name]
+
+    def _is_agreed(self, schema: Schema) -> bool:
+        last, revision = self._agreed.get(schema.name, (None, 0))
+        return last is schema and revision == self.revision
 
     def adopt_defaults(self, declarations: Iterable[Schema]) -> None:
         """From now on, these declarations' defaults apply where an archetype is given by its name."""
@@ -123,9 +139,12 @@ class Registry:
     def declare(self, schema: Schema) -> Population:
         if schema.refusal:
             raise ConfigError(schema.refusal.format(name=schema.name))
+        if self._is_agreed(schema):
+            return self._populations[schema.name]
         for needed in schema.ends:
             self.declare(needed)
         if self._knows(schema):
+            self._agreed[schema.name] = schema, self.revision
             return self._populations[schema.name]
         if schema.dims not in (0, len(self.grid.lo)):
             dims = len(self.grid.lo)
@@ -143,6 +162,28 @@ class Registry:
         self._shared.table_count, self.revision = len(self), self.revision + 1
         for listener in self.on_change:
             listener()
+
+    @contextlib.contextmanager
+    def renewed(self, grid: Grid) -> Iterator[None]:
+        """Begin again with no archetype, on any grid. If the block fails, the old ones are back as they were."""
+        old, addresses = (self.grid, self._populations, self.kept), self._addresses.copy()
+        _, populations, kept = old
+
+        def adopt(grid: Grid, populations: dict[str, Population], kept: dict[str, Rows]) -> None:
+            self._span(grid)
+            self._populations, self.kept = populations, kept
+            self._announce_change()
+
+        adopt(grid, {}, {})
+        try:
+            yield
+        except BaseException:
+            populations, kept, self._addresses[:] = self._populations, self.kept, addresses
+            adopt(*old)
+            raise
+        finally:
+            for unused in [*populations.values(), *kept.values()]:
+                unused.release()  # type: ignore[attr-defined]
 
     def truncate(self, count: int) -> None:
         """Forget all but the first archetypes."""

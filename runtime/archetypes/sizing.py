@@ -48,8 +48,9 @@ class Sizing:
 
     asked: int = 0  # queries by batches and `run_once`, fading by an eighth at each review
 
-    def has_boomed(self, population: int) -> bool:
-        return population > _BOOM * (self.population + SLOTS)
+    @property
+    def boom(self) -> int:
+        return _BOOM * (self.population + SLOTS)
 
     def _best_target(self, population: int, crowd: float, dims: int, migrations: int, queries: float) -> float:
         if population < _FEWEST_ENTITIES:
@@ -63,9 +64,9 @@ class Sizing:
         target = self._best_target(population, crowd, dims, migrations, queries)
         low, high = (self.target * bound for bound in (_USUAL_RANGE if self.target == TARGET_CROWD else _COARSE_RANGE))
         is_off = crowd > max(high, self.crowd * FAR) or crowd < min(low, self.crowd / FAR) or target != self.target
-        is_sudden = self.has_boomed(population) or crowd > _BOOM * max(high, self.crowd)
+        is_sudden = population > self.boom or crowd > _BOOM * max(high, self.crowd)
         self.strikes = 0 if not is_off else STRIKES if is_sudden else self.strikes + 1
-        if self.has_boomed(population):
+        if population > self.boom:
             self.population = population
         if self.strikes >= STRIKES and not is_sudden:  # one tick's migrations do not change the target
             self.target, self.unqueried = target, int(target > TARGET_CROWD and not queries)

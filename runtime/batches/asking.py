@@ -81,7 +81,7 @@ class Asker:
         self._engine, self._jobs = engine, ReadOnlyJobs(engine.arena, engine.shared, engine.ticker, engine.pool)
         self._asked: Any = engine.arena.new(Questions)
         self._items, self._answers = engine.arena.block(), engine.arena.block()
-        progress = engine.arena.block(8 * PARTITIONS)
+        self._progress = progress = engine.arena.block(8 * PARTITIONS)
         self._asked.answered, self._answered = progress.address, progress.array(np.int64, PARTITIONS)
         self._found = SharedLog(engine.arena, self._asked.found, 8)
 

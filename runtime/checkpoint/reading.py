@@ -73,6 +73,18 @@ def _restore_history(reader: Reader, engine: Engine) -> None:
         engine.model.history.load(name, kind, tick, kept)
 
 
+def _restore_start(reader: Reader, engine: Engine) -> None:
+    """A file that does not say what the caller gave starts again from the values that it holds."""
+    model = engine.model
+    if "start" not in reader.manifest:
+        engine.give(sized_by=None, is_extended=True)
+        return
+    model.start = manifest.start_from(reader.manifest["start"])
+    given = manifest.values_from(reader, "given parameters", PARAMETER_TYPES)
+    require(all(model.params.types[name] == kind for name, kind in given.types.items()), "a parameter has two types")
+    model.params.given = given.values
+
+
 def _fill(engine: Engine, reader: Reader) -> None:
     entries, shared, model = reader.manifest, engine.shared, engine.model
     shared.tick = manifest.whole(entries["tick"], "tick")
@@ -87,6 +99,7 @@ def _fill(engine: Engine, reader: Reader) -> None:
     engine.rng = np.random.Generator(np.random.PCG64(seeds))
     engine.rng.bit_generator.state = entries["rng"]["state"]
     model.params = manifest.values_from(reader, "parameters", PARAMETER_TYPES)
+    _restore_start(reader, engine)
     model.totals = manifest.values_from(reader, "totals", TOTAL_TYPES)
     model.assigned = frozenset(map(manifest.text, entries.get("assigned", ())))
     model.preset = frozenset(map(manifest.text, entries.get("preset", ())))

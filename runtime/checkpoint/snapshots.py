@@ -2,8 +2,6 @@
 
 import weakref
 
-import numpy as np
-
 from tickfence.errors import ConfigError
 from ..core.engine import Engine
 from ..support.signals import uninterrupted
@@ -30,6 +28,9 @@ class Snapshot:
     def _check(self, engine: Engine) -> None:
         if self._engine() is not engine:
             raise ConfigError("This snapshot is of another world. To copy a world, use `save` and `World.restore`.")
+        if self._tables and not set(self._tables) & set(engine.registry.all_rows()):
+            cause = "This snapshot is from before a `reset` that changed the world's grid or its archetypes"
+            raise ConfigError(f"{cause}. Take a new one, or keep such a state with `save`.")
         now = {rows for rows in engine.registry.all_rows() if rows.table.population or rows in self._tables}
         if differing := sorted(rows.schema.name for rows in now ^ {*self._tables}):
             raise ConfigError(
@@ -46,7 +47,7 @@ class Snapshot:
         shared = engine.shared
         with uninterrupted():
             shared.tick, (engine.clock, shared.next_id, engine.calls) = self.tick, self._numbers
-            engine.rewind_draws(*(self._draws if seed is None else (seed, np.random.PCG64(seed).state, 0)))
+            engine.rewind_draws(*self._draws) if seed is None else engine.seed_draws(seed)
             engine.model.rewind(self._model)
             for put_back in self._put_backs:
                 put_back()

@@ -68,6 +68,7 @@ def _world_entry(engine: Engine) -> dict[str, Any]:
         "due_hooks": list(engine.model.due_hooks),
         "calls": engine.calls,
         "has_grid": engine.registry.has_grid,
+        "start": manifest.start_entry(engine.model.start),
     }
 
 
@@ -75,6 +76,7 @@ def _archive(engine: Engine) -> Archive:
     archive, history = Archive(), engine.model.history.read(engine.shared.tick, engine.model.totals)
     archive.manifest |= _world_entry(engine)
     manifest.save_values(archive, "parameters", engine.model.params)
+    manifest.save_values(archive, "given parameters", engine.model.params.as_given())
     manifest.save_values(archive, "totals", engine.model.totals)
     archive.arrays |= {f"history/{name}": array for name, array in history.items() if name != "tick"}
     for kind in engine.kinds.values():

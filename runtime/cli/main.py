@@ -1,5 +1,7 @@
 """The entry point: it registers the commands, and turns an error into a message and an exit status."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -37,6 +39,7 @@ def _options(
 
 def main() -> None:
     show_events()
+    atexit.register(gc.freeze)  # or Python would end by collecting all that numba has made
     try:
         app(prog_name="tickfence")
     except TickfenceError as error:

@@ -62,7 +62,8 @@ class Contacts(StateKind):
     @functools.cached_property
     def heaps(self) -> Heaps:
         heaps = Heaps(self.registry.arena)
-        heaps.contacts.tilings = self.registry.arena.block(8 * MAX_ARCHETYPES).address
+        self._tilings = self.registry.arena.block(8 * MAX_ARCHETYPES)
+        heaps.contacts.tilings = self._tilings.address
         return heaps
 
     @functools.cached_property

@@ -23,6 +23,7 @@ class Setting:
         engine, registry = self._engine, self._engine.registry
         self._before, self._after = engine.model.params.copy(), engine.model.params.copy()
         self._after.set(self._values)
+        self._start = engine.model.start
         self._default = self._tuned(registry.grid, registry.margin)
         self._own = [(each, self._tuned(each.store.grid, each.store.margin)) for each in registry]
         if self._tuning:
@@ -36,8 +37,11 @@ class Setting:
             engine.retune(None, self._default)
             for population, settings in self._own:
                 engine.retune([population], settings)
+            engine.give(tuning=self._start.tuning, own_tuning=self._start.own_tuning)
         ours = [name for name in self._values if is_same(now.values[name], self._after.values[name])]
-        engine.set({name: self._before.values[name] for name in ours if now.types[name] == self._before.types[name]})
+        ours = [name for name in ours if now.types[name] == self._before.types[name]]
+        engine.set({name: self._before.values[name] for name in ours})
+        now.given = now.given | {name: value for name, value in self._before.given.items() if name in ours}
 
 
 class Removal:

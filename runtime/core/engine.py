@@ -7,6 +7,7 @@ as a `Backend` or as a `StateKind`, so the core imports none of them.
 import contextlib
 import copy
 import dataclasses
+import functools
 import os
 import time
 import weakref
@@ -19,11 +20,12 @@ import numpy as np
 from tickfence.effects.compiled import CompiledSystem, names_read, names_written
 from tickfence.effects.resources import Parameter, Total
 from tickfence.errors import CapacityError, ConfigError, ModelError, TickError
+from tickfence.kernel.helpers import helpers
 from tickfence.kernel.kinds import Inline
 from tickfence.model.loading.loader import Module, failure, load_failure
 from tickfence.model.source.places import Place, located, warn
 from tickfence.shm_layout.shared_world import SharedWorld
-from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting, sides, wrapped_axes
+from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.workers.turns.clock import time_at
 from ..archetypes.population import ALLOCATING_SETTINGS, Population
@@ -32,6 +34,7 @@ from ..entities.kind import Entities
 from ..modules import admission
 from ..modules.advice import Unreached, slow_lines
 from ..modules.model import Model
+from ..modules.start import Start
 from ..plan.forcing import forced_plans
 from ..plan.tick_plan import TickPlan
 from ..plan.timetable import Timetable
@@ -112,23 +115,19 @@ class Engine:
         shared.seed, shared.dt, shared.next_id = options.seed, options.dt, 1
         for name, plan in forced.items():
             setattr(shared, name, plan)
-        for axis, (wraps, size) in enumerate(zip(wrapped_axes(grid), sides(grid), strict=True)):
-            shared.period[axis], shared.per_period[axis] = size * wraps, wraps / size
-            shared.origin[axis] = grid.origin[axis] if grid.origin and axis < len(grid.lo) else 0
         self.calls = 0  # of `run_once`, each of which has draws of its own
         self.rng = np.random.default_rng(options.seed)
         self.registry = Registry(self.arena, shared, grid)
         self.entities = Entities(shared, self.registry)
         others = [make(shared, self.registry) for make in kinds]
         self.kinds = {kind.name: kind for kind in (self.entities, *others)}
-        self.model, self.driver, self.listeners = Model(), Driver(), Listeners()
+        self.model, self.driver, self.listeners = Model(Start(options.seed, options.dt, grid)), Driver(), Listeners()
         self.compiler, self.pool = backend(self)
         self.ticker = Ticker(shared, self.pool, self.entities, others, options.tick_timeout)
         self.timetable = self._timetable_of([])
         self.timetable.activate(self.model.params)
         self.plan = self.timetable.whole  # of the systems that are due in the running tick, or were in the last
         self.stopped = self.is_stepping = False
-        self.ended_ns = 0  # when the last tick did, on the monotonic clock
         self._hooks: list[BoundHook] = []
         self._user_calls: list[UserCall] = []  # the hook and the `setup`s that are running, outermost first
         self._overwritten: set[str] = set()  # the counted totals whose assignment by a hook has had its warning
@@ -140,6 +139,7 @@ class Engine:
         if os.getpid() == self.owner:
             self.listeners.close.close()
             self.compiler.constants.release()
+            helpers.dismiss()
             self.pool.close()
             self.arena.close()
             restore_handler()
@@ -211,11 +211,17 @@ class Engine:
         self.shared.seed, sequence = seed, np.random.SeedSequence(seed, n_children_spawned=children)
         self.rng.bit_generator.__setstate__((state, sequence))  # type: ignore[attr-defined]
 
+    def seed_draws(self, seed: int) -> None:
+        """Draw as a new world with this seed would."""
+        generator: Any = np.random.PCG64(seed)
+        self.shared.seed = seed
+        self.rng.bit_generator.__setstate__((generator.state, generator.seed_seq))  # type: ignore[attr-defined]
+
     def _timetable_of(self, systems: Sequence[CompiledSystem]) -> Timetable:
         return Timetable(self.shared, self.registry, systems, self.model.totals, self.kinds)
 
     def _follow(self, systems: Sequence[CompiledSystem]) -> None:
-        timetable, host = self._timetable_of(systems), type(self._host())
+        timetable, host = self._timetable_of(systems), cast(Any, type(self._host()))
         hooks = [
             BoundHook(f"{module.name}.{hook.name}", module, hook, admission.wanted_by(hook.function, host))
             for module in self.model.modules
@@ -235,28 +241,49 @@ class Engine:
             systems = self.compiler.build(modules, self.model.params, self.model.totals)
         self._follow(systems)
 
+    def give(self, **changes: Any) -> None:
+        """Note what `reset` is to start from, unless it is a hook or a `setup` that gives it."""
+        if not self._user_calls:
+            self.model.start = self.model.start._replace(**changes)
+
+    def _note_edit(self, edit: Callable[[list[Module]], list[Module]]) -> None:
+        """Before the modules change. Those that the caller gave are listed apart once the model has changed any."""
+        start = self.model.start
+        if self._user_calls and start.modules is None:
+            self.model.start = start._replace(modules=self.model.modules)
+        elif start.modules is not None:
+            with contextlib.suppress(ConfigError):  # it removes what a hook has submitted
+                self.give(modules=edit(start.modules))
+
+    def admit(self, modules: list[Module], new: list[Module]) -> None:
+        """Declare what some new modules name, and run `modules`, which include them."""
+        for module in new:
+            admission.declare_values(module, type(self._host()), self.model.params, self.model.totals)
+            admission.declare_archetypes(module, self.registry)
+        self.model.note_first_values()
+        self.run_modules(self.model.pending.admit(modules, new))
+
     def submit(self, new: list[Module]) -> None:
-        host = self._host()
         with self.transaction():
-            modules = self.model.modules
-            for module in new:
-                admission.declare_values(module, type(host), self.model.params, self.model.totals)
-                admission.declare_archetypes(module, self.registry)
-                modules = admission.joined(modules, module)
-            self.model.note_first_values()
-            self.run_modules(self.model.pending.admit(modules, new))
-            for module in new:
-                if module.setup and module.name not in {*self.model.set_up, *self.model.pending.waiting}:
-                    self.model.set_up |= {module.name}
-                    stale = self.compiler.constants.changed(self.model.modules)
-                    try:
-                        kinds = admission.wanted_by(module.setup, type(host))
-                        with interruptible():
-                            self._call(UserCall(self.model, module, module.setup, kinds, host))
-                    except Exception as error:
-                        raise load_failure(error, f"`setup` of {module.name} failed") from None
-                    self.compiler.constants.refuse_changes(self.model.modules, stale, module)
-            self._refuse_lost_presets()
+            self._note_edit(joining := functools.partial(functools.reduce, admission.joined, new))
+            self.admit(joining(self.model.modules), new)
+            self.set_up(new)
+
+    def set_up(self, new: list[Module]) -> None:
+        """Run each `setup` that has yet to run."""
+        host = self._host()
+        for module in new:
+            if module.setup and module.name not in {*self.model.set_up, *self.model.pending.waiting}:
+                self.model.set_up |= {module.name}
+                stale = self.compiler.constants.changed(self.model.modules)
+                try:
+                    kinds = admission.wanted_by(module.setup, cast(Any, type(host)))
+                    with interruptible():
+                        self._call(UserCall(self.model, module, module.setup, kinds, host))
+                except Exception as error:
+                    raise load_failure(error, f"`setup` of {module.name} failed") from None
+                self.compiler.constants.refuse_changes(self.model.modules, stale, module)
+        self._refuse_lost_presets()
 
     def _refuse_lost_presets(self) -> None:
         """Refuse a starting value from `setup` for a total that a system changes, since no tick would see it."""
@@ -272,6 +299,7 @@ class Engine:
             try:
                 if not self.model.pending.forget(name, self.model.modules):
                     with self.transaction():
+                        self._note_edit(functools.partial(admission.without, name=name))
                         self.run_modules(admission.without(self.model.modules, name))
             except BaseException:
                 self.model.pending.waiting = waiting
@@ -280,19 +308,20 @@ class Engine:
     def set(self, params: dict[str, Any]) -> None:
         """Set all of the parameters, or none: an array may not fit in memory."""
         values = self.model.params
-        before = dict(values.values)
+        before = dict(values.values), values.given
         with uninterrupted():
-            values.set(params)
+            values.set(params, bool(self._user_calls))
             try:
                 self.timetable.parameters.publish(values)
             except CapacityError:
-                values.values = before
+                values.values, values.given = before
                 self.timetable.parameters.publish(values)
                 raise
 
     def retune(self, populations: list[Population] | None, settings: dict[str, Any]) -> None:
         """Change grid settings. None means all archetypes, also later ones; one with its own `cell_size=` keeps it."""
-        registry, settings = self.registry, dict(settings)
+        registry, names = self.registry, None if populations is None else [each.name for each in populations]
+        start, settings = self.model.start.retuned(names, settings), dict(settings)
         margins = [checked_setting("margin", settings.pop("margin"))] if "margin" in settings else []
         changes = []
         for population in list(registry) if populations is None else populations:
@@ -311,17 +340,20 @@ class Engine:
             for adviser in self.entities.advisers:
                 if populations is None or adviser.population in populations:
                     adviser.restart(self.shared.tick)
+            self.give(tuning=start.tuning, own_tuning=start.own_tuning)
 
     # Hooks and `setup`
 
     def _call(self, call: UserCall) -> None:
-        outer = self._user_calls
+        outer, revision = self._user_calls, self.registry.revision
         try:
             self._user_calls = [*outer, call]
             call.run()
             self.adopt_assignments()
         finally:
             self._user_calls = outer
+            if self.registry.revision != revision:
+                self.model.start = self.model.start._replace(is_extended=True)
 
     def adopt_assignments(self) -> None:
         """Take over the totals that a running hook or `setup` has assigned so far. Call it before reading any."""
@@ -382,22 +414,26 @@ class Engine:
             finally:
                 self.is_stepping = False
 
-    def _run_ticks(self, count: int) -> TickReport:
-        report, driver, listeners = None, self.driver, self.listeners
+    def _run_ticks(self, left: int) -> TickReport:
+        report, driver, listeners, shared = None, self.driver, self.listeners, self.shared
         may_wait = type(driver).await_tick is not Driver.await_tick
-        for remaining in reversed(range(count)):
+        while left:
             if may_wait:
                 with interruptible():
                     if not driver.await_tick():
                         break
-            tick_ns = driver.run_tick(self._tick)
+            first, most = shared.tick, 1 if type(driver) is not Driver or listeners.tick or listeners.report else left
+            for bound in self._hooks:
+                most = min(most, bound.hook.every - first % bound.hook.every)
+            tick_ns = driver.run_tick(functools.partial(self._ticks, most))
+            left -= max(shared.tick - first, 1)
             for timer in listeners.tick:
                 timer(tick_ns)
-            due = self._hooks and [bound for bound in self._hooks if self.shared.tick % bound.hook.every == 0]
+            due = self._hooks and [bound for bound in self._hooks if shared.tick % bound.hook.every == 0]
             if is_reported := due or listeners.report:
                 report = self._after_tick(due, tick_ns)
             check_interrupt()  # the program's handler may also call `stop`
-            if self.stopped or not remaining:
+            if self.stopped or not left:
                 report = report if is_reported else self.report(tick_ns)
                 break
         return report or TickReport()
@@ -422,22 +458,24 @@ class Engine:
                 plan.activate()
                 self.plan = plan
 
-    def _tick(self) -> int:
-        """Run one tick, and return its time in nanoseconds."""
-        began, model, sampled = time.monotonic_ns() - self.ticker.preparing_ns, self.model, self.timetable.sampled
+    def _ticks(self, most: int) -> int:
+        """Run a tick, and as many more as need nothing of us. Return the last one's time in nanoseconds."""
+        began, model, timetable, first = time.monotonic_ns(), self.model, self.timetable, self.shared.tick
         totals, assigned = model.totals, model.assigned and model.assigned - self._counted
-        self.follow_plan(plan := self.timetable.plan_for(self.shared.tick))
-        plan.kept = {name: totals.values[name] for name in assigned} if assigned else {}
-        if sampled is not self.entities.sampled:
-            self.entities.prepare_sampling(sampled)
-        self.ticker.run(plan)
-        self.entities.sampled, model.assigned = sampled, assigned
-        if totals.types:
-            totals.values = plan.totals()
-            model.history.record(self.shared.tick, totals)
-        self.entities.review()
-        self.ended_ns = time.monotonic_ns()
-        return self.ended_ns - self.ticker.preparing_ns - began
+        self.follow_plan(plan := timetable.plan_for(first))
+        plan.totals.open(first, {name: totals.values[name] for name in assigned} if assigned else {})
+        if timetable.sampled is not self.entities.sampled:
+            self.entities.prepare_sampling(timetable.sampled)
+        try:
+            return self.ticker.run(plan, timetable.ticks_alike(first, min(most, plan.totals.most_ticks)), began)
+        finally:
+            if done := self.shared.tick - first:
+                self.entities.sampled, model.assigned = timetable.sampled, assigned
+            if done and totals.types:
+                totals.values = plan.totals.after(done)
+                for name, values in plan.totals.series(done - 1).items() if done > 1 else ():
+                    model.history.load(name, totals.types[name], first + done - 1, values)
+                model.history.record(first + done, totals)
 
     # Reading
 

@@ -86,6 +86,6 @@ def refuse_spent_parameters(engine: Engine, changes: Mapping[str, Any]) -> None:
             if not is_same(after.values[full], model.params.values[full]):
                 raise ConfigError(
                     f"Only `{reader}`, which has run, reads {full}, so setting it now would change nothing. Give it "
-                    f"at the start, with --set or `World.load(path, params={{'{full.partition('.')[2]}': ...}})`; "
-                    "or first submit the system that is to read it."
+                    f"at the start, with --set or `World.load(path, params={{'{full.partition('.')[2]}': ...}})`, "
+                    "or to `world.reset`; or first submit the system that is to read it."
                 )

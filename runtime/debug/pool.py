@@ -73,10 +73,10 @@ class SystemTask:
             return ParamsView(kind, self._engine.model.params.values)
         if self._system.in_turns:
             return TotalsInTurns(kind, self._scope, functools.partial(self._add_at_once, context))
-        return TotalsView(kind, self._engine.plan.totals(), lambda name: BinsOf(name).value(self._scope))
+        return TotalsView(kind, self._engine.plan.totals.now(), lambda name: BinsOf(name).value(self._scope))
 
     def _add_at_once(self, context: DebugContext, name: str, kind: FieldType, number: int, amount: Any) -> None:
-        if self._engine.plan.kept.pop(name, None) is not None:  # only a helper under another name adds to it
+        if self._engine.plan.totals.kept.pop(name, None) is not None:  # only a helper under another name adds to it
             self._scope.total(name)[1].fill(kind.identity)
         add_to_total(context._caller, name, kind, Whole(number), NUMBERS[kind.scalar](amount))
 
@@ -138,9 +138,9 @@ class SystemTask:
                     context._end(columns)
                     raise self.failure(error, row) from _without_our_frames(error)
         context._end(columns)
-        for name in counted & self._engine.plan.kept.keys():  # only a helper under another name adds to it
+        for name in counted & self._engine.plan.totals.kept.keys():  # only a helper under another name adds to it
             scope.total(name)[1].fill(scope.total(name)[0].identity)
-            del self._engine.plan.kept[name]
+            del self._engine.plan.totals.kept[name]
         for each in part.planned.bound(Partials):
             both: Any = amounts[each.name][each.column], each.value(scope)
             kernels.fold_clusters(

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tickfence.shm_layout.spatial.settings import Grid, sides
+from tickfence.shm_layout.spatial.settings import Grid, longest_side
 from tickfence.shm_layout.structs import SLOTS
 from ..archetypes import cell_size
 from ..archetypes.population import Population
 from ..reports.report import EVENTS, Meter
+from .cues import Cues
 
 logger = logging.getLogger("tickfence")
 
@@ -44,6 +45,7 @@ class Adviser:
         self._name, self._table, self._store = population.name, population.table, population.store
         self._marks: deque[Means] = deque(maxlen=4)
         self._told_of_strays = self._told_of_escapes = False
+        self.cues = Cues()
         self.restart(tick)
 
     @property
@@ -74,6 +76,16 @@ class Adviser:
         now, then = self._lifetime(tick), self._marks[0]
         ticks = max(tick - then["ticks"], 1)
         return {name: (now[name] - then[name]) / ticks for name in now} | {"ticks": ticks}
+
+    def brief(self) -> None:
+        """Tell the tick's script what to call on it for."""
+        cues, population = self.cues, self.population
+        cues.boom = population.sizing.boom if population.is_automatic else 2**62
+        cues.warns_of_strays, cues.warns_of_escapes = (
+            self._table.dims and not self._told_of_strays,
+            not self._told_of_escapes,
+        )
+        cues.is_large = self._store.is_oversized
 
     def warn(self, tick: int) -> None:
         """Log, once each, what a user should hear without asking."""
@@ -106,7 +118,7 @@ class Adviser:
         # Crossings come about as a Poisson process whose rate falls with the edge.
         calm, derived = edge * -math.log(max(1 - share, 1e-3)) / _CALM, self._derived_size()
         fullest = derived * (_FULLEST_ADVISED / cell_size.TARGET_CROWD) ** (1 / self._table.dims)
-        advised = min(max(calm, derived), fullest, sides(self._grid).max())
+        advised = min(max(calm, derived), fullest, longest_side(self._grid))
         if advised > _WORTH_CHANGING * edge:
             yield f"{storm} Cells of {edge:.3g} are too fine for its speed. Try cell_size={advised:.3g}."
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError, suggest
 from tickfence.model.members import numbered
-from tickfence.model.values import as_numbers, first_misplaced, fit, warn_if_rounded
+from tickfence.model.values import as_numbers, first_misplaced, fit, spread_to, warn_if_rounded
 from tickfence.shm_layout.storage.arena import require_memory
 from tickfence.shm_layout.storage.links import MOST_LINKS, LinkSchema
 from tickfence.shm_layout.storage.schema import ID, REMAINDER, Field, Schema
@@ -21,7 +21,11 @@ from tickfence.shm_layout.structs import SLOTS
 
 
 def whole_number(value: Any, what: str, least: int = 0, most: int | None = None) -> int:
-    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= (most or int(value)):
+    if (
+        isinstance(value, (int, Integral))
+        and not isinstance(value, bool)
+        and least <= int(value) <= (most or int(value))
+    ):
         return int(value)
     limits = f"at least {least}" if most is None else f"from {least} to {most:,}"
     raise ConfigError(f"{what}={value!r} must be a whole number, {limits}.")
@@ -70,13 +74,20 @@ def id_array(ids: Any, next_id: int) -> NDArray[np.int64]:
     if array.ndim > 1 or (array.dtype == bool and array.size):
         raise ConfigError("`ids` must be an id or a flat list of ids, such as `world.read(A)['id'][mask]`.")
     checked = np.atleast_1d(fit(array, ID.type, lambda row: f"The id in row {row}"))
-    if (unknown := (checked < 1) | (checked >= next_id)).any():
+    if np.count_nonzero(unknown := (checked < 1) | (checked >= next_id)):
         row = int(np.argmax(unknown))
         issued = f"ids so far run from 1 to {next_id - 1}" if next_id > 1 else "nothing has been spawned"
         raise ConfigError(
             f"The id {checked[row]} in row {row} was never issued: {issued}. Use what `spawn` or `read` gave."
         )
     return checked
+
+
+def least_repeated(numbers: NDArray[np.int64]) -> int | None:
+    if not np.count_nonzero(numbers[1:] <= numbers[:-1]):
+        return None
+    ordered = np.sort(numbers)
+    return next(map(int, ordered[1:][ordered[1:] == ordered[:-1]]), None)
 
 
 def on_map(schema: Schema) -> Schema:
@@ -119,7 +130,7 @@ def _converted(schema: Schema, name: str, array: NDArray[Any], count: int) -> ND
     if count and (wrong := first_misplaced(name, converted)):
         shown = str(converted.ravel()[wrong[0]]).replace("nan", "NaN")
         raise ConfigError(f"{place(wrong[0])} has {shown}. {wrong[1]}: correct or drop the row.")
-    return np.broadcast_to(converted, (count, *kind.shape))
+    return spread_to(converted, (count, *kind.shape))
 
 
 def columns(

@@ -3,12 +3,13 @@
 import contextlib
 import copy
 import ctypes
+import functools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tickfence.errors import CapacityError
-from tickfence.kernel.calling import code_of, direct, preload
+from tickfence.kernel.calling import code_address, code_of, direct, preload
 from tickfence.merges.merge import TryAgain
 from tickfence.shm_layout.shared_world import SharedWorld, Task
 from tickfence.shm_layout.storage import snapshot
@@ -17,17 +18,20 @@ from tickfence.shm_layout.structs import NONE
 from tickfence.workers.movement.migrants import place
 from tickfence.workers.movement.repacking import find_runs, repack
 from tickfence.workers.program import Code
+from tickfence.workers.script import Action, is_above, is_set, native, word_of
 from ..archetypes.population import Population
 from ..archetypes.rearranging import Rearranger, adopt_layout, count_descents
 from ..archetypes.registry import Registry
-from ..fence.commit import APPLY, MIGRATE, PHASES, begin_tick, fence, undo_tick
+from ..archetypes.sizing import STRIKES
+from ..fence.commit import APPLY, CLOCK, PHASES, PLACING, begin_tick, end_lap, fence, place_few, start_lap, undo_tick
 from ..fence.edits import settle
 from ..plan.tick_plan import Phase, StageJobs, TickPlan
 from ..state.archive import Archive
-from ..state.kind import StateKind
+from ..state.kind import KindActions, StateKind
 from ..support.signals import uninterrupted
 from . import stored
 from .advice import Adviser
+from .cues import may_need_layout, needs_review
 from .layout_undo import FormerLayout
 from .validate import validate
 
@@ -62,14 +66,21 @@ def _copy_of(population: Population) -> Callable[[], None]:
     return put_back
 
 
+def _grow_logs(stage: StageJobs) -> None:
+    with uninterrupted():
+        for log in stage.logs:
+            log.make_room()
+    raise TryAgain
+
+
 class Entities(StateKind):
     name = "entities"
 
     def __init__(self, shared: SharedWorld, registry: Registry) -> None:
         super().__init__(shared, registry)
-        self._phase_ns: Any = (ctypes.c_int64 * (len(PHASES) + 1))()  # the fence keeps its clock in the last
+        self._phase_ns: Any = (ctypes.c_int64 * (CLOCK + 1))()
         self._addresses = ctypes.addressof(shared), ctypes.addressof(self._phase_ns)
-        self._tick = self._placing_ns = 0
+        self._must_look, self._has_former = ctypes.c_int64(), ctypes.c_int64()  # at layouts; in `_former_layouts`
         self._rearranged = NONE, 0, 0  # the last tick that began so, and the workers' and the coordinator's time
         self.rearranger = Rearranger(registry.arena)
         self.sampled: frozenset[str] = frozenset()  # the archetypes that the last tick's systems, due or not, draw from
@@ -116,8 +127,8 @@ class Entities(StateKind):
 
         def roll_back() -> None:
             registry.grid, registry.margin, self.shared.next_id, self.sampled = before
-            for put_back in saved.values():
-                put_back()
+            for population in (population for population in registry if population in saved):
+                saved[population]()
             registry.truncate(known)
             registry.truncate_kept(kept)
 
@@ -126,6 +137,13 @@ class Entities(StateKind):
             yield roll_back
         finally:
             self._savepoints.pop()
+
+    def start_afresh(self) -> None:
+        self.shared.next_id, self.sampled = 1, frozenset()
+        with self.editing(*self.registry):
+            for adviser in self.advisers:
+                adviser.population.start_afresh(self.registry.grid, self.registry.margin)
+                adviser.restart(self.shared.tick)
 
     def snapshot(self) -> Callable[[], None]:
         """Give a function that puts all entities back. An archetype that is declared later must be empty by then."""
@@ -143,27 +161,53 @@ class Entities(StateKind):
 
         return put_back
 
-    def review(self) -> None:
-        """After a tick: judge the cell sizes, and log any warning. Nothing moves."""
-        tick = self.shared.tick
-        for adviser in self._advisers:
-            if adviser.population.is_due(tick):
-                adviser.population.review(self.rearranger)
-                adviser.mark(tick)
-            adviser.warn(tick)
-        self.rearranger.age()
-
     # The tick
 
     def attach(self, plan: TickPlan) -> None:
-        self._plan, self._begin_tick, self._try_fence = plan, direct(begin_tick), direct(fence)
+        self._plan = plan
         plan.add_merges()
-        self._place_here = direct(place)
         preload(adopt_layout, count_descents, settle)
         for kernel in _PHASES:
             plan.number_of(Code(code_of(kernel)))
-        self._moving = [(s, Task(table=ctypes.addressof(s.table))) for stage in plan.runs for s in stage.surveyed]
         self._jobs: dict[tuple[Any, Store], range] = {}
+
+    def before_ticks(self) -> None:
+        if self._savepoints:  # a `setup` is stepping the world
+            with self.editing(*self.registry):
+                pass
+        if any(population.needs_rearranging(self.shared.tick) for population in self.registry):
+            self._must_look.value = 1
+        for adviser in self.advisers:
+            adviser.brief()
+
+    def actions(self, run_jobs: Callable[[range], None]) -> KindActions:
+        plan, times = self._plan, self._phase_ns
+        merges = {merge: merge.actions(run_jobs) for merge in plan.merges}
+
+        def merging(stage: StageJobs) -> list[Action]:
+            grow = functools.partial(_grow_logs, stage)
+            checks = [
+                native(is_above, *(word_of(log.log, name) for name in ("count", "capacity")), then=grow)
+                for log in stage.logs
+            ]
+            steps = [action for merge in stage.merges for action in merges[merge].merge]
+            return [*checks, native(start_lap, times), *steps, native(end_lap, times, APPLY)] if steps else [*checks]
+
+        looking = functools.partial(self.rearrange, run_jobs)
+        return KindActions(
+            [native(may_need_layout, self.shared, self._must_look, then=looking)],
+            [
+                native(begin_tick, self.shared, times),
+                *plan.totals.starting(),
+                *(a for m in merges.values() for a in m.begin),
+            ],
+            merging,
+            [self._placing(store, run_jobs) for stage in plan.runs for store in stage.surveyed],
+            [
+                native(is_set, self._has_former, then=self._forget_layouts),
+                *(action for merge in merges.values() for action in merge.commit),
+            ],
+        )
 
     def _jobs_for(self, kernel: Any, store: Store) -> range:
         """The jobs that take a kernel over an archetype. They are added to the plan when they are first needed."""
@@ -174,9 +218,6 @@ class Entities(StateKind):
 
     def rearrange(self, run_jobs: Callable[[range], None]) -> None:
         """Lay out anew each archetype whose cell size or order of clusters is due."""
-        if self._savepoints:  # a `setup` is stepping the world
-            with self.editing(*self.registry):
-                pass
         tick, began, spans = self.shared.tick, time.perf_counter_ns(), []
 
         def run(kernel: Any, store: Store) -> None:
@@ -185,60 +226,70 @@ class Entities(StateKind):
             spans.append(time.perf_counter_ns() - start)
 
         if due := [adviser for adviser in self.advisers if adviser.population.needs_rearranging(tick)]:
-            self._begin_tick(*self._addresses)  # forget the faults of an earlier attempt
+            direct(begin_tick)(*self._addresses)  # forget the faults of an earlier attempt
             with _as_capacity_error():
                 for adviser in due:
                     if adviser.population not in self._former_layouts:
                         self._former_layouts[adviser.population] = FormerLayout(adviser.population)
+                        self._has_former.value = 1
                     if adviser.population.rearrange(tick, self.rearranger, run):
                         adviser.restart(tick)
             self._rearranged = tick, sum(spans), time.perf_counter_ns() - began - sum(spans)
+        self._must_look.value = 0
+        for adviser in due:
+            adviser.brief()
 
-    def begin(self) -> None:
-        self._tick = self.shared.tick
-        self._begin_tick(*self._addresses)
-        self._plan.begin()
-
-    def merge(self, stage: StageJobs, run_jobs: Callable[[range], None]) -> bool:
-        if [log for log in stage.logs if log.is_overfull]:
-            with uninterrupted():
-                for log in stage.logs:
-                    log.make_room()
-            return False
-        if stage.merges:
-            began = time.perf_counter_ns()
-            try:
-                for merge in stage.merges:
-                    merge.merge(run_jobs)
-            except TryAgain:
-                return False
-            self._phase_ns[APPLY] += time.perf_counter_ns() - began
-        return True
-
-    def prepare(self, run_jobs: Callable[[range], None]) -> None:
+    def _placing(self, store: Store, run_jobs: Callable[[range], None]) -> Action:
         """Have migrants copied to their new cells. A few are placed here, by the same kernel."""
-        self._placing_ns = 0
-        for store, task in self._moving:
-            table = store.table
-            if migrants := table.movers.count:
-                table.is_placing, began = True, time.perf_counter_ns()
-                if migrants < FEWEST_MIGRANTS_FOR_WORKERS:
-                    self._place_here(0, 0, ctypes.addressof(task), 0, table.cluster_pool.top)
-                    self._phase_ns[MIGRATE] += time.perf_counter_ns() - began
-                else:
-                    run_jobs(self._jobs_for(place, store))
-                    self._placing_ns += time.perf_counter_ns() - began
 
-    def fence(self) -> None:
+        def on_workers() -> None:
+            run_jobs(self._jobs_for(place, store))
+            end_lap(self._phase_ns, PLACING)
+
+        task, entry = Task(table=ctypes.addressof(store.table)), code_address(direct(place))
+        return native(place_few, task, entry, FEWEST_MIGRANTS_FOR_WORKERS, self._phase_ns, then=on_workers)
+
+    def fencing(self) -> list[Action]:
         """Run the fence, which advances the tick. It may fail for want of memory, before it changes anything."""
-        self._plan.reserve_for_births()
-        while not self._try_fence(*self._addresses) & 1:
+        plan = self._plan
+        births = [
+            native(is_set, word_of(merge.log.log, "count"), then=plan.reserve_for_births) for merge in plan.spawning
+        ]
+        return [
+            *births,
+            *plan.totals.noting(self.shared),
+            native(fence, *self._addresses, then=self._fence_with_more, when=False),
+        ]
+
+    def _fence_with_more(self) -> None:
+        self._reserve()
+        while not direct(fence)(*self._addresses) & 1:
             self._reserve()
 
-    def commit(self) -> None:
+    def _forget_layouts(self) -> None:
         self._former_layouts.clear()
-        for merge in self._plan.merges:
-            merge.commit()
+        self._has_former.value = 0
+
+    def reviewing(self) -> list[Action]:
+        """After a tick: judge the cell sizes, and log any warning. Nothing moves."""
+        return [
+            native(
+                needs_review, self.shared, each.population.table, each.cues, then=functools.partial(self._review, each)
+            )
+            for each in self.advisers
+        ]
+
+    def _review(self, adviser: Adviser) -> None:
+        tick, population = self.shared.tick, adviser.population
+        if adviser.cues.sizing_is_due:
+            population.review(self.rearranger)
+            adviser.mark(tick)
+            self._must_look.value |= population.sizing.strikes >= STRIKES
+        if adviser.cues.upkeep_is_due:
+            population.upkeep.review()
+            self.rearranger.age(tick)
+        adviser.warn(tick)
+        adviser.brief()
 
     def _reserve(self) -> None:
         began = time.perf_counter_ns()
@@ -257,9 +308,9 @@ class Entities(StateKind):
             self._former_layouts.popitem()[1].put_back()
 
     def phase_ns(self) -> dict[str, int]:
-        _, repack_ns, rearrange_ns = self._rearranged if self._rearranged[0] == self._tick else (NONE, 0, 0)
-        times = {"survey": self._placing_ns, "repack": repack_ns, "rearrange": rearrange_ns}
-        return times | dict(zip(PHASES, self._phase_ns[:-1], strict=True))
+        _, repack_ns, rearrange_ns = self._rearranged if self._rearranged[0] == self.shared.attempted else (NONE, 0, 0)
+        times = {"survey": self._phase_ns[PLACING], "repack": repack_ns, "rearrange": rearrange_ns}
+        return times | dict(zip(PHASES, self._phase_ns[:PLACING], strict=True))
 
     def advice(self) -> list[str]:
         return [sentence for adviser in self.advisers for sentence in adviser.advice(self.shared.tick)]

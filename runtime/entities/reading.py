@@ -53,8 +53,8 @@ def write(entities: Entities, archetype: Any, ids: Any, fields: dict[str, Any]) 
     _, values = inputs.columns(population.store, schema, len(wanted), fields, "`ids` has")
     if not fields:
         raise ConfigError("`write` was given no field to change. Name each, as in `write(A, ids, energy=1)`.")
-    rows, ordered = _living_rows(population, wanted), np.sort(wanted)
-    if (twice := ordered[1:][ordered[1:] == ordered[:-1]]).size:
-        raise ConfigError(f"The id {twice[0]} is given twice, so its value would be ambiguous. Give each once.")
+    rows = _living_rows(population, wanted)
+    if (twice := inputs.least_repeated(wanted)) is not None:
+        raise ConfigError(f"The id {twice} is given twice, so its value would be ambiguous. Give each once.")
     with entities.editing(population):
         population.write(rows, values)

@@ -87,8 +87,7 @@ class EventState(StateKind):
     def begin(self) -> None:
         self._delivery_ns = 0
         for mailbox in self.mailboxes.values():
-            for kept in (kept for kept in self._savepoints if mailbox not in kept):
-                kept[mailbox] = mailbox.waiting.read()
+            self._note_edit(mailbox)
             mailbox.begin(self._is_tick)
         for mailbox in self._read.get(0, ()):
             mailbox.deliver(None)
@@ -170,6 +169,16 @@ class EventState(StateKind):
             (records if name == DUE else records["event"])[name] = values
         mailbox.waiting.write(records)
 
+    def start_afresh(self) -> None:
+        for mailbox in self.mailboxes.values():
+            self._note_edit(mailbox)
+            mailbox.write({})
+            mailbox.waiting.write(())
+
+    def _note_edit(self, mailbox: Mailbox) -> None:
+        for kept in (kept for kept in self._savepoints if mailbox not in kept):
+            kept[mailbox] = mailbox.waiting.read()
+
     def snapshot(self) -> Callable[[], None]:
         """Give a function that puts the events back. A kind that a system has named since stays, with none."""
         kept = {name: (mailbox.read(), mailbox.waiting.read()) for name, mailbox in self.mailboxes.items()}
@@ -184,7 +193,7 @@ class EventState(StateKind):
 
     @contextlib.contextmanager
     def savepoint(self) -> Iterator[Callable[[], None]]:
-        """Those that wait are copied only if a tick runs in the block."""
+        """Those that wait are copied only if the block changes them."""
         last, waiting = {mailbox: mailbox.read() for mailbox in self.mailboxes.values()}, dict[Mailbox, Any]()
 
         def roll_back() -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from tickfence.kernel import Ptr, inline, kernel
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import popcount, view, zero_bytes
+from tickfence.kernel.ops import call_address, popcount, view, zero_bytes
 from tickfence.shm_layout.linux import now_ns
-from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.shared_world import SharedWorld, Task
 from tickfence.shm_layout.spatial.cells import clusters_of
 from tickfence.shm_layout.spatial.hold import begin_era, is_held
 from tickfence.shm_layout.storage.clusters import marked, swap_banks
@@ -29,6 +29,8 @@ from .reserve import begin_reservation, cancel_reservation, has_room
 
 PHASES = ("apply", "migrate", "repair", "relocate", "bounds", "refit")
 APPLY, MIGRATE, REPAIR, RELOCATE, BOUNDS, REFIT = range(len(PHASES))
+# After their times come that of the migrants whom workers placed, and the moment of the last lap.
+PLACING, CLOCK = len(PHASES), len(PHASES) + 1
 
 
 @inline
@@ -76,8 +78,8 @@ def finish(table: Table) -> None:
 @kernel
 def begin_tick(shared: SharedWorld, phase_ns: Ptr[int]) -> None:
     if phase_ns:
-        zero_bytes(phase_ns, 8 * len(PHASES))
-    shared.failed, shared.waiting_ns = 0, 0
+        zero_bytes(phase_ns, 8 * CLOCK)
+    shared.failed, shared.waiting_ns, shared.attempts, shared.attempted = 0, 0, shared.attempts + 1, shared.tick
     for index in range(shared.worker_count):
         shared.worker_states[index].fault.kind = 0
     for table in tables_of(shared):
@@ -104,12 +106,33 @@ def undo_tick(shared: SharedWorld) -> None:
 
 @inline
 def _lap(phase_ns: Ptr[int], phase: int) -> int:
-    """Add the time since the last call to a phase. The entry after the phases holds the time of that call."""
+    """Add the time since the last call to a phase."""
     now = now_ns()
-    elapsed = now - phase_ns[len(PHASES)]
+    elapsed, phase_ns[CLOCK] = now - phase_ns[CLOCK], now
     phase_ns[phase] += elapsed
-    phase_ns[len(PHASES)] = now
     return elapsed
+
+
+@kernel
+def start_lap(phase_ns: Ptr[int]) -> None:
+    phase_ns[CLOCK] = now_ns()
+
+
+@kernel
+def end_lap(phase_ns: Ptr[int], phase: int) -> None:
+    _lap(phase_ns, phase)
+
+
+@kernel
+def place_few(task: Task, place: int, most: int, phase_ns: Ptr[int]) -> bool:
+    """Copy an archetype's migrants to their new cells, unless they are many. Say whether they are."""
+    table = task.table[0]
+    if table.movers.count:
+        table.is_placing, phase_ns[CLOCK] = 1, now_ns()
+        if table.movers.count < most:
+            call_address(place, 0, 0, task, 0, table.cluster_pool.top)
+            _lap(phase_ns, MIGRATE)
+    return table.movers.count >= most
 
 
 @inline
@@ -133,7 +156,7 @@ def _reshape(table: Table, phase_ns: Ptr[int]) -> None:
 @kernel
 def fence(shared: SharedWorld, phase_ns: Ptr[int]) -> bool:
     """Commit the tick. If a pool is too small, change no entity and return False, with its `wanted` size set."""
-    phase_ns[len(PHASES)] = now_ns()
+    phase_ns[CLOCK] = now_ns()
     ready = True
     for table in tables_of(shared):
         begin_reservation(table)

@@ -258,6 +258,9 @@ class Links(StateKind):
         for network in self.networks.values():
             check_ends(network)
 
+    def start_afresh(self) -> None:
+        """The lists follow the entities."""
+
     def snapshot(self) -> Callable[[], None]:
         """Keep nothing: entities put the links back, and the lists are then built again."""
         return lambda: None

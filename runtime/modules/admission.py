@@ -1,6 +1,7 @@
 """The modules that a world runs, in order; and the checks and compilation that admit them."""
 
 import contextlib
+import functools
 import os
 import weakref
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from tickfence.shm_layout.shared_world import MAX_TASKS
 from tickfence.shm_layout.spatial.settings import wrapped_axes
 from tickfence.shm_layout.storage.schema import Schema
 from ..archetypes.registry import Registry
+from .ahead import compile_ahead
 from .constants import ConstantWatch
 from .defaults import leading_declarations
 from .parameters import Values, resolve
@@ -60,7 +62,8 @@ def without(modules: list[Module], name: str) -> list[Module]:
     return [m.with_parts([part for part in m.parts if part.name != gone]) if m.name == owner else m for m in modules]
 
 
-def wanted_by(function: Callable[..., Any], world_type: type | None) -> list[Any]:
+@functools.lru_cache(maxsize=32)
+def wanted_by(function: Callable[..., Any], world_type: Any) -> list[Any]:
     """The classes of the arguments of a hook, a `setup` or (with no world yet) a `grid`."""
     example = f"def {function.__name__}({'world: World, ' if world_type else ''}p: Settings)"
     kinds = annotations(function, example)
@@ -120,7 +123,7 @@ class Compiler:
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._parts: weakref.WeakKeyDictionary[System, dict[frozenset[str], tuple[Part, ...]]]
+        self._parts: weakref.WeakKeyDictionary[System, dict[Any, tuple[Part, ...]]]
         self._parts = weakref.WeakKeyDictionary()
         self._warned: set[Doubt] = set()
         self._admitted: weakref.WeakSet[System | Hook] = weakref.WeakSet()
@@ -133,6 +136,19 @@ class Compiler:
         world = wrapped_axes(self._registry.grid), self._registry.is_coarse
         return CompileOptions(domain_for(system, me), *world, me.name in moved, lane_width())
 
+    def _parts_of(self, system: System, moved: set[str]) -> tuple[Part, ...]:
+        known = self._parts.setdefault(system, {})
+        own = frozenset(archetype.__name__ for archetype in system.archetypes)
+        before = own if system.repeat > 1 else own & moved  # one kernel serves every pass, and the first may move `me`
+        if (key := (before, wrapped_axes(self._registry.grid), self._registry.is_coarse)) not in known:
+            for helper in self.constants.of(system).functions:
+                make_inspectable(helper)
+            with self.constants.of(system).as_captured():
+                known[key] = tuple(
+                    self._part(system, a, self._options(system, a._schema, before)) for a in system.archetypes
+                )
+        return known[key]
+
     def compile_all(self, modules: list[Module], params: Values, totals: Values) -> list[CompiledSystem]:
         """Compile and check each system."""
         if sum(len(s.archetypes) * s.repeat for module in modules for s in module.systems) > MAX_TASKS:
@@ -140,18 +156,11 @@ class Compiler:
             raise CapacityError(f"{limit} Join some.")
         built: list[CompiledSystem] = []
         moved: set[str] = set()
-        for system in on_one_clock([system for module in modules for system in module.systems]):
-            known = self._parts.setdefault(system, {})
-            own = frozenset(archetype.__name__ for archetype in system.archetypes)
-            key = own if system.repeat > 1 else own & moved  # one kernel serves every pass, and the first may move `me`
-            if key not in known:
-                for helper in self.constants.of(system).functions:
-                    make_inspectable(helper)
-                with self.constants.of(system).as_captured():
-                    known[key] = tuple(
-                        self._part(system, a, self._options(system, a._schema, key)) for a in system.archetypes
-                    )
-            built.append(CompiledSystem(system, known[key]))
+        systems = on_one_clock([system for module in modules for system in module.systems])
+        if type(self)._part is Compiler._part:
+            compile_ahead(list(systems), lambda system: self.constants.of(system).functions, self._parts_of)
+        for system in systems:
+            built.append(CompiledSystem(system, self._parts_of(system, moved)))
             self._check(built[-1], params, totals)
             moved.update(moved_by(built[-1:]))
         return built

@@ -1,6 +1,5 @@
 """All that has been submitted to a world: its modules, parameters and totals, and the totals of the last ticks."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +11,7 @@ from tickfence.model.loading.loader import Module
 from tickfence.shm_layout.storage.schema import FieldType
 from .parameters import Values
 from .pending import PendingModules
+from .start import Start
 
 KEPT_TICKS = 100_000
 _PAGE_NUMBERS, _FEWEST_PAGE_TICKS = 512, 16
@@ -69,19 +69,21 @@ class History:
         self._open[name] = kind, first, first + length, page
         return self._open[name]
 
+    def _page_of(self, name: str, kind: FieldType, tick: int) -> tuple[FieldType, int, int, NDArray[Any]]:
+        held = self._open.get(name)
+        return held if held and held[0] is kind and held[1] <= tick < held[2] else self._open_page(name, kind, tick)
+
     def record(self, tick: int, totals: Values) -> None:
         """Note each total's value when `tick` ticks are done."""
         for name, value in totals.values.items():
-            kind, held = totals.types[name], self._open.get(name)
-            if held is None or held[0] is not kind or not held[1] <= tick < held[2]:
-                held = self._open_page(name, kind, tick)
+            held = self._page_of(name, totals.types[name], tick)
             held[3][tick - held[1]] = value
 
     def load(self, name: str, kind: FieldType, tick: int, values: NDArray[Any]) -> None:
-        """Take in one total's values from a checkpoint. The last is that of `tick`."""
+        """Take in one total's values for some ticks. The last is that of `tick`."""
         start = at = tick + 1 - len(values)
         while at <= tick:
-            _, first, end, page = self._open_page(name, kind, at)
+            _, first, end, page = self._page_of(name, kind, at)
             piece = values[at - start : end - start]
             page[at - first : at - first + len(piece)], at = piece, end
 
@@ -101,6 +103,7 @@ class History:
 class Model:
     """A world's modules and values. Copies share its sets, `modules` and `first_values`, which are replaced whole."""
 
+    start: Start
     modules: list[Module] = field(default_factory=list)  # in the order that they run
     params: Values = field(default_factory=Values)
     totals: Values = field(default_factory=Values)
@@ -114,8 +117,9 @@ class Model:
 
     def copy(self) -> "Model":
         """A copy of all that ticks, hooks and submitting a module can change."""
-        params, totals = self.params.copy(), self.totals.copy()
-        return dataclasses.replace(self, params=params, totals=totals, history=self.history.copy())
+        twin = object.__new__(Model)
+        vars(twin).update(vars(self), params=self.params.copy(), totals=self.totals.copy(), history=self.history.copy())
+        return twin
 
     def note_first_values(self) -> None:
         """Remember what each newly declared parameter and total starts at, for a rewind to a time before it."""
@@ -126,6 +130,14 @@ class Model:
             if name not in self.first_values or self.first_values[name][0] != kind
         }
 
+    def start_afresh(self) -> None:
+        """Forget all that a run has done to the values."""
+        self.params.values, self.params.given = self.params.values | self.params.given, {}
+        self.totals.values = self.totals.values | self.totals.defaults
+        self.set_up = self.assigned = self.preset = frozenset()
+        self.due_hooks, rewinds, self.history = (), self.history.rewinds, History()
+        self.history.rewinds = rewinds + 1
+
     def rewind(self, then: "Model") -> None:
         """Take the state of an earlier copy, but keep the code. What was declared since is back at its first value."""
         for now, old in ((self.params, then.params), (self.totals, then.totals)):
@@ -133,7 +145,14 @@ class Model:
                 name: old.values[name] if old.types.get(name) == kind else self.first_values[name][1]
                 for name, kind in now.types.items()
             }
+        self.params.given = {
+            name: value
+            for name, value in then.params.given.items()
+            if then.params.types[name] == self.params.types[name]
+        }
         self.params.follow_edits_since(then.params)
+        if self.start is not then.start:
+            self.start = then.start._replace(modules=self.start.modules, is_extended=self.start.is_extended)
         self.set_up, self.assigned, self.preset = then.set_up, then.assigned, then.preset
         self.due_hooks, rewinds, self.history = then.due_hooks, self.history.rewinds, then.history.copy()
         self.history.rewinds = rewinds + 1

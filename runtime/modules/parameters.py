@@ -16,7 +16,7 @@ from tickfence.shm_layout.storage.schema import FieldType
 _NOT_PARAMETERS = {
     **{name: f"It is a grid setting: use `world.retune({name}=...)`." for name in SETTINGS[len(FIXED_SETTINGS) :]},
     "dt": "The step length is `world.dt`, which Python, `setup` or a hook may set.",
-    "seed": "The seed is given when a world is made, as `seed=` or --seed.",
+    "seed": "The seed is given when a world is made or reset, as `seed=` or --seed.",
     "workers": "Their number is given when a world is made, as `workers=` or --workers.",
 }
 
@@ -52,19 +52,31 @@ class Values:
     def __init__(self) -> None:
         self.types: dict[str, FieldType] = {}
         self.values: dict[str, Any] = {}
+        self.defaults: dict[str, Any] = {}  # as first declared. This and the next are replaced, never edited
+        self.given: dict[str, Any] = {}  # of those that a hook or a `setup` has set, the value that they had
         self._declared: dict[tuple[str, str], Any] = {}  # by the names of a module and a class, its latest version
 
     def copy(self) -> "Values":
         twin = Values()
         twin.types, twin.values, twin._declared = dict(self.types), dict(self.values), dict(self._declared)
+        twin.defaults, twin.given = self.defaults, self.given
         return twin
+
+    def as_given(self) -> "Values":
+        """Only those in `given`, with those values."""
+        given = Values()
+        given.types, given.values = {name: self.types[name] for name in self.given}, self.given
+        return given
 
     def declare(self, cls: Any) -> None:
         """Add the fields of a class. A name that is known keeps its value, unless its type has changed."""
         for field in cls._fields:
             name = f"{cls.__name__}.{field.name}"
+            if self.types.get(name) != field.type or name not in self.defaults:
+                self.defaults = self.defaults | {name: field.default}
             if self.types.get(name) != field.type:
                 self.types[name], self.values[name] = field.type, field.default
+                self.given = {other: value for other, value in self.given.items() if other != name}
 
     def follow_edits(self, cls: Any, module: Module) -> None:
         """After `declare`, give the new default to each parameter that still has its module's last one.
@@ -86,18 +98,24 @@ class Values:
         before = {field.name: field for field in old._fields}
         for field in new._fields:
             name, was = f"{new.__name__}.{field.name}", before.get(field.name)
-            if was and was.type == field.type == self.types[name] and is_same(self.values[name], was.default):
-                self.values[name] = field.default
+            if was and was.type == field.type == self.types[name]:
+                if is_same(self.values[name], was.default):
+                    self.values[name] = field.default
+                if name in self.given and is_same(self.given[name], was.default):
+                    self.given = self.given | {name: field.default}
 
-    def set(self, changes: Mapping[str, Any]) -> None:
-        """Check every change, and then apply them all."""
+    def set(self, changes: Mapping[str, Any], by_model: bool = False) -> None:
+        """Check every change, and then apply them all. Those of a hook or a `setup` are `by_model`."""
         names = {resolve(str(name), self.types, "parameter"): value for name, value in changes.items()}
         for name, value in names.items():
             if isinstance(value, bool | np.bool_) and self.types[name].scalar not in (bool, str):
                 raise ConfigError(f"The parameter {name} is a number ({self.types[name]}), and was given {value}.")
-        self.values |= {
-            name: checked_value(value, self.types[name], f"The parameter {name}") for name, value in names.items()
-        }
+        new = {name: checked_value(value, self.types[name], f"The parameter {name}") for name, value in names.items()}
+        if by_model:
+            self.given = {name: self.values[name] for name in new} | self.given
+        elif self.given:
+            self.given = {name: value for name, value in self.given.items() if name not in new}
+        self.values |= new
 
     def by_column(self, values: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The values, or others of the same names, with a column for each number, such as `Census.flow_x`."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -73,7 +72,7 @@ class StepScope:
             columns = population.table.columns.pos, population.table.columns.half
             words = [self.bank_word(bank, population.name, column) for column in columns]
             may_pack = self.step.stage.in_turns and population.name not in born  # or they might not stay few
-            calls.append(functools.partial(population.overlay.refresh, words[0], words[1], may_pack))
+            calls += population.overlay.refreshing(words[0], words[1], may_pack)
         return calls
 
     def total(self, name: str) -> tuple[FieldType, NDArray[Any]]:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tickfence.effects.bindings import Binding
 from tickfence.effects.compiled import Part
 from tickfence.effects.schedule import Stage, Step
@@ -30,6 +28,7 @@ from ..modules.parameters import Values
 from .parameter_words import ParameterWords
 from .scope import PlanMemory, StepScope
 from .slabs import Slabs
+from .totals import PlanTotals
 
 
 @dataclass(frozen=True)
@@ -91,12 +90,9 @@ class TickPlan:
         self._slabs, self._added_slabs = Slabs(registry.arena), Slabs(registry.arena)
         self._new = self._slabs.new
         self.is_tick = True  # else it is of `run_once`
-        self.kept: dict[str, Any] = {}  # totals that begin the tick at what a hook assigned
-        self._totals = {
-            name: (kind, np.frombuffer(self._new(ctypes.c_int64 * kind.width), kind.dtype))
-            for name, kind in totals.types.items()
-        }
-        memory = PlanMemory(shared, registry, kinds, parameters, self._slabs, self._totals)
+        self.totals = PlanTotals(totals.types, self._new)
+        self.scripts: dict[Any, Any] = {}  # what the ticker has made of it
+        memory = PlanMemory(shared, registry, kinds, parameters, self._slabs, self.totals.columns)
         steps, self.scopes = [step for stage in stages for step in stage.steps], memory.scopes
         self.scopes += [StepScope(memory, step) for step in steps]
         self.systems = [built for stage in stages for built in stage.systems]
@@ -116,9 +112,9 @@ class TickPlan:
         self.task_labels = [self.labels[work.step.built.system.full_name] if work.step else None for work in self.work]
         self.in_turns = [self.labels[built.system.full_name] for built in self.systems if built.system.in_turns]
         self.merges = [merge for run in self.runs for merge in run.merges]
-        self._spawning = [merge for merge in self.merges if isinstance(merge, BirthsMerge)]
-        self._births = self._new(BirthLog * len(self._spawning))
-        for merge, births in zip(self._spawning, self._births, strict=True):
+        self.spawning = [merge for merge in self.merges if isinstance(merge, BirthsMerge)]
+        self._births = self._new(BirthLog * len(self.spawning))
+        for merge, births in zip(self.spawning, self._births, strict=True):
             merge.births, births.log = births, ctypes.addressof(merge.log.log)
 
     def number_of(self, code: Code) -> int:
@@ -216,16 +212,7 @@ class TickPlan:
             store.final_bank[store.schema.columns_of(written.field)] = bank
         shared = self._shared
         shared.tasks, shared.jobs, shared.births = map(ctypes.addressof, (self._tasks, self._jobs, self._births))  # type: ignore[assignment]
-        shared.birth_logs = len(self._spawning)
-
-    def begin(self) -> None:
-        for name, (kind, columns) in self._totals.items():
-            if name in self.kept:
-                columns[:] = self.kept[name] if kind.width == 1 and not kind.shape else np.ravel(self.kept[name])
-            else:
-                columns.fill(kind.identity)
-        for merge in self.merges:
-            merge.begin()
+        shared.birth_logs = len(self.spawning)
 
     def undo_merges(self) -> None:
         for merge in reversed(self.merges):
@@ -233,14 +220,11 @@ class TickPlan:
 
     def reserve_for_births(self) -> None:
         born: dict[str, int] = {}
-        for merge in self._spawning:
+        for merge in self.spawning:
             for name in merge.archetypes:
                 born[name] = born.get(name, 0) + merge.log.log.count
         for name, count in born.items():
             self._registry[name].store.reserve(entities=self._registry[name].table.population + count)
-
-    def totals(self) -> dict[str, Any]:
-        return {name: kind.from_numpy(columns) for name, (kind, columns) in self._totals.items()}
 
     def release(self) -> None:
         for merge in self.merges:

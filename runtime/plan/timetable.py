@@ -57,6 +57,12 @@ class Timetable:
             self._plans.pop(next(iter(self._plans))).release()
         return plan
 
+    def ticks_alike(self, tick: int, most: int) -> int:
+        """How many of some ticks from this one have its plan."""
+        for period in self._periods:
+            most = min(most, -tick % period or 1)
+        return most
+
     def plan_aside(self, systems: Sequence[CompiledSystem], totals: Values) -> TickPlan:
         """A plan for other systems, which shares the parameters and the workers' program."""
         for name in names_read(systems, Roster, planned=True):

@@ -44,18 +44,22 @@ class LocalRunner:
     """The workers' program, loaded into this process. It works in the first worker's state, while that one rests."""
 
     def __init__(self, shared: SharedWorld) -> None:
-        self._address, self._program, self._stop_callback = ctypes.addressof(shared), Program(), _StopCallback()
+        self._address, self._program, self.stop_callback = ctypes.addressof(shared), Program(), _StopCallback()
 
     def load(self, codes: list[Code]) -> None:
         self._program.load(codes)
         self._run_alone = direct(run_alone)
+
+    @property
+    def entries(self) -> int:
+        return self._program.table
 
     def close(self) -> None:
         self._program.close()
 
     def call(self, function: Callable[[int], T], should_stop: Callable[[], bool]) -> T:
         """Give a function the address through which its kernels ask whether to stop, and raise what interrupted it."""
-        callback = self._stop_callback
+        callback = self.stop_callback
         callback.should_stop = should_stop
         result = function(callback.address)
         callback.raise_caught()
@@ -63,7 +67,7 @@ class LocalRunner:
 
     def run(self, jobs: tuple[int, int], should_stop: Callable[[], bool], sharers: int = 1, limit_ns: int = 0) -> int:
         """Call `run_alone`, and raise what interrupted it."""
-        callback = self._stop_callback
+        callback = self.stop_callback
         callback.should_stop = should_stop
         worked_ns = self._run_alone(self._address, *jobs, sharers, limit_ns, self._program.table, callback.address)
         callback.raise_caught()

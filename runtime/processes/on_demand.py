@@ -7,29 +7,30 @@ handed over half way. No result depends on who runs a chunk, so the clock may de
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 from tickfence.errors import CapacityError
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.structs import NONE
-from tickfence.workers.dispatch import ALREADY_CUT
+from tickfence.workers.dispatch import ALREADY_CUT, HERE, UNSTARTED
 from tickfence.workers.program import Code
-from .pool import WorkerPool
+from .pool import NEVER_NS, WorkerPool
 from .worker import Interruption
 
 WAKING_NS = 75_000  # what sharing a stage must save, with room for moving its data between cores
 LEAST_AGE_S = 0.3  # of a world, before its workers start: that costs about a tenth of this
 SLICE_NS = 2_000_000
 _LONG_RUNS = 2  # in a row; a single one may only have been preempted
-_MOST_STAGES = 4096
 
 
 class OnDemandPool(WorkerPool):
+    _LONG_AT_FIRST = -1  # unknown
+
     def __init__(self, arena: Arena, shared: SharedWorld, count: int) -> None:
         super().__init__(arena, shared, count)
         self._born = time.monotonic()
         self._is_demanded = self._is_closing = self._has_failed = False
-        self._long_runs: dict[tuple[object, int], int] = {}  # by a stage's plan and first job
         self._shipper: threading.Thread | None = None
         self._shipped: list[Code] | None = None  # the program that all workers hold
 
@@ -90,22 +91,24 @@ class OnDemandPool(WorkerPool):
         self._shipped = None
         super()._abort()
 
-    def _run_jobs(self, jobs: tuple[int, int], should_stop: Callable[[], bool]) -> None:
+    def _way(self) -> tuple[int, int, int]:
+        if self._is_demanded:
+            return super()._way()
+        return HERE, SLICE_NS, WAKING_NS * self.count // (self.count - 1) if self.count > 1 else NEVER_NS
+
+    def _run_jobs(self, jobs: tuple[int, int], should_stop: Callable[[], bool], was_long: Any, worked_ns: int) -> None:
         if self._is_demanded and self.is_ready:
-            return super()._run_jobs(jobs, should_stop)
-        stage, cores = (self._shared.jobs, jobs[0]), self.count
-        long_runs = self._long_runs.get(stage)
+            return super()._run_jobs(jobs, should_stop, was_long, worked_ns)
+        cores, long_runs = self.count, was_long.value
         if long_runs == _LONG_RUNS and self._has_workers():
             worked_ns = self._run_on_workers(jobs, cores, should_stop)
-        else:
+        elif worked_ns == UNSTARTED:
             self._commit_ahead(jobs)
-            worked_ns = self._local.run(jobs, should_stop, 1 if long_runs == 0 else cores, SLICE_NS)
-            while worked_ns == NONE:
-                if cores > 1 and self._has_workers():
-                    worked_ns = self._run_on_workers(jobs, ALREADY_CUT, should_stop)
-                else:
-                    worked_ns = self._local.run(jobs, should_stop, ALREADY_CUT, SLICE_NS)
-        if len(self._long_runs) > _MOST_STAGES:
-            self._long_runs.clear()
+            worked_ns = self._local.run(jobs, should_stop, cores if long_runs else 1, SLICE_NS)
+        while worked_ns == NONE:
+            if cores > 1 and self._has_workers():
+                worked_ns = self._run_on_workers(jobs, ALREADY_CUT, should_stop)
+            else:
+                worked_ns = self._local.run(jobs, should_stop, ALREADY_CUT, SLICE_NS)
         is_long = worked_ns - worked_ns // cores > WAKING_NS
-        self._long_runs[stage] = min((long_runs or 0) + 1, _LONG_RUNS) if is_long else 0
+        was_long.value = min(max(long_runs, 0) + 1, _LONG_RUNS) if is_long else 0

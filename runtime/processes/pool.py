@@ -1,6 +1,7 @@
 """The coordinator's side of the workers: it starts them, runs stages on them, and ends them."""
 
 import ctypes
+import functools
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -11,8 +12,21 @@ from tickfence.shm_layout import linux
 from tickfence.shm_layout.shared_world import SharedWorld, WorkerState
 from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.structs import NONE
-from tickfence.workers.dispatch import await_barrier, recall, run_stage, serve, time_stage
+from tickfence.workers.dispatch import (
+    BY_PYTHON,
+    HERE,
+    ON_WORKERS,
+    UNSTARTED,
+    Crew,
+    await_barrier,
+    recall,
+    run_stage,
+    serve,
+    time_stage,
+    try_stage,
+)
 from tickfence.workers.program import Code
+from tickfence.workers.script import Action, is_above, native, word_of
 from ..support.signals import uninterrupted
 from .local import LocalRunner
 from .worker import Interruption, Worker
@@ -20,22 +34,29 @@ from .worker import Interruption, Worker
 _CHECK_EVERY_NS = 20_000_000
 _GRACE_S = 1.0
 _START_LIMIT_S = 120.0
+_MOST_STAGES = 4096
+NEVER_NS = 2**62
 
 
 class WorkerPool:
     """The worker processes that run a plan's jobs. With none, the calling process runs the same kernels."""
 
+    _LONG_AT_FIRST = 0  # a stage's count of its long runs in a row, before any
+
     def __init__(self, arena: Arena, shared: SharedWorld, count: int) -> None:
         self._arena, self._shared, self._owner = arena, shared, os.getpid()
         shared.worker_count = max(count, 1)
-        address = shared.worker_states = arena.block(shared.worker_count * ctypes.sizeof(WorkerState)).address
-        self.worker_states: list[WorkerState] = list((WorkerState * shared.worker_count).from_address(address))
+        states: Any = arena.new(WorkerState * shared.worker_count)
+        shared.worker_states = ctypes.addressof(states)  # type: ignore[assignment]
+        self.worker_states: list[WorkerState] = list(states)
         self.after_stage: Callable[[int, int], None] | None = None  # is given the stage's range of jobs
         self._codes: list[Code] = []
+        self._long_runs: dict[tuple[object, int], Any] = {}  # by a stage's plan and first job
         self.is_ready = False  # every worker is running, and has the program
         self.count, self._local = count, LocalRunner(shared)
         self._workers: list[Worker | None] = [None] * count
         self._run_stage: Any = None
+        self._crew: Any = Crew(sharers=count, should_stop=self._local.stop_callback.address)
 
     @property
     def _running(self) -> list[Worker]:
@@ -119,31 +140,83 @@ class WorkerPool:
         if losses:
             raise losses[0]
 
+    # In a tick's script
+
+    def _way(self) -> tuple[int, int, int]:
+        """Who runs a stage; the time after which Python takes over, or 0; and the time that is long."""
+        return (ON_WORKERS, _CHECK_EVERY_NS, NEVER_NS) if self._workers else (HERE, 0, NEVER_NS)
+
+    def brief(self, should_stop: Callable[[], bool]) -> None:
+        """Before a script goes on, tell it how to run stages."""
+        crew, self._local.stop_callback.should_stop = self._crew, should_stop
+        crew.way, crew.limit_ns, crew.short_ns = self._way()
+        crew.entries = self._local.entries
+        if self.after_stage or self._arena.expected or not self.is_ready:
+            crew.way = BY_PYTHON
+
+    def running(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> Action:
+        """`run` as an action."""
+        was_long = ctypes.c_int64(self._LONG_AT_FIRST)
+
+        def finish() -> None:
+            self._run_jobs((first_job, last_job), should_stop, was_long, self._crew.worked_ns)
+            self._after((first_job, last_job))
+
+        return native(try_stage, self._shared, self._crew, first_job, last_job, was_long, then=finish)
+
+    def running_here(self, jobs: tuple[int, int], actions: Callable[[int], list[Action]]) -> list[Action]:
+        """Some actions that are a stage. They are given the address through which kernels ask whether to stop."""
+        way, after = word_of(self._crew, "way"), functools.partial(self._after, jobs)
+        return [
+            *actions(self._local.stop_callback.address),
+            native(is_above, way, ctypes.c_int64(ON_WORKERS), then=after),
+        ]
+
+    def raise_caught(self) -> None:
+        """Raise what interrupted a stage in this process."""
+        self._local.stop_callback.raise_caught()
+
+    def settle(self) -> None:
+        """After an exception, see that no worker is writing."""
+        if self._crew.way == ON_WORKERS and self._crew.worked_ns == NONE and self.is_ready and self._late():
+            self._abort()
+
+    # From Python
+
+    def _after(self, jobs: tuple[int, int]) -> None:
+        if self.after_stage:
+            self.after_stage(*jobs)
+
     def run(self, first_job: int, last_job: int, should_stop: Callable[[], bool]) -> None:
         """Run one stage to its barrier. When this returns or raises, no worker is writing."""
         if first_job < last_job:
-            self._run_jobs((first_job, last_job), should_stop)
-        if self.after_stage:
-            self.after_stage(first_job, last_job)
+            if len(self._long_runs) > _MOST_STAGES:
+                self._long_runs.clear()
+            was_long = self._long_runs.setdefault((self._shared.jobs, first_job), ctypes.c_int64(self._LONG_AT_FIRST))
+            self._run_jobs((first_job, last_job), should_stop, was_long, UNSTARTED)
+        self._after((first_job, last_job))
 
     def run_here(self, jobs: tuple[int, int], function: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
         """Run a stage in this process while the workers rest. `function` is as `LocalRunner.call` takes it."""
         self._local.call(function, should_stop)
-        if self.after_stage:
-            self.after_stage(*jobs)
+        self._after(jobs)
 
-    def _run_jobs(self, jobs: tuple[int, int], should_stop: Callable[[], bool]) -> None:
+    def _run_jobs(self, jobs: tuple[int, int], should_stop: Callable[[], bool], was_long: Any, worked_ns: int) -> None:
+        """`worked_ns` is UNSTARTED, or what a script's attempt at the stage gave."""
         if self._workers:
-            self._run_on_workers(jobs, self.count, should_stop)
+            self._run_on_workers(jobs, self.count, should_stop, is_begun=worked_ns != UNSTARTED)
         else:
             self._commit_ahead(jobs)
             self._local.run(jobs, should_stop)
 
-    def _run_on_workers(self, jobs: tuple[int, int], sharers: int, should_stop: Callable[[], bool]) -> int:
+    def _run_on_workers(
+        self, jobs: tuple[int, int], sharers: int, should_stop: Callable[[], bool], is_begun: bool = False
+    ) -> int:
         """Have the workers run a stage to its end, and give the time that they worked."""
         shared, commits = self._shared, not jobs[0] and self._arena.expected
         try:
-            worked_ns = self._run_stage(ctypes.addressof(shared), *jobs, sharers, 0 if commits else _CHECK_EVERY_NS)
+            limit_ns = 0 if commits else _CHECK_EVERY_NS
+            worked_ns = NONE if is_begun else self._run_stage(ctypes.addressof(shared), *jobs, sharers, limit_ns)
             if worked_ns != NONE:
                 return worked_ns
             self._commit_ahead(jobs) if commits else self._check(should_stop)

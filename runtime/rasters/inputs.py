@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError
 from tickfence.model.members import numbered
-from tickfence.model.values import as_numbers, fit
+from tickfence.model.values import as_numbers, fit, spread_to
 from tickfence.shm_layout.storage.lattice import BUILT_IN
 from tickfence.shm_layout.storage.schema import ID, FieldType, Schema
-from ..entities.inputs import field_named
+from ..entities.inputs import field_named, least_repeated
 from .store import RasterStore, Sides
 
 
@@ -88,11 +88,12 @@ def checked_rows(store: RasterStore, indices: Any) -> NDArray[np.int64]:
             f"with one in each row, such as `np.argwhere(mask)`. This has shape {array.shape}."
         )
     whole = fit(array.reshape(-1, dims), ID.type, lambda at: f"The index in row {at // dims}")
-    if (outside := ((whole < 0) | (whole >= store.sides)).any(axis=1)).any():
-        row = int(np.argmax(outside))
+    try:
+        return np.ravel_multi_index(tuple(whole.T), store.sides)
+    except ValueError:
+        row = int(np.argmax(((whole < 0) | (whole >= store.sides)).any(axis=1)))
         cell = f"The index {whole[row].tolist()} in row {row} is no cell of {store.schema.name}"
-        raise ConfigError(f"{cell}, whose shape is {store.sides}. Count from 0, as `[x, y]`.")
-    return np.ravel_multi_index(tuple(whole.T), store.sides)
+        raise ConfigError(f"{cell}, whose shape is {store.sides}. Count from 0, as `[x, y]`.") from None
 
 
 def checked_write(store: RasterStore, indices: Any, fields: dict[str, Any]) -> tuple[NDArray[np.int64], dict[str, Any]]:
@@ -100,8 +101,8 @@ def checked_write(store: RasterStore, indices: Any, fields: dict[str, Any]) -> t
     rows, values = checked_rows(store, indices), {}
     if not fields:
         raise ConfigError("`write` was given no field to change. Name each, as in `write(R, (3, 4), food=1)`.")
-    if (twice := np.sort(rows)[1:][np.diff(np.sort(rows)) == 0]).size:
-        cell = list(store.index_of(twice[0]))
+    if (twice := least_repeated(rows)) is not None:
+        cell = list(store.index_of(twice))
         raise ConfigError(f"The cell {cell} is given twice, so its value would be ambiguous. Give each once.")
     for name, array in _numbers(store.schema, fields).items():
         kind, what = store.schema.by_name[name].type, f"{store.schema.name}.{name}"
@@ -109,7 +110,7 @@ def checked_write(store: RasterStore, indices: Any, fields: dict[str, Any]) -> t
             wanted = f"one value for all cells, or {(len(rows), *kind.shape)}"
             raise ConfigError(f"{what} is of type {kind}, and was given shape {array.shape}. Give {wanted}.")
         checked = fit(array, kind, functools.partial(_in_row, what, kind.width, array.ndim > len(kind.shape)))
-        values[name] = np.broadcast_to(checked, (len(rows), *kind.shape))
+        values[name] = spread_to(checked, (len(rows), *kind.shape))
     return rows, values
 
 

@@ -1,7 +1,6 @@
 """Rasters as a kind of state. Systems write spare banks, so a commit swaps pointers and an undo does nothing."""
 
 import contextlib
-import ctypes
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from tickfence.effects.compiled import names_read
 from tickfence.effects.resources import Members
 from tickfence.errors import ConfigError, TickfenceError, suggest
-from tickfence.kernel.calling import direct
 from tickfence.model.rasters import Raster
 from tickfence.model.signature import is_kind
 from tickfence.model.source.places import warn
@@ -19,13 +17,14 @@ from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.clusters import commit_banks
 from tickfence.shm_layout.storage.lattice import RasterSchema
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.script import native, word_of
 from ..archetypes.registry import Registry
 from ..core.engine import Engine
 from ..entities.reading import chosen_fields
 from ..plan.tick_plan import TickPlan
 from ..state import manifest
 from ..state.archive import Archive, require
-from ..state.kind import StateKind
+from ..state.kind import KindActions, StateKind
 from ..support.signals import uninterrupted
 from .fusing import route_of
 from .inputs import checked_fill, checked_rows, checked_write
@@ -45,7 +44,6 @@ class Rasters(StateKind):
         registry.keepers[self.name] = lambda schema, number: RasterStore(registry.arena, schema, registry.grid, number)
         self._used: list[RasterStore] = []  # by the systems that are due
         self._needed: list[RasterStore] = []  # those of them that must be filled: debug mode plans for every raster
-        self._attempt = 0
         self._savepoints: list[dict[RasterStore, tuple[Sides, Fields]]] = []  # for each open one, those edited since
 
     def __iter__(self) -> Iterator[RasterStore]:
@@ -113,6 +111,11 @@ class Rasters(StateKind):
         for saved in (saved for saved in self._savepoints if store not in saved):
             saved[store] = _copy_of(store)
 
+    def start_afresh(self) -> None:
+        for store in self:
+            self._note_edit(store)
+            store.empty()
+
     def snapshot(self) -> Callable[[], None]:
         kept = {store: _copy_of(store) for store in self}
 
@@ -148,20 +151,18 @@ class Rasters(StateKind):
         self._used = [store for store in self if store.schema.name in named]
         self._needed = [store for store in self if store.schema.name in names_read(plan.systems, Members)]
         self._plan, self._routed = plan, list[Sides]()
-        self._commit_banks: Any = self._used and direct(commit_banks)
 
-    def begin(self) -> None:
+    def before_ticks(self) -> None:
         for store in self._needed:
             store.require_filled()
         for store in self._used if self._savepoints else ():  # a `setup` is stepping the world
             self._note_edit(store)
         if (shapes := [store.sides for store in self._used]) != self._routed:
             self._plan.route, self._routed = route_of(self._plan, self.shared, self.filled), shapes
-        self._attempt += 1
 
-    def commit(self) -> None:
-        for store in self._used:
-            self._commit_banks(ctypes.addressof(store.table), self._attempt)
+    def actions(self, run_jobs: Callable[[range], None]) -> KindActions:
+        attempt = word_of(self.shared, "attempts")
+        return KindActions(commit=[native(commit_banks, store.table, attempt) for store in self._used])
 
     # The whole state
 

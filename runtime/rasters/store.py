@@ -1,6 +1,7 @@
 """One raster's memory: a dense column for each number of each field."""
 
 import hashlib
+import itertools
 import math
 from typing import Any, cast
 
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError
+from tickfence.model.values import spread_to
 from tickfence.shm_layout.spatial.cells import lay_out
-from tickfence.shm_layout.spatial.settings import Grid, corners, sides
+from tickfence.shm_layout.spatial.settings import Grid, corners, longest_side
 from tickfence.shm_layout.storage.arena import Arena, Block, require_memory
 from tickfence.shm_layout.storage.lattice import MOST_CELLS, TILE, Lattice
 from tickfence.shm_layout.storage.rows import Rows
@@ -32,11 +34,12 @@ class RasterStore(Rows):
         self.lattice = cast(Any, arena.new(Lattice))
         super().__init__(arena, schema, grid, number, self.lattice.table)
         self.sides: Sides = ()
+        self._laid_out: Sides = ()  # those that the lattice describes
         table, dims = self.table, schema.dims
         # The name alone gives the keys, so the order in which rasters are declared changes no draw.
         table.is_dense = True
         table.first_key = 1 << 62 | int.from_bytes(hashlib.sha256(schema.name.encode()).digest()[:4]) >> 3 << 32
-        table.geometry, table.row_order.follows_roster = lay_out(grid, float(sides(grid).max()), False)[0], 1
+        table.geometry, table.row_order.follows_roster = lay_out(grid, longest_side(grid), False)[0], 1
         lo, hi = corners(grid).astype(np.float32).astype(float)
         self.lattice.lo[:dims], self.lattice.size[:dims] = lo, hi - lo
         for column in range(len(schema.columns)):
@@ -51,7 +54,7 @@ class RasterStore(Rows):
 
     def shape_as(self, wanted: Sides) -> None:
         """Give an empty raster its cells, or with no sides take them away. A failure leaves it empty."""
-        cells, table, lattice = math.prod(wanted) if wanted else 0, self.table, self.lattice
+        cells, table = math.prod(wanted) if wanted else 0, self.table
         tiles = -(-cells // TILE)
         try:
             for column in range(len(self._columns)):
@@ -59,6 +62,21 @@ class RasterStore(Rows):
         except CapacityError:
             self.shape_as(())
             raise
+        if wanted != self._laid_out:
+            self._lay_out(wanted)
+        table.cluster_pool.capacity = tiles
+        self._count(wanted, cells)
+
+    def empty(self) -> None:
+        """Take its cells away, and keep their memory for the next."""
+        self._count((), 0)
+
+    def _count(self, sides: Sides, cells: int) -> None:
+        self.sides, self.table.cluster_pool.top = sides, -(-cells // TILE)
+        self.table.population = self.table.roster.count = self.table.roster.capacity = cells
+
+    def _lay_out(self, wanted: Sides) -> None:
+        self._laid_out, lattice = wanted, self.lattice
         for axis, side in enumerate(wanted):
             lattice.count[axis], lattice.per_count[axis] = side, 1 / side
             lattice.per_edge[axis] = side / lattice.size[axis]
@@ -72,9 +90,6 @@ class RasterStore(Rows):
             reach = np.maximum(np.abs(lattice.lo), np.abs(np.add(lattice.lo, lattice.size)))
             lattice.is_resolved = bool((reach * lattice.per_edge < 2**20).all())
             tabulate_adjacent(self.shape, lattice)
-        table.cluster_pool.top = table.cluster_pool.capacity = tiles
-        table.population = table.roster.count = table.roster.capacity = cells
-        self.sides = wanted
 
     def require_filled(self) -> None:
         if not self.sides:
@@ -94,9 +109,9 @@ class RasterStore(Rows):
     def write(self, name: str, values: NDArray[Any]) -> None:
         """Set a field from checked values: one for each cell, or one for all."""
         shape = self.schema.by_name[name].type.shape
-        whole = np.broadcast_to(values, (*self.sides, *shape))
-        for view, index in zip(self.views(name), np.ndindex(shape), strict=True):
-            view[...] = whole[(..., *index)]
+        whole = spread_to(np.asarray(values), (*self.sides, *shape))
+        for view, index in zip(self.views(name), itertools.product(*map(range, shape)), strict=True):
+            view[...] = whole[cast(Any, (..., *index))]
 
     def gather(self, name: str, rows: NDArray[np.int64]) -> NDArray[Any]:
         return self.schema.by_name[name].type.from_columns(

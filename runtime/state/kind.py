@@ -3,17 +3,23 @@
 The tick, transactions, checkpoints, reports and pictures each loop over a world's kinds, and name none. An attempt
 at a tick calls `begin`, `merge` after each stage, `prepare`, and then either `commit` or `undo`. Only `commit` may
 make a change that `undo` cannot take back. Every method runs in the coordinator, while no worker is writing.
+
+Those calls are actions of the tick's script, so ticks stay in native code unless a kind has overridden one. A kind that
+can do without Python in most ticks overrides `actions` instead.
 """
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tickfence.merges.merge import TryAgain
 from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.workers.script import Action
 from ..archetypes.population import Population
 from ..archetypes.registry import Registry
 from ..plan.tick_plan import StageJobs, TickPlan
@@ -21,6 +27,19 @@ from .archive import Archive
 
 if TYPE_CHECKING:
     from .viewport import Inspection, Layer, Panel, Viewport
+
+
+class KindActions(NamedTuple):
+    rearrange: Sequence[Action] = ()
+    begin: Sequence[Action] = ()
+    merge: Callable[[StageJobs], Sequence[Action]] = lambda stage: ()
+    prepare: Sequence[Action] = ()
+    commit: Sequence[Action] = ()
+
+
+def _or_try_again(merge: Action) -> None:
+    if not merge():
+        raise TryAgain
 
 
 class StateKind:
@@ -51,6 +70,22 @@ class StateKind:
     def is_unused(self) -> bool:
         """After `attach`: whether a tick of that plan has nothing to do for it, and so need not call it."""
         return False
+
+    def before_ticks(self) -> None:
+        """Python may have changed anything since the last attempt."""
+
+    def actions(self, run_jobs: Callable[[range], None]) -> KindActions:
+        """Its parts of the script. They are asked for after `attach`, and last as the plan and archetypes do."""
+
+        def own(method: Callable[..., Any], *arguments: Any) -> list[Action]:
+            is_own = getattr(type(self), method.__name__) is not getattr(StateKind, method.__name__)
+            return [functools.partial(method, *arguments)] * is_own
+
+        def merging(stage: StageJobs) -> list[Action]:
+            return [functools.partial(_or_try_again, merge) for merge in own(self.merge, stage, run_jobs)]
+
+        before = own(self.rearrange, run_jobs), own(self.begin)
+        return KindActions(*before, merging, own(self.prepare, run_jobs), own(self.commit))
 
     def rearrange(self, run_jobs: Callable[[range], None]) -> None:
         """Before an attempt, change how the state is laid out, but none of its values. Only `abandon` takes it back."""
@@ -98,6 +133,10 @@ class StateKind:
     def restore(self, archive: Archive) -> None:
         """Replace the state with what `save` added, which an older file lacks. `require` what a file could break."""
 
+    def start_afresh(self) -> None:
+        """For `reset`, inside a `savepoint`: hold nothing, as in a new world. What was declared stays declared."""
+        self.restore(Archive())
+
     def snapshot(self) -> Callable[[], None]:
         """A function that puts the state back as it is now, as often as it is called. Override it only for speed."""
         return self._archived()
@@ -105,7 +144,7 @@ class StateKind:
     def _archived(self) -> Callable[[], None]:
         archive = Archive()
         self.save(archive)
-        kept = copy.deepcopy(archive)
+        kept = copy.deepcopy(archive) if archive.manifest or archive.arrays else archive
         return lambda: self.restore(kept)
 
     @contextlib.contextmanager

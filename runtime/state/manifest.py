@@ -1,6 +1,7 @@
 """Fields, parameters, totals and grids as the manifest holds them. Reading checks each as a user's would be."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from tickfence.model.declare import MAX_FIELDS, check_spatial_fields
 from tickfence.model.field_types import FIELD_TYPES, EnumType, ExtremeType, array_of
 from tickfence.model.values import checked_value, field_with
-from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, checked_setting
+from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, changed, checked_setting
 from tickfence.shm_layout.storage.links import END_FIELDS, LinkSchema
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
 from ..modules.parameters import Values
+from ..modules.start import Start
 from .archive import Archive, require
 
 
@@ -110,3 +112,24 @@ def settings_from(entry: dict[str, Any]) -> tuple[Grid, float | None]:
     """A grid and a margin from their entry. A setting that the file is too old to have takes its default."""
     grid = Grid(**{name: entry[name] for name in SETTINGS if name in entry})
     return grid, checked_setting("margin", entry["margin"])
+
+
+def start_entry(start: Start) -> dict[str, Any]:
+    def plainly(settings: Any) -> dict[str, Any]:
+        return {name: plain(value) for name, value in settings.items()}
+
+    own = {name: plainly(settings) for name, settings in start.own_tuning.items()}
+    grid = {"settings": settings_entry(start.grid, None), "sized_by": start.sized_by, "is_extended": start.is_extended}
+    return {"seed": start.seed, "dt": start.dt, **grid, "tuning": plainly(start.tuning), "own_tuning": own}
+
+
+def start_from(entry: dict[str, Any]) -> Start:
+    require(isinstance(entry["dt"], float) and 0 < entry["dt"] < math.inf, "the first dt is not a step length")
+    grid, sized_by = settings_from(entry["settings"])[0], entry["sized_by"] and text(entry["sized_by"])
+    for settings in (entry["tuning"], *entry["own_tuning"].values()):
+        checked_setting("margin", settings.get("margin"))
+        changed(grid, {name: value for name, value in settings.items() if name != "margin"})
+    seed = whole(entry["seed"], "the first seed", 0, 2**64)
+    return Start(
+        seed, entry["dt"], grid, sized_by, entry["tuning"], entry["own_tuning"], None, bool(entry["is_extended"])
+    )

@@ -1,12 +1,12 @@
 """Run a sweep's missing runs on local cores, MPI ranks or a given executor, and save the table as they return."""
 
 import contextlib
-import itertools
 import os
 import tempfile
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 
@@ -25,20 +25,21 @@ _ALONE = "To let each process run a sweep of its own, with its own --out, add --
 _WAKE_S = 0.1
 _WORK_PER_WRITE = 20  # writing takes no more than about a twentieth of the time, however long the table
 
+_LEAST_BATCHES = 8  # that are left for each worker, so that all end together
 _MOST_HANDED_OUT = 1024  # to an executor whose size is not known
 
 _runners: dict[tuple[int, int], tuple[str, Runner]] = {}  # by process and thread, each with the sweep that it serves
 
 
-def run_trial(sweep: str, trial: Trial) -> list[Row]:
-    """Run one trial on this thread's runner, which lasts until the next sweep or the process's end."""
+def run_trials(sweep: str, trials: list[Trial]) -> list[list[Row]]:
+    """Run the first of some trials on this thread's runner, which lasts until the next sweep or the process's end."""
     here = os.getpid(), threading.get_ident()
     served, runner = _runners.get(here, ("", None))
     if served != sweep or runner is None:
         if runner:
             runner.close()
         _runners[here] = sweep, (runner := Runner())
-    return runner.run(trial)
+    return runner.run(trials)
 
 
 def _close_runners(sweep: str | None = None) -> None:
@@ -110,7 +111,7 @@ def _ranks(size: int) -> Iterator[tuple[Executor, int] | None]:
 
 @contextlib.contextmanager
 def executor(workers: int | None, mpi: bool = True) -> Iterator[tuple[Executor, int] | None]:
-    """An executor for `run_trial`, and how many it runs at once. MPI ranks after the first serve, then get None."""
+    """An executor for `run_trials`, and how many it runs at once. MPI ranks after the first serve, then get None."""
     size = _mpi_size() if mpi else 1
     try:
         with _writable_cache(), _ranks(size) if size > 1 else _local(workers) as found:
@@ -137,21 +138,28 @@ def _lost_run_error(table: ResultTable, error: BaseException) -> BaseException:
 
 
 def fill(table: ResultTable, study: Study, executor: Executor, width: int, done: Callable[[], object]) -> None:
-    """Do the missing runs, `width` at a time, so that an error or Ctrl-C leaves little to cancel."""
-    waiting, running = iter(table.missing()), dict[Future[list[Row]], Key]()
-    sweep, written, write_at = uuid.uuid4().hex, len(table.runs), 0.0
+    """Do the missing runs, `width` batches at a time, so that an error or Ctrl-C leaves little to cancel."""
+    waiting, running = deque(table.missing()), dict[Future[list[list[Row]]], list[Key]]()
+    sweep, written, write_at, batch = uuid.uuid4().hex, len(table.runs), 0.0, 1
 
     def hand_out() -> None:
-        for key in itertools.islice(waiting, width - len(running)):
-            running[executor.submit(run_trial, sweep, study.trial(key))] = key
+        while waiting and len(running) < width:
+            keys = [waiting.popleft() for _ in range(min(batch, len(waiting) // (_LEAST_BATCHES * width) + 1))]
+            running[executor.submit(run_trials, sweep, list(map(study.trial, keys)))] = keys
 
     def keep_results() -> int:
-        """Move the runs that have returned into the table, and count them."""
+        """Move the runs that have returned into the table, and count them. Batches grow while they are done whole."""
+        nonlocal batch
+        known = len(table.runs)
         returned = [future for future in running if future.done() and not (future.cancelled() or future.exception())]
         for future in returned:
-            table.runs[running[future]] = [study.row(running[future], row) for row in future.result()]
+            keys, runs = running[future], future.result()
+            for key, rows in zip(keys, runs, strict=False):
+                table.runs[key] = [study.row(key, row) for row in rows]
+            waiting.extendleft(reversed(keys[len(runs) :]))
+            batch = len(runs) * (2 if len(runs) == len(keys) else 1)
             del running[future]
-        return len(returned)
+        return len(table.runs) - known
 
     def take_in() -> None:
         wait(running, _WAKE_S, FIRST_COMPLETED)  # it never reports a future that a shutdown has cancelled

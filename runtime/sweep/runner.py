@@ -22,6 +22,8 @@ from ..tick.ticker import MOST_DEATHS
 from ..world import World, engine_of
 from .study import TICK, Row, Trial
 
+_BATCH_S = 0.05  # after which the rest of a batch is handed back
+
 
 def _history(world: World) -> list[Row]:
     totals, past = engine_of(world).model.totals, world.history()
@@ -44,36 +46,52 @@ def _model_file(trial: Trial) -> Iterator[Path]:
         yield Path(folder, trial.model.name)
 
 
-def _run(trial: Trial) -> list[Row]:
-    """Do a run, and give its row, or with a history one for each tick done."""
-    began, row, ticks = time.perf_counter(), {}, []
-    options = {"params": trial.settings, "workers": 0, "seed": trial.seed, "tick_timeout": trial.tick_timeout}
-    with _model_file(trial) as model:
+class _Bench:
+    """In the child: the one world that does every run. A runner serves one sweep, and so one model."""
+
+    def __init__(self, trial: Trial, closing: contextlib.ExitStack) -> None:
+        self._model, self._closing = closing.enter_context(_model_file(trial)), closing
+        self._world: World | None = None
+
+    def _started(self, trial: Trial) -> World:
+        if self._world:
+            self._world.reset(trial.seed, trial.settings)
+        else:
+            options = {"workers": 0, "seed": trial.seed, "tick_timeout": trial.tick_timeout}
+            self._world = self._closing.enter_context(World.load(self._model, params=trial.settings, **options))
+        return self._world
+
+    def run(self, trial: Trial) -> list[Row]:
+        """Do a run, and give its row, or with a history one for each tick done."""
+        began, row, ticks = time.perf_counter(), {}, []
         try:
-            with World.load(model, **options) as world:  # type: ignore[arg-type]
-                try:
-                    row = engine_of(world).model.totals.by_column(world.step(trial.ticks).totals)
-                finally:
-                    row["ticks_run"], ticks = world.tick, _history(world) if trial.history else []
-                row["entities"] = sum(world.count(population.name) for population in engine_of(world).registry)
-                row["digest"] = world.digest()
+            engine = engine_of(world := self._started(trial))
+            try:
+                row = engine.model.totals.by_column(world.step(trial.ticks).totals)
+            finally:
+                row["ticks_run"], ticks = world.tick, _history(world) if trial.history else []
+            row["entities"] = sum(population.table.population for population in engine.registry)
+            row["digest"] = world.digest()
         except (Exception, SystemExit) as error:
             cause = str(error) if isinstance(error, TickfenceError) else describe(error)
-            row["error"] = cause.replace(str(model.parent), str(trial.model.parent))
-    row["seconds"] = round(time.perf_counter() - began, 6)
-    return [row | tick for tick in ticks] or [row]
+            row["error"] = cause.replace(str(self._model.parent), str(trial.model.parent))
+        row["seconds"] = round(time.perf_counter() - began, 6)
+        return [row | tick for tick in ticks] or [row]
 
 
 def main() -> None:
-    """In the child: run each trial that arrives, and send its row back."""
+    """In the child: run the first trials of each batch that arrives, and send their rows back."""
     warnings.simplefilter("ignore")  # loading warned once already, in the parent
-    connection = Connection(int(sys.argv[1]))
-    own_paths = list(sys.path)
-    with contextlib.suppress(EOFError, ConnectionError):
+    connection, bench = Connection(int(sys.argv[1])), None
+    with contextlib.suppress(EOFError, ConnectionError), contextlib.ExitStack() as closing:
         while True:
-            trial: Trial = connection.recv()
-            sys.path[:] = [*trial.import_paths, *own_paths]
-            connection.send(_run(trial))
+            trials: list[Trial] = connection.recv()
+            if bench is None:
+                sys.path[:0], bench = trials[0].import_paths, _Bench(trials[0], closing)
+            runs, until = list[list[Row]](), time.monotonic() + _BATCH_S
+            while len(runs) < len(trials) and not (runs and time.monotonic() > until):
+                runs.append(bench.run(trials[len(runs)]))
+            connection.send(runs)
 
 
 class Runner:
@@ -91,23 +109,28 @@ class Runner:
                     self._child = Child(__name__, [theirs.fileno()], [theirs.fileno()]), ours
             return self._child
 
-    def run(self, trial: Trial) -> list[Row]:
-        """A run whose process is killed starts again, as a tick would, and the third death is its error."""
-        for _ in range(MOST_DEATHS):
+    def run(self, trials: list[Trial]) -> list[list[Row]]:
+        """The rows of at least the first trial, and of as many more as are quickly done.
+
+        A run whose process is killed starts again, as a tick would, and the third death is its error.
+        """
+        trial, deaths = trials[0], 0
+        while deaths < MOST_DEATHS:
             child, connection = self._started()
             try:
-                connection.send(trial)
-                rows: list[Row] = connection.recv()
+                connection.send(trials)
+                runs: list[list[Row]] = connection.recv()
             except (EOFError, OSError):
                 with connection:
                     self._child, ending = None, child.wait()
+                trials, deaths = [trial], deaths + (len(trials) == 1)  # any of several may be to blame
                 continue
             if trial.model.exists() and file_hash(trial.model) != trial.sha256:
                 raise ConfigError(
                     f"{trial.model} changed during the sweep. Undo the edit and rerun, or use another --out."
                 )
-            return rows
-        return [{"error": f"The run's process {ending}, {MOST_DEATHS} times. Try it with `tickfence run`."}]
+            return runs
+        return [[{"error": f"The run's process {ending}, {MOST_DEATHS} times. Try it with `tickfence run`."}]]
 
     def close(self) -> None:
         """End the child process, also while another thread waits in `run`."""

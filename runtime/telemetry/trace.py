@@ -86,7 +86,7 @@ class Trace:
                 self._add_parts(track, "task", worker.began_ns, parts)
 
     def _add_tick(self, report: TickReport) -> None:
-        self._tick, ended_ns = self._engine.shared.tick - 1, self._engine.ended_ns
+        self._tick, ended_ns = self._engine.shared.tick - 1, self._engine.ticker.progress.ended_ns
         phases = {name: round(ms * 1e6) for name, ms in report.phases.items() if name not in OUTSIDE_FENCE}
         tick_ns, fence_ns = round(report.tick_ms * 1e6), round(report.fence_ms * 1e6)
         gaps = {f"{name}_ms": report.phases[name] for name in ("waiting", "retries", "dispatch")}

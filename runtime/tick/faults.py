@@ -51,7 +51,8 @@ def _replay(plan: TickPlan, shared: SharedWorld, last: TaskInfo, cluster: int) -
     plan.undo_merges()
     undo_tick(shared)
     begin_tick(shared, 0)  # type: ignore[arg-type]
-    plan.begin()
+    for action in [*plan.totals.starting(), *(merge.begin for merge in plan.merges)]:
+        action()
     program = Program()
     program.load([plan.codes[number] for number in numbers])
     entries = dict(zip(numbers, program.entries, strict=True))

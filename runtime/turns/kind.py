@@ -4,26 +4,26 @@ import ctypes
 import functools
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tickfence.errors import CapacityError
-from tickfence.kernel import kernel
+from tickfence.kernel import Struct, kernel, struct
 from tickfence.kernel.calling import preload
 from tickfence.shm_layout.basics import Buffer, free_buffer
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.arena import Block, array_at
 from tickfence.shm_layout.storage.links import MOST_LINKS
-from tickfence.shm_layout.structs import SLOTS
+from tickfence.shm_layout.structs import SLOTS, Table
+from tickfence.workers.script import native, set_word, word_of
 from ..archetypes.population import Population
 from ..archetypes.registry import Registry
 from ..fence.commit import undo_tick
 from ..links.network import Network
 from ..links.nodes import MovingNodes
 from ..plan.tick_plan import TickPlan
-from ..state.kind import StateKind
+from ..state.kind import KindActions, StateKind
 from ..support.signals import uninterrupted
 from .lives import BirthJournal, take_back
 from .window import TurnWindow
@@ -37,14 +37,42 @@ def _free(buffer: Buffer) -> None:
     free_buffer(buffer)
 
 
-@dataclass
-class _Room:
+@struct
+class _Room(Struct):
     """What to keep free for the newborns of one archetype."""
 
-    entities: int = SLOTS
-    clusters: int = 8  # and as many cells
-    entries: int = 16 * SLOTS  # in each of its lists, if it is a link
-    used: int = 0  # the clusters that the tick began with
+    entities: int
+    clusters: int  # and as many cells
+    entries: int  # in each of its lists, if it is a link
+    used: int  # the clusters that the tick began with
+
+
+_LEAST_ROOM = SLOTS, 8, 16 * SLOTS
+
+
+@kernel
+def _lacks_room(table: Table, room: _Room, most_entities: int) -> bool:
+    cells, roster, room.used = table.spatial.cell_pool, table.roster, table.cluster_pool.used
+    is_full = room.used + room.clusters > table.cluster_pool.capacity or cells.used + room.clusters > cells.capacity
+    is_full |= 0 < table.index.capacity < 2 * (table.population + room.entities)
+    return is_full or 0 < roster.capacity < roster.count + room.entities or table.population >= most_entities
+
+
+@kernel
+def _follow_births(table: Table, room: _Room) -> None:
+    born = table.counters.spawned
+    room.entities = max(2 * born + SLOTS, room.entities - room.entities // _DECAY)
+    room.clusters = max(born // 32 + 8, room.clusters - room.clusters // _DECAY)
+    room.entries -= room.entries // (16 * _DECAY)
+
+
+def _reserve(population: Population, room: _Room) -> None:
+    table = population.table
+    if population.store.schema.ends and table.population >= MOST_LINKS:
+        raise CapacityError(population.store.schema.too_many)  # type: ignore[attr-defined]
+    wanted = room.used + room.clusters, table.spatial.cell_pool.used + room.clusters
+    with uninterrupted():
+        population.store.reserve(*wanted, table.population + room.entities)
 
 
 class Turns(StateKind):
@@ -91,9 +119,9 @@ class Turns(StateKind):
         for window in self._windows:
             window.know_links([*links.networks.values()])
         born, killed, placed = ({n for w in self._windows for n in getattr(w, s)} for s in ("born", "killed", "placed"))
-        first = _Room(_IN_DEBUG_MODE, _IN_DEBUG_MODE, 16 * _IN_DEBUG_MODE) if plan.is_interpreted else _Room()
+        first = (_IN_DEBUG_MODE, _IN_DEBUG_MODE, 16 * _IN_DEBUG_MODE) if plan.is_interpreted else _LEAST_ROOM
         for population in map(registry.__getitem__, born):
-            self._growing[population] = self._rooms.setdefault(population, _Room(**vars(first)))
+            self._growing[population] = self._rooms.setdefault(population, _Room(*first))
             population.store.is_growing = True
         nodes = {population: links.nodes_of(population) for population in self._growing}
         self._nodes = {population: each for population, each in nodes.items() if isinstance(each, MovingNodes)}
@@ -108,15 +136,20 @@ class Turns(StateKind):
         }
         preload(*[take_back] * bool(born or killed))
 
-    def rearrange(self, run_jobs: Callable[[range], None]) -> None:
+    def actions(self, run_jobs: Callable[[range], None]) -> KindActions:
+        """Only links, and swept bodies that wrap, need Python in every tick."""
+        checks, commits = [], [native(set_word, word_of(self._journal, name), 0) for name in ("count", "saved")]
         for population, room in self._growing.items():
-            table = population.table
-            room.used = table.cluster_pool.used
-            if population.store.schema.ends and table.population >= MOST_LINKS:
-                raise CapacityError(population.store.schema.too_many)  # type: ignore[attr-defined]
-            wanted = room.used + room.clusters, table.spatial.cell_pool.used + room.clusters
-            with uninterrupted():
-                population.store.reserve(*wanted, table.population + room.entities)
+            most, reserve = (
+                MOST_LINKS if population.store.schema.ends else 2**62,
+                functools.partial(_reserve, population, room),
+            )
+            checks.append(native(_lacks_room, population.table, room, most, then=reserve))
+            commits.append(native(_follow_births, population.table, room))
+        has_lists = any(network.population in self._growing for network in self._networks)
+        begin = [self.begin] * bool(has_lists or self._nodes or self._laps)
+        prepare = [functools.partial(self.prepare, run_jobs)] * bool(self._laps)
+        return KindActions(checks, begin, prepare=prepare, commit=commits)
 
     def begin(self) -> None:
         for network in self._networks:
@@ -149,14 +182,6 @@ class Turns(StateKind):
                     laps[axis] += array_at(int(store.banks[store.final_bank[column], column]), "f4", laps.shape[1])
                 store.table.move_ends[axis] = laps[axis].ctypes.data
 
-    def commit(self) -> None:
-        self._journal.count = self._journal.saved = 0
-        for population, room in self._growing.items():
-            born = population.table.counters.spawned
-            room.entities = max(2 * born + SLOTS, room.entities - room.entities // _DECAY)
-            room.clusters = max(born // 32 + 8, room.clusters - room.clusters // _DECAY)
-            room.entries -= room.entries // (16 * _DECAY)
-
     def _make_room(self, population: Population, is_overlaid: bool) -> None:
         """After a ledger was full. What the tick had used by then tells which of its stores that was."""
         table, overlay = population.table, population.overlay.table if is_overlaid else None
@@ -172,7 +197,7 @@ class Turns(StateKind):
     def abandon(self) -> None:
         """A cascade of births may have asked for more room than there is."""
         for room in self._growing.values():
-            vars(room).update(vars(_Room()))
+            room.entities, room.clusters, room.entries = _LEAST_ROOM
         for population in (p for window in self._windows for p, ledger in window.ledgers.items() if ledger.overlay):
             population.overlay.forget_room()
 

@@ -12,13 +12,13 @@ from tickfence.effects.schedule import Stage, moved_by
 from tickfence.effects.summaries import AgreementOf, AlarmOf
 from tickfence.effects.windows import SeatTesting, ledger_of, seats_of, window_of
 from tickfence.kernel import u8
-from tickfence.kernel.calling import direct
-from tickfence.merges.merge import TryAgain
+from tickfence.kernel.calling import code_address, direct
 from tickfence.shm_layout.storage.links import ENDS
 from tickfence.shm_layout.storage.summaries import column_bit
 from tickfence.shm_layout.structs import NONE, Pair
 from tickfence.shm_layout.turns import ASCENDING, AT_RANDOM, BY_CLOCK, BY_ID, DESCENDING, Pool, Written
 from tickfence.workers.program import Program
+from tickfence.workers.script import Action, native
 from tickfence.workers.turns.order import KEY_TYPES
 from ..archetypes.population import Population
 from ..archetypes.registry import Registry
@@ -29,7 +29,7 @@ from . import lives, running
 
 
 def _address_of(kernel: Any, *constants: Any) -> int:
-    return ctypes.cast(kernel.loaded(*constants), ctypes.c_void_p).value or 0
+    return code_address(kernel.loaded(*constants))
 
 
 class TurnWindow:
@@ -51,16 +51,15 @@ class TurnWindow:
         self._fill_seats()
         self._list_written()
         self._preparations: list[Callable[[], object]] = [
-            functools.partial(direct(running.open_banks), *self.addresses),
+            native(running.open_banks, *self.addresses),
             *(self._wrapping(registry[name]) for name in to_wrap),
             *scope.overlay_refreshers(),
         ]
-        self._run = None if plan.is_interpreted else direct(running.run_window)
         scope.on_release(functools.partial(direct(running.free_window), self.addresses[0]))
 
     def _wrapping(self, population: Population) -> Callable[[], object]:
         wrap_all = cast(Any, running.wrap_all).loaded(population.store.shape)
-        return functools.partial(wrap_all, ctypes.addressof(self.ledgers[population]))
+        return native(wrap_all, self.ledgers[population])
 
     def _ledger(self, population: Population) -> Any:
         scope, store, name = self._scope, population.store, population.name
@@ -166,9 +165,6 @@ class TurnWindow:
     def close(self) -> None:
         running.close_window(self.struct, self._scope.shared, *self._jobs)
 
-    def run(self, should_stop: int) -> None:
+    def actions(self, should_stop: int) -> list[Action]:
         """Take all the turns. `should_stop` is the address of the function that they ask."""
-        self.open()
-        cast(Any, self._run)(*self.addresses, *self._jobs, should_stop)
-        if self._scope.shared.failed and self.is_full:
-            raise TryAgain
+        return [*self._preparations, native(running.run_window, *self.addresses, *self._jobs, should_stop)]

@@ -5,6 +5,7 @@ occupied cells exist, found through a hash of their keys.
 """
 
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -37,25 +38,31 @@ class Shape:
 
 
 @functools.lru_cache(64)
-def lay_out(grid: Grid, cell_size: float, boxes: bool) -> tuple[Geometry, int]:
-    """The geometry of a grid with cells of about this size, and how many keys it has."""
+@functools.lru_cache(maxsize=64)
+def _without_cells(grid: Grid) -> Geometry:
     geometry, dims = Geometry(), len(grid.lo)
     size, wrap = sides(grid), np.array(wrapped_axes(grid))
-    counts = np.maximum(np.where(wrap, np.rint(size / cell_size), np.ceil(size / cell_size)), 1).astype(np.int64)
-    edge = np.where(wrap, size / counts, cell_size)
     geometry.lo[:dims], geometry.hi[:dims] = lo, hi = corners(grid)
     geometry.least[:dims] = np.where(wrap, lo, -F32_MAX)
     geometry.most[:dims] = np.where(wrap, np.nextafter(np.array(hi, np.float32), -np.inf), F32_MAX)
     geometry.period[:dims], geometry.per_period[:dims] = size * wrap, wrap / size
-    geometry.edge[:dims], geometry.per_edge[:dims] = edge, 1 / edge
-    geometry.band[:dims] = grid.hysteresis_ratio * edge
     geometry.slack[:dims] = [4 * spacing(grid) + 1e-18] * dims
-    geometry.last[:dims] = counts - 1
-    geometry.cell_size = edge.max()
+    return geometry
+
+
+def lay_out(grid: Grid, cell_size: float, boxes: bool) -> tuple[Geometry, int]:
+    """The geometry of a grid with cells of about this size, and how many keys it has."""
+    geometry, counts, edges = Geometry.from_buffer_copy(_without_cells(grid)), [], []
+    for axis, (size, wraps) in enumerate(zip(sides(grid).tolist(), wrapped_axes(grid), strict=True)):
+        counts.append(count := max(round(size / cell_size) if wraps else math.ceil(size / cell_size), 1))
+        edges.append(edge := size / count if wraps else cell_size)
+        geometry.edge[axis], geometry.per_edge[axis] = edge, 1 / edge
+        geometry.band[axis], geometry.last[axis] = grid.hysteresis_ratio * edge, count - 1
+    geometry.cell_size = max(edges)
     keys = 0
     for level in range(MAX_LEVELS):
         geometry.first_key[level], geometry.levels = keys, level + 1
-        on_level = int(np.prod(((counts - 1) >> 2 * level) + 1))
+        on_level = math.prod([((count - 1) >> 2 * level) + 1 for count in counts])
         keys += on_level
         if not boxes or on_level == 1:
             break

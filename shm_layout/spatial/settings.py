@@ -1,12 +1,13 @@
 """`Grid`: the world's extent, and every setting of the index and the fence."""
 
 import dataclasses
+import functools
 import math
 import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def _corner(name: str, value: Any) -> tuple[float, ...]:
         numbers = tuple(value)
     except TypeError:
         numbers = ()
-    if len(numbers) not in (2, 3) or not all(isinstance(number, Real) for number in numbers):
+    if len(numbers) not in (2, 3) or not all(isinstance(number, (int, float, Real)) for number in numbers):
         raise ConfigError(f"Grid {name}={value!r} must be two numbers for a 2D world, or three for 3D.")
     if not all(abs(number) < _LARGEST_EDGE for number in numbers):
         raise ConfigError(f"Grid {name}={value!r} must be finite and within ±1e18, for distances to fit a float32.")
@@ -110,7 +111,8 @@ class Grid:
     tree_tightness: float = 0.10
 
     def __post_init__(self) -> None:
-        plain = {name: checked_setting(name, getattr(self, name)) for name in _RANGES if name != "margin"}
+        given = vars(self)
+        plain = {name: checked_setting(name, given[name]) for name, usual in _DEFAULTS if given[name] is not usual}
         for name, value in {**plain, "lo": _corner("lo", self.lo), "hi": _corner("hi", self.hi)}.items():
             object.__setattr__(self, name, value)
         if len(self.lo) != len(self.hi) or not all(a < b for a, b in zip(self.lo, self.hi, strict=True)):
@@ -139,39 +141,59 @@ class Grid:
             )
 
     def _check_precision(self) -> None:
-        if smallest_cell(self) > max(b - a for a, b in zip(self.lo, self.hi, strict=True)) or not all(sides(self) > 0):
+        if smallest_cell(self) > max(b - a for a, b in zip(self.lo, self.hi, strict=True)) or not min(sides(self)) > 0:
             raise too_coarse(self, min(b - a for a, b in zip(self.lo, self.hi, strict=True)))
         if self.cell_size is not None and self.cell_size < smallest_cell(self):
             raise too_coarse(self, self.cell_size)
 
 
 SETTINGS = tuple(field.name for field in dataclasses.fields(Grid))
+_DEFAULTS = [(field.name, field.default) for field in dataclasses.fields(Grid) if field.name in _RANGES]
 
 
 def wrapped_axes(grid: Grid) -> tuple[bool, ...]:
-    return _flags(grid.wrap, len(grid.lo))
+    return grid.wrap if isinstance(grid.wrap, tuple) else (bool(grid.wrap),) * len(grid.lo)
+
+
+class _Extent(NamedTuple):
+    corners: Any
+    sides: Any
+    longest: float
+    spacing: float
+    is_coarse: bool
+
+
+@functools.lru_cache(maxsize=64)
+def _extent(lo: Any, hi: Any, origin: Any) -> _Extent:
+    ends = np.subtract((lo, hi), origin or 0)
+    sizes, farthest = np.diff(ends.astype(np.float32).astype(float), axis=0)[0], abs(ends).max()
+    ends.flags.writeable = sizes.flags.writeable = False
+    coarse = farthest > 2**14 or farthest > 4 * sizes.max()
+    return _Extent(ends, sizes, float(sizes.max()), float(np.spacing(np.float32(farthest))), bool(coarse))
 
 
 def corners(grid: Grid) -> Any:
     """`lo` and `hi` as systems see them: less the origin."""
-    return np.subtract((grid.lo, grid.hi), grid.origin or 0)
+    return _extent(grid.lo, grid.hi, grid.origin).corners
 
 
 def sides(grid: Grid) -> Any:
     """The world's size on each axis, between its corners as float32 holds them."""
-    lo, hi = corners(grid).astype(np.float32).astype(float)
-    return hi - lo
+    return _extent(grid.lo, grid.hi, grid.origin).sides
+
+
+def longest_side(grid: Grid) -> float:
+    return _extent(grid.lo, grid.hi, grid.origin).longest
 
 
 def spacing(grid: Grid) -> float:
     """The gap between float32 values at the world's far edge."""
-    return float(np.spacing(np.float32(abs(corners(grid)).max())))
+    return _extent(grid.lo, grid.hi, grid.origin).spacing
 
 
 def is_coarse(grid: Grid) -> bool:
     """Whether float32 may lose ordinary moves here: its steps pass a thousandth, or the world lies far from zero."""
-    farthest = abs(corners(grid)).max()
-    return bool(farthest > 2**14 or farthest > 4 * sides(grid).max())
+    return _extent(grid.lo, grid.hi, grid.origin).is_coarse
 
 
 def smallest_cell(grid: Grid) -> float:
@@ -198,4 +220,4 @@ def changed(grid: Grid, settings: dict[str, Any]) -> Grid:
             raise ConfigError(
                 f"There is no grid setting '{name}'. {suggest(name, [*SETTINGS[len(FIXED_SETTINGS) :], 'margin'])}"
             )
-    return dataclasses.replace(grid, **settings)
+    return dataclasses.replace(grid, **settings) if settings else grid

@@ -19,7 +19,8 @@ from numpy.typing import DTypeLike, NDArray
 from tickfence.errors import CapacityError
 from .. import linux, linux_memory
 
-S = TypeVar("S", bound=ctypes.Structure)
+_MEMORY: Any = memoryview((ctypes.c_char * 2**62).from_address(1))  # all of it: numpy refuses a buffer at 0
+S = TypeVar("S", bound=ctypes.Structure | ctypes.Array[Any])
 
 _MB, _HUGE = 2**20, linux_memory.HUGE_PAGE
 _HEADROOM_BYTES = 256 * _MB
@@ -78,6 +79,8 @@ class Arena:
         self.committed_bytes = 0
         self._top = self.base
         self._blocks = 0
+        self._vacant: dict[int, list[tuple[int, int]]] = {}  # ranges to use again, by the bit length of their size
+        self.orphans: list[tuple[int, int, int]] = []  # of blocks that are gone: start, size and committed bytes
         self.expected: dict[Block, int] = {}  # the sizes that blocks will soon have
 
     def close(self) -> None:
@@ -88,13 +91,25 @@ class Arena:
     def unclaimed_bytes(self) -> int:
         return self.base + self.size - self._top
 
-    def claim(self, size: int, alignment: int) -> int:
-        """A range of addresses with no pages behind it."""
+    def vacate(self, start: int, size: int) -> None:
+        self._vacant.setdefault(size.bit_length(), []).append((start, size))
+
+    def claim(self, size: int, alignment: int) -> tuple[int, int]:
+        """The start and the size of a range of at least so many addresses, with no pages behind it."""
+        while self.orphans:
+            start, reserved, committed = self.orphans.pop()
+            if committed:
+                self.release(start, committed)
+            self.vacate(start, reserved)
+        vacant = self._vacant.get(size.bit_length(), [])
+        for at in reversed(range(len(vacant))):
+            if vacant[at][1] >= size and vacant[at][0] % alignment == 0:
+                return vacant.pop(at)
         start = -(-self._top // alignment) * alignment
         if start + size > self.base + self.size:
             raise CapacityError("The world has outgrown its address space. Use fewer entities, or raise `ulimit -v`.")
         self._top = start + size
-        return start
+        return start, size
 
     def _prefer_huge_pages(self, address: int, size: int) -> None:
         """Ask for huge pages, which spare a fault per small page in every process, and most misses of the TLB."""
@@ -146,16 +161,25 @@ class Arena:
         return block
 
     def new(self, kind: type[S]) -> S:
-        """A zeroed struct that never moves."""
-        return kind.from_address(self.block(ctypes.sizeof(kind)).address)
+        """A zeroed struct or array that never moves. Its memory lasts as long as it does."""
+        made: Any = kind.from_address((block := self.block(ctypes.sizeof(kind))).address)
+        vars(made)["_block"] = block
+        return made
 
 
 class Block:
-    """Bytes in an arena that start as zero. Growing may move them, so only the coordinator does it, between stages."""
+    """Bytes in an arena that start as zero. Growing may move them, so only the coordinator does it, between stages.
+
+    Whoever hands out its address must keep the block: once it is collected, its addresses serve another.
+    """
 
     def __init__(self, arena: Arena, skew: int) -> None:
         self._arena, self._skew = arena, skew
         self._start = self._reserved = self._committed = 0
+
+    def __del__(self) -> None:
+        if self._reserved:
+            self._arena.orphans.append((self._start, self._reserved, self._committed))
 
     @property
     def address(self) -> Any:
@@ -174,11 +198,14 @@ class Block:
         require_memory(wanted, "the world to grow")
         # Moving a large block stalls a tick, so it gets room to grow for as long as addresses are plentiful.
         room = max(4 * wanted, min(256 * wanted, self._arena.unclaimed_bytes // 256) if wanted > _HUGE // 8 else 0)
-        start = self._arena.claim(room, _HUGE if room > _HUGE else mmap.PAGESIZE)
+        start, room = self._arena.claim(room, _HUGE if room > _HUGE else mmap.PAGESIZE)
         self._arena.commit(start, committed, start)
         ctypes.memmove(start, self._start, self._committed)
         self._give_back(0)
+        left = self._start, self._reserved
         self._start, self._reserved, self._committed = start, room, committed
+        if left[1]:
+            self._arena.vacate(*left)
 
     def grow(self, size: int) -> None:
         wanted = self._pages_for(size)
@@ -220,5 +247,4 @@ class Block:
 
 def array_at(address: Any, dtype: DTypeLike, count: int) -> NDArray[Any]:
     """A view that is valid until its block grows or its arena closes. Users only ever get copies."""
-    memory: Any = (ctypes.c_char * (np.dtype(dtype).itemsize * count)).from_address(address)
-    return np.frombuffer(memory, dtype)
+    return np.ndarray(count, dtype, _MEMORY, address - 1 if count else 0)

@@ -45,11 +45,11 @@ def swap_banks(table: Table) -> None:
 
 
 @kernel
-def commit_banks(table: Table, attempt: int) -> None:
+def commit_banks(table: Table, attempt: Ptr[int]) -> None:
     """Swap the banks of a table that the fence does not visit, at most once for each attempt at a tick."""
-    if table.changes != attempt:
+    if table.changes != attempt[0]:
         swap_banks(table)
-        table.changes = attempt
+        table.changes = attempt[0]
 
 
 @inline
@@ -243,6 +243,14 @@ def gather_rows(kind: Const[Any], columns: Ptr[int], width: int, rows: Ptr[int],
             values = view(columns[number], kind)
             for index in range(first, min(first + 256, count)):
                 view(out, kind)[index * width + number] = values[rows[index]]
+
+
+@kernel
+def scatter_rows(kind: Const[Any], columns: Ptr[int], width: int, rows: Ptr[int], count: int, given: Ptr[u8]) -> None:
+    for number in range(width):
+        values = view(columns[number], kind)
+        for index in range(count):
+            values[rows[index]] = view(given, kind)[index * width + number]
 
 
 @kernel

@@ -24,8 +24,9 @@ class Rows:
         self.shape = Shape(wrapped_axes(grid) if schema.dims else (), schema.boxes)
         count = len(schema.columns)
         table.number, table.dims, table.boxes, table.columns.count = number, schema.dims, schema.boxes, count
-        table.columns.banks = arena.block(8 * BANKS * count).address
-        table.columns.final_bank = arena.block(count).address
+        self._bank_words = arena.block(8 * BANKS * count + count)
+        table.columns.banks = self._bank_words.address
+        table.columns.final_bank = self._bank_words.address + 8 * BANKS * count
         self.banks = array_at(table.columns.banks, np.int64, BANKS * count).reshape(BANKS, -1)
         self.final_bank = array_at(table.columns.final_bank, np.uint8, count)
         self._columns: list[list[Block]] = [[] for _ in range(count)]

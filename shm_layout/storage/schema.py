@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -209,10 +210,13 @@ class Schema:
         """The name of the field that each column belongs to."""
         return tuple(field.name for field in self.stored for _ in range(field.type.width))
 
+    @functools.cached_property
+    def _spans(self) -> dict[str, range]:
+        ends = itertools.accumulate((field.type.width for field in self.stored), initial=0)
+        return {field.name: range(*span) for field, span in zip(self.stored, itertools.pairwise(ends), strict=True)}
+
     def columns_of(self, name: str) -> range:
-        field = self.stored_by_name[name]
-        first = sum(before.type.width for before in self.stored[: self.stored.index(field)])
-        return range(first, first + field.type.width)
+        return self._spans[name]
 
     @functools.cached_property
     def record(self) -> np.dtype[Any]:

@@ -1,7 +1,7 @@
 """Copy and restore one archetype's columns and its layout of clusters and cells, for rollback and checkpoints."""
 
 import ctypes
-import dataclasses
+import operator
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -47,27 +47,30 @@ class Layout:
     roster: NDArray[np.int64] | None
 
 
-def _part_with(table: Table, name: str) -> Any:
-    """The struct, somewhere in the table, that has the field of a stored name."""
-    head, dot, _ = name.partition(".")
-    part = table if hasattr(Table, head) else table.spatial if hasattr(SpatialIndex, head) else table.budget
-    return getattr(part, head) if dot else part
+def _path_of(name: str) -> str:
+    """Where in a table the field of a stored name is."""
+    head = name.partition(".")[0]
+    return name if hasattr(Table, head) else f"spatial.{name}" if hasattr(SpatialIndex, head) else f"budget.{name}"
+
+
+_PATHS = {name: _path_of(name).rpartition(".") for name in NUMBERS}
+_HOLDERS = {
+    name: operator.attrgetter(holder) if holder else lambda table: table for name, (holder, *_) in _PATHS.items()
+}
+_numbers_in = operator.attrgetter(*map(_path_of, NUMBERS))
+_arrays_in = operator.attrgetter(*(_path_of(_RENAMED.get(name, name)) for name in STRUCTS))
 
 
 def _structs(table: Table) -> dict[str, NDArray[Any]]:
     clusters = table.cluster_pool.top
     lengths = (clusters, clusters, table.spatial.cell_pool.top, table.spatial.node_pool.top, table.spatial.queued)
-    fields = [_RENAMED.get(name, name) for name in STRUCTS]
-    return {
-        name: array_at(getattr(_part_with(table, field), field), kind, length)
-        for (name, kind), field, length in zip(STRUCTS.items(), fields, lengths, strict=True)
-    }
+    return dict(zip(STRUCTS, map(array_at, _arrays_in(table), STRUCTS.values(), lengths), strict=True))
 
 
 def layout_of(store: Store) -> Layout:
     """A store's layout, whose arrays are views of the store."""
     table = store.table
-    numbers = {name: getattr(_part_with(table, name), name.rpartition(".")[2]) for name in NUMBERS}
+    numbers = dict(zip(NUMBERS, _numbers_in(table), strict=True))
     roster = array_at(table.roster.data, np.int64, table.roster.count) if table.roster.capacity else None
     return Layout(store.grid, store.margin, store.requested_cell_size, numbers, _structs(table), roster)
 
@@ -80,7 +83,7 @@ def _adopt(store: Store, layout: Layout) -> None:
         store.roster.reserve(len(layout.roster) + 1)
     store.reset(layout.cell_size)
     for name, value in numbers.items():
-        setattr(_part_with(table, name), name.rpartition(".")[2], value)
+        setattr(_HOLDERS[name](table), _PATHS[name][2], value)
     for name, target in _structs(table).items():
         target.view(np.uint8)[:] = layout.structs[name].view(np.uint8)
     cells = store.cells
@@ -109,8 +112,9 @@ def rebuild(store: Store, layout: Layout, fill_column: Callable[[int], object]) 
 def take(store: Store) -> Callable[[], None]:
     """Copy a store, and return the function that puts it back as it is now."""
     layout = layout_of(store)
-    structs = {name: array.copy() for name, array in layout.structs.items()}
-    kept = dataclasses.replace(layout, structs=structs, roster=None if layout.roster is None else layout.roster.copy())
+    structs = {name: np.frombuffer(array.tobytes(), array.dtype) for name, array in layout.structs.items()}
+    roster = None if layout.roster is None else layout.roster.copy()
+    kept = Layout(layout.grid, layout.margin, layout.cell_size, layout.numbers, structs, roster)
     columns = [store.column(column).tobytes() for column in range(store.table.columns.count)]
 
     def fill_column(column: int) -> None:

@@ -1,6 +1,8 @@
 """The coordinator's owner of one archetype's memory: it allocates and grows the blocks that a `Table` points to."""
 
 import ctypes
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +12,10 @@ from numpy.typing import NDArray
 from tickfence.errors import CapacityError
 from ..spatial.cells import lay_out
 from ..spatial.rtree import nodes_for
-from ..spatial.settings import PLACEMENTS, Grid, sides
+from ..spatial.settings import PLACEMENTS, Grid, longest_side
 from ..structs import NONE, SLOTS, Cell, Cluster, ClusterExtra, Inbox, Node, SurveyResult, Table, Tuning
 from .arena import Arena, Block, array_at, require_memory
-from .clusters import WORDS, gather_rows, list_by_id
+from .clusters import WORDS, gather_rows, list_by_id, scatter_rows
 from .growable import PAIR, SharedLog, SharedMap
 from .rows import Rows
 from .schema import REMAINDER, Schema
@@ -43,11 +45,18 @@ def _cell_bytes(cells: int) -> dict[str, int]:
     return {"cells": cells * CELL.itemsize, "queue": 2 * cells * PAIR.itemsize}
 
 
+@functools.lru_cache(maxsize=64)
+def _tuning_of(grid: Grid, has_place: bool) -> Tuning:
+    special = {"placement": PLACEMENTS.index(grid.placement), "tree_threshold": grid.tree_threshold or 0, "margin": 0}
+    values = vars(grid) | {name: value * has_place for name, value in special.items()}
+    return Tuning(*(values[name] for name, *_ in Tuning._fields_))
+
+
 class Store(Rows):
     def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int) -> None:
         super().__init__(arena, schema, grid, number, table := arena.new(Table))
         self._peak_capacity = 0  # in clusters, since the last `shrink`
-        widths = [kind.dtype.itemsize for kind in schema.columns]
+        self._widths = widths = [kind.dtype.itemsize for kind in schema.columns]
         table.columns.wide, table.columns.narrow_start = widths.count(8), len(widths) - widths.count(1)
         if schema.dims:
             table.columns.pos, table.columns.pos_offset = schema.columns_of("pos")[0], schema.offset_of("pos")
@@ -58,7 +67,7 @@ class Store(Rows):
         self.movers = SharedLog(arena, table.movers, schema.record.itemsize)
         self.roster, self.summaries = SharedLog(arena, table.roster, 8), Summaries(arena, table)
         self.grid, self.margin = grid, schema.margin
-        self.requested_cell_size = float(sides(grid).max())
+        self.requested_cell_size = longest_side(grid)
         self.key_count = 1
         self.layouts = 0  # rises when all may have changed rows. Nothing else moves those of `keeps_rows`
         self.is_repaired = bool(schema.dims) and not schema.static  # whether repair and relocation run
@@ -71,17 +80,11 @@ class Store(Rows):
 
     def tune(self, grid: Grid, margin: float | None) -> None:
         """Apply the settings that need no entity to move."""
-        self._reserve_extras(grid, self.table.cluster_pool.capacity)
-        self.grid, self.margin = grid, margin
-        tuning = self.table.tuning
-        special = {
-            "placement": PLACEMENTS.index(grid.placement) if self.schema.dims else 0,
-            "tree_threshold": (grid.tree_threshold or 0) if self.schema.dims else 0,
-            "budget_ms": grid.budget_ms if self.is_repaired else 0,
-            "margin": self.table.geometry.cell_size / 20 if margin is None else margin,
-        }
-        for name, *_ in Tuning._fields_:
-            setattr(tuning, name, special[name] if name in special else getattr(grid, name))
+        if grid is not self.grid:
+            self._reserve_extras(grid, self.table.cluster_pool.capacity)
+        self.grid, self.margin, self.table.tuning = grid, margin, _tuning_of(grid, bool(self.schema.dims))
+        self.table.tuning.budget_ms = grid.budget_ms if self.is_repaired else 0
+        self.table.tuning.margin = self.table.geometry.cell_size / 20 if margin is None else margin
         self.table.budget.widening, self.table.budget.throttled_ticks = 1.0, 0
         self.table.budget.measured_ns = grid.ns_per_entity
 
@@ -134,7 +137,7 @@ class Store(Rows):
             self._grow(name, size)
 
     def bytes_per_cluster(self) -> int:
-        return sum(self._column_bytes(column, 1) * len(blocks) for column, blocks in enumerate(self._columns)) + 160
+        return SLOTS * sum(map(operator.mul, self._widths, map(len, self._columns))) + 160
 
     def _reserve_clusters(self, wanted: int) -> None:
         if wanted > MAX_CLUSTERS:
@@ -240,6 +243,17 @@ class Store(Rows):
         )
         gather_rows(WORDS[kind.dtype.itemsize], arrays[0], kind.width, arrays[1], len(rows), arrays[2])
         return arrays[2]
+
+    def scatter(self, name: str, rows: NDArray[np.int64], values: NDArray[Any]) -> None:
+        """The inverse of `gather`."""
+        kind, first = self.schema.stored_by_name[name].type, self.schema.columns_of(name)[0]
+        arrays: Any = (
+            self.banks[0, first:],
+            np.ascontiguousarray(rows, np.int64),
+            np.ascontiguousarray(values, kind.dtype),
+        )
+        scatter_rows(WORDS[kind.dtype.itemsize], arrays[0], kind.width, arrays[1], len(rows), arrays[2])
+        self.summaries.forget(rows >> 6)
 
     def places(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         """The positions of some rows as `World.read` gives them. Only with an origin are they in float64."""

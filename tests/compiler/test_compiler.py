@@ -166,7 +166,7 @@ REFUSED = {
     "me.pos = me.pos % 10": "wrap=True",
     "me.out = np.clip(me.out, 0, 2)": "min(max(x, lo), hi)",
     "me.out = np.linalg.norm(me.pos)": "`.length()`",
-    "me.out = np.mean([o.out for o in everyone(ctx)])": "np.array()",
+    "me.out = np.mean([o.out for o in everyone(ctx)])": "sum(items) / len(items)",
     "me.n = len({o.n for o in everyone(ctx)})": "set([...])",
     "seen = {}; seen[me.n] = seen.get(me.n, 0) + 1": "An empty dict has no type yet",
     "WEIGHTS.append(1.0)": "A list from outside is a constant",

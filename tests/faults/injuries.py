@@ -125,7 +125,11 @@ def die_in_migration(world: World, rng: random.Random) -> Iterator[None]:
     """A worker writes an id only when it places a migrant, perhaps over one that left."""
     ids = engine_of(world).registry["Fish"].store.column(0)
     with mock.patch.object(kind, "FEWEST_MIGRANTS_FOR_WORKERS", 1), trapped(world, rng, ids.ctypes.data, ids.nbytes):
-        yield
+        engine_of(world).registry.revision += 1  # so that the tick's script is written anew
+        try:
+            yield
+        finally:
+            engine_of(world).registry.revision += 1
 
 
 def make_a_new_layout_due(world: World) -> None:

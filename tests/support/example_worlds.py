@@ -21,6 +21,20 @@ SMALL: dict[str, dict[str, Any]] = {
     "schelling": {"size": 60},
     "wolf_sheep": {"size": 60, "sheep": 900, "wolves": 300},
 }
+# Of every example.
+SIZES = SMALL | {
+    "bank": {"traders": 500, "size": 16},
+    "ising": {"size": 32},
+    "queueing": {"minutes_a_tick": 60.0},
+    "sandpile": {"size": 32},
+    "bullets": {"count": 1_000},
+    "circles": {"count": 1_000, "size": 10.0},
+    "evacuation": {"count": 300, "side": 12.0},
+    "melt": {"cells": 5},
+    "flock": {"count": 2_000, "size": 45.0},
+    "planet": {"players": 100, "creatures": 2_000, "townspeople": 400, "structures": 1_000, "scent": 90},
+    "swarms": {"midges": 2_000},
+}
 
 
 def example(name: str, *, workers: int = 0, seed: int = 1, debug: bool = False, **params: Any) -> World:

@@ -293,7 +293,7 @@ def act(me: Owl, ctx: Context, p: Rules, census: Census):
         ("me.bag[:] = (1, 2)", "takes 3 elements here, and was given 2"),
         ("me.bag = (1, 2, 3)", r"Write `me.bag\[i\] = ...`, or `me.bag\[:\] = ...`"),
         ("me.bag += 1", "an element at a time"),
-        ("me.age = np.argmax(me.bag)", "an element at a time|has no 'argmax'"),
+        ("me.age = np.argmax(me.bag)", "an element at a time|max\\(range\\(len"),
         ("me.age = me.bag.sum()", r"Write sum\(a\)"),
         ("p.mixing[0, 0] = 1", "Parameters are read-only"),
         ("census.ages[0] = 1", r"as in `totals.ages\[i\] \+= amount`"),

@@ -8,6 +8,7 @@ from typing import cast
 
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.storage.summaries import Summaries
+from tickfence.workers.script import native, set_word, word_of
 from .bindings import Binding, Scope
 
 
@@ -53,7 +54,7 @@ class AlarmOf(Binding):
         scope.on_release(functools.partial(summaries.drop_alarm, key))
         addresses = ctypes.addressof(scope.rows(self.archetype).table), ctypes.addressof(alarm)
         if self.arrivals:
-            scope.before_stage(functools.partial(setattr, alarm, "wakes_all", 0))
+            scope.before_stage(native(set_word, word_of(alarm, "wakes_all"), 0))
         for source in self.arrivals:
-            scope.before_stage(functools.partial(source.waker(), source.value(scope), *addresses))
+            scope.before_stage(native(source.waker(), source.value(scope), *addresses))
         return addresses[1]

@@ -6,16 +6,18 @@ not match its hash is a miss. With no writable folder there is no cache, and no 
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import llvmlite
 import numpy
 
+from .helpers import helpers
 from .machine import has_assertions, host
 
 _MAX_ENTRIES = 4096
@@ -59,19 +61,42 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
     return payload
 
 
-def _stored(path: Path, make: Callable[[], bytes]) -> bytes:
+def _read(path: Path) -> bytes | None:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
-    payload = make()
+    return None
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes many objects that last, through all of which the collector would go again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _stored(path: Path, make: Callable[[], bytes]) -> bytes:
+    if (payload := _read(path)) is not None:
+        return payload
     with contextlib.suppress(OSError):
-        _publish(path, hashlib.sha256(payload).digest() + payload)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if os.access(path.parent, os.W_OK):
+        helpers.start()
+    with helpers.making(int(path.name[:12], 16)), _without_collection():
+        if (payload := _read(path)) is None:
+            payload = make()
+            with contextlib.suppress(OSError):
+                _publish(path, hashlib.sha256(payload).digest() + payload)
     return payload
 
 
 def _publish(path: Path, entry: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
@@ -80,7 +105,7 @@ def _publish(path: Path, entry: bytes) -> None:
     except OSError:
         os.unlink(draft)
         raise
-    entries = list(path.parent.glob("[0-9a-f]" * 64))
-    if len(entries) > _MAX_ENTRIES:
+    if len(os.listdir(path.parent)) > _MAX_ENTRIES:
+        entries = path.parent.glob("[0-9a-f]" * 64)
         for oldest in sorted(entries, key=os.path.getatime)[: _MAX_ENTRIES // 4]:
             oldest.unlink()

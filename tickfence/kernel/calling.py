@@ -15,13 +15,15 @@ from .machine import ENTRY
 from .translate import Routine, Unit
 
 _CTYPES: dict[Any, Any] = {None: None, float: ctypes.c_double, f32: ctypes.c_float}
+_MOST_INLINED_BLOCKS = 30  # LLVM would inline any kernel with one caller, and then optimise it twice
 _LOCK = threading.RLock()
+_word_at = ctypes.c_int64.from_address
 
 
 def address(value: Any) -> Any:
     """The address of a struct or an array's data; an address stays as it is."""
     if isinstance(value, np.ndarray):
-        return value.ctypes.data
+        return _word_at(id(value) + object.__basicsize__).value  # `data` in numpy's C struct; `.ctypes` is slow
     return value if isinstance(value, int) else ctypes.addressof(value)
 
 
@@ -43,6 +45,9 @@ class Kernel(Routine):
         def make() -> bytes:
             unit = Unit()
             unit.instance(self, constants, export=ENTRY)
+            for function in unit.module.functions:
+                if len(function.blocks) > _MOST_INLINED_BLOCKS:
+                    function.attributes.add("noinline")
             return machine.emit(machine.parse(str(unit.module)))
 
         if constants not in self._codes:
@@ -74,6 +79,11 @@ class Kernel(Routine):
 def kernel(function: F) -> F:
     """The decorator of every function in the engine that is not `inline`."""
     return cast(F, Kernel(function))
+
+
+def code_address(function: Any) -> int:
+    """The address of a loaded kernel."""
+    return ctypes.c_int64.from_buffer(function).value
 
 
 def code_of(function: Any, *constants: Any) -> bytes:

@@ -35,8 +35,10 @@ OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
 
 @functools.cache
 def _definitions(path: str) -> dict[int, ast.FunctionDef]:
-    tree = ast.parse("".join(linecache.getlines(path)))
-    found = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    statements: list[Any] = ast.parse("".join(linecache.getlines(path))).body
+    for statement in statements:  # `ast.walk` would go through every expression too
+        statements += (inner for part in ("body", "orelse") for inner in getattr(statement, part, ()))
+    found = [node for node in statements if isinstance(node, ast.FunctionDef)]
     return {min([node.lineno, *(d.lineno for d in node.decorator_list)]): node for node in found}
 
 

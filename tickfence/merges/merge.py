@@ -2,8 +2,9 @@
 
 import ctypes
 import enum
-from collections.abc import Callable
-from typing import Any, Protocol
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from tickfence.effects.bindings import Binding, Scope
 from tickfence.effects.schedule import Step
@@ -13,6 +14,7 @@ from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.workers.commands.logs import PARTITIONS
 from tickfence.workers.program import Code
+from tickfence.workers.script import Action
 
 RunJobs = Callable[[range], None]  # has the workers run some jobs of the tick's plan
 PARALLEL_FROM = 8192  # commands; fewer are merged before sleeping workers would wake
@@ -59,6 +61,12 @@ class MergeOrder(enum.IntEnum):
     BIRTHS = enum.auto()
 
 
+class MergeActions(NamedTuple):
+    begin: Sequence[Action]
+    merge: Sequence[Action]
+    commit: Sequence[Action] = ()
+
+
 class Merge:
     """The merge of one kind of effect of one scheduled system. It owns its memory, and runs in the coordinator."""
 
@@ -75,6 +83,11 @@ class Merge:
     def merge(self, run_jobs: RunJobs | None) -> None:
         """Apply the effects, once the system's stage has ended. Without `run_jobs`, all runs in this process."""
         raise NotImplementedError
+
+    def actions(self, run_jobs: RunJobs) -> MergeActions:
+        """`begin`, `merge` and `commit` as parts of a tick's script. Override it to keep some out of Python."""
+        commit: list[Action] = [self.commit] * (type(self).commit is not Merge.commit)
+        return MergeActions([self.begin], [functools.partial(self.merge, run_jobs)], commit)
 
     def commit(self) -> None:
         """Forget how to undo, as the tick stands."""

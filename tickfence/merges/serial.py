@@ -77,9 +77,9 @@ def hide_destroyed(table: Table) -> None:
 
 
 @kernel
-def merge_totals(kind: Const[Any], partials: Ptr[int], clusters: int, total: Ptr[int]) -> None:
+def merge_totals(kind: Const[Any], partials: Ptr[int], table: Table, total: Ptr[int]) -> None:
     """Combine each cluster's partial into one column of a total, in cluster order. `kind` is the total's type."""
-    running = view(total, kind.scalar)[0]
+    running, clusters = view(total, kind.scalar)[0], table.cluster_pool.top
     for first in range(0, clusters, 32):
         some = view(partials[0], kind.scalar) + first
         for offset in set_bits(bits(load(some, 32) != kind.identity) & low_bits(clusters - first)):

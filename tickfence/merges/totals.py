@@ -4,12 +4,11 @@ import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tickfence.workers.commands.histograms import Bins, merge_bins, words_per_bin
+from tickfence.workers.script import native, on_change, word_of, zero_words
 from tickfence.workers.systems.buffers import Buffering
 from tickfence.workers.systems.elements import open_bins
-from .merge import Merge, Merged, MergeOrder, MergeScope, RunJobs
+from .merge import Merge, MergeActions, Merged, MergeOrder, MergeScope, RunJobs
 from .serial import merge_totals
 
 _LINE = 16  # words between two workers' bins, so that they share no cache line
@@ -32,17 +31,18 @@ class _PartialsMerge(Merge):
 
     def __init__(self, scope: MergeScope, binding: Partials) -> None:
         kind, columns = scope.total(binding.name)
-        self._blocks, self._memory = scope.rows(binding.archetype).table.cluster_pool, scope.arena.block()
+        self._table, self._memory = scope.rows(binding.archetype).table, scope.arena.block()
         self._address, self._total = scope.new(ctypes.c_int64), columns[binding.column :].ctypes.data
         self._merge = merge_totals.loaded(kind)  # type: ignore[attr-defined]
         self.word = ctypes.addressof(self._address)
 
-    def begin(self) -> None:
-        self._memory.grow(8 * (self._blocks.capacity + 32))  # the merge reads 32 at a time
+    def _fit(self) -> None:
+        self._memory.grow(8 * (self._table.cluster_pool.capacity + 32))  # the merge reads 32 at a time
         self._address.value = self._memory.address
 
-    def merge(self, run_jobs: RunJobs | None) -> None:
-        self._merge(self.word, self._blocks.top, self._total)
+    def actions(self, run_jobs: RunJobs) -> MergeActions:
+        fitting = on_change([word_of(self._table.cluster_pool, "capacity")], self._fit)
+        return MergeActions([fitting], [native(self._merge, self.word, self._table, self._total)])
 
     def release(self) -> None:
         self._memory.clear()
@@ -70,14 +70,12 @@ class _BinsMerge(Merge):
         self._merge = merge_bins.loaded(kind.scalar)  # type: ignore[attr-defined]
         self.word = scope.holding(ctypes.addressof(self._bins))
 
-    def begin(self) -> None:
+    def actions(self, run_jobs: RunJobs) -> MergeActions:
         words = self._workers * self._bins.per_worker
         self._memory.grow(8 * words)
         self._bins.words = self._memory.address
-        self._memory.array(np.int64, words).fill(0)
-
-    def merge(self, run_jobs: RunJobs | None) -> None:
-        self._merge(ctypes.addressof(self._bins), self._workers, len(self._total), self._total.ctypes.data)
+        merging = native(self._merge, self._bins, self._workers, len(self._total), self._total)
+        return MergeActions([native(zero_words, self._memory.address, words)], [merging])
 
     def release(self) -> None:
         self._memory.clear()

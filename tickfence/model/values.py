@@ -62,13 +62,18 @@ def fit(array: NDArray[Any], kind: FieldType, place: Callable[[int], str]) -> ND
             wrong = np.isinf(converted) & np.isfinite(array)
         else:
             wrong = (converted != array) | (array >= 2.0**63 if array.dtype.kind == "f" else False)
-    if wrong.any():
+    if np.count_nonzero(wrong):
         index = int(np.argmax(wrong.ravel()))
         raise ConfigError(
             f"{place(index)} is {array.ravel()[index]}, but {kind} holds {kind.holds}. "
             "Correct the value, or declare another type for it."
         )
     return converted
+
+
+def spread_to(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """`np.broadcast_to`, which is slow even where it has nothing to do."""
+    return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
 def checked_value(value: Any, kind: FieldType, what: str) -> Any:
@@ -105,7 +110,7 @@ def first_misplaced(name: str, values: NDArray[Any]) -> tuple[int, str] | None:
         return None
     wrong = ~np.isfinite(values) | (values < 0) if name == "half" else ~np.isfinite(values)
     rule = "A position must be finite" if name == "pos" else "Half a size must be finite and not negative"
-    return (int(np.argmax(wrong.ravel())), rule) if wrong.any() else None
+    return (int(np.argmax(wrong.ravel())), rule) if np.count_nonzero(wrong) else None
 
 
 def warn_if_rounded(points: Any, origin: Any) -> None:

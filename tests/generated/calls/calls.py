@@ -50,6 +50,11 @@ def rewind(rng: np.random.Generator, present: Player) -> Call:
     return Call(lambda player, _: player.world.rewind(player.snapshots[which], seed))
 
 
+def reset(rng: np.random.Generator, _: Player) -> Call:
+    seed, pace = None if rng.random() < 0.5 else int(rng.integers(100)), rng.uniform(0.1, 2)
+    return Call(lambda player, _: player.world.reset(seed, {"pace": pace}))
+
+
 def spawn(rng: np.random.Generator, _: Player) -> Call:
     places = rng.uniform(0, SIDE, (rng.integers(1, 30), 2))
     return Call(lambda player, _: player.world.spawn(Bee, pos=places))
@@ -115,6 +120,7 @@ CALLS: dict[Callable[[np.random.Generator, Player], Call], int] = {
     run_once: 3,
     snapshot: 1,
     rewind: 3,
+    reset: 1,
     spawn: 1,
     link: 1,
     write: 3,

@@ -9,7 +9,7 @@ import pytest
 
 from tests.faults import pond
 from tests.faults.simulator import POND
-from tests.support.example_worlds import ROOT, SMALL
+from tests.support.example_worlds import ROOT, SIZES
 from tickfence import (
     Archetype,
     ConfigError,
@@ -28,19 +28,6 @@ from tickfence import (
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(cell_size|budget_ms|margin|tree_)")
 
-SIZES = SMALL | {
-    "bank": {"traders": 500, "size": 16},
-    "ising": {"size": 32},
-    "queueing": {"minutes_a_tick": 60.0},
-    "sandpile": {"size": 32},
-    "bullets": {"count": 1_000},
-    "circles": {"count": 1_000, "size": 10.0},
-    "evacuation": {"count": 300, "side": 12.0},
-    "melt": {"cells": 5},
-    "flock": {"count": 2_000, "size": 45.0},
-    "planet": {"players": 100, "creatures": 2_000, "townspeople": 400, "structures": 1_000, "scent": 90},
-    "swarms": {"midges": 2_000},
-}
 COUNTER = """
     from tickfence import Archetype, Params, World, system
 

@@ -134,23 +134,22 @@ def test_a_tick_that_fails_after_the_bins_were_edited_undoes_them(new_world, mon
 
 @pytest.mark.parametrize("stage", [0, 1])
 def test_a_worker_killed_in_the_contacts_phase_changes_nothing(new_world, monkeypatch, stage):
-    world, twin = busy(new_world, workers=2), busy(new_world)
-    assert course(world, 3) == course(twin, 3)
     run, killed = kind.Contacts.prepare, []
 
-    def run_and_kill(contacts, run_stage):
+    def prepare(contacts, run_stage):
         stages = []
 
         def run_one(jobs):
-            if len(stages) == stage and not killed:
+            if len(stages) == stage and world.tick == 3 and not killed:
                 killed.append(world.worker_pids[0])
                 os.kill(killed[0], signal.SIGKILL)
             stages.append(run_stage(jobs))
 
         run(contacts, run_one)
 
-    monkeypatch.setattr(kind.Contacts, "prepare", run_and_kill)
-    assert course(world, 4) == course(twin, 4)
+    monkeypatch.setattr(kind.Contacts, "prepare", prepare)
+    world, twin = busy(new_world, workers=2), busy(new_world)
+    assert course(world, 7) == course(twin, 7)
     assert killed and killed[0] not in world.worker_pids
 
 

@@ -44,7 +44,7 @@ class Scripted(Executor):
 
 
 def finishes(future):
-    future.set_result([{"ticks_run": 1, "digest": "done"}])
+    future.set_result([[{"ticks_run": 1, "digest": "done"}]])
 
 
 def is_lost(future):

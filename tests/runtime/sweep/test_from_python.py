@@ -129,8 +129,9 @@ def test_dask_gives_the_same_rows_also_after_it_loses_a_worker(model, expected, 
 
 def test_an_executor_s_process_need_not_see_the_model(model, expected, tmp_path):
     class Elsewhere(ThreadPoolExecutor):
-        def submit(self, function, name, trial):
-            return super().submit(function, name, replace(trial, model=tmp_path / "absent" / trial.model.name))
+        def submit(self, function, name, trials):
+            moved = [replace(trial, model=tmp_path / "absent" / trial.model.name) for trial in trials]
+            return super().submit(function, name, moved)
 
     with Elsewhere(2) as executor:
         assert rows_of(sweep(model, pa.table(DESIGN), **STUDY, executor=executor)) == expected

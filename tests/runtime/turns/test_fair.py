@@ -49,13 +49,15 @@ def test_a_later_system_counts_the_neighbours_that_turns_have_left():
 
 
 def test_a_worker_that_dies_after_the_turns_costs_only_a_retry(undisturbed):
-    def run_and_kill(window, should_stop, run=TurnWindow.run):
-        run(window, should_stop)
-        if window.born == {"Guest"} and victims:
+    def kill():
+        while victims:
             os.kill(victims.pop(), signal.SIGKILL)
 
+    def run_and_kill(window, should_stop, actions=TurnWindow.actions):
+        return actions(window, should_stop) + [kill] * (window.born == {"Guest"})
+
     victims, restarts = [], 0
-    with mock.patch.object(TurnWindow, "run", run_and_kill), fair(workers=1) as world:
+    with mock.patch.object(TurnWindow, "actions", run_and_kill), fair(workers=1) as world:
         for tick in range(TICKS):
             victims += world.worker_pids * (tick % 4 == 2)
             restarts = max(world.step().counters["worker_restarts"], restarts)

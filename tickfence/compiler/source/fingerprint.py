@@ -1,6 +1,5 @@
 """A hash of all that a system's machine code depends on: its bytecode, its helpers', and every constant they name."""
 
-import bisect
 import enum
 import hashlib
 import inspect
@@ -17,6 +16,7 @@ from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.events import Event
 from tickfence.model.methods import function_of, methods_of
 from tickfence.model.signature import is_kind
+from tickfence.model.source import places
 from tickfence.model.source.bytecode import codes_in, instructions_of
 from tickfence.model.source.late_annotations import closure_of
 from tickfence.model.source.places import Place
@@ -64,7 +64,7 @@ class Fingerprint:
         self._owners: dict[int, tuple[Any, set[str]]] = {}
         self._names: set[str] = set()  # that the code may look up
         self._lines: list[Place] = []  # of each instruction
-        self.places: list[Place] = []  # the same, each once and in order. Only that order is hashed, not the numbers
+        self.places: list[Place] = []  # the same, each once. Only their pattern is hashed, not files or numbers
         self._functions: set[str] = set()  # the names of the libraries' functions that it reaches
 
     def __str__(self) -> str:
@@ -87,8 +87,9 @@ class Fingerprint:
                 for name in sorted(self._names - done):
                     done.add(name)
                     self._add_attribute(owner, name)
-        self.places = sorted(set(self._lines))
-        self.note([bisect.bisect(self.places, line) for line in self._lines])
+        numbers = {place: number for number, place in enumerate(dict.fromkeys(self._lines))}
+        self.places = list(numbers)
+        self.note([numbers[line] for line in self._lines])
 
     def may_use(self, name: str) -> bool:
         """Whether the code may call a function, or read an attribute, of this name."""
@@ -174,7 +175,9 @@ class Fingerprint:
         elif is_library(cls.__module__):
             self.note(cls.__module__)
             self._functions.add(cls.__name__)
-        elif not issubclass(cls, BaseException | tuple | Event | Params | Totals):
+        elif issubclass(cls, BaseException):
+            self.note(cls.__module__)  # the code holds it by that name
+        elif not issubclass(cls, tuple | Event | Params | Totals):
             raise Uncacheable
 
     def _add_function(self, function: Any) -> None:
@@ -190,9 +193,10 @@ class Fingerprint:
             self.note(code.co_freevars, code.co_names, code.co_varnames)
             self.note([OPERATIONS[name].source_hash for name in code.co_names if name in OPERATIONS])
             self.note([c for c in constants if not isinstance(c, CodeType)])
-            self.note(code.co_name, code.co_filename)
+            self.note(code.co_name, places.is_library(code.co_filename))
             lines = code.co_firstlineno, *(line for line, *_ in code.co_positions())
-            self._lines += [Place(code.co_filename, line or 0) for line in lines]
+            self._lines += (own := [Place(code.co_filename, line or 0) for line in lines])
+            self.note(sorted(range(len(own)), key=own.__getitem__))
             for instruction in instructions_of(code):
                 if instruction.opname == "LOAD_GLOBAL":
                     name = instruction.argval

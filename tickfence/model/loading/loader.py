@@ -12,7 +12,7 @@ import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from tickfence.errors import CapacityError, ConfigError, ModelError, TickfenceError
@@ -24,6 +24,7 @@ from ..signature import System, is_kind, read_system, refuse
 from ..source.bytecode import compiled
 from ..source.places import Place, describe, is_library, located
 from .idle_code import check_functions, check_statements
+from .variables import Variables
 
 _PRIVATE = "_tickfence_model_"
 _STANDARD_LIBRARY = [
@@ -46,6 +47,15 @@ class Origin:
     declared: list[str] = field(default_factory=list)  # its systems and hooks
 
 
+@dataclass(frozen=True)
+class Run:
+    """One run of a module's file."""
+
+    code: CodeType
+    variables: Variables
+    parts: list[System | Hook]  # that it made
+
+
 @dataclass
 class Module:
     name: str
@@ -57,6 +67,7 @@ class Module:
     path: Path | None = None  # if it was loaded from one
     origin: Origin = field(default_factory=Origin)
     whole: bool = True  # bare functions join a module; a whole one replaces it
+    run: Run | None = None  # if it was loaded from a path
 
     @property
     def parts(self) -> list[System | Hook]:
@@ -166,7 +177,7 @@ def load_failure(error: BaseException, doing: str) -> TickfenceError:
     return (_ModelConfigError if isinstance(error, ConfigError) else ModelError)(failure(error, doing))
 
 
-def _execute(path: Path) -> ModuleType:
+def _source_of(path: Path) -> bytes:
     try:
         source = path.read_bytes()
     except (OSError, ValueError) as error:
@@ -177,17 +188,34 @@ def _execute(path: Path) -> ModuleType:
     if b"\0" in source:
         remedy = "Give a .py file, saved as UTF-8. A checkpoint goes after --resume, or to `World.restore`."
         raise ModelError(f"{path} is not Python source. {remedy}")
-    module = ModuleType(_PRIVATE + path.stem)
+    return source
+
+
+def _execute(path: Path, code: CodeType | None = None) -> Module:
+    """Run a file, or the code that it had."""
+    source, module = b"" if code else _source_of(path), ModuleType(_PRIVATE + path.stem)
     module.__file__ = str(path.absolute())
     sys.modules[module.__name__] = module
     linecache.checkcache()
     importlib.invalidate_caches()
     try:
         with _without_namesakes(path.parent), beside(path):
-            exec(compiled(source, module.__file__), vars(module))
+            exec(code := code or compiled(source, module.__file__), vars(module))
     except (Exception, SystemExit) as error:
         raise load_failure(error, f"The module {path.name} does not import") from None
-    return module
+    read = _read(module, path.absolute())
+    read.run = Run(code, Variables(vars(module), code), read.parts)
+    return read
+
+
+def afresh(module: Module) -> Module:
+    """The module with its own variables as its file makes them. What was removed from it or joined to it stays so."""
+    if not (module.run and module.path and module.run.variables.may_have_changed()):
+        return module
+    again = _execute(module.path, module.run.code)
+    new = {part.name: part for part in again.parts}
+    parts = [new.get(part.name) if any(part is own for own in module.run.parts) else part for part in module.parts]
+    return dataclasses.replace(again.with_parts([part for part in parts if part]), origin=module.origin)
 
 
 def _name_of(names: dict[str, Any]) -> str:
@@ -229,7 +257,7 @@ def _read(module: ModuleType, path: Path | None) -> Module:
 
 def load(item: Any) -> Module:
     if isinstance(item, str | os.PathLike):
-        return _read(_execute(Path(item)), Path(item).absolute())
+        return _execute(Path(item))
     if isinstance(item, ModuleType):
         return _read(item, None)
     if inspect.isfunction(item):

@@ -1,0 +1,69 @@
+"""`World.reset`: start again as a fresh load would, with the workers, the code and the memory that there are."""
+
+import contextlib
+from typing import Any
+
+from tickfence.errors import ConfigError
+from tickfence.model.loading.loader import Module, afresh
+from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, Grid, changed, checked_setting
+from .core.engine import Engine
+from .modules.launch import grid_of, split
+from .support.signals import interruptible
+
+
+def _grid(engine: Engine, modules: list[Module]) -> Grid:
+    start = engine.model.start
+    sizing = (module for module in modules if module.grid is not None and start.sized_by in (module.name, None))
+    grid = next((grid_of(module, engine.model.params) for module in sizing), start.grid)
+    settings = {name: value for name, value in start.tuning.items() if name != "margin"}
+    return changed(grid, settings) if settings else grid
+
+
+def _has_room(engine: Engine, grid: Grid) -> bool:
+    """Whether the next run can use the tables of the last."""
+    old = engine.registry.grid
+    return not engine.model.start.is_extended and all(getattr(grid, n) == getattr(old, n) for n in FIXED_SETTINGS)
+
+
+def _retune(engine: Engine) -> None:
+    """Give what a load cannot give before `setup`."""
+    start, registry = engine.model.start, engine.registry
+    if "margin" in start.tuning:
+        engine.retune(None, {"margin": start.tuning["margin"]})
+    for population in registry if start.own_tuning else ():
+        engine.retune([population], dict(start.own_tuning.get(population.name, {})))
+    engine.model.start = start
+
+
+def reset(engine: Engine, seed: int | None, settings: dict[str, Any]) -> None:
+    """`settings` are parameters, or such as `grid.budget_ms`. If it fails, nothing changes."""
+    if engine.is_busy:
+        raise ConfigError("A hook or `setup` cannot reset its world. Call `world.stop()`, and reset after `step`.")
+    engine.model.pending.require(engine.model.modules)
+    values, tuning = split(settings)
+    checked_setting("margin", tuning.get("margin"))
+    with engine.transaction(), contextlib.ExitStack() as renewal:
+        model, registry, start = engine.model, engine.registry, engine.model.start
+        model.start_afresh()
+        model.params.set(values)
+        model.start = start.retuned(None, tuning) if tuning else start
+        with interruptible():
+            given = model.modules if start.modules is None else start.modules
+            modules = [afresh(module) for module in given]
+            grid = _grid(engine, modules)
+        new = [module for module in modules if not any(module is old for old in model.modules)]
+        if is_renewed := not _has_room(engine, grid):
+            new = modules
+            renewal.enter_context(registry.renewed(grid))
+        seed = start.seed if seed is None else seed
+        model.start = model.start._replace(seed=seed, modules=None, is_extended=False)
+        registry.grid, registry.margin = grid, None
+        engine.shared.tick, engine.clock, engine.calls = 0, (start.dt, 0.0, 0), 0
+        engine.seed_draws(seed)
+        for kind in engine.kinds.values():
+            kind.start_afresh()
+        if new or is_renewed or start.modules is not None:
+            engine.admit(modules, new)
+        engine.timetable.parameters.publish(model.params)
+        engine.set_up(modules)
+        _retune(engine)
