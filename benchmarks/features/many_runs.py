@@ -9,11 +9,13 @@ import numpy as np
 import psutil
 
 from benchmarks.models import trivial
+from benchmarks.rivals.flocking import Rules
 from benchmarks.rivals.pens import Batch
 from benchmarks.support.duels import BY_HAND, check_close, run_from_command_line
 from benchmarks.support.harness import OURS, laps, seconds
 from benchmarks.support.tables import ms, ratio, show
-from benchmarks.support.worlds import ROOT, example_world
+from benchmarks.support.worlds import ROOT, boids, example_world, flock_world
+from benchmarks.workloads.flock import VECTORISED
 from examples.driving import pens
 from tickfence import Grid, World, sweep
 
@@ -109,7 +111,29 @@ def _environments(quick: bool) -> None:
     show(f"{count:,} environments of {pens.AGENTS} agents, on one core", ("", "steps a second", "worst, ms"), rows)
 
 
-CASES = {"calls": _calls, "sweeps": _sweeps, "environments": _environments, "memory": _memory}
+def _flock(quick: bool) -> None:
+    """Whole runs of 100 ticks, from the same start, on the default workers."""
+    rules = Rules.at_unit_density(1_000, 10)
+    with flock_world(1_000, rules, workers=None) as world:
+        start, times = world.snapshot(), dict[str, list[float]]()
+        for _ in range(2 if quick else 15):
+            world.rewind(start)
+            runs = {name: partial(_repeat, kind(*boids(world), rules).tick) for name, kind in VECTORISED.items()}
+            runs |= {OURS: partial(world.step, 100), "a step() at a time": partial(_repeat, world.step)}
+            for name, run in runs.items():
+                world.rewind(start)
+                times.setdefault(name, []).append(seconds(run))
+    show(
+        "a flock of 1,000", ("", "µs a tick"), [(name, f"{1e4 * median(each[1:]):.3g}") for name, each in times.items()]
+    )
+
+
+def _repeat(tick: Callable[[], object]) -> None:
+    for _ in range(100):
+        tick()
+
+
+CASES = {"calls": _calls, "flock": _flock, "sweeps": _sweeps, "environments": _environments, "memory": _memory}
 
 
 def main(*, quick: bool, names: Iterable[str] = CASES) -> None:

@@ -29,7 +29,7 @@ def example_world(name: str, params: dict[str, Any], workers: int, seed: int = S
     return World.load(ROOT / "examples" / f"{name}.py", params=params, workers=workers, seed=seed)
 
 
-def flock_world(count: int, rules: Rules, workers: int = CORES) -> World:
+def flock_world(count: int, rules: Rules, workers: int | None = CORES) -> World:
     params = {name: float(value) for name, value in rules._asdict().items()}
     return World.load(FLOCK_MODEL, params={"count": count, **params}, workers=workers, seed=SEED)
 

@@ -13,9 +13,9 @@ from gymnasium.vector.utils import batch_space
 
 from tickfence import Archetype, Array, Context, Grid, Vec2, Vec3, World, f32, system
 
-AGENTS, NEAREST, STEPS = 20, 8, 50
+AGENTS, NEAREST, STEPS = 20, 4, 50
 SIDE, STOREY, STRIDE = 4.0, 4.0, 0.3
-GATHERED = -0.6  # the reward that ends an episode
+GATHERED = -0.2  # the reward that ends an episode
 
 
 class Agent(Archetype):
@@ -47,7 +47,8 @@ class Pens(VectorEnv):
         self.single_observation_space = Box(-SIDE, SIDE, (AGENTS, NEAREST, 2))
         self.action_space = batch_space(self.single_action_space, pens)
         self.observation_space = batch_space(self.single_observation_space, pens)
-        self.world = World(Grid((0, 0, 0), (SIDE, SIDE, STOREY * pens), wrap=(True, True, False)), workers=workers)
+        grid = Grid((0, 0, 0), (SIDE, SIDE, STOREY * pens), wrap=(True, True, False), cell_size=STOREY)
+        self.world = World(grid, workers=workers)
         self.ages, self.ended = np.zeros(pens, int), np.zeros(pens, bool)
         self.ids = self.world.spawn(Agent, pos=self._scattered(np.arange(pens))).reshape(pens, AGENTS)
 

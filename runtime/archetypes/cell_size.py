@@ -24,6 +24,7 @@ TARGET_CROWD = 45.0
 _TRIMMED = 0.15
 FAR = 1.6  # a crowd that differs from another by this factor is worth a new layout
 _CLOSE_ENOUGH = 1.1
+_FEW, _CLOSE_ENOUGH_FOR_FEW = 2048, 1.3  # a closer size would save them less than the search costs
 _FEWEST_PER_CELL = 4  # on average over cells, which bounds the empty slots that a sparse fringe costs
 
 
@@ -111,12 +112,12 @@ def search(
     tried: list[tuple[float, float]] = []
     for _ in range(tries):
         populations = populations_at(size)
-        sparseness = _FEWEST_PER_CELL * len(populations) / populations.sum()
+        sparseness = _FEWEST_PER_CELL * len(populations) / (everyone := int(populations.sum()))
         error = math.log(max(target / crowd_of(populations), sparseness))
         slope = (tried[-1][1] - error) / math.log(size / tried[-1][0]) if tried else len(grid.lo)
         tried.append((size, error))
         low, high = (size, high) if error > 0 else (low, size)
-        if abs(error) < math.log(_CLOSE_ENOUGH) or high < 1.02 * low:
+        if abs(error) < math.log(_CLOSE_ENOUGH_FOR_FEW if everyone < _FEW else _CLOSE_ENOUGH) or high < 1.02 * low:
             break
         size = min(max(size * math.exp(min(max(error / max(slope, 0.5), -3), 3)), floor), largest)
         if not low <= size <= high or any(size == earlier for earlier, _ in tried):

@@ -15,9 +15,11 @@ from tickfence.workers.movement import migrants, repacking
 from ..fence import commit, edits
 
 _MOST_HELPERS = 3
-# The largest of the kernels that every world needs. The coordinator comes to these last.
-_FIRST = commit.fence, edits.settle
-_LAST = dispatch.try_stage, dispatch.serve, dispatch.run_stage, dispatch.run_alone, repacking.repack, migrants.place
+# The largest of the kernels that every world needs. They come before systems, for which a helper must import numba.
+_KERNELS = (
+    *(commit.fence, edits.settle, edits.admit_all, migrants.place, repacking.repack, repacking.find_runs),
+    *(dispatch.try_stage, dispatch.run_alone, dispatch.serve, dispatch.run_stage, commit.begin_tick),
+)
 
 
 def _seems_to_move(functions: Iterable[Any]) -> bool:
@@ -38,7 +40,6 @@ def compile_ahead(
             own.append(functools.partial(build, system, set(moved)))
             if _seems_to_move(functions_of(system)):
                 moved.update(archetype.__name__ for archetype in system.archetypes)
-        first, last = ([functools.partial(code_of, kernel) for kernel in kernels] for kernels in (_FIRST, _LAST))
-        return [*first, *reversed(own), *last]
+        return [*(functools.partial(code_of, kernel) for kernel in _KERNELS), *reversed(own)]
 
     helpers.expect(jobs, min(linux.usable_cores() - 1, _MOST_HELPERS))

@@ -50,8 +50,9 @@ def _without_cells(grid: Grid) -> Geometry:
     return geometry
 
 
+@functools.lru_cache(maxsize=16)
 def lay_out(grid: Grid, cell_size: float, boxes: bool) -> tuple[Geometry, int]:
-    """The geometry of a grid with cells of about this size, and how many keys it has."""
+    """The geometry of a grid with cells of about this size, and how many keys it has. Copy it to change it."""
     geometry, counts, edges = Geometry.from_buffer_copy(_without_cells(grid)), [], []
     for axis, (size, wraps) in enumerate(zip(sides(grid).tolist(), wrapped_axes(grid), strict=True)):
         counts.append(count := max(round(size / cell_size) if wraps else math.ceil(size / cell_size), 1))

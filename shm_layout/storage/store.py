@@ -253,7 +253,7 @@ class Store(Rows):
             np.ascontiguousarray(values, kind.dtype),
         )
         scatter_rows(WORDS[kind.dtype.itemsize], arrays[0], kind.width, arrays[1], len(rows), arrays[2])
-        self.summaries.forget(rows >> 6)
+        self.summaries.forget(rows >> 6 if len(rows) < self.table.cluster_pool.top else slice(None))
 
     def places(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         """The positions of some rows as `World.read` gives them. Only with an origin are they in float64."""

@@ -31,7 +31,7 @@ from tickfence.shm_layout.structs import NONE, Table
 from ..random.draws import rank_halves, top_of_rank
 from ..search.candidates import are_new_askers, seam_cases, shortlist_columns, shortlist_rows
 from ..search.groups import gather_for_group
-from ..search.iterations import PARTS, deal, make_records, room_for_iterations
+from ..search.iterations import PARTS, clear_iterations, deal, make_records, room_for_iterations
 from ..search.site import Askers, Site
 from ..search.sphere import distance_squared, torus_of
 
@@ -123,19 +123,32 @@ def nearest_in_lanes(
     if are_new_askers(site, askers):
         widened = site.lately * _widening(shape, float(greatest(wanted)))
         site.guess = widened if site.lately > 0 else table.geometry.cell_size / 2
-    radius = min(limit, f32(site.guess))
-    count = gather_for_group(shape, True, table, site, askers, centres, radius, asking)
-    if count == NONE or count >= _MOST_CANDIDATES:
-        return _leave(site, asking, bits(asking))
-    probe = torus_of(table), centres, convert(skip, i32)
-    in_doubt, last = _choose(shape, width, site, wanted, reinterpret(limit * limit, i32), _distance_key, probe)
-    # The candidates are all that is within the radius of the group's box, so a lane inside the box sees farther.
-    inset = min([min(centres[axis] - group.lo[axis], group.hi[axis] - centres[axis]) for axis in shape.axes])
-    seen, farthest = radius + 0.999 * inset, sqrt(reinterpret(last, f32))
-    is_full = asking & (load(site.listed, width) == wanted) & (farthest < seen)
-    if bits(is_full):
-        site.lately += (float(total(select(is_full, farthest, 0.0))) / popcount(bits(is_full)) - site.lately) / 4
-    return _leave(site, asking, bits(asking & (in_doubt | ~(is_full | (limit <= seen)))))
+    probe, ceiling = (torus_of(table), centres, convert(skip, i32)), reinterpret(limit * limit, i32)
+    reach, left = f32(site.guess), bits(asking)
+    for attempt in range(2):
+        radius = min(limit, reach)
+        count = gather_for_group(shape, True, table, site, askers, centres, radius, asking)
+        if count == NONE or count >= _MOST_CANDIDATES:
+            break
+        in_doubt, last = _choose(shape, width, site, wanted, ceiling, _distance_key, probe)
+        # The candidates are all that is within the radius of the group's box, so a lane inside the box sees farther.
+        inset = min([min(centres[axis] - group.lo[axis], group.hi[axis] - centres[axis]) for axis in shape.axes])
+        seen, farthest = radius + 0.999 * inset, sqrt(reinterpret(last, f32))
+        has_all = asking & (load(site.listed, width) == wanted)
+        is_full = has_all & (farthest < seen)
+        is_short = asking & ~(is_full | (limit <= seen))
+        if attempt or popcount(bits(is_short)) < _FEWEST_LANES:
+            if bits(is_full):
+                site.lately += (
+                    float(total(select(is_full, farthest, 0.0))) / popcount(bits(is_full)) - site.lately
+                ) / 4
+            left = bits(is_short | asking & in_doubt)
+            break
+        # This group is sparser than the last. No lane's nearest lie beyond those that it has found.
+        reach = 1.01 * greatest(select(is_short, select(has_all, farthest, 2 * reach), reach))
+        site.guess = float(reach)
+        clear_iterations(width, site)
+    return _leave(site, asking, left)
 
 
 @inline
