@@ -51,6 +51,7 @@ def reset(engine: Engine, seed: int | None, settings: dict[str, Any]) -> None:
             given = model.modules if start.modules is None else start.modules
             modules = [afresh(module) for module in given]
             grid = _grid(engine, modules)
+        grid = registry.grid if grid == registry.grid else grid  # so that nothing need compare them again
         new = [module for module in modules if not any(module is old for old in model.modules)]
         if is_renewed := not _has_room(engine, grid):
             new = modules

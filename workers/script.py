@@ -27,6 +27,7 @@ class Native:
     arguments: tuple[Any, ...]
     then: Action | None = None  # is called if the kernel gives `when`
     when: bool = True
+    skips: int = 0  # the actions after it of which `then` takes the place
 
     def __call__(self) -> None:
         result = self.function(*map(address, self.arguments))
@@ -37,6 +38,11 @@ class Native:
 def native(function: Any, *arguments: Any, then: Action | None = None, when: bool = True) -> Native:
     """`function` is a kernel with no constants, or one that is loaded."""
     return Native(direct(function) if hasattr(function, "loaded") else function, arguments, then, when)
+
+
+def unless(test: Native, usual: Sequence[Action], otherwise: Action) -> list[Action]:
+    """Take some actions, or if a kernel gives True, a Python function in their place."""
+    return [Native(test.function, test.arguments, otherwise, skips=len(usual)), *usual]
 
 
 def word_of(record: Any, name: str) -> Any:
@@ -62,6 +68,11 @@ def is_set(word: Ptr[int]) -> bool:
 @kernel
 def set_word(word: Ptr[int], value: int) -> None:
     word[0] = value
+
+
+@kernel
+def increment(word: Ptr[int]) -> None:
+    word[0] += 1
 
 
 @kernel
@@ -141,10 +152,12 @@ class Script:
             direct(_follow),
             (address(calls), len(calls), address(progress), address(shared)),
         )
-        self._thens: list[Any] = [None, *(action.then for action in self._actions)]
+        self._progress = progress
 
     def follow(self, after_python: Action) -> None:
         """Go on from where the progress stands."""
         while number := self._follow(*self._arguments):
-            self._thens[number]()
+            action: Any = self._actions[number - 1]
+            action.then()
+            self._progress.at += action.skips
             after_python()

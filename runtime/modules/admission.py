@@ -158,7 +158,8 @@ class Compiler:
         moved: set[str] = set()
         systems = on_one_clock([system for module in modules for system in module.systems])
         if type(self)._part is Compiler._part:
-            compile_ahead(list(systems), lambda system: self.constants.of(system).functions, self._parts_of)
+            new = sum(system not in self._parts for system in systems)
+            compile_ahead(list(systems), lambda system: self.constants.of(system).functions, self._parts_of, new)
         for system in systems:
             built.append(CompiledSystem(system, self._parts_of(system, moved)))
             self._check(built[-1], params, totals)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tickfence.kernel.calling import code_of
+from tickfence.kernel.calling import code_of, has_code
 from tickfence.kernel.helpers import Job, helpers
 from tickfence.model.signature import System
 from tickfence.model.source.bytecode import codes_in, instructions_of
@@ -31,8 +31,12 @@ def compile_ahead(
     systems: list[System],
     functions_of: Callable[[System], Iterable[Any]],
     build: Callable[[System, set[str]], object],
+    new: int,
 ) -> None:
-    """`build` takes the archetypes that earlier systems move. A helper must guess them, and a wrong guess is wasted."""
+    """`new` of the systems are yet to be built.
+
+    `build` takes the archetypes that earlier systems move. A helper must guess them, and a wrong guess is wasted.
+    """
 
     def jobs() -> list[Job]:
         own, moved = list[Job](), set[str]()
@@ -42,4 +46,5 @@ def compile_ahead(
                 moved.update(archetype.__name__ for archetype in system.archetypes)
         return [*(functools.partial(code_of, kernel) for kernel in _KERNELS), *reversed(own)]
 
-    helpers.expect(jobs, min(linux.usable_cores() - 1, _MOST_HELPERS))
+    wanted = new - 1 + (not has_code(commit.fence))
+    helpers.expect(jobs, wanted and min(wanted, linux.usable_cores() - 1, _MOST_HELPERS))

@@ -7,6 +7,7 @@ from typing import Any
 
 from tickfence.errors import CapacityError
 from tickfence.shm_layout.shared_world import NEVER_PLAN, WHERE_IT_CAN
+from tickfence.workers.script import on_change, word_of
 from tickfence.workers.search.kept import KeptLists
 from .bindings import Binding, Scope
 
@@ -30,7 +31,7 @@ class KeptNeighbours(Binding):
         pages = scope.shared_by_steps(key, lambda: Pages(scope, self))
         pages.lists.sharers += 1
         if pages.lists.sharers == 1 and scope.shared.kept_neighbours != NEVER_PLAN:
-            scope.before_stage(pages.fit)
+            scope.before_stage(on_change([word_of(pages.lists, "wanted_bytes"), word_of(pages.pool, "top")], pages.fit))
         return ctypes.addressof(pages.lists)
 
 
@@ -39,7 +40,7 @@ class Pages:
         rows = scope.rows(binding.archetype)
         self.lists: Any = scope.new(KeptLists)
         self.lists.is_forced = scope.shared.kept_neighbours == WHERE_IT_CAN
-        self._pool, self._block, self._is_listed = rows.table.cluster_pool, rows.arena.block(), binding.is_listed
+        self.pool, self._block, self._is_listed = rows.table.cluster_pool, rows.arena.block(), binding.is_listed
         self._fitted = 0, 0
         scope.on_release(self._block.clear)
 
@@ -48,7 +49,7 @@ class Pages:
         lists = self.lists
         if not self._is_listed and lists.sharers > 1:
             lists.wanted_bytes = max(lists.wanted_bytes, _FIRST_SHARED_PAGE)
-        if lists.wanted_bytes and (wanted := (lists.wanted_bytes, self._pool.top)) != self._fitted:
+        if lists.wanted_bytes and (wanted := (lists.wanted_bytes, self.pool.top)) != self._fitted:
             size = min(wanted[0] + 63 & -64, _LARGEST_PAGE)
             if size != lists.page_bytes:
                 self._block.clear()

@@ -90,6 +90,11 @@ def code_of(function: Any, *constants: Any) -> bytes:
     return function.code(*constants)
 
 
+def has_code(function: Any) -> bool:
+    """Whether this process has compiled a kernel, or read it from the cache."""
+    return bool(function._codes)
+
+
 def preload(*functions: Any) -> None:
     """Compile kernels now, so that their first call is not timed with it."""
     for function in functions:

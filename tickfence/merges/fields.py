@@ -13,14 +13,15 @@ import numpy as np
 from tickfence.effects.bindings import Bank
 from tickfence.effects.resources import Resource
 from tickfence.errors import CapacityError, TickError
-from tickfence.kernel.calling import direct
+from tickfence.kernel.calling import address
 from tickfence.model.source.places import located
 from tickfence.shm_layout.storage.summaries import column_bit
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.commands.logs import OrderedCommand, element_bits
 from tickfence.workers.commands.merges import Update, command_type, merge_updates, stored_as
+from tickfence.workers.script import Action, copy_words, is_set, native, set_word, word_of
 from .logs import PartitionedLog
-from .merge import Merge, MergeKernel, MergeOrder, MergeScope, RunJobs
+from .merge import FEW, Merge, MergeActions, MergeKernel, MergeOrder, MergeScope, RunJobs
 from .serial import note_updates, undo_updates
 
 
@@ -51,11 +52,9 @@ class LoggedUpdates(Merge):
         constants = update, self._scalar, self._bits
         self.kernels = (MergeKernel(f"{update.name} merge", self._store, merge_updates, *constants),)
         self._bank_word = ctypes.c_int64.from_address(scope.bank_word(Bank.OWN, target.name, column))
-        self._fenced_word = ctypes.c_int64.from_address(scope.bank_word(Bank.FENCE, target.name, column))
-        self._old_values, self._old_capacity, self._can_undo = scope.arena.block(), 0, False
-        noted = ctypes.addressof(self._store.table), ctypes.addressof(self.log.commands)
-        first = self._store.schema.columns_of(target.field)[0]
-        self._note = functools.partial(direct(note_updates), *noted, first, column_bit(column), self._bits)
+        # Only bank 0 needs its old values saved: any other is forgotten if the tick fails.
+        self._keeps_old = ctypes.addressof(self._bank_word) == address(self._store.banks[0, column:])
+        self._column, self._old_values, self._can_undo = column, scope.arena.block(), ctypes.c_int64()
 
     def _target_count(self) -> int:
         if (count := self._store.most_rows << self._bits) > 2**32:
@@ -64,30 +63,48 @@ class LoggedUpdates(Merge):
             raise CapacityError(f"ctx.{self._target.update.name} can reach {limit}, and there are more. {remedy}")
         return count
 
-    def _open(self, saved_bytes: int) -> None:
-        """Ready a merge. Only bank 0 needs its old values saved: any other is forgotten if the tick fails."""
-        commands, column = self.log.commands, self._bank_word
-        keep_old = column.value == self._fenced_word.value
-        if keep_old and saved_bytes > self._old_capacity:
-            self._old_values.grow(saved_bytes + saved_bytes // 4)
-            self._old_capacity = self._old_values.size
-        commands.values = ctypes.addressof(column) if self._bits else column.value
-        commands.old_values = self._old_values.address if keep_old else 0
-        self.log.open()
-        self._can_undo = keep_old
-        if self._store.table.summaries:
-            self._note()
+    @functools.cached_property
+    def _opening(self) -> list[Action]:
+        commands, values = self.log.commands, word_of(self.log.commands, "values")
+        if self._bits:
+            pointing = native(set_word, values, ctypes.addressof(self._bank_word))
+        else:
+            pointing = native(copy_words, values, self._bank_word, 1)
+        first = self._store.schema.columns_of(self._target.field)[0]
+        noting = native(note_updates, self._store.table, commands, first, column_bit(self._column), self._bits)
+        return [pointing, self.log.opening(), native(set_word, self._can_undo, int(self._keeps_old)), noting]
 
-    def merge(self, run_jobs: RunJobs | None) -> None:
+    def _make_room(self, saved_bytes: int) -> None:
+        if self._keeps_old and saved_bytes > self._old_values.size:
+            self._old_values.grow(saved_bytes + saved_bytes // 4)
+            self.log.commands.old_values = self._old_values.address
+
+    def _open(self, saved_bytes: int) -> None:
+        self._make_room(saved_bytes)
+        for action in self._opening:
+            action()
+
+    def _check(self) -> None:
         entries, commands = self.log.log, self.log.commands
-        if not entries.count:
-            return
-        self._open(8 * entries.count)
-        self.kernels[0].run(self._scope.shared, commands, entries.count, run_jobs)
         if commands.has_misfit:
             logged: Any = (OrderedCommand * entries.count).from_address(entries.data)
             misfits = (logged[index] for index in commands.misfit if index != NONE)
             raise self._overflow(min(misfits, key=lambda command: command.caller_id))
+
+    def merge(self, run_jobs: RunJobs | None) -> None:
+        if count := self.log.log.count:
+            self._open(8 * count)
+            self.kernels[0].run(self._scope.shared, self.log.commands, count, run_jobs)
+            self._check()
+
+    def merging_few(self) -> list[Action]:
+        self._make_room(8 * FEW)
+        check = native(is_set, word_of(self.log.commands, "has_misfit"), then=self._check)
+        return [*self._opening, *self.kernels[0].running_here(self._scope.shared, self.log.commands), check]
+
+    def actions(self, run_jobs: RunJobs) -> MergeActions:
+        merging = super().actions(run_jobs).merge
+        return MergeActions(self.log.beginning([self._store]), merging, [native(set_word, self._can_undo, 0)])
 
     def _overflow(self, command: OrderedCommand) -> TickError:
         scope, store, kind, built = self._scope, self._store, self._kind, self._scope.step.built
@@ -104,15 +121,11 @@ class LoggedUpdates(Merge):
         )
         return TickError(located(built.writes(UpdatedField)[self._target], message))
 
-    def commit(self) -> None:
-        self._can_undo = False
-
     def undo(self) -> None:
         if self._can_undo:
             undo_updates(self._target.update, self._scalar, self._bits, self.log.commands)
-            self._can_undo = False
+            self._can_undo.value = 0
 
     def release(self) -> None:
         super().release()
         self._old_values.clear()
-        self._old_capacity = 0

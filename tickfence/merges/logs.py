@@ -2,10 +2,11 @@
 
 import contextlib
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from tickfence.errors import CapacityError
+from tickfence.kernel import kernel
 from tickfence.kernel.calling import direct
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.arena import Arena
@@ -14,12 +15,18 @@ from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.structs import SLOTS, Log, Pair
 from tickfence.workers.commands.logs import PARTITIONS, Amounts, CommandLog, Segment
 from tickfence.workers.dispatch import most_chunks
+from tickfence.workers.script import Action, native, on_change, set_word, unless, word_of, zero_words
 from .serial import open_merge
 
 _LEAST_ENTRIES = 1024
 _TRIM_AFTER_TICKS = 64
 _STEEPEST = 3  # the growth in a tick that a log prepares for
 _MOST_EXPECTED_BYTES = 16 << 20  # more fresh pages may cost more than a second run
+
+
+@kernel
+def _may_resize(log: Log) -> bool:
+    return log.count >= _LEAST_ENTRIES // _STEEPEST or log.capacity >= 4 * _LEAST_ENTRIES
 
 
 class LogOwner(Protocol):
@@ -54,6 +61,13 @@ class SystemLog(SharedLog):
                 self.release()
                 self.reserve(wanted)
 
+    def beginning(self) -> list[Action]:
+        """`begin` as actions. A small log needs only to be emptied."""
+        return unless(native(_may_resize, self.log), self._emptying(), self.begin)
+
+    def _emptying(self) -> list[Action]:
+        return [native(set_word, word_of(self.log, "count"), 0)]
+
     def _expect_more(self, count: int) -> None:
         """If it goes on growing at this rate, it would overflow, and the tick would run twice."""
         self._peak, expected = count, count * min(count / max(self._last, 1), _STEEPEST)
@@ -83,6 +97,19 @@ class PartitionedLog(SystemLog):
         super().begin()
         self._segments.log.count = 0
         ctypes.memset(*self._amounts)
+        self._follow_sizes()
+
+    def beginning(self, targets: Sequence[Rows] = ()) -> list[Action]:
+        """`rows()` must follow from the sizes of `targets`."""
+        pools = [store.table.cluster_pool for store in {*self._owner.callers, *targets}]
+        sizes = [word_of(pool, name) for pool in pools for name in ("top", "capacity")]
+        return [*super().beginning(), on_change(sizes, self._follow_sizes)] if targets else [self.begin]
+
+    def _emptying(self) -> list[Action]:
+        amounts = native(zero_words, self.commands.amounts, ctypes.sizeof(Amounts) // 8)
+        return [*super()._emptying(), native(set_word, word_of(self._segments.log, "count"), 0), amounts]
+
+    def _follow_sizes(self) -> None:
         if (sizes := [store.most_clusters for store in self._owner.callers] + [self._rows()]) != self._sizes:
             self._fit(*sizes)
             self._sizes = sizes
@@ -100,6 +127,9 @@ class PartitionedLog(SystemLog):
         """Order the segments, for a merge."""
         assert not self._segments.is_overfull
         self._open_merge(ctypes.addressof(self.commands))
+
+    def opening(self) -> Action:
+        return native(self._open_merge, self.commands)
 
     def release(self) -> None:
         super().release()

@@ -14,10 +14,11 @@ from tickfence.shm_layout.storage.arena import Arena
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.workers.commands.logs import PARTITIONS
 from tickfence.workers.program import Code
-from tickfence.workers.script import Action
+from tickfence.workers.script import Action, Native, is_above, native, set_word, unless, word_of
 
 RunJobs = Callable[[range], None]  # has the workers run some jobs of the tick's plan
 PARALLEL_FROM = 8192  # commands; fewer are merged before sleeping workers would wake
+FEW = 256  # commands, which every log has room for, and which a script merges without Python
 
 
 class TryAgain(Exception):
@@ -48,6 +49,15 @@ class MergeKernel:
             run_jobs(self.jobs)
         else:
             self._function(ctypes.addressof(shared), 0, 0, 0, PARTITIONS)
+
+    def running_here(self, shared: SharedWorld, subject: Any) -> list[Action]:
+        pointing = native(set_word, word_of(shared, "merging"), ctypes.addressof(subject))
+        return [pointing, native(self._function, shared, 0, 0, 0, PARTITIONS)]
+
+
+def has_many(log: Any) -> Native:
+    """Whether a `Log` has more than a few entries."""
+    return native(is_above, word_of(log, "count"), ctypes.c_int64(min(FEW, PARALLEL_FROM - 1)))
 
 
 class MergeOrder(enum.IntEnum):
@@ -85,9 +95,15 @@ class Merge:
         raise NotImplementedError
 
     def actions(self, run_jobs: RunJobs) -> MergeActions:
-        """`begin`, `merge` and `commit` as parts of a tick's script. Override it to keep some out of Python."""
+        """`begin`, `merge` and `commit` as parts of a tick's script. Override it to keep more out of Python."""
         commit: list[Action] = [self.commit] * (type(self).commit is not Merge.commit)
-        return MergeActions([self.begin], [functools.partial(self.merge, run_jobs)], commit)
+        begin = self.log.beginning() if self.log and type(self).begin is Merge.begin else [self.begin]
+        merging, few = functools.partial(self.merge, run_jobs), self.merging_few()
+        return MergeActions(begin, unless(has_many(self.log.log), few, merging) if few else [merging], commit)
+
+    def merging_few(self) -> list[Action]:
+        """What `merge` does if the log has at most `FEW` entries, if kernels alone can do it."""
+        return []
 
     def commit(self) -> None:
         """Forget how to undo, as the tick stands."""

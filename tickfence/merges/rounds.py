@@ -9,6 +9,7 @@ from tickfence.shm_layout.structs import Log, Pair
 from tickfence.workers.commands.claimed import LAST_STAMP, PRIZE, WINNER, ClaimResult, Grant
 from tickfence.workers.commands.logs import Claim
 from tickfence.workers.commands.merges import award_claims, propose_claims
+from tickfence.workers.script import Action, increment, is_above, native, on_change, word_of
 from .logs import SystemLog
 from .matching import pair_off, share_out
 from .merge import Merge, MergeKernel, MergeOrder, MergeScope, RunJobs
@@ -66,6 +67,16 @@ class ClaimsMerge(_RoundMerge):
         else:
             steps = ("claim merge", propose_claims), ("claim award", award_claims)
             self.kernels = tuple(MergeKernel(name, prizes[0], kernel) for name, kernel in steps)
+
+    def merging_few(self) -> list[Action]:
+        stamp, sizes = word_of(self.outcome, "stamp"), [store.table.cluster_pool for store, *_ in self._partners]
+        actions: list[Action] = [
+            on_change([word_of(pool, "capacity") for pool in sizes], self._open),
+            native(is_above, stamp, ctypes.c_int64(LAST_STAMP - 1), then=self._open),
+        ]
+        for step in self.kernels:
+            actions += [native(increment, stamp), *step.running_here(self._shared, self.outcome)]
+        return actions if self.kernels else []
 
     def merge(self, run_jobs: RunJobs | None) -> None:
         self._open()

@@ -7,19 +7,28 @@ tick proves to be otherwise, it runs again with a log.
 
 import contextlib
 import ctypes
+import functools
 import math
 
 from tickfence.errors import CapacityError
+from tickfence.kernel import kernel
 from tickfence.shm_layout.shared_world import NEVER_PLAN, WHERE_IT_PAYS
+from tickfence.workers.commands.logs import CommandLog
 from tickfence.workers.commands.tallies import merge_tallies, undo_tallies
+from tickfence.workers.script import is_set, native, unless, word_of
 from .fields import LoggedUpdates, UpdatedField
-from .merge import MergeKernel, MergeScope, RunJobs, TryAgain
+from .merge import MergeActions, MergeKernel, MergeScope, RunJobs, TryAgain
 from .resting import Rest
 
 MOST_BYTES = 256 << 20  # of one column's counters
 # Rough nanoseconds: that a tally saves on an add; and that it costs for a counter, a byte of the column, and once.
 _SAVED, _COUNTER, _BYTE, _FIXED = 4.0, 0.06, 0.06, 2000.0
 _ROWS_A_COMMAND = 32  # so many rows are merged in the time of one logged add
+
+
+@kernel
+def _may_tally(log: CommandLog, least_adds: int) -> bool:
+    return log.amounts.count >= least_adds or int(log.tally.counters) != 0
 
 
 class TalliedUpdates(LoggedUpdates):
@@ -72,12 +81,19 @@ class TalliedUpdates(LoggedUpdates):
         if 4 * self.log.log.count > self._amounts.count and self._least_adds:  # the amounts are too large for a byte
             self._rest.begin()
 
+    def actions(self, run_jobs: RunJobs) -> MergeActions:
+        """A few adds are logged."""
+        logged, counters = super().actions(run_jobs), word_of(self._tally, "counters")
+        may_tally = native(_may_tally, self.log.commands, math.ceil(self._least_adds))
+        merging = unless(native(is_set, counters), logged.merge, functools.partial(self.merge, run_jobs))
+        return MergeActions(unless(may_tally, logged.begin, self.begin), merging, logged.commit)
+
     def undo(self) -> None:
         if not self._tally.counters:
             return super().undo()
         if self._can_undo:
             undo_tallies(self._scalar, self.log.commands)
-            self._can_undo = False
+            self._can_undo.value = 0
         ctypes.memset(self._counters.address, 0, self._tally.rows * self._scope.shared.worker_count)
 
     def release(self) -> None:

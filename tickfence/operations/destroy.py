@@ -7,14 +7,14 @@ from tickfence.effects.bindings import TableOf
 from tickfence.effects.compiled import names_written
 from tickfence.effects.resources import Deaths, Members
 from tickfence.effects.windows import LedgerOf
-from tickfence.kernel.calling import preload
 from tickfence.merges.logs import PartitionedLog
-from tickfence.merges.merge import Merge, Merged, MergeKernel, MergeOrder, MergeScope, RunJobs
+from tickfence.merges.merge import Merge, MergeActions, Merged, MergeKernel, MergeOrder, MergeScope, RunJobs
 from tickfence.merges.serial import hide_destroyed
 from tickfence.model.rasters import require_mortal
 from tickfence.shm_layout.structs import Table
 from tickfence.workers.commands.logs import Command
 from tickfence.workers.commands.merges import mark_destroyed
+from tickfence.workers.script import Action, native
 from tickfence.workers.systems.buffers import COMMANDS, append_command
 from tickfence.workers.systems.frame import accessor, bound
 from .interface.immediate import kill
@@ -32,14 +32,20 @@ class _DeathsMerge(Merge):
         self.log = PartitionedLog(scope, Command, lambda: max(store.most_rows for store in targets))
         self.word = scope.holding(ctypes.addressof(self.log.commands))
         self.kernels = (MergeKernel("destroy merge", targets[0], mark_destroyed),)
-        preload(hide_destroyed)
+        self._hiding = [native(hide_destroyed, store.table) for store in targets]
+
+    def actions(self, run_jobs: RunJobs) -> MergeActions:
+        return super().actions(run_jobs)._replace(begin=self.log.beginning(self._targets))
+
+    def merging_few(self) -> list[Action]:
+        return [self.log.opening(), *self.kernels[0].running_here(self._shared, self.log.commands), *self._hiding]
 
     def merge(self, run_jobs: RunJobs | None) -> None:
         if self.log.log.count:
             self.log.open()
             self.kernels[0].run(self._shared, self.log.commands, self.log.log.count, run_jobs)
-            for store in self._targets:
-                hide_destroyed(store.table)
+            for hide in self._hiding:
+                hide()
 
 
 class DestroyLog(Merged):

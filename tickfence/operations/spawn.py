@@ -13,7 +13,7 @@ from tickfence.kernel import Vec, f32, inline, kernel
 from tickfence.kernel.calling import preload
 from tickfence.kernel.ops import view, zero_bytes
 from tickfence.merges.logs import SystemLog
-from tickfence.merges.merge import Merge, Merged, MergeOrder, MergeScope, RunJobs
+from tickfence.merges.merge import FEW, Merge, Merged, MergeOrder, MergeScope, RunJobs
 from tickfence.model.rasters import require_mortal
 from tickfence.model.rules import Refusal, require_points
 from tickfence.shm_layout.basics import entry_of
@@ -24,6 +24,7 @@ from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import ID_WORD, NONE, Log, Record, Table
 from tickfence.workers.commands.logs import new_entry, post
 from tickfence.workers.movement.survey import locate
+from tickfence.workers.script import Action, native
 from tickfence.workers.systems.buffers import Buffering
 from tickfence.workers.systems.frame import accessor, bound, buffer_of
 from tickfence.workers.systems.lanes import LaneGroup
@@ -88,9 +89,13 @@ class BirthsMerge(Merge):
     def __init__(self, scope: MergeScope) -> None:
         self.archetypes = names_written([scope.step.built], Births, planned=True)
         stride = max(scope.rows(name).schema.record.itemsize for name in self.archetypes)
-        self.log, self._order = SystemLog(scope.arena, scope.new(Log), stride), np.zeros((0, 2), np.int64)
+        self.log, self._order = SystemLog(scope.arena, scope.new(Log), stride), np.zeros((2 * FEW, 2), np.int64)
         self.word = scope.holding(ctypes.addressof(self.log.log))
         preload(_order_births)
+
+    def merging_few(self) -> list[Action]:
+        self.births.order = self._order.ctypes.data
+        return [native(_order_births, self.births)]
 
     def merge(self, run_jobs: RunJobs | None) -> None:
         if count := self.log.log.count:
