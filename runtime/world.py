@@ -35,7 +35,7 @@ from .modules.launch import grid_of, parameters_of, split
 from .once import run_once
 from .rasters.kind import Rasters, rasters_of
 from .reports.report import TickReport
-from .reset import reset
+from .reset import attributes_as_given, reset
 from .state.archive import Malformed
 from .state.kind import StateKind
 from .support.gate import gated
@@ -132,6 +132,7 @@ class World(_Queries):
         seed, on_demand = inputs.whole_number(seed, "seed", 0, 2**64 - 1), workers is None and name is None and endless
         dt = self._last_dt if dt is _DEFAULT_DT else dt
         options = Options(count, seed, _positive(dt, "dt"), name, timeout, on_demand)
+        self._given_attributes: dict[str, tuple[Any, ...]] = {}
         self._engine = Engine(self, grid or Grid((0, 0), (1, 1)), options, STATE_KINDS, _backend(debug))
         self._engine.registry.has_grid = grid is not None
         self._gate, self._address = self._engine.gate, ""
@@ -186,7 +187,8 @@ class World(_Queries):
 
         Parameters, `dt` and grid settings are as the caller last gave them. With no `seed`, the run repeats.
         """
-        reset(self._open, _seed(seed), _settings(params))
+        with uninterrupted(), attributes_as_given(vars(self), self._given_attributes):
+            reset(self._open, _seed(seed), _settings(params), type(self))
 
     @property
     def _open(self) -> Engine:
@@ -216,6 +218,10 @@ class World(_Queries):
             is_ours = isinstance(getattr(type(self), name, None), property) or name.startswith("_")
             if "_engine" in vars(self) and not (is_ours or name in vars(self) or callable(value)):
                 usage_checks.check_attribute(self._engine, type(self), name, type(self) is not World)
+            if "_engine" in vars(self) and self._engine.is_in_model and name not in ("dt", "_address"):
+                self._given_attributes.setdefault(name, (vars(self)[name],) if name in vars(self) else ())
+            elif "_engine" in vars(self):
+                self._given_attributes.pop(name, None)
             super().__setattr__(name, value)
 
     def __reduce_ex__(self, _: object) -> NoReturn:

@@ -29,7 +29,7 @@ class Registry:
         self._span(grid)
         self.has_grid = True  # else that is a stand-in, and nothing may have a place
         self.margin: float | None = None
-        self.revision = 0  # rises when an archetype comes or goes
+        self.revision = 0  # rises when an archetype comes or goes, or a raster takes another shape
         self.on_change: list[Callable[[], None]] = []  # called when an archetype of entities comes or goes
         self._populations: dict[str, Population] = {}
         self._agreed: dict[str, tuple[Schema, int]] = {}  # by name, the last declaration to pass, and the revision then

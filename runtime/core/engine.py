@@ -140,6 +140,7 @@ class Engine:
             self.listeners.close.close()
             self.compiler.constants.release()
             helpers.dismiss()
+            admission.wanted_by.cache_clear()
             self.pool.close()
             self.arena.close()
             restore_handler()
@@ -148,6 +149,11 @@ class Engine:
     def is_busy(self) -> bool:
         """Whether the caller is a hook or a `setup`."""
         return self.is_stepping or self._open_transactions > 0
+
+    @property
+    def is_in_model(self) -> bool:
+        """Whether a hook or a `setup` is running. A live world also takes its caller's commands while it is busy."""
+        return bool(self._user_calls)
 
     @property
     def time(self) -> float:
@@ -182,6 +188,7 @@ class Engine:
         with uninterrupted(), contextlib.ExitStack() as savepoints:
             shared, model, timetable = self.shared, self.model.copy(), self.timetable
             numbers, draws = (shared.tick, self.clock, self.calls), self.draws()
+            planned = self.registry.revision, [*timetable.asides.values()]
             declarations = [rows.schema for rows in self.registry.all_rows()]
             roll_backs = [savepoints.enter_context(kind.savepoint()) for kind in self.kinds.values()]
             self._open_transactions += 1
@@ -191,10 +198,13 @@ class Engine:
                 with uninterrupted():
                     self.model, (shared.tick, self.clock, self.calls) = model, numbers
                     self.rewind_draws(*draws)
+                    is_planned = self.registry.revision == planned[0] and all(
+                        any(aside is old for old in planned[1]) for aside in timetable.asides.values()
+                    )
                     for roll_back in roll_backs:
                         roll_back()
                     self.registry.adopt_defaults(declarations)
-                    if self.timetable is not timetable:
+                    if self.timetable is not timetable or not is_planned:  # a plan may name what is now gone
                         self._follow(timetable.systems)
                     self.timetable.parameters.publish(self.model.params)
                 raise
@@ -345,14 +355,14 @@ class Engine:
     # Hooks and `setup`
 
     def _call(self, call: UserCall) -> None:
-        outer, revision = self._user_calls, self.registry.revision
+        outer, tables = self._user_calls, len(self.registry) + len(self.registry.kept)
         try:
             self._user_calls = [*outer, call]
             call.run()
             self.adopt_assignments()
         finally:
             self._user_calls = outer
-            if self.registry.revision != revision:
+            if len(self.registry) + len(self.registry.kept) != tables:
                 self.model.start = self.model.start._replace(is_extended=True)
 
     def adopt_assignments(self) -> None:

@@ -41,3 +41,16 @@ def may_need_layout(shared: SharedWorld, must_look: Ptr[int]) -> bool:
             shared.tick % RENUMBER_EVERY_TICKS == 0 or table.keeps_rows != 0
         )
     return found
+
+
+@kernel
+def may_lack_room(shared: SharedWorld, few: int) -> bool:
+    """Whether a tick's births are many, or might not fit an id index or a roster."""
+    born = 0
+    for number in range(shared.birth_logs):
+        born += shared.births[number].log[0].count
+    found = born > few
+    for table in tables_of(shared):
+        found |= 0 < table.index.capacity < 2 * (table.population + born)
+        found |= 0 < table.roster.capacity < table.roster.count + born
+    return found and born != 0

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tickfence.errors import CapacityError
 from tickfence.kernel.calling import code_address, code_of, direct, preload
-from tickfence.merges.merge import TryAgain
+from tickfence.merges.merge import FEW, TryAgain
 from tickfence.shm_layout.shared_world import SharedWorld, Task
 from tickfence.shm_layout.storage import snapshot
 from tickfence.shm_layout.storage.store import Store
@@ -31,7 +31,7 @@ from ..state.kind import KindActions, StateKind
 from ..support.signals import uninterrupted
 from . import stored
 from .advice import Adviser
-from .cues import may_need_layout, needs_review
+from .cues import may_lack_room, may_need_layout, needs_review
 from .layout_undo import FormerLayout
 from .validate import validate
 
@@ -252,9 +252,7 @@ class Entities(StateKind):
     def fencing(self) -> list[Action]:
         """Run the fence, which advances the tick. It may fail for want of memory, before it changes anything."""
         plan = self._plan
-        births = [
-            native(is_set, word_of(merge.log.log, "count"), then=plan.reserve_for_births) for merge in plan.spawning
-        ]
+        births = [native(may_lack_room, self.shared, FEW, then=plan.reserve_for_births)] * bool(plan.spawning)
         return [
             *births,
             *plan.totals.noting(self.shared),

@@ -62,7 +62,7 @@ def without(modules: list[Module], name: str) -> list[Module]:
     return [m.with_parts([part for part in m.parts if part.name != gone]) if m.name == owner else m for m in modules]
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=4)
 def wanted_by(function: Callable[..., Any], world_type: Any) -> list[Any]:
     """The classes of the arguments of a hook, a `setup` or (with no world yet) a `grid`."""
     example = f"def {function.__name__}({'world: World, ' if world_type else ''}p: Settings)"

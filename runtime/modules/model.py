@@ -148,11 +148,15 @@ class Model:
         self.params.given = {
             name: value
             for name, value in then.params.given.items()
-            if then.params.types[name] == self.params.types[name]
+            if then.params.types[name] == self.params.types.get(name)
         }
         self.params.follow_edits_since(then.params)
         if self.start is not then.start:
             self.start = then.start._replace(modules=self.start.modules, is_extended=self.start.is_extended)
-        self.set_up, self.assigned, self.preset = then.set_up, then.assigned, then.preset
+        self.set_up, self.assigned, self.preset = (
+            then.set_up,
+            then.assigned.intersection(self.totals.types),
+            then.preset,
+        )
         self.due_hooks, rewinds, self.history = then.due_hooks, self.history.rewinds, then.history.copy()
         self.history.rewinds = rewinds + 1

@@ -62,6 +62,12 @@ class Values:
         twin.defaults, twin.given = self.defaults, self.given
         return twin
 
+    def forget(self, names: Collection[str]) -> None:
+        self.types, self.values, self.defaults, self.given = (
+            {name: each for name, each in known.items() if name not in names}
+            for known in (self.types, self.values, self.defaults, self.given)
+        )
+
     def as_given(self) -> "Values":
         """Only those in `given`, with those values."""
         given = Values()
@@ -98,7 +104,7 @@ class Values:
         before = {field.name: field for field in old._fields}
         for field in new._fields:
             name, was = f"{new.__name__}.{field.name}", before.get(field.name)
-            if was and was.type == field.type == self.types[name]:
+            if was and was.type == field.type == self.types.get(name):
                 if is_same(self.values[name], was.default):
                     self.values[name] = field.default
                 if name in self.given and is_same(self.given[name], was.default):

@@ -105,7 +105,14 @@ class Rasters(StateKind):
                 warn(message)  # two modules may each make sure of its shape
             self._note_edit(store)
             with uninterrupted():
-                _set(store, sides, values)
+                self._set(store, sides, values)
+
+    def _set(self, store: RasterStore, sides: Sides, values: Fields) -> None:
+        if sides != store.sides:
+            self.registry.revision += sides != store.laid_out  # so that plans drop the stages that were fused for it
+            store.shape_as(sides)
+        for name, array in values.items():
+            store.write(name, array)
 
     def _note_edit(self, store: RasterStore) -> None:
         for saved in (saved for saved in self._savepoints if store not in saved):
@@ -121,7 +128,7 @@ class Rasters(StateKind):
 
         def put_back() -> None:
             for store, copy in kept.items():
-                _set(store, *copy)
+                self._set(store, *copy)
 
         return put_back
 
@@ -132,7 +139,7 @@ class Rasters(StateKind):
 
         def roll_back() -> None:
             for store in (store for store in self if store in saved):
-                _set(store, *saved[store])
+                self._set(store, *saved[store])
 
         self._savepoints.append(saved)
         try:
@@ -226,13 +233,6 @@ class Rasters(StateKind):
 
 def _copy_of(store: RasterStore) -> tuple[Sides, Fields]:
     return store.sides, {name: store.read(name) for name in store.schema.by_name if store.sides}
-
-
-def _set(store: RasterStore, sides: Sides, values: Fields) -> None:
-    if sides != store.sides:
-        store.shape_as(sides)
-    for name, array in values.items():
-        store.write(name, array)
 
 
 def _check_members(store: RasterStore) -> None:

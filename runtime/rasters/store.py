@@ -34,7 +34,7 @@ class RasterStore(Rows):
         self.lattice = cast(Any, arena.new(Lattice))
         super().__init__(arena, schema, grid, number, self.lattice.table)
         self.sides: Sides = ()
-        self._laid_out: Sides = ()  # those that the lattice describes
+        self.laid_out: Sides = ()  # those that the lattice describes
         table, dims = self.table, schema.dims
         # The name alone gives the keys, so the order in which rasters are declared changes no draw.
         table.is_dense = True
@@ -62,7 +62,7 @@ class RasterStore(Rows):
         except CapacityError:
             self.shape_as(())
             raise
-        if wanted != self._laid_out:
+        if wanted != self.laid_out:
             self._lay_out(wanted)
         table.cluster_pool.capacity = tiles
         self._count(wanted, cells)
@@ -76,7 +76,7 @@ class RasterStore(Rows):
         self.table.population = self.table.roster.count = self.table.roster.capacity = cells
 
     def _lay_out(self, wanted: Sides) -> None:
-        self._laid_out, lattice = wanted, self.lattice
+        self.laid_out, lattice = wanted, self.lattice
         for axis, side in enumerate(wanted):
             lattice.count[axis], lattice.per_count[axis] = side, 1 / side
             lattice.per_edge[axis] = side / lattice.size[axis]

@@ -147,8 +147,9 @@ class _Kept:
 
     def resize(self, clusters: int, resize: Callable[[Block, int], None]) -> None:
         resize(self.entries, (clusters + 64) * self.entry_type.itemsize)  # kernels read up to 64 at a time
+        self.summary.entries = self.entries.address
         resize(self.details, clusters * self.detail_bytes + 64 * bool(self.detail_bytes))
-        self.summary.entries, self.summary.details = self.entries.address, self.details.address
+        self.summary.details = self.details.address
 
 
 class Summaries:

@@ -103,8 +103,10 @@ class LoggedUpdates(Merge):
         return [*self._opening, *self.kernels[0].running_here(self._scope.shared, self.log.commands), check]
 
     def actions(self, run_jobs: RunJobs) -> MergeActions:
-        merging = super().actions(run_jobs).merge
-        return MergeActions(self.log.beginning([self._store]), merging, [native(set_word, self._can_undo, 0)])
+        return super().actions(run_jobs)._replace(commit=[native(set_word, self._can_undo, 0)])
+
+    def fitting(self) -> list[Action]:
+        return [self.log.following([self._store])]
 
     def _overflow(self, command: OrderedCommand) -> TickError:
         scope, store, kind, built = self._scope, self._store, self._kind, self._scope.step.built

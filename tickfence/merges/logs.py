@@ -99,11 +99,10 @@ class PartitionedLog(SystemLog):
         ctypes.memset(*self._amounts)
         self._follow_sizes()
 
-    def beginning(self, targets: Sequence[Rows] = ()) -> list[Action]:
-        """`rows()` must follow from the sizes of `targets`."""
+    def following(self, targets: Sequence[Rows]) -> Action:
+        """What must come before `beginning`, in every tick. `rows()` follows from the sizes of `targets`."""
         pools = [store.table.cluster_pool for store in {*self._owner.callers, *targets}]
-        sizes = [word_of(pool, name) for pool in pools for name in ("top", "capacity")]
-        return [*super().beginning(), on_change(sizes, self._follow_sizes)] if targets else [self.begin]
+        return on_change([word_of(pool, name) for pool in pools for name in ("top", "capacity")], self._follow_sizes)
 
     def _emptying(self) -> list[Action]:
         amounts = native(zero_words, self.commands.amounts, ctypes.sizeof(Amounts) // 8)

@@ -97,9 +97,17 @@ class Merge:
     def actions(self, run_jobs: RunJobs) -> MergeActions:
         """`begin`, `merge` and `commit` as parts of a tick's script. Override it to keep more out of Python."""
         commit: list[Action] = [self.commit] * (type(self).commit is not Merge.commit)
-        begin = self.log.beginning() if self.log and type(self).begin is Merge.begin else [self.begin]
         merging, few = functools.partial(self.merge, run_jobs), self.merging_few()
+        begin = [*self.fitting(), *self.beginning()]
         return MergeActions(begin, unless(has_many(self.log.log), few, merging) if few else [merging], commit)
+
+    def fitting(self) -> list[Action]:
+        """What follows the sizes of tables. It is never skipped, or it would miss a change and the change back."""
+        return []
+
+    def beginning(self) -> list[Action]:
+        is_plain = type(self).begin is Merge.begin and self.merging_few()
+        return self.log.beginning() if is_plain else [self.begin]
 
     def merging_few(self) -> list[Action]:
         """What `merge` does if the log has at most `FEW` entries, if kernels alone can do it."""

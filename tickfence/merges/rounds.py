@@ -68,12 +68,12 @@ class ClaimsMerge(_RoundMerge):
             steps = ("claim merge", propose_claims), ("claim award", award_claims)
             self.kernels = tuple(MergeKernel(name, prizes[0], kernel) for name, kernel in steps)
 
+    def fitting(self) -> list[Action]:
+        return [on_change([word_of(store.table.cluster_pool, "capacity") for store, *_ in self._partners], self._open)]
+
     def merging_few(self) -> list[Action]:
-        stamp, sizes = word_of(self.outcome, "stamp"), [store.table.cluster_pool for store, *_ in self._partners]
-        actions: list[Action] = [
-            on_change([word_of(pool, "capacity") for pool in sizes], self._open),
-            native(is_above, stamp, ctypes.c_int64(LAST_STAMP - 1), then=self._open),
-        ]
+        stamp = word_of(self.outcome, "stamp")
+        actions: list[Action] = [native(is_above, stamp, ctypes.c_int64(LAST_STAMP - 1), then=self._open)]
         for step in self.kernels:
             actions += [native(increment, stamp), *step.running_here(self._shared, self.outcome)]
         return actions if self.kernels else []

@@ -15,7 +15,7 @@ from tickfence.kernel import kernel
 from tickfence.shm_layout.shared_world import NEVER_PLAN, WHERE_IT_PAYS
 from tickfence.workers.commands.logs import CommandLog
 from tickfence.workers.commands.tallies import merge_tallies, undo_tallies
-from tickfence.workers.script import is_set, native, unless, word_of
+from tickfence.workers.script import Action, is_set, native, unless, word_of
 from .fields import LoggedUpdates, UpdatedField
 from .merge import MergeActions, MergeKernel, MergeScope, RunJobs, TryAgain
 from .resting import Rest
@@ -84,9 +84,12 @@ class TalliedUpdates(LoggedUpdates):
     def actions(self, run_jobs: RunJobs) -> MergeActions:
         """A few adds are logged."""
         logged, counters = super().actions(run_jobs), word_of(self._tally, "counters")
-        may_tally = native(_may_tally, self.log.commands, math.ceil(self._least_adds))
         merging = unless(native(is_set, counters), logged.merge, functools.partial(self.merge, run_jobs))
-        return MergeActions(unless(may_tally, logged.begin, self.begin), merging, logged.commit)
+        return logged._replace(merge=merging)
+
+    def beginning(self) -> list[Action]:
+        may_tally = native(_may_tally, self.log.commands, math.ceil(self._least_adds))
+        return unless(may_tally, self.log.beginning(), self.begin)
 
     def undo(self) -> None:
         if not self._tally.counters:

@@ -8,7 +8,7 @@ from tickfence.effects.compiled import names_written
 from tickfence.effects.resources import Deaths, Members
 from tickfence.effects.windows import LedgerOf
 from tickfence.merges.logs import PartitionedLog
-from tickfence.merges.merge import Merge, MergeActions, Merged, MergeKernel, MergeOrder, MergeScope, RunJobs
+from tickfence.merges.merge import Merge, Merged, MergeKernel, MergeOrder, MergeScope, RunJobs
 from tickfence.merges.serial import hide_destroyed
 from tickfence.model.rasters import require_mortal
 from tickfence.shm_layout.structs import Table
@@ -34,8 +34,8 @@ class _DeathsMerge(Merge):
         self.kernels = (MergeKernel("destroy merge", targets[0], mark_destroyed),)
         self._hiding = [native(hide_destroyed, store.table) for store in targets]
 
-    def actions(self, run_jobs: RunJobs) -> MergeActions:
-        return super().actions(run_jobs)._replace(begin=self.log.beginning(self._targets))
+    def fitting(self) -> list[Action]:
+        return [self.log.following(self._targets)]
 
     def merging_few(self) -> list[Action]:
         return [self.log.opening(), *self.kernels[0].running_here(self._shared, self.log.commands), *self._hiding]

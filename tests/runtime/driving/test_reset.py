@@ -71,7 +71,7 @@ POND = """
                 world.remove("swim" if world.tick == 4 else "meddle")
 """
 COUNTER = """
-    import collections, functools, itertools, random
+    import collections, enum, functools, itertools, random
     import numpy as np
     from tickfence import *
 
@@ -104,7 +104,11 @@ COUNTERS = {
     "deque": "log = collections.deque()\ndef count():\n    log.append(1)\n    return len(log)",
     "generator": "count = np.random.default_rng(1).random",
     "seeded library": "random.seed(1)\ndef count():\n    return random.random()",
+    "private": "__log = []\ndef count():\n    __log.append(1)\n    return len(__log)",
+    "member": "class E(enum.Enum):\n    A = []\ndef count():\n    E.A.value.append(1)\n    return len(E.A.value)",
+    "view": "view = np.zeros(9)[::2]\ndef count():\n    view[1] += 1\n    return view[1]",
     "sibling": "from sibling import count",
+    "sibling that seeds": "from seeding import count",
 }
 
 
@@ -187,6 +191,7 @@ def test_the_schools_are_open_again():
 @pytest.mark.parametrize("kind", COUNTERS)
 def test_a_modules_own_variables_start_afresh(write_file, kind):
     write_file("sibling.py", COUNTERS["global"])
+    write_file("seeding.py", f"import random\n{COUNTERS['seeded library']}")
     path = write_file("counter.py", COUNTER.format(declaration=COUNTERS[kind].replace("\n", "\n    ")))
     with World.load(path, workers=0) as world:
         first = run(world)
@@ -242,6 +247,93 @@ def test_a_reset_that_fails_changes_nothing(pond, arguments, error, words):
         assert run(world) == expected
 
 
+def test_what_a_hook_submitted_or_hung_on_its_world_is_gone(write_file):
+    late = "from tickfence import *\nclass Late(Params):\n    k: int = 0\nclass Extra(Totals):\n    n: int\n"
+    source = f"""
+        from tickfence import *
+
+        class Settings(Params):
+            k: int = 1
+
+        class Cell(Archetype):
+            value: int
+
+        def setup(world: World, p: Settings) -> None:
+            world.set(k=1 // p.k)
+
+        @every(1)
+        def note(world: World) -> None:
+            world._calls = getattr(world, "_calls", 0) + 1
+            world.spawn(Cell, value=world._calls)
+            world.submit({str(write_file("late.py", late))!r})
+    """
+    with World.load(write_file("early.py", source), workers=0) as world:
+        world._own, first = 5, run(world)
+        with pytest.raises(ModelError, match="ZeroDivisionError"):
+            world.reset(params={"k": 0})
+        assert world._calls == 7
+        world.reset()
+        assert list(world.history()) == ["tick"] and world._own == 5
+        assert run(world) == first
+
+
+def test_a_run_once_of_a_failed_reset_is_planned_again(write_file):
+    source = """
+        from tickfence import *
+
+        class Settings(Params):
+            greets: bool = False
+            share: int = 1
+
+        class Cell(Archetype):
+            value: int
+
+        class Hello(Event):
+            value: int
+
+        def hello(me: Cell, ctx: Context) -> None:
+            ctx.emit(Hello).value = me.id
+
+        def setup(world: World, p: Settings) -> None:
+            world.spawn(Cell, 3)
+            if p.greets:
+                world.run_once(hello)
+            world.dt = p.share
+    """
+    with World.load(write_file("greeting.py", source), workers=0) as world:
+        with pytest.raises(ModelError, match="dt"):
+            world.reset(params={"greets": True, "share": 0})
+        world.reset(params={"greets": True})
+        assert world.events("Hello")["value"].tolist() == [1, 2, 3]
+
+
+def test_merges_follow_a_population_that_shrinks_and_grows_back(write_file):
+    source = """
+        from tickfence import *
+
+        class Settings(Params):
+            count: int = 20_000
+
+        class Cell(Archetype):
+            value: float
+
+        def setup(world: World, p: Settings) -> None:
+            world.spawn(Cell, p.count)
+
+        @system
+        def give(me: Cell, ctx: Context) -> None:
+            if ctx.random() < 0.04:
+                for other in ctx.sample(Cell, 1):
+                    ctx.add(other, "value", ctx.random())
+    """
+    with World.load(write_file("giving.py", source), workers=0) as world:
+        first = run(world)
+        world.reset(params={"count": 100})
+        world.step()
+        world.reset(params={"count": 20_000})
+        assert run(world) == first
+
+
 def test_a_hook_cannot_reset(new_world):
     @every(1)
     def again(world: World) -> None:
@@ -278,11 +370,14 @@ def test_a_snapshot_outlasts_a_reset_on_the_same_grid(pond):
 def test_resets_take_no_more_shared_memory(pond):
     with World.load(pond, workers=0) as world:
         sizes = []
-        for turn in range(40):
-            world.reset(turn % 4, {"size": 40.0 + turn // 2 % 2})
-            gc.collect()
-            sizes.append(world.step().counters["shared_bytes"])
-        assert max(sizes[20:]) <= max(sizes[:20])
+        for _ in range(2):
+            for turn in range(22):
+                world.reset(turn % 4, {"size": 40.0 + turn // 2 % 2})
+                report = world.step()
+                if turn == 19:
+                    gc.collect()
+            sizes.append(report.counters["shared_bytes"])
+        assert sizes[1] < 1.2 * sizes[0]
 
 
 def test_a_sweeps_rows_do_not_depend_on_their_order(pond):

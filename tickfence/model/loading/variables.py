@@ -5,7 +5,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, GenericAlias, ModuleType, UnionType
 from typing import Any
 
@@ -24,7 +24,7 @@ def _is_imported(name: Any, names: Any, own: dict[str, Any]) -> bool:
 
 
 def _contents_of(array: Any) -> tuple[Any, ...]:
-    return array.shape, xxhash.xxh3_128_digest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return array.shape, xxhash.xxh3_128_digest(array.ravel("K").view(np.uint8).data)
 
 
 def _cell_contents(cell: Any) -> Iterator[Any]:
@@ -63,9 +63,13 @@ class Variables:
         self._holders.append((items, then := [*items()]))
         self._waiting += (each for each in (then if within is None else within) if not isinstance(each, _FIXED))
 
-    def _visit_names(self, names: Any, hidden: str = "__") -> None:
+    def _visit_names(self, names: Any, hidden: tuple[str, str] = ("__", "__")) -> None:
+        """What lies under a name with this beginning and this end is Python's or ours."""
         self._seen[id(names)] = names
-        self._hold(names.values, (value for name, value in names.items() if not name.startswith(hidden)))
+        own = (name for name in names if not (name.startswith(hidden[0]) and name.endswith(hidden[1])))
+        self._hold(names.values, map(names.get, own))
+        if names is not self._names and (file := names.get("__file__")):  # of a sibling
+            self._is_opaque |= not file.endswith(".py") or b"seed" in Path(file).read_bytes()
 
     def _visit(self, value: Any) -> None:
         home = getattr(value if isinstance(value, type | FunctionType) else type(value), "__module__", "") or ""
@@ -78,7 +82,10 @@ class Variables:
             if isinstance(value, dict):
                 self._hold(value.values)
         elif type(value) is np.ndarray and not value.dtype.hasobject:
-            self._arrays.append((value, _contents_of(value)))
+            if value.flags.forc:
+                self._arrays.append((value, _contents_of(value)))
+            else:
+                self._waiting.append(value.base)
         elif isinstance(value, ModuleType):
             if not _is_imported(value.__name__, vars(value), self._names):
                 self._visit_names(vars(value))
@@ -109,5 +116,6 @@ class Variables:
     def _visit_class(self, cls: type) -> None:
         if not self._belongs_to_library(cls):
             is_declared = any(base.__module__.partition(".")[0] in ("tickfence", "enum") for base in cls.__mro__)
-            self._visit_names(vars(cls), "_" if is_declared else "__")
+            self._visit_names(vars(cls), ("_", "") if is_declared else ("__", "__"))
+            self._waiting += [member.value for member in cls] if issubclass(cls, enum.Enum) else []
             self._waiting += [*cls.__bases__, vars(cls).get("__init__"), vars(cls).get("__call__")]
