@@ -14,8 +14,8 @@ import xxhash
 
 from ..source.bytecode import codes_in
 
-_FIXED = None | int | float | complex | str | bytes | range | np.number | np.bool_ | np.dtype | np.ufunc
-_FIXED_TOO = enum.Enum | PurePath | UnionType | GenericAlias
+_PLAIN = None | int | float | complex | str | bytes | range | np.number | np.bool_ | np.dtype | np.ufunc
+_FIXED = _PLAIN | enum.Enum | PurePath | UnionType | GenericAlias
 
 
 def _is_imported(name: Any, names: Any, own: dict[str, Any]) -> bool:
@@ -73,7 +73,7 @@ class Variables:
 
     def _visit(self, value: Any) -> None:
         home = getattr(value if isinstance(value, type | FunctionType) else type(value), "__module__", "") or ""
-        if isinstance(value, _FIXED_TOO) or home.partition(".")[0] in ("tickfence", "typing", "__future__"):
+        if isinstance(value, _FIXED) or home.partition(".")[0] in ("tickfence", "typing", "__future__"):
             return
         if isinstance(value, tuple | frozenset):
             self._waiting += value
@@ -96,7 +96,7 @@ class Variables:
         elif isinstance(value, staticmethod | classmethod | property):
             self._waiting.append(value.fget if isinstance(value, property) else value.__func__)
         elif not (isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType)):
-            self._is_opaque |= value is not None and not self._belongs_to_library(value)
+            self._is_opaque |= not self._belongs_to_library(value)
 
     def _belongs_to_library(self, value: Any) -> bool:
         names = getattr(sys.modules.get(getattr(value, "__module__", None) or ""), "__dict__", self._names)
