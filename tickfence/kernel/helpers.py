@@ -9,6 +9,7 @@ import fcntl
 import gc
 import os
 import signal
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -53,7 +54,8 @@ class Helpers(threading.local):
         (jobs, count), self._plan, parent = self._plan, None, os.getpid()
         with contextlib.suppress(OSError), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # of threads
-            self._locks = os.memfd_create("tickfence-locks")
+            with tempfile.TemporaryFile() as file:
+                self._locks = os.dup(file.fileno())
             for _ in range(count):
                 self._pids.append(os.fork() or self._help(jobs, self._locks, parent))
 
