@@ -30,6 +30,9 @@ from .entities.destroy import destroy, living
 from .events.kind import EventState, events_of
 from .links.inputs import finders, require_own_ids
 from .links.kind import Links
+from .maps.interning import Interning
+from .maps.routes import Routes
+from .maps.shapes import Shapes, shapes_of
 from .modules.admission import warn_of_strangers
 from .modules.launch import grid_of, parameters_of, split
 from .once import run_once
@@ -53,7 +56,7 @@ W = TypeVar("W", bound="World")
 MAX_WORKERS = 1024
 _TO_COPY = "For a second world in the same state, use `world.save(path)` and `World.restore(path)`."
 # What a world holds beside its entities. Turns make room for newborns before links size their lists.
-STATE_KINDS: list[type[StateKind]] = [Contacts, EventState, Rasters, Turns, Links]
+STATE_KINDS: list[type[StateKind]] = [Contacts, EventState, Rasters, Turns, Links, Shapes, Routes, Interning]
 
 
 class _Default(float):
@@ -348,7 +351,7 @@ class World(_Queries):
         decimal: str | None = None,
         key: str | tuple[str, str] | None = None,
     ) -> Ids:
-        """Spawn the rows of a CSV or Parquet file, a recording, or a pandas, polars or Arrow table.
+        """Spawn the rows of a CSV, Parquet or map's file, a recording, or a pandas, polars or Arrow table.
 
         `columns` renames (`{"lon": "x"}`), or as a list names the columns of a file with no header; None drops one.
         `skip_rows` counts the lines above the header, and `decimal` is "." or ",". What is given is not guessed.
@@ -361,17 +364,17 @@ class World(_Queries):
             require_own_ids(engine.registry, schema, key)
             ends = finders(engine.registry, schema, engine.shared.next_id, key)
             as_filed = inputs.on_map(schema) if engine.registry.grid.origin or engine.registry.is_coarse else schema
-            count, fields, had_ids = fields_from(as_filed, path_or_table, options, ends)
-            with uninterrupted():
-                ids = self.spawn(archetype, count, **fields)
-                population.had_other_ids |= had_ids
+            loaded = fields_from(as_filed, path_or_table, options, ends)
+            with uninterrupted(), shapes_of(engine).loading([loaded.layer]):
+                ids = self.spawn(archetype, loaded.rows, **loaded.fields)
+                population.had_other_ids |= loaded.has_ids
         return ids
 
     def table(self, archetype: Kind) -> Any:
         """An Arrow table in id order, with `id` and a column per scalar, such as `pos_x`."""
         from .data.tables import table_of
 
-        return table_of(self._store(archetype))
+        return table_of(self._store(archetype), shapes_of(self._open).first_layer.crs)
 
     def write(self, archetype: Kind, /, ids: ArrayLike, **fields: Any) -> None:
         """Set fields of living entities, or of the cells of a raster: at one index, or at one in each row."""
@@ -391,7 +394,10 @@ class World(_Queries):
             destroy(engine.entities, found)
 
     def fill(self, raster: type[Raster] | str, /, shape: Sequence[int] | None = None, **fields: Any) -> None:
-        """Set a raster's fields, each from one value or an array indexed `[x, y]`. The first call fixes its shape."""
+        """Set a raster's fields, each from one value, an array indexed `[x, y]` or the path of a raster file.
+
+        The first call fixes its shape.
+        """
         with uninterrupted():
             rasters_of(self._open).fill(raster, shape, fields)
 

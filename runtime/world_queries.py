@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tickfence.model.declare import Archetype
-from tickfence.operations.queries import QUERIES
+from tickfence.operations.queries import QUERIES, serving
 from tickfence.shm_layout.storage.store import Store
 from .archetypes.population import Population
 from .batches.asking import Asker, centres_for, radii_for
@@ -17,6 +17,7 @@ from .contacts.kind import contacts_of
 from .core.engine import Engine
 from .entities import inputs
 from .entities.queries import QueryRunner
+from .maps.shapes import shapes_of
 from .support.gate import Gate, gated
 
 Kind: TypeAlias = type[Archetype] | str
@@ -39,7 +40,8 @@ class _Queries:
         return self._open.registry.find(archetype)[0].store
 
     def _query(self, name: str, archetype: Kind, *arguments: Any) -> Any:
-        return self._runner.ask(QUERIES[name], self._store(archetype), arguments)
+        shapes_of(self._open).index(population := self._open.registry.find(archetype)[0])
+        return self._runner.ask(serving(QUERIES[name], population.store.schema), population.store, arguments)
 
     @functools.cached_property
     def _asker(self) -> Asker:

@@ -25,6 +25,7 @@ STOPPED = 5  # between two turns, for a timeout or Ctrl-C
 ANY_PLAN, ALL_ROWS, CHOSEN_ROWS, PACKED_ROWS = range(4)
 # When another plan is used, which is forced in the same way.
 WHERE_IT_PAYS, NEVER_PLAN, WHERE_IT_CAN = range(3)
+WITH_LANDMARKS = 3  # for `route_trees`: none, and landmarks at once
 
 _Gap = Annotated[Ptr[u8], 64]
 
@@ -112,9 +113,10 @@ class SharedWorld(Struct):
     time_base: float  # the time at the last change of `dt`,
     base_tick: int  # and the tick
     plan: int  # of rows
-    tallies: int  # this and the next two say when they are used
+    tallies: int  # this and the next three say when they are used
     kept_neighbours: int
     fused_passes: int
+    route_trees: int
     period: Annotated[Ptr[float], 3]
     per_period: Annotated[Ptr[float], 3]
     origin: Annotated[Ptr[float], 3]

@@ -346,6 +346,7 @@ class Table(Descriptor):
     lifetime: Lifetime
     overlay: Overlay
     move_ends: Annotated[Ptr[int], 3]  # if turns have wrapped `pos`, the addresses of its columns as if they had not
+    outlines: int  # if it has a geometry, the address of its `Outlines`
     keeps_rows: int  # it has no place, and links know its rows, so thin clusters are not merged
     is_dense: int  # it has no ids or headers, and every row is alive, as in a raster
     first_key: int  # of a dense table: this plus a row stands for the row's id

@@ -39,6 +39,7 @@ class Seat(Descriptor):
     first: int  # its rows have the numbers from here on in the window's list
     rows: int
     key_type: int  # of that column, as a place in `KEY_TYPES`
+    ranks: int  # if that holds texts, the address of the `Map` from their codes to their ranks
     may_choose: int  # its guard may leave rows out
     has_chosen: int
     chosen: Buffer  # a mask for each cluster, of the rows that have a place in the order

@@ -8,6 +8,7 @@ from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.events import Event
 from tickfence.model.field_types import Max, Min
 from tickfence.model.links import Link
+from tickfence.model.maps.geometry import Geometry
 from tickfence.model.marks import every, system
 from tickfence.model.rasters import Raster
 from tickfence.model.vectors import Vec2, Vec3
@@ -24,6 +25,7 @@ __all__ = [
     "ConfigError",
     "Context",
     "Event",
+    "Geometry",
     "Grid",
     "Link",
     "Max",

@@ -14,6 +14,7 @@ from tickfence.model.signature import is_kind
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.settings import Grid, is_coarse, sides, wrapped_axes
 from tickfence.shm_layout.storage.arena import Arena
+from tickfence.shm_layout.storage.interned import Interned
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.store import Store
@@ -27,6 +28,7 @@ class Registry:
     def __init__(self, arena: Arena, shared: SharedWorld, grid: Grid) -> None:
         self.arena, self._shared = arena, shared
         self._span(grid)
+        self.interned = Interned()
         self.has_grid = True  # else that is a stand-in, and nothing may have a place
         self.margin: float | None = None
         self.revision = 0  # rises when an archetype comes or goes, or a raster takes another shape
@@ -103,6 +105,7 @@ class Registry:
         if not self._knows(schema := self.in_world(schema)):
             number = MAX_ARCHETYPES - 1 - len(self.kept)
             rows = self.keepers[schema.keeper](schema, number)
+            rows.interned = self.interned
             self._addresses[number], self.kept[schema.name] = ctypes.addressof(rows.table), rows
             self.revision += 1
         self._agreed[schema.name] = given, self.revision
@@ -148,10 +151,13 @@ class Registry:
             return self._populations[schema.name]
         if schema.dims not in (0, len(self.grid.lo)):
             dims = len(self.grid.lo)
+            if schema.has_geometry:
+                raise ConfigError(f"{schema.name} has a geometry, which is 2D, and the grid is 3D. Change the Grid.")
             remedy = f"Use a Vec{dims}, or change the Grid."
             raise ConfigError(f"{schema.name}.pos is a Vec{schema.dims}, but the grid is {dims}D. {remedy}")
         grid = dataclasses.replace(self.grid, cell_size=schema.cell_size) if schema.cell_size else self.grid
         store = Store(self.arena, self.in_world(schema), grid, len(self))
+        store.interned = self.interned
         store.tune(grid, self.margin if schema.margin is None else schema.margin)
         self._addresses[len(self)] = ctypes.addressof(store.table)
         self._populations[schema.name] = Population(store)

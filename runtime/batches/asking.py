@@ -18,12 +18,13 @@ from tickfence.shm_layout.storage.arena import require_memory
 from tickfence.shm_layout.storage.growable import SharedLog
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE, Pair
+from tickfence.workers import batches
+from tickfence.workers.batches import Question, Questions
 from tickfence.workers.commands.logs import PARTITIONS
-from tickfence.workers.queries import batches
-from tickfence.workers.queries.batches import Question, Questions
 from ..archetypes import cell_size
 from ..archetypes.population import Population
 from ..core.engine import Engine
+from ..maps.shapes import shapes_of
 from ..support.signals import uninterrupted
 from ..tick.read_only_jobs import ReadOnlyJobs
 
@@ -89,6 +90,7 @@ class Asker:
     def _asking(self, population: Population, centres: Any, radii: Any, skip_rows: Any, each: int) -> Iterator[None]:
         """Put the questions in shared memory for one block, with room for `each` bytes of answer."""
         store, asked, count = population.store, self._asked, len(centres)
+        shapes_of(self._engine).index(population)
         try:
             require_memory(count * (2 * each + 2 * QUESTION.itemsize), f"the answers to {count:,} queries")
             with uninterrupted():

@@ -121,6 +121,8 @@ class Engine:
         self.entities = Entities(shared, self.registry)
         others = [make(shared, self.registry) for make in kinds]
         self.kinds = {kind.name: kind for kind in (self.entities, *others)}
+        for kind in self.kinds.values():
+            kind.kinds = self.kinds
         self.model, self.driver, self.listeners = Model(Start(options.seed, options.dt, grid)), Driver(), Listeners()
         self.compiler, self.pool = backend(self)
         self.ticker = Ticker(shared, self.pool, self.entities, others, options.tick_timeout)

@@ -70,6 +70,7 @@ class CsvFile:
         self._data, self._name, self._known, self._options = _narrowed(data, name), name, known, known.options
         self._skip = skip = self._options.skip_rows or 0
         _refuse_matrix_market(self._data, name, skip)
+        csv.field_size_limit(max(csv.field_size_limit(), len(self._data)))  # a geometry is one long cell
         lines = list(itertools.islice(re.finditer(rb"[^\r\n]*(\r\n?|\n|$)", self._data), skip, skip + _HEAD_LINES))
         self._lines = [_decoded(line[0]) for line in lines]
         if not "".join(self._lines).strip():
@@ -79,8 +80,10 @@ class CsvFile:
         self._width = len(self._headings) - ("" in self._headings[-1:])
         self._name_count = len(self._options.names) or self._width  # a header may end in a delimiter
         kinds = {index: target.field.type for index, target in self._wanted.items()}
-        self._numeric = [index for index, kind in kinds.items() if kind.dtype.kind in "iuf" and not kind.members]
-        self._verbatim = [index for index, kind in kinds.items() if kind.scalar is str]
+        self._verbatim = [index for index, kind in kinds.items() if kind.is_text or kind.is_interned]
+        numeric = (index for index, kind in kinds.items() if kind.dtype.kind in "iuf" and not kind.members)
+        self._numeric = [index for index in numeric if index not in self._verbatim]
+        self._begins_with_a_name = 0 in kinds and kinds[0].is_text and kinds[0].is_interned
         self._first, self._delimiter = self._find_data()
         self._start = lines[self._first - 1].end() if self._first else lines[0].start()
 
@@ -125,7 +128,11 @@ class CsvFile:
         """A line's cells; none if it is a comment, which begins with `#` and could not be an entity."""
         line = delimiter.join(cells)
         is_marked = line.startswith("# ") or (line.startswith("#") and len(cells) == 1 < self._width)
-        if is_marked and "\n" not in line and (0 in self._wanted or self._is_uneven(cells)):
+        if (
+            is_marked
+            and "\n" not in line
+            and ((0 in self._wanted and not self._begins_with_a_name) or self._is_uneven(cells))
+        ):
             return []
         words = line.split() if delimiter == " " and "\t" in line else cells
         return words if len(cells) < len(words) and len(words) in (self._width, self._name_count) else cells
@@ -235,7 +242,7 @@ class CsvFile:
         columns = dict(zip(self._wanted, self._columns() if self._wanted else [], strict=True))
         rows = len(next(iter(columns.values()), ()))
         begins_with_a_word = 0 in self._verbatim or (0 in self._wanted and self._wanted[0].field.type.members)
-        may_be_summed = rows > 1 and not begins_with_a_word
+        may_be_summed = rows > 1 and (self._begins_with_a_name or not begins_with_a_word)
         if may_be_summed and (label := _SUMS.match(self._data[-(1 << 18) :].rstrip(b"\r\n\t ,;").splitlines()[-1])):
             raise ConfigError(
                 f"{self._name}, {self._row_name(rows - 1)} is labelled '{label[1].decode()}', so it seems to sum up "

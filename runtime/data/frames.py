@@ -33,13 +33,20 @@ def ticks_in(folder: Path) -> NDArray[Any]:
 
 
 def _append(path: Path, kept: int, frames: list[NDArray[Any]]) -> None:
+    """A file of text is written anew if a longer one has come."""
+    if frames[0].dtype.kind == "U":
+        earlier = np.load(path, mmap_mode="r")[:kept] if kept else frames[0][:0]
+        widest = np.result_type(earlier.dtype, *{frame.dtype for frame in frames})
+        frames, kept = ([*earlier, *frames], 0) if kept and widest != earlier.dtype else (frames, kept)
+    else:
+        widest = frames[0].dtype
     target = path if kept else path.with_name(".unfinished")
     with open(target, "r+b" if kept else "wb") as file:
-        file.seek(_HEADER_BYTES + kept * frames[0].nbytes)
+        file.seek(_HEADER_BYTES + kept * frames[0].size * widest.itemsize)
         for frame in frames:
-            file.write(frame.data)
+            file.write(frame.astype(widest, copy=False).data)
         file.flush()
-        _write_header(file, frames[0].dtype, (kept + len(frames), *frames[0].shape))
+        _write_header(file, widest, (kept + len(frames), *frames[0].shape))
     target.replace(path)
 
 

@@ -6,20 +6,25 @@ import functools
 import itertools
 import re
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError, suggest
+from tickfence.model.maps.extra import geo
+from tickfence.model.maps.geometry import checked_shapes
+from tickfence.model.maps.text import checked_texts
 from tickfence.model.source.places import warn
 from tickfence.model.values import first_misplaced, fit
-from tickfence.shm_layout.storage.schema import AXES, FieldType, Schema
+from tickfence.shm_layout.storage.schema import AXES, GEOMETRY, FieldType, Schema
 from ..entities.inputs import LoadOptions
+from ..maps.layers import MapLayer
 from .arrow import pa, pc
 from .names import Destination, Headings, Sheet, plain, scalars_of, without_unit
 from .sources import open_source
 from .text import Numbers, Place, is_text, read_members, read_truths, tidy
+from .vectors import cells_of, points_of
 
 _SHOWN_HEADINGS = 12
 _MISSPELT_FROM = 0.8  # difflib's similarity of a heading to a field, from which it is taken for a slip
@@ -36,12 +41,19 @@ class Finder(Protocol):
     def __call__(self, values: NDArray[Any], place: Place, /) -> NDArray[Any]: ...
 
 
+class Loaded(NamedTuple):
+    rows: int
+    fields: dict[str, NDArray[Any]]  # those that the source has
+    has_ids: bool  # of its own
+    layer: MapLayer
+
+
 def _listed(headings: list[str]) -> str:
     shown = [repr(heading.strip()[:40]) for heading in headings[:_SHOWN_HEADINGS]]
     return ", ".join(shown) + (f" and {len(headings) - len(shown)} more" if len(headings) > len(shown) else "")
 
 
-def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination]) -> dict[Destination, int]:
+def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination], has_points: bool) -> dict[Destination, int]:
     """The column of each scalar that has one."""
     columns: dict[Destination, int] = {}
     header = sheet.name + sheet.header_row
@@ -53,23 +65,29 @@ def _assign(sheet: Sheet, schema: Schema, wanted: dict[int, Destination]) -> dic
                 raise ConfigError(f"{header}: {both}.{scalar.name}. Drop one, as in columns={{{other}: None}}.")
     more = " Name a headerless file's with columns=[...], or give `skip_rows` or `delimiter`." * bool(sheet.delimiter)
     has = f"It has {_listed(sheet.headings) or 'no columns'}. Rename them with columns={{'old': 'new'}}.{more}"
-    for axis, name in enumerate(AXES[: schema.dims]):
+    has_place = schema.has_geometry or (has_points and all(target.field.name != "pos" for target in columns))
+    for axis, name in enumerate(AXES[: schema.dims * (not has_place)]):
         if Destination(schema.by_name["pos"], axis) not in columns:
             raise ConfigError(f"{header}: there is no column 'pos_{name}' or '{name}' for the position. {has}")
-    for name in (name for name in schema.fixed if Destination(schema.by_name[name]) not in columns):
+    needed = *schema.fixed, *[GEOMETRY] * schema.has_geometry
+    for name in (name for name in needed if Destination(schema.by_name[name]) not in columns):
         raise ConfigError(f"{header}: there is no column '{name}', which a {schema.name} needs. {has}")
-    if schema.fields and not columns:
+    if schema.fields and not (columns or has_points):
         names = _listed(list(scalars_of(schema))[1:])
         raise ConfigError(f"{header}: no column is a field of {schema.name} ({names}). {has}")
     return columns
 
 
 def _plain_column(column: Any, target: Destination) -> Any:
+    if target.field.type.is_interned and not target.field.type.is_text:
+        return column
     column = pa.array(column.to_pylist()) if _RARE_TYPES.match(str(column.type)) else column
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_decimal(column.type) or column.type == pa.string_view():
         column = column.cast(pa.large_string())
+    if target.field.type.is_text:
+        return column.cast(pa.large_string()).fill_null("")
     return tidy(column) if is_text(column) and not target.field.type.members else column
 
 
@@ -121,6 +139,10 @@ def _axis_of(column: Any, target: Destination, place: Place) -> Any:
 def _values(column: Any, target: Destination, numbers: Numbers, place: Place, is_required: bool) -> NDArray[Any]:
     """A column in its field's own type. An empty cell gets the default, unless a value is required."""
     field, kind = target.field, target.field.type.dtype.kind
+    if field.type.is_text:
+        return checked_texts(column.to_pylist(), place)
+    if field.type.is_interned:
+        return checked_shapes(cells_of(column), place)
     if is_text(column) and field.type.members:
         column = read_members(column, field.type, place)
     elif is_text(column):
@@ -196,13 +218,29 @@ def _as_filed(schema: Schema, finders: Mapping[str, Finder]) -> Schema:
     return dataclasses.replace(schema, fields=tuple(fields))
 
 
-def fields_from(
-    schema: Schema, source: Any, options: LoadOptions, finders: Mapping[str, Finder]
-) -> tuple[int, dict[str, NDArray[Any]], bool]:
-    """The number of rows, the values of each field that the source has, and whether it has ids of its own.
+def _take_points(sheet: Sheet, at: int, dims: int, fields: dict[str, NDArray[Any]]) -> bool:
+    """Make a layer's points the positions, if it has points. Columns that also give those must agree."""
+    place = functools.partial(sheet.cell, at)
+    if (points := points_of(sheet.columns[at], dims, place, is_needed="pos" not in fields)) is None:
+        return False
+    for row in np.flatnonzero(~np.isclose(fields.get("pos", points), points, 1e-6, 1e-6).all(axis=1))[:1].tolist():
+        raise ConfigError(
+            f"{place(row)} is at {points[row].tolist()}, but its other columns say {fields['pos'][row].tolist()}. "
+            f"Drop one of the two, as in columns={{'x': None, 'y': None}} or columns={{{sheet.headings[at]!r}: None}}."
+        )
+    fields["pos"] = points
+    return True
 
-    `finders` turn some fields into ids.
-    """
+
+def _layer_of(sheet: Sheet, schema: Schema, fields: dict[str, NDArray[Any]]) -> MapLayer:
+    if not sheet.rows:
+        return MapLayer(sheet.name, sheet.crs)
+    corners = geo("shapely").bounds(fields[GEOMETRY]).reshape(-1, 2) if schema.has_geometry else fields["pos"][:, :2]
+    return MapLayer(sheet.name, sheet.crs, np.concatenate([corners.min(axis=0), corners.max(axis=0)]))
+
+
+def fields_from(schema: Schema, source: Any, options: LoadOptions, finders: Mapping[str, Finder]) -> Loaded:
+    """`finders` turn some fields into ids."""
     schema = _as_filed(schema, finders) if finders else schema
     known = Headings(schema, options)
     sheet = open_source(source, schema.name, known)
@@ -212,17 +250,22 @@ def fields_from(
     _refuse_renames_to_nothing(schema, options)
     wanted = known.wanted(sheet.headings)
     names = [options.renames[key] if key else heading for heading, key in zip(sheet.headings, keys, strict=True)]
-    given = _assign(sheet, schema, wanted)
+    points = None if schema.has_geometry or not schema.dims else sheet.shapes
+    points = points if points is not None and names[points].strip() else None
+    given = _assign(sheet, schema, wanted, has_points=points is not None)
     _require_whole_arrays(sheet, schema, names, given)
     ignored = {at: name for at, name in enumerate(names) if at not in wanted and name.strip()}
+    if schema.has_geometry:  # it gives the position, which a table of the world's has too
+        wanted = {at: target for at, target in wanted.items() if target.field.name != "pos"}
     _refuse_misspelt(sheet, schema, ignored, given)
     fields: dict[str, NDArray[Any]] = {}
     columns: dict[int, Any] = {}
     try:
         for index in wanted:
             columns[index] = _plain_column(sheet.columns[index], wanted[index])
-        numbers = Numbers(filter(is_text, columns.values()), sheet.delimiter, options.decimal)
-        for target, index in given.items():
+        numeric = (column for at, column in columns.items() if not wanted[at].field.type.is_interned)
+        numbers = Numbers(filter(is_text, numeric), sheet.delimiter, options.decimal)
+        for target, index in (item for item in given.items() if item[1] in wanted):
             field, place = target.field, functools.partial(sheet.cell, index)
             column = columns[index] if wanted[index] == target else _axis_of(columns[index], target, place)
             values = _values(column, target, numbers, place, is_required=field.name in finders)
@@ -234,7 +277,11 @@ def fields_from(
             fields.setdefault(field.name, values)
     except pa.ArrowException:
         heading, kind = sheet.headings[index], sheet.columns[index].type
-        raise ConfigError(f"{sheet.name}, column '{heading}' is of type {kind}. Convert it to numbers first.") from None
+        form = "text" if wanted[index].field.type.is_text else "numbers"
+        raise ConfigError(f"{sheet.name}, column '{heading}' is of type {kind}. Convert it to {form} first.") from None
+    if has_points := points is not None and _take_points(sheet, points, schema.dims, fields):
+        ignored = {at: name for at, name in ignored.items() if at != points}
     _warn_of_ignored(sheet, schema, list(ignored.values()), given)
     shaped = {name: values.reshape(sheet.rows, *schema.by_name[name].type.shape) for name, values in fields.items()}
-    return sheet.rows, shaped, "id" in map(without_unit, ignored.values())
+    layer = _layer_of(sheet, schema, shaped) if has_points or schema.has_geometry else MapLayer(sheet.name)
+    return Loaded(sheet.rows, shaped, "id" in map(without_unit, ignored.values()), layer)

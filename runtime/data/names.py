@@ -60,7 +60,7 @@ class Headings:
         """Learn an archetype's headings. Without `takes_options`, no message advises `columns` or `skip_rows`."""
         self.takes_options = takes_options
         self.options, scalars = options, scalars_of(schema)
-        self._exact = {axis: scalars[f"pos_{axis}"] for axis in AXES[: schema.dims]}
+        self._exact = {axis: scalars[f"pos_{axis}"] for axis in AXES[: schema.dims * (not schema.has_geometry)]}
         self._exact |= {f"{schema.name}.{name}": target for name, target in scalars.items()}
         self._exact |= {field.name: Destination(field) for field in schema.fields} | scalars
         self._loose: dict[str, Destination | None] = {}
@@ -95,6 +95,8 @@ class Sheet(NamedTuple):
     row_name: Callable[[int], str] = "row {} (counting from 0)".format
     header_row: str = ""  # such as ", row 3", in a file that has its headings in a row
     delimiter: str = ""  # only a CSV file has one
+    shapes: int | None = None  # in a map's layer, the column of the geometry
+    crs: str = ""
 
     def cell(self, column: int, index: int) -> str:
         return f"{self.name}, {self.row_name(index)}, column '{self.headings[column].strip()}'"

@@ -12,7 +12,7 @@ import numpy as np
 from ..checkpoint.durable import sync
 from .arrow import pa, pc, pq
 from .names import TICK
-from .tables import as_table
+from .tables import Columns, as_table, joined
 
 # In a file's metadata, as a tick at which no entity lived has no row to show it.
 _LAST_TICK = b"tickfence.last_tick"
@@ -50,10 +50,14 @@ def _write(folder: Path, table: Any, first: int, last: int, run: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / _UNFINISHED
     rising = {name: "DELTA_BINARY_PACKED" for name in (TICK, "id") if name in table.column_names}
-    named = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+    named = [
+        field.name for field in table.schema if pa.types.is_dictionary(field.type) or field.type == pa.large_string()
+    ]
     options = {"compression": "none", "use_dictionary": named, "write_statistics": [TICK], "column_encoding": rising}
     try:
-        with pq.ParquetWriter(unfinished, table.schema, write_batch_size=1 << 17, **options) as writer:
+        with pq.ParquetWriter(
+            unfinished, table.schema, write_batch_size=1 << 17, dictionary_pagesize_limit=1 << 30, **options
+        ) as writer:
             writer.write_table(table)
             writer.add_key_value_metadata({_LAST_TICK: str(last), _RUN: run})
         return unfinished.replace(folder / f"ticks-{first:012}-{last:012}.parquet")
@@ -69,11 +73,9 @@ def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> It
 
     for names, group in itertools.groupby(frames, layout):  # a module submitted later brings totals of its own
         ticks = list(group)
-        columns = {TICK: np.repeat(ticks, [len(next(iter(frames[tick].values()), [0])) for tick in ticks])}
+        columns: Columns = {TICK: np.repeat(ticks, [len(next(iter(frames[tick].values()), [0])) for tick in ticks])}
         for name, _ in names:
-            pieces = [frames[tick][name] for tick in ticks]
-            joined = np.concatenate(pieces).view(pieces[0].dtype) if len(pieces) > 1 else pieces[0]
-            columns[f"{folder.name}.{name}" if name == TICK else name] = joined
+            columns[f"{folder.name}.{name}" if name == TICK else name] = joined([frames[tick][name] for tick in ticks])
         yield _write(folder, as_table(columns), ticks[0], ticks[-1], run)
 
 

@@ -23,25 +23,27 @@ from ..core.engine import Engine
 from ..entities.inputs import whole_number
 from ..events.kind import events_of
 from ..rasters.kind import rasters_of
+from ..rasters.store import RasterStore
 from ..support.signals import uninterrupted
 from . import frames, parts
 from .names import scalars_of
-from .tables import columns_from, columns_of
+from .tables import Columns, columns_from, columns_of, joined
 
 TOTALS = "totals"
 FLUSH_BYTES, FLUSH_TICKS, FLUSH_SECONDS = 2 << 20, 1_000, 1.0
 
-Columns = dict[str, NDArray[Any]]
 Flush = dict[str, dict[int, Columns]]  # by data set, then by tick
 
 _log = logging.getLogger("tickfence")
 
 
 def _joined(pieces: list[Columns]) -> Columns:
-    """The rows of each piece in turn. The view keeps an enum's members, which its dtype carries."""
-    if len(pieces) == 1:
-        return pieces[0]
-    return {name: np.concatenate([each[name] for each in pieces]).view(own.dtype) for name, own in pieces[0].items()}
+    return {name: joined([each[name] for each in pieces]) for name in pieces[0]}
+
+
+def _frame(store: RasterStore, name: str) -> NDArray[Any]:
+    values = store.decoded(name, store.read(name))
+    return values.astype(str) if values.dtype == object else values
 
 
 class Recorder:
@@ -106,8 +108,8 @@ class Recorder:
             self._unwritten.setdefault(name, {})[tick] = columns
             self._bytes += sum(column.nbytes for column in columns.values())
 
-    def _hear(self, events: list[tuple[EventSchema, Columns]]) -> None:
-        sets = {schema.name: columns_from(schema, fields) for schema, fields in events}
+    def _hear(self, events: list[tuple[EventSchema, dict[str, NDArray[Any]]]]) -> None:
+        sets = {schema.name: columns_from(schema, fields, self._engine.registry.interned) for schema, fields in events}
         for name in sets.keys() & {TOTALS, *(rows.schema.name for rows in self._engine.registry.all_rows())}:
             raise ConfigError(f"The event '{name}' cannot be recorded, as another data set has its name. Rename it.")
         for name, columns in sets.items():
@@ -135,7 +137,7 @@ class Recorder:
         if tick != self._seen and tick % self._every == 0:
             sets = {population.name: columns_of(population.store) for population in engine.registry}
             for store in rasters_of(engine).filled:
-                sets[store.schema.name] = {name: store.read(name) for name in store.schema.by_name}
+                sets[store.schema.name] = {name: _frame(store, name) for name in store.schema.by_name}
                 self._rasters[store.schema.name] = store.schema
             if TOTALS in sets:
                 raise ConfigError(f"An archetype named '{TOTALS}' cannot be recorded beside the totals. Rename it.")
@@ -158,7 +160,7 @@ class Recorder:
     def _about(self, raster: Schema) -> dict[str, Any]:
         """What a raster's arrays cannot say: where it lies, and the names of its enums' members."""
         grid, members = self._engine.registry.grid, {f.name: f.type.names for f in raster.fields if f.type.members}
-        return {"lo": grid.lo, "hi": grid.hi, "members": members}
+        return {"lo": grid.lo, "hi": grid.hi, "members": members} | ({"hex": True} if raster.is_hex else {})
 
     def _wait(self) -> None:
         if error := self._writing and self._writing.exception():  # it stays, as a later flush would leave a gap

@@ -7,6 +7,7 @@ import lzma
 import os
 import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,10 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from tickfence.errors import ConfigError, suggest
+from tickfence.errors import ConfigError
+from tickfence.model.maps.geometry import GEOMETRY_FIELD
 from tickfence.model.values import has_masked
-from tickfence.shm_layout.storage.schema import Field
-from . import parts
+from tickfence.shm_layout.storage.schema import GEOMETRY, Field
+from ..support.paths import existing
+from . import parts, vectors
 from .arrow import owned, pa, pc, pq
 from .delimited import CsvFile
 from .names import TICK, Headings, Sheet
@@ -27,7 +30,8 @@ _NO_COLUMN = (str, bytes, set, frozenset)
 
 
 def _of_table(table: Any, name: str) -> Sheet:
-    return Sheet(name, table.column_names, dict(enumerate(table.columns)), table.num_rows)
+    sheet = Sheet(name, table.column_names, dict(enumerate(table.columns)), table.num_rows)
+    return vectors.with_geoparquet(sheet, table.schema.metadata)
 
 
 def _is_from_pandas(value: Any) -> bool:
@@ -72,7 +76,9 @@ def _of_items(items: list[tuple[Any, Any]], name: str, known: Headings) -> Sheet
     if len(sized) < len(given) or len(set(map(len, given))) > 1 or any(isinstance(each, _NO_COLUMN) for each in given):
         raise ConfigError(f"{name} needs columns that are lists or arrays of one length. `spawn` takes single values.")
     columns = {
-        at: _as_column(given[at], _keeps_nan(target.field, items[at][1]), known.options.decimal or ".")
+        at: given[at]
+        if target.field.type is GEOMETRY_FIELD
+        else _as_column(given[at], _keeps_nan(target.field, items[at][1]), known.options.decimal or ".")
         for at, target in known.wanted(known.options.named(headings)).items()
     }
     return Sheet(name, headings, columns, len(given[0]) if given else 0)
@@ -82,6 +88,11 @@ def _of_object(source: Any, known: Headings) -> Sheet:
     if _is_from_pandas(source) and hasattr(source, "columns"):
         levels = [name for name in source.index.names if name is not None and name not in source.columns]
         items = [*((name, source.index.get_level_values(name)) for name in levels), *source.items()]
+        if (active := getattr(type(source), "active_geometry_name", None) and source.active_geometry_name) in source:
+            items = [(GEOMETRY if name == active and GEOMETRY not in source else name, each) for name, each in items]
+            sheet, at = _of_items(items, "The data frame", known), len(levels) + list(source).index(active)
+            columns, crs = sheet.columns | {at: source[active]}, source.crs.to_wkt() if source.crs else ""
+            return sheet._replace(columns=columns, shapes=at, crs=crs)
         return _of_items(items, "The data frame", known)
     if isinstance(source, Mapping):
         return _of_items(list(source.items()), "The dict", known)
@@ -89,7 +100,7 @@ def _of_object(source: Any, known: Headings) -> Sheet:
         return _of_table(source if isinstance(source, pa.Table) else pa.table(source), "The table")
     remedy = "Call `.collect()` on it first." if hasattr(source, "collect") else "For arrays, use `spawn`."
     raise ConfigError(
-        "`spawn_from` takes the path of a CSV or Parquet file or of a recording, or a pandas, polars or Arrow table, "
+        "`spawn_from` takes the path of a file or of a recording, or a pandas, polars or Arrow table, "
         f"and was given a {type(source).__name__}. {remedy}"
     )
 
@@ -120,7 +131,7 @@ def _of_folder(folder: Path, archetype: str) -> Sheet:
     return _of_table(found(pa.schema(fields.values())).to_table(), str(folder))  # with columns that only some have
 
 
-def _of_file(path: Path, known: Headings) -> Sheet:
+def _of_file(path: Path, archetype: str, known: Headings) -> Sheet:
     data = path.read_bytes()
     for magic, codec in _PACKED.items():
         data = codec.decompress(data) if re.match(magic, data) else data
@@ -128,21 +139,20 @@ def _of_file(path: Path, known: Headings) -> Sheet:
         return _of_parquet(pa.BufferReader(owned(data)), str(path))
     if data.startswith(b"ARROW1"):
         return _of_table(pa.ipc.open_file(owned(data)).read_all(), str(path))
+    if vectors.is_vector_file(data):
+        return vectors.read_vector_file(path, data, archetype)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ConfigError(f"{path} is a spreadsheet's workbook or a zip archive. Save the sheet as CSV.")
     return CsvFile(data, str(path), known).sheet()
 
 
 def open_source(source: Any, archetype: str, known: Headings) -> Sheet:
-    path = Path(os.path.expanduser(os.fsdecode(source))) if isinstance(source, str | os.PathLike) else None
+    path = existing(source) if isinstance(source, str | os.PathLike) else None
     try:
         if path is None:
             return _of_object(source, known)
-        if not path.exists():
-            hint = suggest(path.name, [other.name for other in path.parent.glob("*")])
-            raise ConfigError(f"There is no file {path}. {hint if hint.startswith('Did') else 'Check the path.'}")
-        return _of_folder(path, archetype) if path.is_dir() else _of_file(path, known)
-    except (OSError, ValueError, EOFError, pa.ArrowException, lzma.LZMAError, zlib.error) as error:
+        return _of_folder(path, archetype) if path.is_dir() else _of_file(path, archetype, known)
+    except (OSError, ValueError, EOFError, pa.ArrowException, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(". \n")
         remedy = "Check that it is whole, and that you may read it." if path else "Give a table of numbers."
         raise ConfigError(f"Cannot read {path or f'this {type(source).__name__}'}: {cause}. {remedy}") from None

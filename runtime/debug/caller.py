@@ -7,7 +7,7 @@ import numpy as np
 
 from tickfence.effects.access import Access
 from tickfence.effects.bindings import Bank, Binding, Scope
-from tickfence.effects.compiled import BLAMED
+from tickfence.effects.compiled import with_blamed
 from tickfence.errors import ModelError
 from tickfence.kernel import f32
 from tickfence.model.context import Query
@@ -118,7 +118,7 @@ class DebugCaller:
 
     def fail_if(self, condition: Any, message: str, *number: Any) -> None:
         if condition:
-            raise ModelError(message.replace(BLAMED, str(*number)))
+            raise ModelError(with_blamed(message, int(*number), self._scope.rows))
 
     def row(self) -> Any:
         return Whole(self._row)
@@ -142,6 +142,9 @@ class DebugCaller:
 
     def id_of(self, entity: Entity) -> Any:
         return entity.id
+
+    def field(self, entity: Entity, name: str) -> Any:
+        return getattr(entity, name)
 
     def field_scalars(self, value: Any, kind: FieldType, what: str, must_fit: bool = False) -> list[Any]:
         number = NUMBERS.get(kind.scalar, Whole)

@@ -22,9 +22,11 @@ from tickfence.operations.interface.description import Description
 from tickfence.operations.interface.inputs import Planes
 from tickfence.operations.interface.operation import GIVEN_NONE, Call, EntityOf, FloatsOf, Operation, RecordOf, VectorOf
 from tickfence.operations.links import SOME_LINKS, FindsLinks
+from tickfence.operations.maps.routes import FindsRoute
 from tickfence.operations.queries import QUERIES
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.events import EventSchema
+from tickfence.shm_layout.storage.growable import PAIR
 from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.store import Store
@@ -173,6 +175,8 @@ class DebugContext:
                 return self._record(returns, *result)
             case FindsLinks():
                 return self._links(returns, *result)
+            case FindsRoute() if returns.schema.ends:
+                return self._results(returns, functools.partial(self._route, returns, result), self._ranking(returns))
             case Finds():
                 return self._found(returns, result)
         return result
@@ -258,6 +262,13 @@ class DebugContext:
             return self._results(finds, find, self._ranking(finds))
         drawn = Finds(QUERIES["sample"], finds.schema, finds.table)
         return self._results(finds, find, lambda _, k: self._found(drawn, [Whole(k), self._caller.draw()]), Everyone)
+
+    def _route(self, finds: Finds, scalars: list[Any]) -> Found:
+        link, runner = finds.schema, self._caller.runner
+        hits = runner.run_scalars(finds.description, self._scope.rows(link.name), scalars)[0].tolist()
+        keys = array_at(runner.site.pairs.data, PAIR, len(hits))["key"].tolist()
+        ends = ([self._other(link.ends[0].name, row) for row in divmod(key, 2**32)] for key in keys)
+        return [(hit, _oriented(self._other(link.name, hit), *own)) for hit, own in zip(hits, ends, strict=True)]
 
     def _nearest_passing(self, operation: Operation, arguments: dict[str, Any]) -> Results:
         """Ask for ever more of the nearest, until enough of them pass."""

@@ -17,15 +17,15 @@ from tickfence.model.rasters import SETS_PLACE
 from tickfence.model.signature import is_kind
 from tickfence.shm_layout.storage.arena import array_at
 from tickfence.shm_layout.storage.events import SENDER, TO
+from tickfence.shm_layout.storage.interned import Interned
 from tickfence.shm_layout.storage.rows import Rows
-from tickfence.shm_layout.storage.schema import PLACE_FIELDS, REMAINDER, Field, Schema
+from tickfence.shm_layout.storage.schema import GEOMETRY, PLACE_FIELDS, REMAINDER, Field, Schema
 from ..rasters.store import RasterStore
 from .arrays import ArrayView
 from .numbers import VECTORS, Single, Whole
-from .values import NoSuchName, scalars_for, value_of
+from .values import INTERNED, NoSuchName, scalars_for, value_of
 
 Columns = dict[str, Any]  # by field, an array for each of its scalars; a cell's `pos` or a link's end is a function
-_MOVES_STATIC = "It moves or resizes {name}, which is static. Remove static=True."
 
 
 class _Method(functools.partial[Any]):
@@ -41,13 +41,14 @@ class Entity:
     _schema: Schema
     _columns: Columns
     _row: int
+    _interned: Interned
 
     def __init__(self, archetype: Any, schema: Schema, columns: Columns, row: int) -> None:
         """`schema` is the archetype's as the world stores it."""
-        vars(self).update(_archetype=archetype, _schema=schema, _columns=columns, _row=row)
+        vars(self).update(_archetype=archetype, _schema=schema, _columns=columns, _row=row, _interned=INTERNED.get())
 
     def _field(self, name: str) -> Field:
-        return rules.lookup(self._schema.name, self._schema.by_name, name, NoSuchName)
+        return rules.field_of(self._schema, name, NoSuchName)
 
     def _array(self, name: str) -> ArrayView:
         row, kind = self._row, cast(ArrayType, self._field(name).type)
@@ -87,6 +88,8 @@ class Entity:
             raise NoSuchName(reason)
         if (kind := self._field(name).type).extent:
             return self._array(name)
+        if kind.is_text:
+            return self._interned.values[self._columns[name][0][self._row]]
         value = value_of(kind, [column[self._row] for column in self._columns[name]])
         if name == "pos" and self._schema.has_remainder:
             return value + VECTORS[kind.width](*(column[self._row] for column in self._columns[REMAINDER]))
@@ -114,7 +117,9 @@ class Entity:
         return hash((self._schema.name, self._row))
 
     def __dir__(self) -> list[str]:
-        return [name for name in self._columns if name != REMAINDER]
+        return [
+            name for name in self._columns if name != REMAINDER and not (name == GEOMETRY and self._schema.has_geometry)
+        ]
 
     def __repr__(self) -> str:
         return f"{self._schema.name}({', '.join(f'{name}={getattr(self, name)!r}' for name in self.__dir__())})"
@@ -130,7 +135,7 @@ class Me(Entity):
         if name == "id":
             raise ModelError(rules.SETS_ID)
         if not self._columns[name][0].flags.writeable:
-            raise ModelError(_MOVES_STATIC.format(name=self._schema.name))
+            raise ModelError(f"It {rules.moves_static(self._schema)}")
 
 
 class InTurns(Entity):
@@ -143,7 +148,7 @@ class InTurns(Entity):
         if name == "id":
             raise ModelError(rules.SETS_ID)
         if name in PLACE_FIELDS and self._schema.static and not self._is_newborn:
-            raise ModelError(_MOVES_STATIC.format(name=self._schema.name))
+            raise ModelError(f"It {rules.moves_static(self._schema)}")
 
     def _put(self, name: str, scalars: list[Any], first: int = 0) -> None:
         self._write(name, self._row, scalars, first)
@@ -154,6 +159,7 @@ class Record(Entity):
 
     def __init__(self, declared: Any, schema: Schema, start: Callable[[], int], offset: int) -> None:
         vars(self).update(_archetype=declared, _schema=schema, _start=start, _offset=offset, _row=0)
+        vars(self).update(_interned=INTERNED.get())
 
     @property
     def _columns(self) -> Columns:  # type: ignore[override]
@@ -210,8 +216,8 @@ def _built_ins(store: RasterStore) -> Columns:
     corner, edges = list(store.lattice.lo), list(store.lattice.edge)
 
     def pos(row: int) -> Any:
-        axes = zip(store.index_of(row), corner, edges, strict=False)
-        return VECTORS[store.schema.dims](*(Single(lo + (at + 0.5) * edge) for at, lo, edge in axes))
+        axes = zip(store.place_of(store.index_of(row)), corner, edges, strict=False)
+        return VECTORS[store.schema.dims](*(Single(lo + at * edge) for at, lo, edge in axes))
 
     return {"pos": pos, "index": lambda row: tuple(map(Whole, store.index_of(row)))}
 

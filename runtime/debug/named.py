@@ -15,7 +15,7 @@ from tickfence.effects.bindings import Scope
 from tickfence.errors import ModelError
 from tickfence.model import rules
 from tickfence.model.arrays import ArrayType
-from tickfence.model.field_types import TEXT, ExtremeType
+from tickfence.model.field_types import ExtremeType
 from tickfence.model.source.places import is_ours
 from tickfence.model.vectors import Vector
 from tickfence.shm_layout.storage.schema import FieldType
@@ -50,8 +50,8 @@ class NamedView:
 
 class ParamsView(NamedView):
     def __getattr__(self, name: str) -> Any:
-        if (kind := self._kind(name)) is TEXT:
-            raise NoSuchName(rules.READS_TEXT.format(owner=self._name, name=name))
+        if (kind := self._kind(name)).is_text:
+            return self._values[name]
         numbers = np.ravel(self._values[name])
         if isinstance(kind, ArrayType):
             extent = self._values[name].shape[: len(kind.extent)]

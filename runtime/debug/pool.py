@@ -35,6 +35,7 @@ from .named import ParamsView, TotalsInTurns, TotalsView
 from .numbers import Whole, vectors_in_float64
 from .patching import patched
 from .planning import DebugPart
+from .values import interning
 
 
 def _without_our_frames(error: BaseException) -> BaseException:
@@ -101,6 +102,7 @@ class SystemTask:
     @contextlib.contextmanager
     def _as_compiled(self) -> Iterator[None]:
         with (
+            interning(self._store.interned),
             vectors_in_float64() if self._part.access.is_coarse else contextlib.nullcontext(),
             patched(self._part.reach),
         ):

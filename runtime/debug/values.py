@@ -1,7 +1,9 @@
 """The value of a field, a parameter or a total in debug mode, and the check on what is assigned."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,10 +12,23 @@ import numpy as np
 from tickfence.errors import ModelError
 from tickfence.model import rules
 from tickfence.model.field_types import VectorType
+from tickfence.model.maps.text import checked_texts
 from tickfence.model.vectors import Vector
+from tickfence.shm_layout.storage.interned import Interned
 from tickfence.shm_layout.storage.schema import FieldType
 from .numbers import VECTORS, Double, Single, Whole, as_operand, wrapped
 from .sums import Broadcast
+
+INTERNED: ContextVar[Interned] = ContextVar("interned")  # of the world whose system is running
+
+
+@contextlib.contextmanager
+def interning(interned: Interned) -> Iterator[None]:
+    token = INTERNED.set(interned)
+    try:
+        yield
+    finally:
+        INTERNED.reset(token)
 
 
 class NoSuchName(ModelError, AttributeError):
@@ -39,6 +54,10 @@ def value_of(kind: FieldType, scalars: Sequence[Any]) -> Any:
 
 def scalars_for(value: Any, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
     """A value as one number per column of a field."""
+    if kind.is_text and not isinstance(value, str):
+        raise ModelError(rules.SETS_TEXT.format(what=what, given=repr(value)))
+    if kind.is_text:
+        return [INTERNED.get().encode(checked_texts(value, what)).item()]
     value = (value,) * kind.width if kind.shape and isinstance(value, Broadcast) else value
     parts = list(value) if kind.shape and isinstance(value, Vector | tuple) else [value]
     parts = [as_operand(part) for part in parts]

@@ -93,7 +93,9 @@ def inspect(store: Store, entity_id: int, viewport: Viewport) -> Inspection | No
     rows = sampling.rows_in(sampling.live(store) & sampling.masks_of(store.column(0) == entity_id))
     if not len(rows):
         return None
-    fields: dict[str, Any] = {name: (store.gather(name, rows)[0], f.type) for name, f in store.schema.by_name.items()}
+    fields: dict[str, Any] = {
+        name: (store.decoded(name, store.gather(name, rows))[0], f.type) for name, f in store.schema.by_name.items()
+    }
     place = None
     if "pos" in fields:
         place, fields["pos"] = fields["pos"][0].tolist(), (store.on_map(fields["pos"][0]), None)

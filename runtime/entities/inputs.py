@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import CapacityError, ConfigError, suggest
-from tickfence.model.members import numbered
-from tickfence.model.values import as_numbers, first_misplaced, fit, spread_to, warn_if_rounded
+from tickfence.model.maps import geometry
+from tickfence.model.values import as_numbers, as_stored_numbers, first_misplaced, fit, spread_to, warn_if_rounded
 from tickfence.shm_layout.storage.arena import require_memory
 from tickfence.shm_layout.storage.links import MOST_LINKS, LinkSchema
-from tickfence.shm_layout.storage.schema import ID, REMAINDER, Field, Schema
+from tickfence.shm_layout.storage.rows import Rows
+from tickfence.shm_layout.storage.schema import GEOMETRY, ID, REMAINDER, Field, Schema
 from tickfence.shm_layout.storage.store import MAX_CLUSTERS, Store
 from tickfence.shm_layout.structs import SLOTS
 
@@ -133,14 +134,34 @@ def _converted(schema: Schema, name: str, array: NDArray[Any], count: int) -> ND
     return spread_to(converted, (count, *kind.shape))
 
 
+def stored_numbers(store: Rows, schema: Schema, fields: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    """Each given field as numbers, of any shape. The world then knows their texts, and those of the defaults."""
+    if schema.interned:
+        store.interned.tidy()
+    for field in (field for field in schema.interned if field.type.is_text):
+        store.interned.pin(field.default)
+    arrays = {}
+    for name, value in fields.items():
+        field, what = field_named(schema, name), f"{schema.name}.{name}"
+        arrays[field.name] = as_stored_numbers(value, field.type, what, store.interned)
+    return arrays
+
+
+def _with_places(store: Store, fields: dict[str, Any]) -> dict[str, Any]:
+    if "pos" in fields:
+        raise ConfigError(f"{store.schema.name}.pos is read-only, as it follows from the geometry. Leave it out.")
+    if GEOMETRY not in fields:
+        return fields
+    stored, places = geometry.as_stored(fields[GEOMETRY], store.grid, f"{store.schema.name}.{GEOMETRY}")
+    return fields | {GEOMETRY: stored, "pos": places}
+
+
 def columns(
     store: Store, schema: Schema, count: int | None, fields: dict[str, Any], counted_by: str
 ) -> tuple[int, dict[str, Any]]:
     """The number of rows, and each given field with one checked value per row."""
-    arrays = {}
-    for name, value in fields.items():
-        field, what = field_named(schema, name), f"{schema.name}.{name}"
-        arrays[field.name] = as_numbers(numbered(value, field.type, what), what)
+    fields = _with_places(store, fields) if schema.has_geometry else fields
+    arrays = stored_numbers(store, schema, fields)
     for name, array in arrays.items():
         rows = _rows_in(schema, name, array)
         if count is None and rows is not None:
@@ -167,6 +188,10 @@ def new_records(store: Store, schema: Schema, count: Any, fields: dict[str, Any]
     """Checked records for `spawn`, with their ids. `schema` has the defaults."""
     for name in (name for name in schema.fixed if name not in fields):
         raise ConfigError(f"A {schema.name} needs a {name}. Give `{name}=ids`, from `spawn` or `read`.")
+    if schema.has_geometry and GEOMETRY not in fields:
+        raise ConfigError(
+            f"A {schema.name} needs a geometry. Give shapely's, as in `geometry=shapely.box(0, 0, 1, 1)`."
+        )
     count = None if count is None else whole_number(count, "count")
     if isinstance(schema, LinkSchema):
         asked = [

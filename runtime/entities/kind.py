@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from numpy.typing import NDArray
+
 from tickfence.errors import CapacityError
 from tickfence.kernel.calling import code_address, code_of, direct, preload
 from tickfence.merges.merge import FEW, TryAgain
@@ -333,17 +335,22 @@ class Entities(StateKind):
                 for column in range(store.table.columns.count):
                     hasher.update(store.column(column)[rows].data)
 
+    def codes(self) -> list[NDArray[Any]]:
+        stores = [population.store for population in self.registry]
+        return [store.gather(field.name, store.live_rows()) for store in stores for field in store.schema.interned]
+
     def validate(self) -> None:
         validate([population.store for population in self.registry], self.shared.next_id)
 
     # Pictures, whose code is imported on first use
 
     def draw(self, viewport: "Viewport") -> list["Layer"]:
-        """A layer for each archetype. Links are entities too, but their own kind draws them."""
+        """A layer for each archetype. Links and shapes are entities too, but their own kinds draw them."""
         from . import drawing
 
         stores = [population.store for population in self.registry if not population.store.schema.ends]
-        return drawing.layers(stores, viewport, is_alone=len(stores) + len(self.registry.kept) == 1)
+        dots = [store for store in stores if viewport.diagram is not None or not store.schema.has_geometry]
+        return drawing.layers(dots, viewport, is_alone=len(stores) + len(self.registry.kept) == 1)
 
     def panels(self) -> list["Panel"]:
         from . import drawing

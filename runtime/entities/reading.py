@@ -42,7 +42,9 @@ def read(entities: Entities, archetype: Any, ids: Any, fields: Any) -> dict[str,
         found = {"id": np.array(inputs.id_array(ids, entities.shared.next_id))}
         rows = _living_rows(population, found["id"])
     unread = [name for name in names if name not in found]
-    return found | {name: store.places(rows) if name == "pos" else store.gather(name, rows) for name in unread}
+    return found | {
+        name: store.places(rows) if name == "pos" else store.decoded(name, store.gather(name, rows)) for name in unread
+    }
 
 
 def write(entities: Entities, archetype: Any, ids: Any, fields: dict[str, Any]) -> None:

@@ -61,6 +61,7 @@ def axes_of(store: Store, name: str, rows: NDArray[np.int64]) -> NDArray[Any]:
 def paint(store: Store, colouring: Colouring | None, rows: NDArray[np.int64]) -> Paint | None:
     if colouring is None:
         return None
+    colouring = colouring.with_texts(store, lambda column: column.take(store.live_rows()))
     values, masks = colouring.values(store, lambda column: column.take(rows)), live(store)
     if colouring.members:
         column = colouring.values(store, lambda column: column)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickfence.effects.schedule import Step
 from tickfence.errors import ConfigError, ModelError, TickError, TickfenceError, suggest
@@ -238,6 +239,15 @@ class EventState(StateKind):
                 for name in (DUE, *(field.name for field in schema.stored)):
                     hasher.update(columns[name].data)
 
+    def codes(self) -> list[NDArray[Any]]:
+        mailboxes = [mailbox for mailbox in self.mailboxes.values() if mailbox.schema.interned]
+        held = [(box.schema, events) for box in mailboxes for events in (box.read(), box.waiting.read()["event"])]
+        return [events[field.name] for schema, events in held for field in schema.interned]
+
+    def readable(self, schema: EventSchema, fields: Fields) -> Fields:
+        """Events with their texts in place of the codes."""
+        return fields | {field.name: self.registry.interned.decode(fields[field.name]) for field in schema.interned}
+
     def validate(self) -> None:
         for mailbox in self.mailboxes.values():
             self._check(mailbox.schema, mailbox.read())
@@ -247,7 +257,7 @@ class EventState(StateKind):
         """What `World.events` gives. A name may also be that of one of the modules' `classes`, which nothing sends."""
         if isinstance(event, str):
             if event in self.mailboxes:
-                return self.mailboxes[event].read()
+                return self.readable(self.mailboxes[event].schema, self.mailboxes[event].read())
             named = {kind.__name__: kind for kind in classes if is_kind(kind, Event)}
             if event not in named:
                 raise ConfigError(f"This world has no event '{event}'. {suggest(event, self.mailboxes | named)}")
@@ -255,9 +265,9 @@ class EventState(StateKind):
         if not is_kind(event, Event):
             raise ConfigError(f"{event!r} is not an event. Give a subclass of Event, or its name.")
         if event._schema.name not in self.mailboxes:
-            return no_events(event._schema)
+            return self.readable(event._schema, no_events(event._schema))
         self._require_same(event._schema, ConfigError)
-        return self.mailboxes[event._schema.name].read()
+        return self.readable(event._schema, self.mailboxes[event._schema.name].read())
 
 
 def events_of(engine: Engine) -> EventState:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tickfence.errors import ConfigError, suggest
+from tickfence.shm_layout.storage.interned import code_of
 from tickfence.shm_layout.storage.links import ENDS, LinkSchema
 from tickfence.shm_layout.storage.schema import ID, FieldType, Schema
 from tickfence.shm_layout.structs import NONE
@@ -53,17 +54,23 @@ class _ByKey:
         schema = self.end.store.schema
         if self.key not in schema.by_name:
             raise ConfigError(f"key={self.key!r} is no field of {schema.name}. {suggest(self.key, schema.by_name)}")
-        if (kind := schema.by_name[self.key].type).shape or kind.dtype.kind not in "iu":
-            raise ConfigError(f"key={self.key!r} is of type {kind} in {schema.name}. Use a field of whole numbers.")
+        if (
+            (kind := schema.by_name[self.key].type).shape
+            or kind.dtype.kind not in "iu"
+            or kind.is_interned > kind.is_text
+        ):
+            raise ConfigError(
+                f"key={self.key!r} is of type {kind} in {schema.name}. Use a field of whole numbers or of text."
+            )
 
     @property
     def kind(self) -> FieldType:
         """The type of the values that name an end. An enum's members may be given by name."""
         kind = self.end.store.schema.by_name[self.key].type
-        return kind if kind.members else ID.type
+        return kind if kind.members or kind.is_text else ID.type
 
     def _shown(self, value: Any) -> str:
-        return self.kind.names.get(int(value), str(value))
+        return repr(value) if self.kind.is_text else self.kind.names.get(int(value), str(value))
 
     def __call__(self, given: Numbers, place: Place) -> Numbers:
         store, name = self.end.store, self.end.name
@@ -72,12 +79,13 @@ class _ByKey:
         keys, ids = store.gather(self.key, rows), store.gather("id", rows)
         if len(twice := np.flatnonzero(keys[1:] == keys[:-1])):
             first, second = sorted(ids[twice[0] : twice[0] + 2])
-            both = f"{name} {first} and {name} {second} both have {self.key} = {self._shown(keys[twice[0]])}"
+            both = f"{name} {first} and {name} {second} both have {self.key} = {self._shown(store.decoded(self.key, keys[twice[:1]])[0])}"
             raise ConfigError(f"key={self.key!r} is not unique: {both}. Give each its own, or use another field.")
-        if (missing := ~np.isin(given, keys)).any():
+        numbers = np.fromiter(map(code_of, given), np.int64, len(given)) if self.kind.is_text else given
+        if (missing := ~np.isin(numbers, keys)).any():
             shown = self._shown(given[row := int(missing.argmax())])
             raise ConfigError(f"{place(row)} is {shown}, and no {name} has that {self.key}. Spawn it first.")
-        return ids[np.searchsorted(keys, given)]
+        return ids[np.searchsorted(keys, numbers)]
 
 
 Finder: TypeAlias = _ById | _ByKey  # from what was given for one end to checked ids

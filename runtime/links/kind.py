@@ -4,6 +4,7 @@ The lists follow each change as it is made. A tick that is undone after one leav
 """
 
 import contextlib
+import ctypes
 import functools
 import time
 from collections import Counter
@@ -19,11 +20,12 @@ from tickfence.errors import CapacityError
 from tickfence.kernel.calling import preload
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.storage.links import ENDS, MOST_LINKS, Adjacency, Ends, LinkSchema
+from tickfence.workers.script import on_change, word_of
 from ..archetypes.population import Population
 from ..archetypes.registry import MAX_ARCHETYPES, Registry
 from ..plan.tick_plan import StageJobs, TickPlan
 from ..state.archive import Archive
-from ..state.kind import StateKind
+from ..state.kind import KindActions, StateKind
 from ..support.signals import uninterrupted
 from . import births, lists
 from .inputs import finders
@@ -57,6 +59,7 @@ class Links(StateKind):
         self._born: list[Network] = []
         self._windows: Container[int] = ()  # the first job of each stage in turns
         self._ns = self._rebuilds = 0
+        self._is_stale = ctypes.c_int64()  # rises when Python has left a list to be built
         registry.on_change.append(self._pin_rows)
 
     def _pin_rows(self) -> None:
@@ -155,6 +158,18 @@ class Links(StateKind):
         if self._changing:
             preload(births.settle_ends, births.list_born, births.list_dying, births.destroy_rows)
             preload(lists.remove, lists.close_gaps, lists.list_links, *[lists.purge] * bool(plan.in_turns))
+
+    def actions(self, run_jobs: Callable[[range], None]) -> KindActions:
+        """Lists that no system changes need Python only when a table has changed."""
+        if self._changing:
+            return super().actions(run_jobs)
+        tables = [store.table for network in self._used for store in network.stores]
+        counts = [word for t in tables for word in (word_of(t, "changes"), word_of(t.cluster_pool, "capacity"))]
+        return KindActions([on_change([self._is_stale, *counts], functools.partial(self.rearrange, run_jobs))])
+
+    def before_ticks(self) -> None:
+        self._ns = self._rebuilds = 0
+        self._is_stale.value += not all(network.is_ready(False) for network in self._used)
 
     def rearrange(self, run_jobs: Callable[[range], None]) -> None:
         self._ns = self._rebuilds = 0

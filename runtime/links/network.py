@@ -34,7 +34,7 @@ class Side:
             self._dead.grow(4 * nodes)
             self.lists.dead, self.lists.opposite = self._dead.address, ctypes.addressof(opposite.lists)
         self.lists.heads, self.lists.nodes = self._heads.address, self.near.node_address
-        self.lists.far_rows = self.far.row_address
+        self.lists.far_rows, self.lists.node_count = self.far.row_address, nodes
 
     def reserve(self, entries: int) -> None:
         if entries > self.lists.capacity:
@@ -67,9 +67,11 @@ class Side:
 class Network:
     def __init__(self, population: Population, ends: list[Nodes], arena: Arena) -> None:
         self.population, self.store, self.ends = population, population.store, ends
+        self.stores = self.store, *(end.population.store for end in ends)
         self.schema = cast(LinkSchema, self.store.schema)
         out = Side(arena, *ends)
         self.sides = out, out if self.schema.is_symmetric else Side(arena, *reversed(ends))
+        self._builds = 0
         self._has_grown, self._refreshed = False, list[int]()
         self._built: tuple[int, ...] | None = None  # the numberings of rows and nodes that the lists hold
         self._arena, self.link_ends, self._end_nodes = arena, arena.new(Ends), list[Block]()
@@ -107,8 +109,7 @@ class Network:
 
     @property
     def _changes(self) -> list[int]:
-        stores = self.store, *(end.population.store for end in self.ends)
-        return [number for store in stores for number in (store.table.changes, store.most_clusters)]
+        return [number for store in self.stores for number in (store.table.changes, store.most_clusters)]
 
     def forget(self) -> None:
         self._built = None
@@ -143,7 +144,9 @@ class Network:
             lists.lay_out(side.lists, side.near.count)
             side.reserve(side.lists.top)
         self._insert(links, nodes)
-        self._built = self._numberings
+        self._built, self._builds = self._numberings, self._builds + 1
+        for side in self.sides:
+            side.lists.builds = self._builds
         return True
 
     @contextlib.contextmanager

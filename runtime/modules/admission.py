@@ -16,6 +16,7 @@ from tickfence.errors import CapacityError, ConfigError, ModelError, suggest
 from tickfence.merges.fields import UpdatedField
 from tickfence.model.declare import Archetype, Params, Totals
 from tickfence.model.loading.loader import Hook, Module
+from tickfence.model.rules import moves_static
 from tickfence.model.signature import System, annotations, is_kind, refuse
 from tickfence.model.source.late_annotations import make_inspectable
 from tickfence.model.source.places import Place, located, warn
@@ -192,9 +193,8 @@ class Compiler:
                 for schema in part.planned.schemas.values():
                     self._registry.admit(schema)
             for moved, place in part.planned.written_of(Positions).items():
-                if self._registry[moved.name].store.schema.static:
-                    cause = f"System '{system.name}' moves or resizes {moved.name}, which is static"
-                    raise ModelError(located(place, f"{cause}. Remove static=True."))
+                if (schema := self._registry[moved.name].store.schema).static:
+                    raise ModelError(located(place, f"System '{system.name}' {moves_static(schema)}"))
         _refuse_mixed_sets(built)
         for kind in system.arguments:
             known = params if is_kind(kind, Params) else totals

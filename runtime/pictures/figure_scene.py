@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import LineCollection, PathCollection, PolyCollection
 from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.patches import Rectangle
+from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
 
-from .looks import EDGE_SHADOW, FACE_SHADOWS, FOG, GROUND, PITCH, WIDEST_DOT, YAW
+from .looks import BORDER, EDGE_SHADOW, FACE_SHADOWS, FOG, GROUND, PITCH, PLAIN_FILL, WIDEST_DOT, YAW
 from .scene import Scene, Shaded
 
 Floats = NDArray[Any]
@@ -59,6 +60,18 @@ def _draw_image(axes: Axes, shaded: Shaded, project: _Projection) -> None:
     smoothing = "nearest" if max(shaded.shades.shape) < axes.bbox.width / 2 else "hanning"
     image = axes.imshow(pixels, origin="lower", extent=(0, 1, 0, 1), interpolation=smoothing, zorder=0)
     image.set_transform(Affine2D(onto) + axes.transData)
+
+
+def _draw_shapes(axes: Axes, shaded: Shaded, project: _Projection) -> None:
+    arrays = shaded.layer.arrays
+    vertices, is_area = project(arrays["vertices"])[:2].T, arrays["areas"]
+    codes, colours = np.full(len(vertices), Path.LINETO), _colours(shaded, len(is_area))
+    codes[arrays["rings"][:-1]] = Path.MOVETO
+    paths = [Path(vertices[a:b], codes[a:b]) for a, b in itertools.pairwise(arrays["rings"][arrays["first_rings"]])]
+    fills, is_painted = colours.copy(), shaded.shades is not None
+    fills[:, 3] = is_area * (1 if is_painted else PLAIN_FILL)
+    edges, widths = np.where(is_area[:, None] & is_painted, to_rgba(BORDER), colours), np.where(is_area, 0.5, 1.2)
+    axes.add_collection(PathCollection(paths, facecolors=fills, edgecolors=edges, linewidths=widths, zorder=0.7), False)
 
 
 def _draw_lines(axes: Axes, shaded: Shaded, project: _Projection, wraps: bool) -> None:
@@ -173,6 +186,8 @@ def draw_scene(axes: Axes, scene: Scene, origin: Any, pixels: int) -> None:
     for shaded in drawn:
         if shaded.layer.form == "image":
             _draw_image(axes, shaded, project)
+        elif shaded.layer.form == "shapes":
+            _draw_shapes(axes, shaded, project)
         elif shaded.layer.form == "lines":
             _draw_lines(axes, shaded, project, scene.wraps)
     _draw_entities(axes, entities, project, limits, pixels / np.diff(limits).max())

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.engine import Engine
-from ..state.colouring import Colouring, Paint
+from ..state.colouring import OTHER_TEXTS, Colouring, Paint
 from ..state.viewport import Layer
 from . import colours
 from .colours import SHADES, nth_colour
@@ -23,6 +23,7 @@ Legend = dict[str, Any]  # `colours` by shade; and `members` with their counts, 
 
 _HEADROOM = 0.5  # a scale that must widen takes this much of its span more, so that it seldom does
 _LARGEST = 1e300
+_GROUNDS = ("image", "shapes")  # the forms that entities lie on
 
 
 def _rounded(low: float, high: float) -> Range:
@@ -80,7 +81,7 @@ class Legends:
         """An enum's colours, the same in every field. Its first and last states, where most rest, get quiet ones."""
         members = colouring.members
         wanted = {max(members): colours.GREY} if len(members) > 2 else {}
-        wanted[min(members)] = colours.BLUE
+        wanted = {OTHER_TEXTS: colours.GREY} if colouring.texts else wanted | {min(members): colours.BLUE}
         for number, name in members.items():
             if own := colours.NAMED.get(name.casefold()):
                 self._colour((colouring.type, number), name, own)
@@ -89,12 +90,12 @@ class Legends:
     def _fixed_colours(self, layer: Layer, colouring: Colouring | None) -> list[str]:
         """The colour of a layer as a whole, or those of each member."""
         name = layer.schema.name
-        if colouring is None and layer.form == "lines":
+        if colouring is None and layer.form in ("lines", "shapes"):
             return [self._line_colours.setdefault(name, colours.nth_line_colour(len(self._line_colours)))]
         if colouring is None:
             return [self._colour(name, name, colours.NAMED.get(name.casefold()))]
         if colouring.type.scalar is bool:
-            false = colours.FALSE_CELL if layer.form == "image" else colours.FALSE
+            false = colours.FALSE_CELL if layer.form in _GROUNDS else colours.FALSE
             return [false, self._colour((name, colouring.name), colouring.name)]
         return self._member_colours(colouring) if colouring.members else []
 
@@ -149,7 +150,13 @@ class Legends:
             return {"colours": self._fixed_colours(layer, paint.colouring), "members": counted}, _member_shades(paint)
         scale = self._scale(layer, paint, pinned, is_whole)
         ramp = colours.BACKDROP_RAMP if is_backdrop else colours.CELL_RAMP
-        ramp = colours.WHEEL if scale["unit"] else ramp if layer.form == "image" else colours.MARK_RAMP
+        ramp = (
+            colours.WHEEL
+            if scale["unit"]
+            else ramp
+            if layer.form in _GROUNDS and layer.facts.get("area", 1)
+            else colours.MARK_RAMP
+        )
         shades = _shades(paint.values, *((-math.pi, math.pi) if scale["unit"] else scale["ends"]))
         scale["not_finite"] = bool(shades.size and shades.max() == SHADES)
         return {"colours": [*ramp, colours.NOT_FINITE], "scale": scale}, shades

@@ -32,7 +32,9 @@ def _described(shaded: Shaded, payload: _Payload) -> dict[str, Any]:
     layer, arrays = shaded.layer, {}
     for key, array in layer.arrays.items():
         is_wide = key == "corners" or (key == "ids" and array.max(initial=0) >= 2**32)
-        arrays[key] = payload.add(array, np.float64 if is_wide else np.uint32 if key == "ids" else np.float32)
+        arrays[key] = payload.add(
+            array, np.float64 if is_wide else np.float32 if array.dtype.kind == "f" else np.uint32
+        )
     if layer.arrays and shaded.shades is not None:
         arrays["shades"] = payload.add(shaded.shades, np.uint8)
     return {
@@ -51,8 +53,14 @@ def _described(shaded: Shaded, payload: _Payload) -> dict[str, Any]:
     }
 
 
+def _size(shape: Any) -> str:
+    return f"area {shape.area:,.7g}" if shape.area else f"length {shape.length:,.7g}"
+
+
 def _text(value: Any, kind: FieldType | None, is_inner: bool = False) -> str:
     """A value as text, with every digit, which a JSON number could lose."""
+    if kind and kind.is_interned:
+        return value if kind.is_text else f"{value.geom_type}, {_size(value)}"
     if np.ndim(value):
         items = ", ".join(_text(item, kind, is_inner=True) for item in value)
         return f"[{items}]" if is_inner else items

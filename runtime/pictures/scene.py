@@ -13,8 +13,9 @@ from ..core.engine import Engine
 from ..state.viewport import Layer, Panel, Viewport
 from .legends import Legend, Range, legends_of
 
-_FORMS = ("image", "lines", "points")  # from the bottom up
-_FILLS = {"image": 0.55, "lines": 0.28, "points": 0.75}  # a dot's width, of the mean distance, if such a layer is drawn
+_FORMS = ("image", "shapes", "lines", "points")  # from the bottom up
+# A dot's width, as a share of the mean distance, if a layer of that form is drawn.
+_FILLS = {"image": 0.55, "shapes": 0.4, "lines": 0.28, "points": 0.75}
 _PANEL_MARGIN = 0.03
 
 
@@ -61,9 +62,9 @@ def _diagram(engine: Engine) -> tuple[Panel, list[float]]:
     return whole, [across, down]
 
 
-def _height(layer: Layer) -> tuple[int, bool, int]:
+def _height(layer: Layer) -> tuple[int, bool, float]:
     """The order of drawing. Boxes lie under dots. Rare boxes tend to be large, and rare dots to be lost."""
-    size = round(math.log10(layer.count + 1)) if layer.form == "points" else 0
+    size = round(math.log10(layer.count + 1)) if layer.form == "points" else layer.facts.get("area", 0)
     return _FORMS.index(layer.form), not layer.schema.boxes, size if layer.schema.boxes else -size
 
 

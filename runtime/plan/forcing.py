@@ -3,13 +3,21 @@
 import os
 
 from tickfence.errors import ConfigError
-from tickfence.shm_layout.shared_world import ALL_ROWS, CHOSEN_ROWS, NEVER_PLAN, PACKED_ROWS, WHERE_IT_CAN
+from tickfence.shm_layout.shared_world import (
+    ALL_ROWS,
+    CHOSEN_ROWS,
+    NEVER_PLAN,
+    PACKED_ROWS,
+    WHERE_IT_CAN,
+    WITH_LANDMARKS,
+)
 
 _WORDS = {  # by the field of `SharedWorld` that they set
     "plan": {"all": ALL_ROWS, "chosen": CHOSEN_ROWS, "packed": PACKED_ROWS},
     "tallies": {"logged": NEVER_PLAN, "tallied": WHERE_IT_CAN},
     "kept_neighbours": {"searched": NEVER_PLAN, "kept": WHERE_IT_CAN},
     "fused_passes": {"apart": NEVER_PLAN, "fused": WHERE_IT_CAN},
+    "route_trees": {"lone": NEVER_PLAN, "guided": WITH_LANDMARKS, "shared": WHERE_IT_CAN},
 }
 
 

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from tickfence.model.arrays import ArrayParameter
+from tickfence.model.maps.text import TEXT_FIELD
 from tickfence.shm_layout.storage.arena import Arena, Block
+from tickfence.shm_layout.storage.interned import Interned
 from ..modules.parameters import Values
 from .slabs import Slabs
 
@@ -17,8 +19,8 @@ class ParameterWords:
     An array has its elements in a block. Its first word is their address, and the next ones are the sizes of its axes.
     """
 
-    def __init__(self, arena: Arena) -> None:
-        self._arena, self._slabs = arena, Slabs(arena)
+    def __init__(self, arena: Arena, interned: Interned) -> None:
+        self._arena, self._interned, self._slabs = arena, interned, Slabs(arena)
         self._words: dict[str, dict[int, Any]] = {}
         self._blocks: dict[str, Block] = {}
         self._published: dict[str, Any] = {}  # values are replaced and never edited, so one that is here is current
@@ -33,7 +35,9 @@ class ParameterWords:
         """Copy changed parameters to their words. If memory runs out, publishing the earlier values puts all back."""
         for name, words in self._words.items():
             if (value := params.values[name]) is not self._published.pop(name, None):
-                numbers = self._stored(name, value) if isinstance(params.types[name], ArrayParameter) else _bits(value)
+                kind = params.types[name]
+                plain = self._interned.pin(TEXT_FIELD.as_default(value)) if kind.is_text else value
+                numbers = self._stored(name, value) if isinstance(kind, ArrayParameter) else _bits(plain)
                 for column, word in words.items():
                     word.value = numbers[column]
             self._published[name] = value

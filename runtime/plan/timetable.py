@@ -36,7 +36,7 @@ class Timetable:
         self.labels = short_names([built.system.full_name for built in systems])
         self.sampled = frozenset(names_read(systems, Roster, planned=True))  # by `ctx.sample`
         self._periods = sorted({built.system.every for built in systems} - {1})
-        self.parameters = ParameterWords(registry.arena)
+        self.parameters = ParameterWords(registry.arena, registry.interned)
         self._kernels: dict[Code, int] = {}
         self._plans: dict[tuple[int, ...], TickPlan] = {}  # by the periods that are not due; the latest used is last
         self.whole = self._planned(())

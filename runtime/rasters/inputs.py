@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError
-from tickfence.model.members import numbered
 from tickfence.model.values import as_numbers, fit, spread_to
 from tickfence.shm_layout.storage.lattice import BUILT_IN
 from tickfence.shm_layout.storage.schema import ID, FieldType, Schema
-from ..entities.inputs import field_named, least_repeated
+from ..entities.inputs import least_repeated, stored_numbers
+from ..maps.raster_files import RasterFile, is_file_for
 from .store import RasterStore, Sides
 
 
@@ -53,21 +53,44 @@ def _converted(what: str, kind: FieldType, array: NDArray[Any], sides: Sides) ->
     return fit(array, kind, place)
 
 
-def _numbers(schema: Schema, fields: dict[str, Any]) -> dict[str, NDArray[Any]]:
-    arrays = {}
-    for name, value in fields.items():
-        if name in (*BUILT_IN, "id"):
-            raise ConfigError(f"A cell's '{name}' cannot be set: the raster's shape places it. Leave it out.")
-        field, what = field_named(schema, name), f"{schema.name}.{name}"
-        arrays[field.name] = as_numbers(numbered(value, field.type, what), what)
-    return arrays
+def _numbers(store: RasterStore, schema: Schema, fields: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    for name in fields.keys() & {*BUILT_IN, "id"}:
+        raise ConfigError(f"A cell's '{name}' cannot be set: the raster's shape places it. Leave it out.")
+    return stored_numbers(store, schema, fields)
+
+
+def files_among(store: RasterStore, schema: Schema, fields: dict[str, Any]) -> dict[str, RasterFile]:
+    """By field, the files that were given."""
+    known = fields.keys() & {field.name for field in schema.fields}
+    return {
+        name: RasterFile(value, store.grid)
+        for name, value in fields.items()
+        if name in known and is_file_for(schema.by_name[name], value)
+    }
+
+
+def _from_files(
+    store: RasterStore, schema: Schema, shape: Any, fields: dict[str, Any], files: dict[str, RasterFile]
+) -> dict[str, Any]:
+    """A raster that nothing else gives a shape takes the resolution of the first file."""
+    arrays = _numbers(store, schema, {name: value for name, value in fields.items() if name not in files})
+    is_shaped = (
+        store.sides
+        or shape is not None
+        or not all(schema.by_name[name].type.accepts(array.shape) for name, array in arrays.items())
+    )
+    sides = _sides(store, shape, arrays) if is_shaped else next(iter(files.values())).sides
+    store.require_room(sides)
+    centres = [place / side for place, side in zip(store.place_of(np.indices(sides, sparse=True)), sides, strict=True)]
+    centres[0] = np.where(centres[0] < 1, centres[0], 1 - 0.01 / sides[0])  # the last hexagon of an odd row
+    return {name: file.values(schema.by_name[name], centres) for name, file in files.items()}
 
 
 def checked_fill(
-    store: RasterStore, schema: Schema, shape: Any, fields: dict[str, Any]
+    store: RasterStore, schema: Schema, shape: Any, fields: dict[str, Any], files: dict[str, RasterFile]
 ) -> tuple[Sides, dict[str, Any]]:
     """The raster's sides, and the values to write. The first call also writes the defaults that `schema` has."""
-    arrays = _numbers(schema, fields)
+    arrays = _numbers(store, schema, fields | _from_files(store, schema, shape, fields, files) if files else fields)
     sides, defaults = _sides(store, shape, arrays), {}
     if not store.sides:
         store.require_room(sides)
@@ -104,7 +127,7 @@ def checked_write(store: RasterStore, indices: Any, fields: dict[str, Any]) -> t
     if (twice := least_repeated(rows)) is not None:
         cell = list(store.index_of(twice))
         raise ConfigError(f"The cell {cell} is given twice, so its value would be ambiguous. Give each once.")
-    for name, array in _numbers(store.schema, fields).items():
+    for name, array in _numbers(store, store.schema, fields).items():
         kind, what = store.schema.by_name[name].type, f"{store.schema.name}.{name}"
         if array.shape not in ((), kind.shape, (len(rows), *kind.shape)):
             wanted = f"one value for all cells, or {(len(rows), *kind.shape)}"

@@ -21,13 +21,14 @@ from tickfence.workers.script import native, word_of
 from ..archetypes.registry import Registry
 from ..core.engine import Engine
 from ..entities.reading import chosen_fields
+from ..maps.shapes import Shapes
 from ..plan.tick_plan import TickPlan
 from ..state import manifest
 from ..state.archive import Archive, require
 from ..state.kind import KindActions, StateKind
 from ..support.signals import uninterrupted
 from .fusing import route_of
-from .inputs import checked_fill, checked_rows, checked_write
+from .inputs import checked_fill, checked_rows, checked_write, files_among
 from .store import RasterStore, Sides
 
 if TYPE_CHECKING:
@@ -84,9 +85,9 @@ class Rasters(StateKind):
         store = self.find(raster)
         names = chosen_fields(store.schema, fields)
         if indices is None:
-            return {name: store.read(name) for name in names}
+            return {name: store.decoded(name, store.read(name)) for name in names}
         rows = checked_rows(store, indices)
-        return {name: store.gather(name, rows) for name in names}
+        return {name: store.decoded(name, store.gather(name, rows)) for name in names}
 
     def write(self, raster: Any, indices: Any, fields: dict[str, Any]) -> None:
         store = self.find(raster)
@@ -97,15 +98,19 @@ class Rasters(StateKind):
 
     def fill(self, raster: Any, shape: Any, fields: dict[str, Any]) -> None:
         with self._trying(raster) as (store, schema):
-            sides, values = checked_fill(store, schema, shape, fields)
-            if store.sides and not fields:
-                message = "`fill` was given no field, so it changes nothing. Name each, as in `fill(R, food=1)`."
-                if shape is None:
-                    raise ConfigError(message)
-                warn(message)  # two modules may each make sure of its shape
-            self._note_edit(store)
-            with uninterrupted():
-                self._set(store, sides, values)
+            files = files_among(store, schema, fields)
+            with cast(Shapes, self.kinds[Shapes.name]).loading(file.layer for file in files.values()):
+                self._fill(store, shape, fields, *checked_fill(store, schema, shape, fields, files))
+
+    def _fill(self, store: RasterStore, shape: Any, fields: dict[str, Any], sides: Sides, values: Fields) -> None:
+        if store.sides and not fields:
+            message = "`fill` was given no field, so it changes nothing. Name each, as in `fill(R, food=1)`."
+            if shape is None:
+                raise ConfigError(message)
+            warn(message)  # two modules may each make sure of its shape
+        self._note_edit(store)
+        with uninterrupted():
+            self._set(store, sides, values)
 
     def _set(self, store: RasterStore, sides: Sides, values: Fields) -> None:
         if sides != store.sides:
@@ -176,6 +181,7 @@ class Rasters(StateKind):
     def save(self, archive: Archive) -> None:
         for store in self:
             entry = {**manifest.schema_entry(store.schema), "shape": list(store.sides)}
+            entry |= {"hex": True} if store.schema.is_hex else {}
             archive.manifest.setdefault(self.name, []).append(entry)
             archive.arrays |= self._columns(store) if store.sides else {}
 
@@ -192,7 +198,7 @@ class Rasters(StateKind):
 
     def restore(self, archive: Archive) -> None:
         for entry in archive.manifest.get(self.name, ()):
-            schema = RasterSchema(manifest.text(entry["name"]), manifest.fields_from(entry))
+            schema = RasterSchema(manifest.text(entry["name"]), manifest.fields_from(entry), is_hex="hex" in entry)
             store = cast(RasterStore, self.registry.admit(schema))
             sides = tuple(manifest.whole(side, "a raster's side", 1) for side in entry["shape"])
             require(
@@ -208,9 +214,12 @@ class Rasters(StateKind):
 
     def digest(self, hasher: Any) -> None:
         for store in self.filled:
-            hasher.update(f"raster {store.schema.digested}{store.sides}".encode())
+            hasher.update(f"{'hexagonal ' * store.schema.is_hex}raster {store.schema.digested}{store.sides}".encode())
             for view in self._columns(store).values():
                 hasher.update(view.data)
+
+    def codes(self) -> list[NDArray[Any]]:
+        return [store.views(field.name)[0].ravel() for store in self.filled for field in store.schema.interned]
 
     def validate(self) -> None:
         for store in self.filled:

@@ -31,9 +31,11 @@ class RasterStore(Rows):
     rows_per_cluster = TILE
 
     def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int) -> None:
+        if schema.is_hex and schema.dims != 2:
+            raise ConfigError(f"{schema.name} has hexagons, which are 2D, and the grid is 3D. Remove hex=True.")
         self.lattice = cast(Any, arena.new(Lattice))
         super().__init__(arena, schema, grid, number, self.lattice.table)
-        self.sides: Sides = ()
+        self.grid, self.sides = grid, Sides()
         self.laid_out: Sides = ()  # those that the lattice describes
         table, dims = self.table, schema.dims
         # The name alone gives the keys, so the order in which rasters are declared changes no draw.
@@ -46,6 +48,9 @@ class RasterStore(Rows):
             self.require_bank(column, 0)
 
     def require_room(self, wanted: Sides) -> None:
+        if self.schema.is_hex and self.shape.wrap[1] and wanted[1] % 2:
+            cause = f"{self.schema.name} has hexagons and wraps in y, so it needs an even number of rows"
+            raise ConfigError(f"{cause}, and not {wanted[1]}. Give it shape={wanted[0], wanted[1] + 1}.")
         what = f"the {' x '.join(f'{side:,}' for side in wanted)} cells of {self.schema.name}"
         if (cells := math.prod(wanted)) > MOST_CELLS:
             raise CapacityError(f"A raster can have {MOST_CELLS:,} cells, and not {what}. Use larger cells.")
@@ -108,7 +113,7 @@ class RasterStore(Rows):
 
     def write(self, name: str, values: NDArray[Any]) -> None:
         """Set a field from checked values: one for each cell, or one for all."""
-        shape = self.schema.by_name[name].type.shape
+        shape, self.edits = self.schema.by_name[name].type.shape, self.edits + 1
         whole = spread_to(np.asarray(values), (*self.sides, *shape))
         for view, index in zip(self.views(name), itertools.product(*map(range, shape)), strict=True):
             view[...] = whole[cast(Any, (..., *index))]
@@ -120,6 +125,7 @@ class RasterStore(Rows):
 
     def scatter(self, name: str, rows: NDArray[np.int64], values: NDArray[Any]) -> None:
         """Set a field in some cells, from a checked value for each."""
+        self.edits += 1
         for at, numbers in zip(
             self.schema.columns_of(name), self.schema.by_name[name].type.to_columns(values), strict=True
         ):
@@ -130,6 +136,10 @@ class RasterStore(Rows):
 
     def index_of(self, row: int) -> Sides:
         return tuple(map(int, np.unravel_index(row, self.sides)))
+
+    def place_of(self, index: Any) -> list[Any]:
+        """The centre of the cell at an index, or at an array of indices for each axis, in cells from `lo`."""
+        return [index[0] + 0.5 + index[1] % 2 / 2 * self.schema.is_hex, *(each + 0.5 for each in index[1:])]
 
     def label(self, entity_id: int, noun: str = "") -> str:
         return f"{'cell' if noun else self.schema.name} {list(self.index_of(entity_id - self.table.first_key))}"

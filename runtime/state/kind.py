@@ -11,7 +11,7 @@ can do without Python in most ticks overrides `actions` instead.
 import contextlib
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,7 @@ def _or_try_again(merge: Action) -> None:
 class StateKind:
     """The base of every kind of state. Each default does nothing, so a kind overrides only what it needs."""
 
+    kinds: Mapping[str, "StateKind"]  # all of its world's, once they are made
     name: str  # by which a binding finds it, with `Scope.state`. It also begins the names of its arrays in a checkpoint
 
     def __init__(self, shared: SharedWorld, registry: Registry) -> None:
@@ -154,6 +155,10 @@ class StateKind:
 
     def digest(self, hasher: Any) -> None:
         """Feed a `hashlib` object the state's values, in an order that layout does not change."""
+
+    def codes(self) -> list[NDArray[Any]]:
+        """The codes of all the texts and geometries that it holds. The world may forget any others."""
+        return []
 
     def validate(self) -> None:
         """`require` each of its invariants."""

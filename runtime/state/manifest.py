@@ -10,6 +10,7 @@ from tickfence.model.declare import MAX_FIELDS, check_spatial_fields
 from tickfence.model.field_types import FIELD_TYPES, EnumType, ExtremeType, array_of
 from tickfence.model.values import checked_value, field_with
 from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, changed, checked_setting
+from tickfence.shm_layout.storage.interned import Code
 from tickfence.shm_layout.storage.links import END_FIELDS, LinkSchema
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
 from ..modules.parameters import Values
@@ -29,6 +30,8 @@ def text(value: Any) -> str:
 
 def plain(value: Any) -> Any:
     """A number, a vector or a text in the types that JSON has."""
+    if isinstance(value, Code):
+        return value.text
     return value if isinstance(value, str | None) else np.asarray(value).tolist()
 
 
@@ -42,7 +45,10 @@ def _type_entry(kind: FieldType) -> dict[str, Any]:
 
 def _type_from(entry: dict[str, Any], types: dict[Any, FieldType]) -> FieldType:
     if "of" in entry:
-        require("of" not in entry["of"] and entry["of"]["type"] != "str", "an array holds what no array can")
+        require(
+            "of" not in entry["of"] and entry["of"]["type"] not in ("str", "Geometry"),
+            "an array holds what no array can",
+        )
         return array_of(_type_from(entry["of"], types), types)
     if "members" in entry:
         members = {name: whole(number, name, -(2**63)) for name, number in entry["members"].items()}

@@ -55,11 +55,12 @@ class Layer:
     |---|---|
     | points | `pos` and `ids`; `half` for boxes; the corners of `cells` and `clusters`, box after box |
     | lines | `from` and `to` |
+    | shapes | `vertices`; where each of the `rings` begins; by shape its `first_rings`, `areas` (or lines) and `ids` |
     | image | `corners`, the low one and then the high one. The paint's values are the pixels, indexed `[x, y]` |
     """
 
     schema: Schema
-    form: Literal["image", "lines", "points"]
+    form: Literal["image", "shapes", "lines", "points"]
     count: int
     usual: Colouring | None  # what it is coloured by until someone chooses
     is_on: bool

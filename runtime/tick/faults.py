@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
-from tickfence.effects.compiled import BLAMED, CANCELLED
+from tickfence.effects.compiled import CANCELLED, with_blamed
 from tickfence.effects.resources import EntityField
 from tickfence.errors import TickError
 from tickfence.model.source.places import Place, describe, located
@@ -148,7 +148,7 @@ def from_faults(
     if fault.kind == MISPLACED or work.step is None:
         return TickError(_misplaced(plan, shared, fault))
     system, (place, cause) = work.step.built.system, _line(plan, fault)
-    cause = cause.replace(BLAMED, str(fault.number))
+    cause = with_blamed(cause, fault.number, registry.rows)
     remedy = "Correct it, or run with --debug or debug=True to step through it"
     if cause == CANCELLED:
         cause, remedy = (

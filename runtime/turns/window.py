@@ -133,6 +133,8 @@ class TurnWindow:
             column = store.schema.columns_of(name)[0]
             seat.field, scalar = scope.bank_word(Bank.OWN, archetype, column), store.schema.columns[column].scalar
             seat.key_type = KEY_TYPES.index(u8 if scalar is bool else scalar)
+            if store.schema.columns[column].is_text:
+                seat.ranks = ctypes.addressof(scope.state("interned").ranks.map)
             if system.when and not store.table.is_dense:
                 seat.agreement = AgreementOf(archetype, name).value(scope)
                 seat.alarm = AlarmOf(archetype, column_bit(column), ()).value(scope)

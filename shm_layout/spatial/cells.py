@@ -27,6 +27,8 @@ class Shape:
 
     wrap: tuple[bool, ...]
     boxes: bool = False
+    has_geometry: bool = False
+    is_hex: bool = False
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -37,7 +39,6 @@ class Shape:
         return any(self.wrap)
 
 
-@functools.lru_cache(64)
 @functools.lru_cache(maxsize=64)
 def _without_cells(grid: Grid) -> Geometry:
     geometry, dims = Geometry(), len(grid.lo)

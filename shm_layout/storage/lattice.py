@@ -24,6 +24,8 @@ BUILT_IN = ("pos", "index")  # what every cell has, and no column holds
 class RasterSchema(Schema):
     axes: int = 2  # the world's, once it is in one
 
+    is_hex: bool = False  # type: ignore[misc]
+
     keeper, boxes = "rasters", False
     refusal = "{name} is a raster, whose cells have no ids and are never spawned or destroyed. Use `fill` and `read`."
 
@@ -44,10 +46,10 @@ class RasterSchema(Schema):
 
     @property
     def identity(self) -> tuple[str, list[tuple[str, FieldType]]]:
-        return f"{self.axes}D raster {self.name}", super().identity[1]
+        return f"{self.axes}D {'hexagonal ' * self.is_hex}raster {self.name}", super().identity[1]
 
     def __str__(self) -> str:
-        return f"the raster {super().__str__()}"
+        return f"the {'hexagonal ' * self.is_hex}raster {super().__str__()}"
 
 
 @struct
@@ -78,7 +80,8 @@ class Lattice(Descriptor):
     at_last: Annotated[Ptr[int], 3]
     bias: Annotated[Ptr[int], 3]  # added to the whole product, it puts just the inner indices below the next
     inner: Annotated[Ptr[int], 3]
-    around: Annotated[Ptr[Around], 2 * 27]  # by diagonals or none, then on each axis by first, inner or last
+    # By diagonals or none, or a hexagon's parity; then on each axis by first, inner or last.
+    around: Annotated[Ptr[Around], 2 * 27]
 
 
 @inline
@@ -102,10 +105,15 @@ def _index_anywhere(lattice: Lattice, axis: int, place: Vec) -> Vec:
 
 
 @inline
-def index_holding(wraps: bool, lattice: Lattice, axis: int, place: Vec) -> Vec:
-    index, count = _index_anywhere(lattice, axis, place), lattice.count[axis]
+def _within_lap(wraps: bool, lattice: Lattice, axis: int, index: Vec) -> Vec:
+    count = lattice.count[axis]
     wrapped = index - count * line_of(index, lattice.per_count[axis]) if wraps else index
     return min(max(wrapped, 0.0), count - 1.0)
+
+
+@inline
+def index_holding(wraps: bool, lattice: Lattice, axis: int, place: Vec) -> Vec:
+    return _within_lap(wraps, lattice, axis, _index_anywhere(lattice, axis, place))
 
 
 @inline
@@ -144,6 +152,35 @@ def _one_lap(wraps: bool, index: Vec, count: f32) -> Vec:
     if wraps:
         return index + select(index < 0, count, 0.0) - select(index >= count, count, 0.0)
     return min(max(index, 0.0), count - 1)
+
+
+@inline
+def shift_of(index_y: Vec) -> Vec:
+    """How many cells to the right a row of hexagons lies."""
+    return index_y / 2 - floor(index_y / 2)
+
+
+@inline
+def _in_row(wrap: Any, lattice: Lattice, place: Any, index_y: Vec) -> tuple[Vec, Vec]:
+    """The nearest hexagon of one row, which on a torus may be of any lap, and its squared distance."""
+    across, up = [(float(place[axis]) - lattice.lo[axis]) * lattice.per_edge[axis] for axis in (0, 1)]
+    nearest = floor(across - shift_of(index_y))
+    index_x = nearest if wrap[0] else min(max(nearest, 0.0), lattice.count[0] - 1)
+    gap_x, gap_y = (
+        (across - shift_of(index_y) - index_x - 0.5) * lattice.edge[0],
+        (up - index_y - 0.5) * lattice.edge[1],
+    )
+    x, y = [_within_lap(wrap[axis], lattice, axis, (index_x, index_y)[axis]) for axis in (0, 1)]
+    return x * lattice.stride[0] + y, gap_x * gap_x + gap_y * gap_y
+
+
+@inline
+def hexagon_holding(wrap: Any, lattice: Lattice, place: Any) -> Vec:
+    """The row of the nearest centre, as a float. It is in one of the two rows nearest in y, and a tie goes up."""
+    below, last = floor((float(place[1]) - lattice.lo[1]) * lattice.per_edge[1] - 0.5), lattice.count[1] - 1
+    lower = below if wrap[1] else max(min(below, last - 1), 0.0)
+    low, high = [_in_row(wrap, lattice, place, y) for y in (lower, lower + 1 if wrap[1] else min(lower + 1, last))]
+    return select(low[1] < high[1], low[0], high[0])
 
 
 @inline

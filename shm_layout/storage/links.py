@@ -65,6 +65,8 @@ class Adjacency(Descriptor):
     far_rows: Ptr[i32]  # by node, the far end's row, if it has a place
     dead: Ptr[u32]  # by node, how many in its list turns have destroyed; null unless the ends are kept
     opposite: int  # the address of the lists from the other end
+    builds: int  # counts the times that they were built
+    node_count: int  # an exclusive upper bound of the nodes
     closings: int  # counts the times that turns have closed a list up
     top: int  # the entries below it are in blocks. Entry 0 is in none, and ends the lists of free blocks
     capacity: int

@@ -10,7 +10,12 @@ from ..spatial.cells import Shape
 from ..spatial.settings import Grid, wrapped_axes
 from ..structs import BANKS, SLOTS, Table
 from .arena import Arena, Block, array_at
+from .interned import Interned
 from .schema import Schema
+
+
+def shape_of(schema: Schema, wrap: tuple[bool, ...]) -> Shape:
+    return Shape(wrap if schema.dims else (), schema.boxes, schema.has_geometry, schema.is_hex)
 
 
 class Rows:
@@ -18,10 +23,12 @@ class Rows:
 
     rows_per_cluster = SLOTS  # a multiple of SLOTS
     is_growing = False  # turns may add to it in the middle of a tick, as far as its capacity
+    interned: Interned  # its world's, which the registry gives it
+    edits = 0  # rises when Python changes a value. A change of the structure raises the table's `changes`
 
     def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int, table: Table) -> None:
         self.arena, self.schema, self.table = arena, schema, table
-        self.shape = Shape(wrapped_axes(grid) if schema.dims else (), schema.boxes)
+        self.shape = shape_of(schema, wrapped_axes(grid))
         count = len(schema.columns)
         table.number, table.dims, table.boxes, table.columns.count = number, schema.dims, schema.boxes, count
         self._bank_words = arena.block(8 * BANKS * count + count)
@@ -51,6 +58,11 @@ class Rows:
 
     def column(self, column: int) -> NDArray[Any]:
         return array_at(int(self.banks[0, column]), self.schema.columns[column].dtype, self.row_count)
+
+    def decoded(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
+        """A field's stored numbers, as `read` gives them."""
+        kind = self.schema.by_name[name].type
+        return kind.from_interned(self.interned.decode(values)) if kind.is_interned else values
 
     def rows_by_id(self) -> NDArray[np.int64]:
         raise NotImplementedError

@@ -17,6 +17,7 @@ AXES = "xyz"
 PLACE_FIELDS = ("pos", "half")
 # In a world where float32 is coarse, a hidden field holds what rounding took from `pos`, so that small moves add up.
 REMAINDER = "pos remainder"
+GEOMETRY = "geometry"
 RECORD_HEADER = [("$key", np.int64), ("$cell", np.int32), ("$table", np.int32)]
 
 
@@ -33,6 +34,9 @@ class FieldType:
     reduction: Reduction = SUM  # as a total
     members: tuple[tuple[str, int], ...] = ()  # of an enum: the only numbers that a column may hold, with their names
     extent: tuple[int, ...] = ()  # of an array: the sizes of its axes, with which `shape` begins
+
+    is_text: ClassVar[bool] = False
+    is_interned: ClassVar[bool] = False  # its column holds codes, and the world's `Interned` their values
 
     def __repr__(self) -> str:
         """All that tells it from other types: it goes into the keys of compiled code."""
@@ -114,6 +118,10 @@ class FieldType:
         """One value, as Python code is given it. `np.ravel` turns that back into a number per column."""
         return array.item()
 
+    def from_interned(self, values: NDArray[Any]) -> NDArray[Any]:
+        """An array of what `Interned` holds, as `read` gives it."""
+        return values
+
     def for_python(self, value: Any) -> Any:
         """A value of `from_numpy` as an attribute of `Params` or `Totals`."""
         return value
@@ -156,6 +164,7 @@ class Schema:
     ends: tuple["Schema", ...] = ()  # of a link: the archetypes that come into a world, or a system, with it
 
     keeper: ClassVar[str] = "entities"  # the kind of state that holds its rows
+    is_hex: ClassVar[bool] = False
     refusal: ClassVar[str] = ""  # if they are not entities, what to tell someone who treats them as such
     fixed: ClassVar[tuple[str, ...]] = ()  # the fields that every spawn must give, and that nothing changes after
 
@@ -180,6 +189,14 @@ class Schema:
     @property
     def boxes(self) -> bool:
         return "half" in self.by_name
+
+    @functools.cached_property
+    def interned(self) -> tuple[Field, ...]:
+        return tuple(field for field in self.fields if field.type.is_interned)
+
+    @functools.cached_property
+    def has_geometry(self) -> bool:
+        return not all(field.type.is_text for field in self.interned)
 
     @functools.cached_property
     def stored(self) -> tuple[Field, ...]:

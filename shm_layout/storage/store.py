@@ -252,6 +252,7 @@ class Store(Rows):
             np.ascontiguousarray(rows, np.int64),
             np.ascontiguousarray(values, kind.dtype),
         )
+        self.edits += 1
         scatter_rows(WORDS[kind.dtype.itemsize], arrays[0], kind.width, arrays[1], len(rows), arrays[2])
         self.summaries.forget(rows >> 6 if len(rows) < self.table.cluster_pool.top else slice(None))
 

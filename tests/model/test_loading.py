@@ -69,7 +69,7 @@ BROKEN = {
     "def f(:": r"broken.py:2: The module broken.py does not import: SyntaxError",
     "import nowhere": r"broken.py:2: .* No module named 'nowhere'. Install it",
     "raise SystemExit": r"broken.py:2: .*__main__",
-    "class A(Archetype):\n    x: str": "A.x cannot be of type str. Use one of: float, int",
+    "class A(Archetype):\n    x: bytes": "A.x cannot be of type bytes. Use one of: float, int",
     "class A(Archetype):\n    x = 1.5": "Write `x: float = 1.5`",
     "class A(Archetype):\n    count: int": "'count' cannot name a field",
     "class A(Archetype):\n    x: u8 = 256": "The default of A.x is 256",

@@ -181,7 +181,7 @@ IN_A_MODEL = {
     "@system\ndef eat(me, ctx):\n    pass\n": "no annotation",
     "@system\ndef eat(me: Ant, world: World):\n    pass\n": "cannot take 'world",
     "class Bee(Archetype):\n    food = 5\n": "food: int = 5",
-    "class Bee(Archetype):\n    name: str\n": "cannot be of type str",
+    "class Bee(Archetype):\n    name: list\n": "cannot be of type list",
     "class Bee(Archetype):\n    position: Vec2\n" + _system("me.food = ctx.neighbors(Bee, 1.0).count()"): "`pos`",
     "grid = (100, 100)\n": "Grid",
     "class Bee(Archetype):\n    pos: Vec2\n@system\ndef shove(me: Bee, ctx: Context):\n"

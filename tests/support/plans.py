@@ -6,7 +6,11 @@ from unittest import mock
 
 PLANS = ("all", "chosen", "packed", None)  # with None, the engine chooses
 # With each plan of rows goes one of each other choice, so that every plan is forced both on and off.
-_OTHERS = {"all": "logged searched apart", "chosen": "tallied kept fused", "packed": "logged kept fused"}
+_OTHERS = {
+    "all": "logged searched apart lone",
+    "chosen": "tallied kept fused shared",
+    "packed": "logged kept fused guided",
+}
 
 
 @contextlib.contextmanager

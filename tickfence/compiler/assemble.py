@@ -45,6 +45,7 @@ from .types.build import Build, current
 from .types.context import ContextType
 from .types.entities import Me
 from .types.named import ParamsType, TotalsType
+from .types.text import NeedsCodes
 from .unrolling import unrolled
 
 _OF_CELLS = GuardFacts(obstacle=Obstacle("a raster's cells all run"))
@@ -185,17 +186,19 @@ def lowered(
     system: System, archetype: type[Archetype], target: CompileOptions, tables: Tables
 ) -> tuple[Any, Build, set[Any]]:
     """The system's body as an LLVM module, all that was learnt of it on the way, and the maths that it calls."""
-    unfused = frozenset[Place]()
+    unfused, has_codes = frozenset[Place](), False
     while True:
         access = target.new_access(system, archetype._schema)
         state = Build(
             system.name, access, target, functions.Helper, {*archetype._with_ends()}, unfused=unfused, tables=tables
         )
-        token = current.set(state)
+        state.has_codes, token = has_codes, current.set(state)
         try:
             module, used = _body(state, system)
         except lowering.StaleWhere as stale:
             unfused |= stale.places
+        except NeedsCodes:
+            has_codes = True
         else:
             return module, state, used
         finally:

@@ -3,6 +3,7 @@
 from tickfence.kernel import f32, inline, u8
 from tickfence.kernel.ops import prefetch, select, view
 from tickfence.shm_layout.basics import up_to
+from tickfence.shm_layout.heap import heap_of
 from tickfence.shm_layout.storage.clusters import column, consecutive_rows
 from tickfence.shm_layout.storage.lattice import Lattice, lattice_of, one_row_holding
 from tickfence.shm_layout.structs import Table
@@ -11,7 +12,7 @@ from tickfence.workers.systems.elements import column_at
 from tickfence.workers.systems.entry import KernelSpec
 from tickfence.workers.systems.frame import bound, local, word
 from tickfence.workers.turns.clock import likely_next
-from tickfence.workers.turns.heap import heap_of, seat_and_row
+from tickfence.workers.turns.heap import seat_and_row
 from tickfence.workers.turns.order import AHEAD, CACHED_ROWS
 
 _CACHED_BYTES = 1 << 19

@@ -81,6 +81,7 @@ def _open_line(spec: Any, lattice: Lattice, row: int) -> tuple[int, int]:
         down, up = moves_along(spec.wrap[axis], lattice, axis, indices[axis])
         local(("move", axis, -1))[0], local(("move", axis, 1))[0] = down, up
         is_surrounded &= (down != 0) & (up != 0)
+    local("line_start")[0] = row - int(indices[last])
     return int(indices[last]), 1 if is_surrounded else int(lattice.count[last])
 
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 from tickfence.domains.domain import Domain
 from tickfence.model.rules import Refusal
 from tickfence.model.source.places import Place
+from tickfence.shm_layout.storage.interned import Code
 from tickfence.shm_layout.storage.schema import Schema
 from .bindings import Binding
 from .resources import EntityField, Members, Resource, SpatialIndex
@@ -27,6 +28,7 @@ class Access:
     reads: dict[Resource, Place] = field(default_factory=dict)
     writes: dict[Resource, Place] = field(default_factory=dict)
     bindings: dict[Binding, Place] = field(default_factory=dict)  # in the order of their indices
+    texts: set[Code] = field(default_factory=set)  # those that it may bring into the world
 
     def __post_init__(self) -> None:
         self.me = self.declare(self.me)
@@ -44,7 +46,11 @@ class Access:
         if known is not schema and known.identity != schema.identity:
             raise Refusal(f"Two archetypes are named {schema.name}: {known} and {schema}. Rename one.")
         self.read(Members(schema.name))
+        self.note_defaults(schema)
         return schema
+
+    def note_defaults(self, schema: Schema) -> None:
+        self.texts.update(field.default for field in schema.interned if field.type.is_text)
 
     def read(self, *resources: Resource) -> None:
         for resource in resources:
@@ -69,6 +75,7 @@ class Access:
             self.declare(schema)
         self.read(*other.reads)
         self.write(*other.writes)
+        self.texts |= other.texts
         for binding in other.bindings:
             self.bind(binding)
 

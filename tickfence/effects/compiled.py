@@ -2,13 +2,15 @@
 
 import enum
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from tickfence.domains.domain import Domain
 from tickfence.model.signature import System
 from tickfence.model.source.places import Place
+from tickfence.shm_layout.storage.rows import Rows
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.program import Code
 from .access import Access, R
@@ -17,6 +19,17 @@ from .resources import EntityField
 
 BLAMED = "<number>"  # in the message of a failure, the place of a number that is known only then
 CANCELLED = "it was still in this loop when the tick was stopped"
+
+
+def blamed_in(archetype: str) -> str:
+    """As `BLAMED`, for the id of an entity or the key of a cell. The message then names that one."""
+    return f"<one of {archetype}>"
+
+
+def with_blamed(message: str, number: int, rows_of: Callable[[str], Rows]) -> str:
+    return re.sub(blamed_in(r"(\w+)"), lambda found: rows_of(found[1]).label(number), message).replace(
+        BLAMED, str(number)
+    )
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,30 @@ class Context(Protocol):
         """The cell that holds a point. A lower face belongs to the cell. Outside an open world, the nearest."""
 
     def adjacent(self, raster: type[R], diagonal: bool = True) -> Query[R]:
-        """The cells around the one that holds `me`: 8 in 2D and 26 in 3D, or without diagonals 4 and 6."""
+        """The cells around the one that holds `me`: 8 in 2D, 26 in 3D, without diagonals 4 and 6. Hexagons have 6."""
+
+    def containing(self, archetype: type[A], point: Point) -> Query[A]:
+        """Those whose polygon holds a point, edge included, in id order."""
+
+    def closest_point(self, entity: Archetype, point: V) -> V:
+        """The nearest point of an entity's geometry, its box or its position. From inside, that is `point`."""
+
+    def point_in(self, entity: Archetype) -> Any:
+        """A random point, uniform over an entity's area, along its lines, in its box or in a cell: a Vec2 or a Vec3."""
+
+    def route(
+        self,
+        over: type[A],
+        start: Archetype | int | Point,
+        goal: Archetype | int | Point,
+        cost: str | None = None,
+        diagonal: bool = True,
+    ) -> Query[A]:
+        """A cheapest path. `cost` names a field; a step between cells costs its length times that of the next cell.
+
+        Over a link, it gives the links between two entities or ids, each turned so that its `source` comes first.
+        Over a raster, it gives the cells between two points, after the first.
+        """
 
     def links(self, link: type[L], entity: Archetype = ...) -> Query[L]:
         """The links from `me` or an entity, by id. An undirected one is turned so that this entity is its `source`."""
@@ -184,7 +207,7 @@ class Context(Protocol):
         self,
         entity: Archetype,
         field: str,
-        value: float | Vec2 | Vec3,
+        value: float | str | Vec2 | Vec3,
         keep: Callable[..., Any] | None = None,
         index: int | tuple[int, ...] | None = None,
     ) -> None:

@@ -14,9 +14,10 @@ import numpy as np
 
 from tickfence.errors import ConfigError, ModelError, suggest
 from tickfence.shm_layout.spatial.settings import checked_setting
-from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
+from tickfence.shm_layout.storage.schema import GEOMETRY, Field, FieldType, Schema
 from .arrays import is_array_default
 from .field_types import FIELD_TYPES, PARAMETER_TYPES, TOTAL_TYPES, ExtremeType, VectorType, choices, spelt, type_for
+from .maps.geometry import GEOMETRY_FIELD
 from .marks import mark_of
 from .source.late_annotations import IMPORT_IT, evaluate, written_annotations
 from .source.places import Place, located
@@ -57,7 +58,8 @@ class _Declared(abc.ABCMeta):
 class _Declaration:
     """Reads the fields of an Archetype, Params or Totals class while it is being defined."""
 
-    def __init__(self, cls: type, frame: FrameType) -> None:
+    def __init__(self, cls: type, frame: FrameType, may_have_geometry: bool = False) -> None:
+        self.may_have_geometry = may_have_geometry
         while frame.f_code.co_name == "__new__" and frame.f_back:  # a metaclass is making the class
             frame = frame.f_back
         self.cls, self.names, self.annotations = cls, frame.f_globals, written_annotations(cls)
@@ -112,9 +114,19 @@ class _Declaration:
             raise self.refuse(f"{refusal}. Use one of: {choices(types)}.")
         return kind
 
+    def _check_geometry(self, name: str, has_default: bool) -> None:
+        if not self.may_have_geometry:
+            raise ConfigError(
+                f"{self.cls.__name__} cannot have a Geometry, which is for archetypes. Declare one for it."
+            )
+        if name != GEOMETRY or has_default:
+            raise ConfigError(f"{self.cls.__name__}.{name} must be declared as `geometry: Geometry`, with no default.")
+
     def field(self, name: str, kind: FieldType) -> Field:
         try:
             given = [vars(base)[name] for base in self.cls.__mro__ if name in vars(base)]
+            if kind is GEOMETRY_FIELD:
+                self._check_geometry(name, bool(given))
             field = field_with(name, kind, [*given, kind.zero][0], f"The default of {self.cls.__name__}.{name}")
             return dataclasses.replace(field, declares_default=bool(given))
         except ConfigError as error:
@@ -142,7 +154,7 @@ class Archetype(metaclass=_Declared):
     def __init_subclass__(cls, **options: Any) -> None:
         if cls.__module__.startswith("tickfence.model."):  # a base of ours, which declares nothing
             return
-        declaration = _Declaration(cls, sys._getframe(1))
+        declaration = _Declaration(cls, sys._getframe(1), may_have_geometry=True)
         for name in _RESERVED:
             if name in declaration.annotations:
                 raise declaration.refuse(
@@ -159,6 +171,8 @@ class Archetype(metaclass=_Declared):
                 if name in known[:2] and not isinstance(value, bool):
                     raise ConfigError(f"{name}={value!r} must be True or False.")
                 inherited[name] = value if name in known[:2] else checked_setting(name, value)
+            if any(field.type is GEOMETRY_FIELD for field in cls._fields):
+                cls._fields, inherited = _with_place(cls._fields), inherited | {"static": options.get("static", True)}
             cls._schema = Schema(cls.__name__, cls._fields, **inherited)
             check_spatial_fields(cls._schema)
         except ConfigError as error:
@@ -173,8 +187,16 @@ class Archetype(metaclass=_Declared):
         raise NotImplementedError
 
 
+def _with_place(fields: tuple[Field, ...]) -> tuple[Field, ...]:
+    is_declared = any(field.name == "pos" for field in fields)
+    return fields if is_declared else (field_with("pos", FIELD_TYPES[Vec2], 0, ""), *fields)
+
+
 def check_spatial_fields(schema: Schema) -> None:
     pos, half = schema.by_name.get("pos"), schema.by_name.get("half")
+    if schema.has_geometry and (half or schema.swept or schema.dims != 2 or not schema.static):
+        remedy = "Give it no `half`, `swept` or `static`, and as `pos` only a Vec2"
+        raise ConfigError(f"{schema.name} has a geometry, which makes it static and 2D, and is its extent. {remedy}.")
     if pos and not isinstance(pos.type, VectorType):
         raise ConfigError(f"{schema.name}.pos is its position, so it must be a Vec2 or a Vec3.")
     if half and not (pos and half.type == pos.type):

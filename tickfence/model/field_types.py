@@ -13,6 +13,8 @@ from tickfence.kernel import f32, i32, u8
 from tickfence.shm_layout.storage.reduction import MAX, MIN, SUM, Reduction
 from tickfence.shm_layout.storage.schema import AXES, ID, FieldType
 from .arrays import Array, ArrayParameter, ArrayTotal, ArrayType
+from .maps.geometry import GEOMETRY_FIELD, Geometry
+from .maps.text import TEXT_FIELD, TextParameter
 from .vectors import VECTORS
 
 _Number = TypeVar("_Number", bound=float)
@@ -109,8 +111,8 @@ def extreme_of(reduction: Reduction, of: FieldType) -> ExtremeType:
     return ExtremeType(f"{reduction.name.title()}[{of}]", scalar, reduction=reduction, of=of)
 
 
-TEXT = FieldType("str", str)
-FIELD_TYPES: dict[Any, FieldType] = {
+TEXT = TextParameter("str", str)
+_NUMBERS: dict[Any, FieldType] = {
     float: FieldType("float", float),
     int: ID.type,
     bool: FieldType("bool", bool),
@@ -119,7 +121,8 @@ FIELD_TYPES: dict[Any, FieldType] = {
     u8: FieldType("u8", u8),
     **{vector: VectorType(vector.__name__, f32, (width,)) for width, vector in VECTORS.items()},
 }
-PARAMETER_TYPES = {**FIELD_TYPES, str: TEXT}
+FIELD_TYPES = {**_NUMBERS, str: TEXT_FIELD, Geometry: GEOMETRY_FIELD}
+PARAMETER_TYPES = {**_NUMBERS, str: TEXT}
 # A total's scalars have 64 bits.
 TOTAL_TYPES: dict[Any, FieldType] = {
     **{kind: FIELD_TYPES[kind] for kind in (int, float)},
@@ -144,7 +147,7 @@ def type_for(annotation: Any, types: dict[Any, FieldType]) -> FieldType | None:
         return types.get((notes[0], kind)) if notes in ([MIN], [MAX]) and isinstance(kind, type) else None
     if get_origin(annotation) is Array:
         of = type_for(get_args(annotation)[0], types) if len(get_args(annotation)) == 1 else None
-        return array_of(of, types) if of and type(of) in (FieldType, VectorType, EnumType) and of is not TEXT else None
+        return array_of(of, types) if of and type(of) in (FieldType, VectorType, EnumType) else None
     if not isinstance(annotation, type):
         return None
     if issubclass(annotation, enum.IntEnum) and types is not TOTAL_TYPES:

@@ -19,19 +19,25 @@ _RESERVED = {
 
 
 class Raster(Archetype):
-    """A kind of cell. Subclass it, and annotate its fields. `world.fill` gives it a shape, and sets them."""
+    """A kind of cell. Subclass it, and annotate its fields. `world.fill` gives it a shape, and sets them.
+
+    With `hex=True` its cells are hexagons, in 2D: those with an odd `index[1]` lie half a cell to the right.
+    """
 
     _to_change = "Use `world.fill({cls}, {name}=...)`."
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, hex: Any = None, **options: Any) -> None:
         declaration = _Declaration(cls, sys._getframe(1))
         for name in options:
-            raise declaration.refuse(f"A raster takes no options, and {cls.__name__} has '{name}'. Remove it.")
+            raise declaration.refuse(f"A raster's only option is `hex`, and {cls.__name__} has '{name}'. Remove it.")
+        if not isinstance(hex, bool | None):
+            raise declaration.refuse(f"hex={hex!r} must be True or False.")
         declaration.refuse_systems()
         cls._fields, cls._place = declaration.fields(FIELD_TYPES), declaration.place
         for name in sorted(_RESERVED.keys() & {*declaration.annotations, *(field.name for field in cls._fields)}):
             raise declaration.refuse(f"'{name}' cannot name a raster's field: {_RESERVED[name]}. Remove or rename it.")
-        cls._schema = RasterSchema(cls.__name__, cls._fields)
+        is_hex = hasattr(cls, "_schema") and cls._schema.is_hex if hex is None else hex
+        cls._schema = RasterSchema(cls.__name__, cls._fields, is_hex=is_hex)
 
     def __init__(self, *_: Any, **__: Any) -> None:
         raise ConfigError(f"Cells live in a world. Make them with `world.fill({type(self).__name__}, shape=...)`.")

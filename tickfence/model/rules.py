@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tickfence.errors import ModelError, suggest
 from tickfence.shm_layout.storage.events import EventSchema
-from tickfence.shm_layout.storage.schema import FieldType, Schema
+from tickfence.shm_layout.storage.schema import GEOMETRY, Field, FieldType, Schema
 from .field_types import ExtremeType
 
 T = TypeVar("T")
@@ -29,7 +29,11 @@ SETS_EXTREME = "'{name}' is a {kind}, and cannot be set. Write `totals.{name} = 
 SETS_STRANGER = "{what} is of type {kind}, which holds {kind.holds}, and {number} is no member."
 SETS_FLOAT = "{what} holds {kind.holds}, and this is a float. Wrap it in {cast}()."
 READS_NEWBORN_ID = "A newborn has no id until the fence. Give it its parent's id instead, in a field of its own."
-READS_TEXT = "{owner}.{name} is text, which only `grid`, `setup` and hooks can read. Use an int or a bool."
+READS_GEOMETRY = (
+    "A system cannot read or assign {owner}.geometry. Ask about it with a query, ctx.containing, ctx.closest_point or "
+    "ctx.point_in, and keep a number such as its area in a field."
+)
+SETS_TEXT = "{what} is text, and this is {given}. Give it another field of text, or a constant."
 READS_OWN_TOTAL = "It adds to {name}, so the sum is not known yet. Read it in a later system."
 READS_OWN_EVENTS = (
     "It takes turns, and both emits and reads {name} events, so those sent to one whose turn is past would never be "
@@ -49,6 +53,13 @@ def lookup(owner: str, fields: Mapping[str, T], name: str, error: Callable[[str]
     if name not in fields:
         raise error(f"{owner} has no field '{name}'. {suggest(name, fields)}")
     return fields[name]
+
+
+def field_of(schema: Schema, name: str, error: Callable[[str], Exception]) -> Field:
+    """A field that a system names."""
+    if name == GEOMETRY and schema.has_geometry:
+        raise error(READS_GEOMETRY.format(owner=schema.name))
+    return lookup(schema.name, schema.by_name, name, error)
 
 
 class Refusal(ModelError):
@@ -98,6 +109,13 @@ def require_two_points(p: Given, q: Given) -> None:
 def require_comparable(given: Given) -> None:
     if not given.is_number:
         raise Refusal(f"math.isclose takes numbers, and not {given.text}. For vectors, test (a - b).length().")
+
+
+def moves_static(schema: Schema) -> str:
+    remedy = (
+        "Its geometry places it, and only `world.write` changes that" if schema.has_geometry else "Remove static=True"
+    )
+    return f"moves or resizes {schema.name}, which is static. {remedy}."
 
 
 def sets_total(name: str, kind: FieldType) -> str:

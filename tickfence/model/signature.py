@@ -8,7 +8,7 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from tickfence.errors import ModelError, suggest
-from tickfence.shm_layout.storage.schema import Schema
+from tickfence.shm_layout.storage.schema import GEOMETRY, Schema
 from .context import Context
 from .declare import Archetype, Params, Totals
 from .marks import Mark, mark_of
@@ -73,6 +73,7 @@ class System:
 
 def _why_no_order(system: System, me: Schema) -> str | None:
     numbers = [field.name for field in me.by_name.values() if not field.type.shape]
+    numbers = [name for name in numbers if not (name == GEOMETRY and me.has_geometry)]
     if (name := system.order_field) and name not in numbers:
         cause = f"{me.name}.{name} is not one number" if name in me.by_name else f"{me.name} has no field '{name}'"
         forms = 'Give "random", "id", or a field such as "price" for the lowest first, or "-price" for the highest.'
@@ -121,6 +122,10 @@ def read_system(module: str, name: str, function: Callable[..., Any]) -> System:
     mark, arguments = mark_of(function) or Mark(), tuple(kind for _, kind in rest)
     schedule = mark.every, mark.repeat, mark.order, mark.when
     system = System(module, name, function, tuple(distinct.values()), arguments, *schedule)
+    keys = [each._schema.by_name.get(system.order_field) for each in system.archetypes]
+    if len({key.type.is_text for key in keys if key}) > 1:
+        cause = f"'{system.order_field}' is text in one of its archetypes, and a number in another"
+        raise refuse(function, f"System '{name}' has no order: {cause}. Give it one type.")
     for archetype in system.archetypes:
         if reason := _why_no_order(system, archetype._schema) or _why_no_time(system, archetype._schema):
             raise refuse(function, f"System '{name}': {reason}")

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError
+from tickfence.shm_layout.storage.interned import Interned
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, Field, FieldType
-from .field_types import TEXT
+from .maps.text import checked_texts
 from .members import no_member, numbered
 from .source.places import warn
 from .vectors import Vector
@@ -49,6 +50,13 @@ def as_numbers(value: Any, what: str) -> NDArray[Any]:
     return np.array(items, int if whole else float).reshape(array.shape)
 
 
+def as_stored_numbers(value: Any, kind: FieldType, what: str, interned: Interned) -> NDArray[Any]:
+    """What was given for a field, as numbers. A geometry is given as WKB."""
+    if kind.is_interned and not (has_masked(value) or isinstance(value, Mapping)):
+        return interned.encode(checked_texts(value, what) if kind.is_text else value)
+    return as_numbers(numbered(value, kind, what), what)
+
+
 def fit(array: NDArray[Any], kind: FieldType, place: Callable[[int], str]) -> NDArray[Any]:
     """`array` in the field's own type. `place(index)` says where a flat index is, for the error."""
     if kind.members and (strangers := ~np.isin(array, list(kind.names))).any():
@@ -78,7 +86,7 @@ def spread_to(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
 
 def checked_value(value: Any, kind: FieldType, what: str) -> Any:
     """One value of a type, as Python code is given it."""
-    if kind is TEXT:
+    if kind.is_text:
         if not isinstance(value, str):
             raise ConfigError(f"{what} is {value!r}, but it takes text.")
         return value

@@ -7,10 +7,12 @@ from tickfence.effects.access import Access
 from tickfence.effects.bindings import TableOf
 from tickfence.effects.resources import FarCells
 from tickfence.kernel import Vec, f32, i32, inline
-from tickfence.kernel.ops import popcount, select
+from tickfence.kernel.ops import convert, popcount, select
 from tickfence.model.rules import Given, Refusal, require_points
 from tickfence.shm_layout.basics import F32_MAX
-from tickfence.shm_layout.storage.lattice import Lattice, RasterSchema, one_row_holding, rows_holding
+from tickfence.shm_layout.spatial.cells import Shape
+from tickfence.shm_layout.storage.lattice import Lattice, RasterSchema, hexagon_holding, rows_holding
+from tickfence.shm_layout.storage.rows import shape_of
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import Table
 from tickfence.workers.queries import cells
@@ -22,7 +24,6 @@ from .interface.description import Description
 from .interface.inputs import Input, Number, OwnPosition
 from .interface.operation import Call, Caller, Declared, EntityOf, Scalar, Value, archetype_of, operation
 
-_NOT_FINITE = "the point of ctx.at is NaN or infinite, and lies in no cell"
 _DIAGONAL = Number("diagonal", default=1)
 ADJACENT = Description("adjacent", cells.adjacent, (Input(), _DIAGONAL), index=None, lanes="count")
 _IN_TURNS = dataclasses.replace(ADJACENT, sampler=sample_places)
@@ -33,14 +34,42 @@ class FindsAdjacent(Finds):
 
 
 @inline
-def _cells_in_lanes(group: LaneGroup, raster: int, wrap: Any, active: Vec, *point: Vec) -> Vec:
+def _cells_in_lanes(group: LaneGroup, raster: int, shape: Shape, active: Vec, *point: Vec) -> Vec:
     """A lane that is not active may hold anything, and asks for the origin instead."""
-    return int(rows_holding(wrap, bound(raster, Lattice), [select(active, part, 0.0) for part in point]))
+    arguments = shape.wrap, bound(raster, Lattice), [select(active, part, 0.0) for part in point]
+    return int(convert(hexagon_holding(*arguments), i32) if shape.is_hex else rows_holding(*arguments))
 
 
 @accessor(_cells_in_lanes, is_pure=True, fits=i32)
-def _cell_at(raster: int, wrap: Any, *point: f32) -> int:
-    return one_row_holding(wrap, bound(raster, Lattice), point)
+def _cell_at(raster: int, shape: Shape, *point: f32) -> int:
+    return cells.cell_holding(shape, bound(raster, Lattice), point)
+
+
+def row_at(c: Caller, access: Access, schema: Schema, parts: list[Scalar]) -> Scalar:
+    return c.call(_cell_at, (TableOf(schema.name), shape_of(schema, access.wrap)), int, *parts)
+
+
+def checked_row_at(c: Caller, access: Access, schema: Schema, point: Value, what: str) -> Scalar:
+    parts = c.vector_parts(point, f32)
+    c.fail_if(c.compute(_is_lost, bool, *parts), f"{what} is NaN or infinite, and lies in no cell")
+    return row_at(c, access, schema, parts)
+
+
+@inline
+def _by_parity_in_lanes(group: LaneGroup, active: Vec, is_odd: Vec, even: Vec, odd: Vec) -> Vec:
+    return select(is_odd, odd, even)
+
+
+@accessor(_by_parity_in_lanes, is_pure=True, is_harmless=True, fits=i32)
+def by_parity(is_odd: bool, even: int, odd: int) -> int:
+    """One of two rows. Lanes know it, and read a run of cells at each."""
+    return select(is_odd, odd, even)
+
+
+@accessor(is_pure=True, is_harmless=True)
+def line_start() -> int:
+    """The first row of the current line of a raster."""
+    return local("line_start")[0]
 
 
 @accessor(is_pure=True, is_harmless=True)
@@ -81,13 +110,7 @@ def at(access: Access, raster: Declared, point: Given) -> Call:
     schema = _raster_of(access, "at", raster)
     require_points("at", schema, point=point)
     access.read(FarCells(schema.name))
-
-    def run(c: Caller, _: Value, point: Value) -> Scalar:
-        parts = c.vector_parts(point, f32)
-        c.fail_if(c.compute(_is_lost, bool, *parts), _NOT_FINITE)
-        return c.call(_cell_at, (TableOf(schema.name), access.wrap), int, *parts)
-
-    return Call(EntityOf(schema), run)
+    return Call(EntityOf(schema), lambda c, _, point: checked_row_at(c, access, schema, point, "the point of ctx.at"))
 
 
 @operation
@@ -99,7 +122,7 @@ def adjacent(access: Access, raster: Declared, diagonal: Given | None = None) ->
 
     def run(c: Caller, _: Value, flag: Value) -> list[Scalar]:
         is_own = schema.name == access.me.name
-        row = c.row() if is_own else c.call(_cell_at, (TableOf(schema.name), access.wrap), int, *c.position())
+        row = c.row() if is_own else row_at(c, access, schema, c.position())
         return [row, c.number(flag, int) if diagonal else c.constant(1)]
 
     return Call(FindsAdjacent(_IN_TURNS if access.in_turns else ADJACENT, schema, schema), run)

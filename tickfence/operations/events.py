@@ -211,6 +211,7 @@ def emit(access: Access, event: Declared, to: OrNone = None, delay: Given | None
     ):  # whoever follows turns waits for them anyway
         access.write(Events(schema.name))
     outbox = access.bind(Outbox(schema))
+    access.note_defaults(schema)
 
     def run(c: Caller, _: Value, addressee: Value, ticks: Value) -> tuple[Scalar, dict[str, Value]]:
         def id_of(present: Value) -> Scalar:

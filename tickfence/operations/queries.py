@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 from tickfence.effects.access import Access
 from tickfence.effects.resources import FarCells, IdIndex, Roster
@@ -10,6 +10,7 @@ from tickfence.kernel import f32
 from tickfence.model.rasters import is_raster
 from tickfence.model.rules import Refusal
 from tickfence.shm_layout.storage.schema import Schema
+from tickfence.workers.maps import shapes
 from tickfence.workers.queries import cells
 from tickfence.workers.queries.box import in_box
 from tickfence.workers.queries.by_id import get, row_of, rows_in_lanes
@@ -77,10 +78,25 @@ _ON_RASTERS = {
 }
 
 
+_ON_SHAPES = {
+    name: Description(name, kernel, inputs, lanes=lanes, is_ordered=True, details=QUERIES[name].details)
+    for name, kernel, inputs, lanes in cast(
+        Any,
+        (
+            *((name, shapes.within, QUERIES[name].inputs, "listed") for name in ("neighbors", "within")),
+            *((name, shapes.nearest, QUERIES[name].inputs, "listed") for name in ("nearest", "nearest_neighbors")),
+            ("ray", shapes.ray, _RAY, "listed"),
+            ("in_box", shapes.in_box, (Point("lo"), Point("hi")), "listed"),
+            ("in_frustum", shapes.in_frustum, QUERIES["in_frustum"].inputs, None),
+        ),
+    )
+}
+
+
 def serving(query: Description, schema: Schema) -> Description:
     """The description that serves a query about this archetype or raster."""
     if not is_raster(schema):
-        return query
+        return _ON_SHAPES.get(query.name, query) if schema.has_geometry else query
     if query.name not in _ON_RASTERS:
         known = "ctx.at, adjacent, neighbors, within, centers_in_box, all or sample"
         raise Refusal(f"ctx.{query.name} finds entities, and {schema.name} is a raster. For its cells, use {known}.")

@@ -126,6 +126,8 @@ def begin_birth(c: Caller, parent: Schema, schema: Schema) -> Scalar:
 def spawn(access: Access, archetype: Declared, pos: OrNone = None) -> Call:
     schema = access.declare(archetype_of("spawn", archetype))
     require_mortal("spawn", schema)
+    if schema.has_geometry:
+        raise Refusal(f"A {schema.name} has a geometry, which no system can make. Use `world.spawn`, in a hook.")
     if schema.ends:
         raise Refusal(f"{schema.name} is a link, and needs its ends. Use `ctx.link({schema.name}, source, target)`.")
     if pos:

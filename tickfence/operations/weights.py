@@ -4,7 +4,7 @@ from typing import Any
 
 from tickfence.effects.access import Access
 from tickfence.effects.bindings import TableOf
-from tickfence.effects.compiled import BLAMED
+from tickfence.effects.compiled import blamed_in
 from tickfence.effects.resources import EntityField, Roster
 from tickfence.effects.urns import UrnOf
 from tickfence.kernel import Vec, inline
@@ -27,19 +27,23 @@ _INPUTS = SAMPLE_SIZE, Supplied(Urn), DRAW
 _BY_WEIGHT = Description("sample", sample_by_weight, _INPUTS, Roster, single=Single(one_by_weight, is_sized=True))
 
 
+def number_field(schema: Schema, name: str, role: str) -> str:
+    kind = lookup(schema.name, schema.by_name, name, Refusal).type
+    if kind.shape or kind.members or kind.is_interned or name in ("id", *schema.fixed):
+        raise Refusal(f"A {role} is a field of one number, and {schema.name}.{name} is none. Keep one in a field.")
+    return name
+
+
 def weight_field(schema: Schema, weight: Given) -> str:
     """The name of the field that an argument `weight` gives."""
     if not isinstance(name := weight.literal, str):
         remedy = "For a formula, keep its value in a field, or use ctx.choice on a list."
         raise Refusal(f'`weight` takes the name of a field as a constant string, as in weight="size". {remedy}')
-    kind = lookup(schema.name, schema.by_name, name, Refusal).type
-    if kind.shape or kind.members or name in ("id", *schema.fixed):
-        raise Refusal(f"A weight is a field of one number, and {schema.name}.{name} is none. Keep one in a field.")
-    return name
+    return number_field(schema, name, "weight")
 
 
 def _no_weight(schema: Schema, name: str) -> str:
-    owner = f"{schema.name} {BLAMED}" if "id" in schema.by_name else f"a {schema.name}"
+    owner = f"a {schema.name}" if isinstance(schema, EventSchema) else blamed_in(schema.name)
     cause = f"'{name}' of {owner} is negative, NaN or over {HEAVIEST:g}, and so is no weight"
     return f"{cause}. Clamp it, or leave such ones out with `.where`."
 

@@ -23,14 +23,26 @@ from tickfence.kernel.ops import (
 )
 from tickfence.shm_layout.basics import append_rows, every, is_finite, low_bits, up_to
 from tickfence.shm_layout.spatial.cells import Shape, wrap_point
-from tickfence.shm_layout.storage.lattice import Lattice, around_of, centre_of, index_holding, lattice_of
+from tickfence.shm_layout.storage.lattice import (
+    Lattice,
+    around_of,
+    centre_of,
+    hexagon_holding,
+    index_holding,
+    indices_of,
+    lattice_of,
+    one_row_holding,
+    shift_of,
+)
 from tickfence.shm_layout.structs import NONE, Table
+from ..random.draws import uniform, within_draw
 from ..search.site import Site, Window, room_for_hits
 from ..search.sphere import in_sphere, sphere_box, torus_of
 from .box import in_window, open_exact_window
 
 _WIDTH = 8
 _AROUND = 4  # cells
+_MOST_DRAWS = 256
 
 
 @kernel
@@ -56,14 +68,45 @@ def steps_around(dims: int, diagonal: bool) -> tuple[tuple[int, ...], ...]:
     return tuple(step for step in steps if diagonal or sum(map(abs, step)) == 1)
 
 
+def steps_of_hexagon(is_odd: bool) -> tuple[tuple[int, ...], ...]:
+    """The same for a hexagon."""
+    return tuple(step for step in steps_around(2, True) if 0 in step or (step[0] > 0) == is_odd)
+
+
+def steps_in(shape: Shape, choice: bool) -> tuple[tuple[int, ...], ...]:
+    """`choice` says whether diagonals count, or whether a hexagon's row is odd."""
+    return steps_of_hexagon(choice) if shape.is_hex else steps_around(len(shape.axes), choice)
+
+
 @inline
-def moves_along(wraps: bool, lattice: Lattice, axis: int, index: float) -> tuple[int, int]:
+def cell_holding(shape: Shape, lattice: Lattice, point: Any) -> int:
+    if shape.is_hex:
+        return int(hexagon_holding(shape.wrap, lattice, point))
+    return one_row_holding(shape.wrap, lattice, point)
+
+
+@kernel
+def point_in_cell(shape: Shape, lattice: Lattice, row: int, state: int) -> F32x4:
+    """Draw in a box around a cell until a point is the cell's own. A hexagon reaches into the rows beside its own."""
+    indices, axes = indices_of(len(shape.axes), lattice, row), shape.axes
+    middle = [indices[a] + (shift_of(indices[1]) if shape.is_hex and a == 0 else 0.0) for a in axes]
+    for attempt in range(_MOST_DRAWS):
+        offsets = [(uniform(within_draw(state, 3 * attempt + a)) - 0.5) * (1 + (shape.is_hex and a == 1)) for a in axes]
+        point = [centre_of(middle[a] + offsets[a], lattice.lo[a], lattice.edge[a]) for a in axes]
+        is_inside = [shape.wrap[a] or lattice.lo[a] <= point[a] <= lattice.lo[a] + lattice.size[a] for a in axes]
+        if all(is_inside) and cell_holding(shape, lattice, point) == row:
+            return pack(point, f32)
+    return pack([centre_of(middle[a], lattice.lo[a], lattice.edge[a]) for a in axes], f32)
+
+
+@inline
+def moves_along(wraps: bool, lattice: Lattice, axis: int, index: float, fewest: int = 3) -> tuple[int, int]:
     """The rows from a cell to the one below it on an axis, and to the one above; 0 if there is none.
 
-    An axis of one or two cells counts as open, as round it there is no cell that is not also beside.
+    An axis of under `fewest` cells counts as open: round one of two, there is no cell that is not also beside.
     """
     stride, last = lattice.stride[axis], lattice.count[axis] - 1
-    across = select(last >= 2, int(last) * stride, 0) if wraps else 0
+    across = select(last >= fewest - 1, int(last) * stride, 0) if wraps else 0
     return select(index > 0, -stride, across), select(index < last, stride, -across)
 
 
@@ -78,8 +121,10 @@ def tabulate_adjacent(shape: Shape, lattice: Lattice) -> None:
             moves = [moves_along(shape.wrap[axis], lattice, axis, indices[axis]) for axis in shape.axes]
             around = lattice.around[3**dims * diagonal + faces]
             around.count = 0
-            for step in steps_around(dims, diagonal):
-                taken = [moves[axis][step[axis] > 0] for axis in _moved_axes(step)]
+            round_two = moves_along(shape.wrap[0], lattice, 0, indices[0], 2)
+            for step in steps_in(shape, diagonal):
+                ways = (round_two, moves[1]) if shape.is_hex and len(_moved_axes(step)) == 2 else moves
+                taken = [ways[axis][step[axis] > 0] for axis in _moved_axes(step)]
                 around.steps[around.count] = sum(taken)
                 around.count += all([move != 0 for move in taken])
 
@@ -90,7 +135,8 @@ def _moved_axes(step: tuple[int, ...]) -> list[int]:
 
 @inline
 def adjacent(shape: Shape, table: Table, site: Site, row: int, diagonal: int) -> int:
-    around, width = around_of(len(shape.axes), lattice_of(table), row, diagonal != 0), 2 ** (2 * len(shape.axes) - 1)
+    choice = shift_of(indices_of(2, lattice_of(table), row)[1]) != 0 if shape.is_hex else diagonal != 0
+    around, width = around_of(len(shape.axes), lattice_of(table), row, choice), 2 ** (2 * len(shape.axes) - 1)
     store(view(room_for_hits(site, width), i32), load(around.steps, width) + convert(row, i32))
     return around.count
 
@@ -132,13 +178,22 @@ def _lines(shape: Shape, table: Table, lo: F32x4, hi: F32x4) -> Iterator[tuple[i
 
 
 @inline
+def _across(lattice: Lattice, line: int, index: int) -> Vec:
+    """The x of some hexagons of a line, from an index on."""
+    indices = line // lattice.stride[0] + shift_of(float(iota(_WIDTH) + index))
+    return centre_of(indices, lattice.lo[0], lattice.edge[0])
+
+
+@inline
 def _scan(shape: Shape, counting: bool, table: Table, site: Site, box: Any, test: Any, probe: Any, skip: int) -> int:
     lattice, last, count = lattice_of(table), len(shape.axes) - 1, 0
-    for line, outer in _lines(shape, table, *box):
+    shift = pack((lattice.edge[0] / 2 if shape.is_hex else 0.0,), f32)  # of the odd rows
+    for line, outer in _lines(shape, table, box[0] - shift if shape.is_hex else box[0], box[1]):
         for first, end in _runs(shape, table, last, *box):
             for index in range(first, end, _WIDTH):
                 centres = centre_of(float(iota(_WIDTH) + index), lattice.lo[last], lattice.edge[last])
-                found = test(shape, probe, (*outer, centres), True) & (iota(_WIDTH) != skip - line - index)
+                place = (_across(lattice, line, index),) if shape.is_hex else outer
+                found = test(shape, probe, (*place, centres), True) & (iota(_WIDTH) != skip - line - index)
                 chosen = bits(found) & low_bits(end - index)
                 if counting:
                     count += popcount(chosen)
@@ -185,6 +240,8 @@ def _block(shape: Shape, counting: bool, table: Table, site: Site, lo: F32x4, hi
 
 @inline
 def centers_in_box(shape: Shape, counting: Const[bool], table: Table, site: Site, lo: F32x4, hi: F32x4) -> int:
+    if shape.is_hex:
+        return _centers_anywhere(shape, counting, table, site, lo, hi)
     geometry = table.geometry
     is_plain = (geometry.period == 0) | ((lo >= geometry.lo) & (hi <= geometry.hi)) if shape.wraps else lo <= hi
     if rarely(not (every(is_plain & (lo <= hi)) and lattice_of(table).is_resolved)):

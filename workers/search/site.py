@@ -7,7 +7,7 @@ from tickfence.kernel import Descriptor, F32x4, F64x4, Ptr, Struct, f32, i32, in
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import iota, pack, select, view, zero_bytes
 from tickfence.shm_layout.basics import Buffer, every, free_buffer, room_for
-from tickfence.shm_layout.structs import SLOTS, Pair
+from tickfence.shm_layout.structs import SLOTS, Map, Pair
 
 _MOST_LANES = 32
 
@@ -80,6 +80,31 @@ class Seeking(Descriptor):
 
 
 @struct
+class Planner(Descriptor):
+    """The memory of searches for routes, and what is kept of them. See `maps/routes.py`."""
+
+    heap: Buffer
+    waiting: int
+    labels: Buffer  # by node, the cost from there to the goal, as a float's bits. Between searches all are infinite
+    labelled: int  # of so many nodes
+    reached: Buffer  # the nodes whose labels are not
+    steps: Buffer  # by node, where the last lone search goes from there
+    spent: int  # the nodes that the last route's search reached
+    # The rest holds while these do: the address of the costs, their version, and five counts of the links.
+    known: Annotated[Ptr[int], 7]
+    goals: Map  # by goal, the nodes that its lone searches have reached, or its tree
+    goal_entries: Buffer
+    goal_count: int
+    trees: Buffer  # each has a step for every node
+    uses: Buffer  # for each tree, its goal and when it was last used
+    tree_count: int
+    clock: int
+    unguided: int  # the nodes that lone searches have reached, for goals that have no tree
+    landmarks: Buffer
+    has_landmarks: int
+
+
+@struct
 class Site(Descriptor):
     hits: Buffer  # the answer: rows
     pairs: Buffer  # for sorting; afterwards the keys hold each hit's details
@@ -99,6 +124,7 @@ class Site(Descriptor):
     lately: float  # a running mean of the radii that it needed
     tree: KdTree
     walk: Walk
+    planner: Planner
     sifted: int  # the hits that it holds, if it is a sieve
     seeking: Seeking
     living_stage: int  # if not 0, `clusters` has the rows of the living of this table, for this stage
@@ -171,5 +197,9 @@ def free_site(site: Site) -> None:
         free_buffer(buffer)
     for buffer in (site.records, site.places, site.iterations, site.iteration_keys, site.tree.items, site.tree.nodes):
         free_buffer(buffer)
-    free_buffer(site.kept_records)
+    planner = site.planner
+    for buffer in (planner.heap, planner.labels, planner.reached, planner.steps, planner.goal_entries, planner.trees):
+        free_buffer(buffer)
+    for buffer in (planner.uses, planner.landmarks, site.kept_records):
+        free_buffer(buffer)
     zero_bytes(site, size_of(Site))

@@ -7,9 +7,10 @@ from tickfence.kernel import Ptr, Struct, i32, inline, kernel, struct
 from tickfence.kernel.kinds import size_of
 from tickfence.kernel.ops import bit_length, bits, load, lowest_bit, reinterpret, view, zero_bytes
 from tickfence.shm_layout.basics import room_for
+from tickfence.shm_layout.heap import heap_of
 from tickfence.shm_layout.structs import Pair
 from tickfence.shm_layout.turns import Calendar, Window
-from .heap import heap_of, push
+from .heap import push
 
 _FEW, _A_DAY, _A_PAGE, _FEWEST_DAYS, _MOST_DAYS = 24, 16, 15, 256, 1 << 16
 

@@ -10,6 +10,7 @@ from typing import Any
 from tickfence.kernel import Ptr, f32, i32, inline, kernel
 from tickfence.kernel.ops import bits, convert, lanes_of, least, load, prefetch, rarely, reinterpret, select, view
 from tickfence.shm_layout.basics import GOLDEN, INF, low_bits, room_for, set_bits
+from tickfence.shm_layout.heap import LAST_KEY, heap_of, pop
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.clusters import known_id
@@ -19,7 +20,7 @@ from tickfence.shm_layout.turns import Pool, Seat, Window
 from ..queries.by_id import is_live
 from ..random.draws import index_below
 from .calendar import begin_year, has_earlier, next_day, postpone, todays
-from .heap import LAST_KEY, heap_of, pop, push, seat_and_row, turn_of
+from .heap import push, seat_and_row, turn_of
 
 # A time is within rounding of a tick's end if it is nearer than these shares of `dt`, or of the end.
 _OF_A_TICK, _OF_THE_TIME = 1e-9, 2.0**-46

@@ -21,13 +21,15 @@ from tickfence.kernel.ops import (
 )
 from tickfence.kernel.shuffles import packing_width
 from tickfence.shm_layout.basics import append_chosen, append_rows, low_bits, mix, room_for
+from tickfence.shm_layout.hashmap import lookup
+from tickfence.shm_layout.heap import LAST_KEY, heap_of, pop
 from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.storage.clusters import column, known_id
-from tickfence.shm_layout.structs import NONE, SLOTS, Pair
+from tickfence.shm_layout.structs import NONE, SLOTS, Map, Pair
 from tickfence.shm_layout.turns import AT_RANDOM, BY_ID, DESCENDING, Seat, Window
 from ..queries.by_id import is_live
 from ..random.draws import first_state, index_below
-from .heap import LAST_KEY, heap_of, pop, push, seat_and_row, turn_of
+from .heap import push, seat_and_row, turn_of
 
 KEY_TYPES = (float, f32, int, i32, u32, i16, i8, u8)
 AHEAD = 16  # turns, whose rows are prefetched
@@ -160,7 +162,8 @@ def _key_of(window: Window, seat: Seat, row: int) -> int:
             if kind in (float, f32) or window.has_float_keys:
                 key = _key_of_float(float(value), is_descending)
             else:
-                key = ~value if is_descending else value
+                whole = lookup(view(seat.ranks, Map)[0], value) if kind is int and seat.ranks else value
+                key = ~whole if is_descending else whole
     return key
 
 

@@ -14,6 +14,8 @@ PLACED = ("Ant", "Rock", "Patch")
 MORTAL = ("Ant", "Bank", *LINKS)
 KINDS = ("Ant", "Bank", "Rock", "Patch", *LINKS)
 
+TEXTS = ("east", "", "Zürich", 'a, "b"')
+
 _FIELDS = """
     a: int = 100
     k: int
@@ -44,7 +46,7 @@ _DECLARATIONS = """\
 import math
 from enum import IntEnum
 
-from tickfence import Archetype, Array, Context, Event, Link, Max, Params, Raster, Totals
+from tickfence import Archetype, Array, Context, Event, Geometry, Link, Max, Params, Raster, Totals
 from tickfence import {vector}, f32, i32, system, u8
 
 
@@ -83,7 +85,7 @@ class Rock(Archetype, static=True, swept={swept}):
     pos: {vector}
     half: {vector}{fields}
 
-class Patch(Raster):{fields}
+class Patch(Raster, hex={is_hex}):{fields}
 
 class Knows(Link[Ant, Ant], directed=False):{fields}
 
@@ -96,6 +98,16 @@ class Note(Event):
 """
 
 
+_ZONE = """
+
+class Zone(Archetype):
+    geometry: Geometry
+    name: str
+    k: int
+    due: int
+"""
+
+
 @dataclass(frozen=True)
 class Space:
     """The world that a model runs in."""
@@ -104,6 +116,8 @@ class Space:
     swept: bool
     is_coarse: bool  # the engine is to treat float32 as coarse here, though no position needs a remainder
     ants: int
+    has_map: bool = False  # then it has zones, and everything has a name
+    is_hex: bool = False
 
     @classmethod
     def drawn(cls, rng: random.Random) -> "Space":
@@ -137,8 +151,25 @@ class Space:
         return [[rng.randrange(4 * (reach or self.side)) / 4 for _ in range(self.dims)] for _ in range(count)]
 
     def declarations(self):
-        fields = _FIELDS.format(vector=self.vector, wide=WIDE)
-        return _DECLARATIONS.format(vector=self.vector, swept=self.swept, fields=fields)
+        fields = _FIELDS.format(vector=self.vector, wide=WIDE) + '    name: str = "east"\n' * self.has_map
+        return (
+            _DECLARATIONS.format(vector=self.vector, swept=self.swept, is_hex=self.is_hex, fields=fields)
+            + _ZONE * self.has_map
+        )
+
+
+def outline(rng, space):
+    """A shape as WKT. Its edges are upright and its corners on the quarters, so that float32 holds each distance."""
+    (x, y), wide, high = space.points(rng, 1)[0], rng.choice((1, 3, 6)), rng.choice((2, 5))
+    form, *rings = rng.choice(
+        (
+            ("POLYGON", [(0, 0), (4, 0), (4, 1), (1, 1), (1, 4), (0, 4), (0, 0)]),
+            ("POLYGON", [(0, 0), (4, 0), (4, 4), (0, 4), (0, 0)], [(1, 1), (1, 3), (3, 3), (3, 1), (1, 1)]),
+            ("MULTILINESTRING", [(0, 0), (4, 0), (4, 2)], [(0, 3), (2, 3)]),
+        )
+    )
+    parts = (", ".join(f"{x + wide * u / 4} {y + high * v / 4}" for u, v in ring) for ring in rings)
+    return f"{form} (({'), ('.join(parts)}))"
 
 
 def first_entities(space, activity, rng):
@@ -164,5 +195,13 @@ def first_entities(space, activity, rng):
             "source": rng.choices(ant_ids, k=count),
             "target": rng.choices(targets, k=count),
             **numbers(count),
+        }
+    if space.has_map:
+        made["Ant"]["name"] = rng.choices(TEXTS, k=ants)
+        made["Knows"]["small"] = [rng.randrange(9) for _ in made["Knows"]["k"]]
+        made["Zone"] = {
+            "geometry": [outline(rng, space) for _ in range(20)],
+            "name": rng.choices(TEXTS, k=20),
+            "due": [0] * 20,
         }
     return made

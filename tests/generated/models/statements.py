@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from .activity import Activity, Edits
 from .declarations import KINDS, LINKS, MORTAL, WIDE, Space, first_entities
-from .drafts import Drafts
+from .maps import Maps, map_edits
 from .scope import Scope, SystemFacts
 from .turns import time_edits
 
@@ -27,7 +27,7 @@ def _with_ends(name, kind):
     return [(name, kind), *zip((f"{name}.source", f"{name}.target"), LINKS.get(kind, ()), strict=False)]
 
 
-class Statements(Drafts):
+class Statements(Maps):
     """Each method gives the lines of one statement."""
 
     def block(self, scope, count):
@@ -58,6 +58,7 @@ class Statements(Drafts):
             (3 * (in_turns and loops and scope.is_ordered), lambda: self.sweep(scope)),
             (0.5 * (self.has_turns and loops and scope.is_ordered), lambda: self.seeking(scope)),
             (1.5 * (self.has_turns and loops), lambda: self.listing(scope)),
+            (14 * self.space.has_map, lambda: self.on_map(scope, loops)),
             (0.4 * (self.has_turns and loops), lambda: self.over_kinds(scope)),
             (
                 self.has_turns and loops and scope.is_ordered,
@@ -433,12 +434,15 @@ class Model:
         """What Python does before each tick."""
         edits = self.activity.edits(random.Random(f"edits {self.seed}"), self.space, self.tested)
         times = time_edits(random.Random(f"times {self.seed}"), self.systems, len(edits))
-        return [replace(each, writes=each.writes + more) for each, more in zip(edits, times, strict=True)]
+        maps = map_edits(random.Random(f"maps {self.seed}"), self.space, len(edits))
+        return [replace(each, writes=each.writes + a + b) for each, a, b in zip(edits, times, maps, strict=True)]
 
 
 def generate(seed):
     rng = random.Random(seed)
     space = Space.drawn(rng)
+    if seed % 7 == 3 and space.dims == 2:
+        space = replace(space, has_map=True, is_hex=seed % 2 == 1)
     writer = Statements(rng, space, Activity.drawn(rng, space.is_large))
     writer.stride /= 128 if seed % 5 in (2, 3) else 1  # so slow that the layout is held, and neighbours are kept
     writer.has_turns = seed % 3 == 2

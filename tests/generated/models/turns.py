@@ -28,7 +28,7 @@ class Turns(Expressions):
         free = [name for name in TIMES if all((kind, name) not in taken for kind in facts.kinds)]
         form = self.pick((2, ""), (3, "order"), (2.5 * bool(free), "when"))
         if form == "order":
-            facts.order = self.rng.choice(_ORDERS)
+            facts.order = self.rng.choice(_ORDERS + ("name",) * 4 * self.space.has_map)
         elif form == "when":
             facts.when, facts.every, facts.repeat = self.rng.choice(free), 1, 1
 

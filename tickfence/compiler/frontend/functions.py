@@ -15,6 +15,7 @@ from tickfence.model.source.places import Place
 from ..toolchain.numba_internals import as_pass, translate_bytecode
 from ..types.base import Emitter, Function
 from ..types.build import Arg, Emit, current, refusal
+from ..types.text import TEXT
 from .bounds import checked_library
 from .constant_arrays import constant_array, refuse_writes_to_constants
 from .expanding.reductions import expand_reductions, settle_empty_sums
@@ -69,6 +70,16 @@ class _TypingContext(WideningContext):
     def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
         ours = overload_of(function, list(args))
         return super().resolve_function_type(ours or function, args, keywords)
+
+    def unify_pairs(self, first: Any, second: Any) -> Any:
+        return self._as_code(self._context.unify_pairs(first, second))
+
+    def unify_types(self, *kinds: Any) -> Any:
+        return self._as_code(self._context.unify_types(*kinds))
+
+    @staticmethod
+    def _as_code(kind: Any) -> Any:
+        return TEXT if kind == types.unicode_type and current.get().has_codes else kind
 
 
 @checked_library()

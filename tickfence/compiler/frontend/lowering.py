@@ -23,6 +23,7 @@ from ..types.queries.cells import AdjacentLoop
 from ..types.queries.everyone import EveryoneLoop
 from ..types.queries.links import LinkLoop, is_oriented
 from ..types.records import Newborn
+from ..types.text import TEXT, NeedsCodes, is_text
 from ..types.tuples import constant_item, is_table, item_at, scalars_of
 from ..types.vectors import VecType, components
 from .bounds import checked_library
@@ -46,7 +47,7 @@ _EQUALITIES = (operator.eq, operator.ne, *_IDENTITIES)
 def _is_text(kind: Any) -> bool:
     if isinstance(kind, types.BaseTuple):
         return len(kind) > 0 and all(map(_is_text, kind))
-    return isinstance(kind, types.StringLiteral | types.UnicodeType)
+    return is_text(kind)
 
 
 class Operand(NamedTuple):
@@ -404,6 +405,8 @@ def _printed(g: Emit, arg: Arg) -> tuple[str, list[Any]]:
         ]
     if isinstance(kind, Entity) and not (isinstance(kind, Newborn) or kind.is_event):
         return f"{kind.schema.name} %lld", kind.read(g, arg, "id")
+    if kind == TEXT:
+        raise g.build.error("Compiled code has only the codes of a field's texts. To print one, use debug=True.")
     raise g.build.error(
         f"Compiled code prints numbers, vectors and constant text, not a {kind}. Pass each as an argument."
     )
@@ -424,6 +427,8 @@ def lower_all(root: Any, body_name: str) -> Library:
         except ModelError:
             raise
         except Exception as error:
+            if isinstance(error, NeedsCodes) or isinstance(error.__context__, NeedsCodes):
+                raise NeedsCodes from None
             raise explain(error, build.access.place) from None
     if place := look_after_move(trails, id(root)):
         raise build.error(LOOKS_AFTER_MOVING.format(name=build.me.name), place, in_debug_mode=True)

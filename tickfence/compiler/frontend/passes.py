@@ -14,6 +14,7 @@ from tickfence.model.signature import is_kind
 from tickfence.model.source.bytecode import instructions_of
 from tickfence.model.source.places import Place
 from tickfence.model.vectors import Vec2, Vec3
+from tickfence.shm_layout.storage.interned import Code
 from ..source.advice import advice_on, advice_on_generator, is_generator
 from ..source.constants import readable, with_items
 from ..source.fingerprint import helper_of
@@ -26,6 +27,7 @@ from ..types.records import EventType
 from ..types.values import enum_constructor
 from ..types.vectors import CONSTRUCTORS
 from .standard import REPLACEMENTS
+from .updates import sources_of
 
 _LONGEST_TUPLE = 1000  # numba's limit
 
@@ -101,6 +103,8 @@ def as_seen(value: Any, place: Place) -> Any:
     if type(value) in (tuple, list):
         if len(value) > _LONGEST_TUPLE:
             raise build.error(f"A list or tuple may have {_LONGEST_TUPLE} items. Make this one a numpy array.", place)
+        if build.has_codes and value and all(isinstance(item, str) for item in value):
+            return tuple(map(Code, value))
         mixed = type(value) is list and {type(item) for item in value} == {int, float}
         return tuple(float(item) if mixed else as_seen(item, place) for item in value)
     return _readable(value)
@@ -158,6 +162,15 @@ def _drop_message(block: Any) -> None:
         block.body = [*before, ir.StaticRaise(last.exc_class, fixed, last.loc)]
 
 
+def _constant_texts(func_ir: Any, node: Any) -> tuple[str, ...] | None:
+    """A tuple of texts that is spelt out, if the system is to see their codes."""
+    if not (current.get().has_codes and getattr(node, "op", "") == "build_tuple"):
+        return None
+    made = [sources_of(func_ir, item) for item in node.items]
+    texts = tuple(each[0].value for each in made if len(each) == 1 and isinstance(each[0], ir.Const))
+    return texts if len(texts) == len(made) and all(isinstance(text, str) for text in texts) else None
+
+
 @as_pass
 def resolve_names(state: Any) -> None:
     for block in state.func_ir.blocks.values():
@@ -175,7 +188,7 @@ def resolve_names(state: Any) -> None:
         _start_by_position(state.func_ir, statement.value)
     for statement in assignments(state.func_ir):
         if not isinstance(statement.value, ir.Var):
-            value = constant(state.func_ir, statement.value)
+            value = _constant_texts(state.func_ir, statement.value) or constant(state.func_ir, statement.value)
             seen = as_seen(value, Place(statement.loc.filename, statement.loc.line))
             if seen is not value or (isinstance(statement.value, ir.Expr) and isinstance(value, int | float)):
                 statement.value = ir.Global(statement.target.name, seen, statement.loc)

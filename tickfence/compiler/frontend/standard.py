@@ -11,11 +11,13 @@ from tickfence.kernel.kinds import F64, I64
 from tickfence.model import rules
 from tickfence.model.indexing import no_function
 from tickfence.workers.maths import elementary
+from ..types import text
 from ..types.arrays import Elements, ElementsLoop
 from ..types.base import Emitter, Function, ModelType, as_number, is_number
 from ..types.build import Arg, Emit, current, refusal
 from ..types.lists import LocalList
 from ..types.queries.base import Query, count_up_to_one, given
+from ..types.text import TEXT
 from ..types.vectors import VecType
 
 
@@ -95,9 +97,15 @@ _OF_A_LIST: dict[Any, Any] = {
     len: _OF_AN_ARRAY[len],
     **{builtin: _OF_A_QUERY[builtin] for builtin in (bool, operator.not_, operator.contains)},
 }
+_OF_TEXT: dict[Any, Any] = {
+    bool: Function("bool", text.truth("!=")),
+    operator.not_: Function("not", text.truth("==")),
+    operator.contains: Function("in", text.is_among),
+}
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _WHOLE_ARRAY = [getattr(operator, form + name) for name in _OPERATORS for form in ("", "i")]
 _WHOLE_ARRAY += [*(getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "not_")), abs, bool]
+_EQUALITIES = operator.eq, operator.ne
 _OF_A_SEQUENCE: dict[Any, Any] = {
     sum: lambda items: sum(item for item in items),
     min: lambda items: min(item for item in items),
@@ -126,6 +134,10 @@ def _find(builtin: Any, kinds: list[Any]) -> Any:
         return _range_backwards
     if builtin is REPLACEMENTS[reversed] and isinstance(kinds[0], types.Sequence | types.UniTuple | types.Array):
         return _items_backwards
+    if TEXT in kinds and builtin in _OF_TEXT and not isinstance(kinds[0], LocalList | types.List):
+        return _OF_TEXT[builtin]
+    if TEXT in kinds and builtin in (*_WHOLE_ARRAY, len, int, float, min, max) and builtin not in _EQUALITIES:
+        raise refusal(f"{text.USES}. Do more in Python, and keep the answer in a field.")
     if isinstance(kinds[0], Query):
         if builtin in _OF_RESULTS and len(kinds) == 1 and isinstance(kinds[0].iterator_type.yield_type, ModelType):
             raise refusal(_OF_RESULTS[builtin])

@@ -5,6 +5,7 @@ from typing import Any
 from tickfence.effects.bindings import Bank
 from tickfence.kernel import f32, machine
 from tickfence.kernel.kinds import register_type
+from tickfence.operations.cells import by_parity
 from tickfence.operations.interface.query_calls import hit_row, nth_of_series
 from tickfence.operations.space import short_way
 from tickfence.workers.systems import accessors, elements, lane_elements
@@ -88,15 +89,20 @@ class Widener:
             return self.w.binary("add", *map(self._first_of, source.operands))
         return self.w.kernel(lane_kernels.first_row, (self.group,), "i64")
 
+    def _choice_of_runs(self, row: Operand) -> list[Operand]:
+        """If each lane's row is in one of two runs of cells, the condition and the two."""
+        source = self.a.source(row)
+        operands = source.operands if source and self.a.kernel(source) is by_parity else []
+        return operands if all(each.value in self.a.consecutive for each in operands[1:]) else []
+
     # Instructions
 
     def needs_a_lane(self, instruction: Instruction) -> bool:
         """Whether it would be wrong, or slow, to run it with no lane active."""
         kernel = self.a.kernel(instruction)
         if kernel is accessors.get_other:
-            return not (
-                self._is_candidate(instruction.operands[0]) or instruction.operands[0].value in self.a.consecutive
-            )
+            row = instruction.operands[0]
+            return not (self._is_candidate(row) or row.value in self.a.consecutive or self._choice_of_runs(row))
         if kernel:
             return not getattr(kernel, "is_harmless", False)
         return self.calls_library(instruction) or instruction.op in ("load", "frem", *DIVISIONS)
@@ -241,6 +247,9 @@ class Widener:
             constants = (self.group, *self.a.marker(instruction).constants)
             if instruction.operands[0].value in self.a.consecutive:
                 return w.kernel(lane_kernels.read_run, constants, result, self._first_of(instruction.operands[0]))
+            if choice := self._choice_of_runs(instruction.operands[0]):
+                even, odd = (w.kernel(lane_kernels.read_run, constants, result, self._first_of(r)) for r in choice[1:])
+                return w.select(self.wide(choice[0]), odd, even)
             read = lane_kernels.read_few_rows if self._is_of_series(instruction.operands[0]) else lane_kernels.read_rows
             return w.kernel(read, constants, result, mask, self.cut(instruction.operands[0], "i32"))
         if self.a.kernel(instruction) in (elements.get_element, elements.get_own_element):

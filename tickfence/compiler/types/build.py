@@ -95,6 +95,7 @@ class Build:
     link_queries: list[str] = field(default_factory=list)  # the link of each site that reads lists
     trail: list[Any] = field(default_factory=list)  # what the block that is being lowered does, for `trails/`
     unfused: frozenset[Place] = frozenset()  # the lines of `where` whose results would otherwise be stale
+    has_codes: bool = False  # a choice among constant texts is a code, as a field's value is
     hints: list[Hint] = field(default_factory=list)
     list_columns: int = 0  # of its local lists
     tables: Tables = field(default_factory=dict)

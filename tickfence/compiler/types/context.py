@@ -16,6 +16,7 @@ from tickfence.operations.interface.asking import Finds
 from tickfence.operations.interface.inputs import OwnPosition, Planes
 from tickfence.operations.interface.operation import GIVEN_NONE, EntityOf, FloatsOf, Operation, RecordOf, VectorOf
 from tickfence.operations.links import FindsLinks
+from tickfence.operations.maps.routes import FindsRoute
 from tickfence.operations.queries import FindsEveryone
 from tickfence.shm_layout.storage.schema import FieldType, Schema
 from tickfence.workers.random.distributions import choose, weighted_index
@@ -27,12 +28,19 @@ from .queries.base import Query, given
 from .queries.cells import Adjacent
 from .queries.everyone import Everyone
 from .queries.links import LinkQuery
+from .queries.routes import Route
 from .records import record_type
 from .values import scalars_for
 from .vectors import VecType, components, singles
 
 _LONGEST_UNROLLED = 32  # weights of `ctx.choice`
-_QUERY_TYPES: dict[type, Any] = {Finds: Query, FindsAdjacent: Adjacent, FindsLinks: LinkQuery, FindsEveryone: Everyone}
+_QUERY_TYPES: dict[type, Any] = {
+    Finds: Query,
+    FindsAdjacent: Adjacent,
+    FindsLinks: LinkQuery,
+    FindsRoute: Route,
+    FindsEveryone: Everyone,
+}
 
 
 class _Caller(Emit):
@@ -54,6 +62,10 @@ class _Caller(Emit):
 
     def id_of(self, entity: Arg) -> Any:
         return entity.type.read(self, entity, "id")[0]
+
+    def field(self, entity: Arg, name: str) -> Arg:
+        kind, read = entity.type.attribute(name)
+        return Arg(kind, read(self, entity))
 
     def field_scalars(self, value: Arg, kind: FieldType, what: str, must_fit: bool = False) -> list[Any]:
         return scalars_for(self, value, kind, what, checked=must_fit)

@@ -75,7 +75,7 @@ class Entity(ModelType):
     def field(self, name: str) -> Field:
         if name == REMAINDER:
             return self.schema.stored_by_name[name]
-        return rules.lookup(self.schema.name, self.schema.by_name, name, refusal)
+        return rules.field_of(self.schema, name, refusal)
 
     def attribute(self, name: str) -> Emitter:
         if is_raster(self.schema) and name in BUILT_IN:

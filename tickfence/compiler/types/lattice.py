@@ -33,9 +33,12 @@ def indices(g: Emit, schema: Schema, row: Any) -> list[Any]:
 
 
 def centre(g: Emit, schema: Schema, row: Any) -> list[Any]:
+    places = indices(g, schema, row)
+    if schema.is_hex:
+        places[0] = g.builder.fadd(places[0], g.compute(lattice.shift_of, float, places[1]))
     return [
         g.compute(lattice.centre_of, f32, index, word(g, schema, "lo", axis), word(g, schema, "edge", axis))
-        for axis, index in enumerate(indices(g, schema, row))
+        for axis, index in enumerate(places)
     ]
 
 

@@ -11,7 +11,7 @@ from tickfence.kernel.kinds import F32
 from tickfence.merges.totals import BinsOf, Partials
 from tickfence.model import rules
 from tickfence.model.arrays import ArrayType
-from tickfence.model.field_types import TEXT, ExtremeType
+from tickfence.model.field_types import ExtremeType
 from tickfence.operations.interface.immediate import add_to_total, get_total
 from tickfence.shm_layout.storage.schema import Field, FieldType
 from tickfence.workers.systems import accessors, elements
@@ -88,8 +88,6 @@ class _Named(ModelType):
 
 class ParamsType(_Named):
     def attribute(self, name: str) -> Emitter:
-        if self.kind(name) is TEXT:
-            raise refusal(rules.READS_TEXT.format(owner=self, name=name))
         return self._array(_Parameter, name) or self._value(name, Parameter, ParameterWord)
 
     def assign(self, g: Emit, target: Arg, name: str, value: Arg) -> None:

@@ -12,6 +12,7 @@ from numba.core import cgutils, types
 from tickfence.kernel.kinds import I32, I64
 from .base import ModelType, is_number
 from .build import Arg, Emit
+from .text import TEXT
 from .vectors import VecType
 
 _MOST_CHOICES = 32
@@ -52,7 +53,7 @@ def is_table(kind: Any, index: Any, is_constant: bool) -> bool:
 
 
 def _numbers(value: Any, kind: Any) -> list[Any]:
-    if is_number(kind):
+    if is_number(kind) or kind == TEXT:
         return [value]
     members = kind.members if isinstance(kind, VecType) else kind
     return [number for part, member in zip(value, members, strict=True) for number in _numbers(part, member)]

@@ -15,6 +15,7 @@ from tickfence.model.rules import SETS_FLOAT
 from tickfence.shm_layout.storage.schema import FieldType
 from .base import Emitter, Function, as_number, is_number, is_whole
 from .build import Arg, Emit
+from .text import TEXT, code_in, is_text
 from .vectors import VecType, dims_of, from_singles, singles
 
 
@@ -22,12 +23,14 @@ def numba_type(kind: FieldType) -> Any:
     """A field's type inside a system. Every integer is 64 bits, so that arithmetic on a narrow field does not wrap."""
     if isinstance(kind, VectorType):
         return VecType(kind.width)
+    if kind.is_text:
+        return TEXT
     return {float: types.float64, f32: types.float32, bool: types.boolean}.get(kind.scalar, types.int64)
 
 
 def assemble(g: Emit, kind: FieldType, scalars: list[Any]) -> Any:
     """The value whose columns are `scalars`: the inverse of `scalars_for`."""
-    return from_singles(g, scalars) if kind.shape else scalars[0]
+    return from_singles(g, scalars) if kind.shape else g.make(TEXT, *scalars) if kind.is_text else scalars[0]
 
 
 def require_member(g: Emit, number: Any, kind: FieldType, what: str) -> None:
@@ -42,6 +45,10 @@ def require_member(g: Emit, number: Any, kind: FieldType, what: str) -> None:
 def scalars_for(g: Emit, value: Arg, kind: FieldType, what: str, checked: bool = True) -> list[Any]:
     """A value as one number per column of a field. One that the field cannot hold fails the tick."""
     value, b = g.present(value), g.builder
+    if kind.is_text and not is_text(value.type):
+        raise g.build.error(rules.SETS_TEXT.format(what=what, given=types.unliteral(value.type)))
+    if kind.is_text:
+        return [code_in(g, value)]
     if not ((dims_of(value.type),) == kind.shape if kind.shape else is_number(value.type)):
         wanted = f"a {kind}(...)" if kind.shape else "one number"
         remedy = "Make it an IntEnum." if isinstance(value.type, types.EnumMember) else f"Give it {wanted}."

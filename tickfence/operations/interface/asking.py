@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tickfence.effects.access import Access
-from tickfence.effects.resources import Positions, SpatialIndex
+from tickfence.effects.resources import IdIndex, Positions, SpatialIndex
 from tickfence.model.rules import NO_TEST, Given, Refusal
 from tickfence.shm_layout.storage.schema import Schema
 from .description import Description
@@ -35,6 +35,8 @@ def ask(
     query.check(schema, access.me, {name: given for name, given in arguments.items() if given})
     if query.index:
         access.read(query.index(schema.name), *([Positions(schema.name)] if query.index is SpatialIndex else []))
+    if schema.has_geometry:
+        access.read(IdIndex(schema.name))
     for item in query.inputs:
         item.declare(access, schema)
 

@@ -8,6 +8,7 @@ from tickfence.domains.turns import Clock
 from tickfence.effects.access import Access
 from tickfence.effects.bindings import ArrayColumns, Bank, Column, TableOf, TotalArray
 from tickfence.effects.resources import Births, EntityField, Members, Positions
+from tickfence.effects.routers import CostsIfAny
 from tickfence.effects.summaries import AgreementOf
 from tickfence.effects.urns import UrnIfAny
 from tickfence.effects.windows import LedgerOf, SeatTesting, SeatWaitingFor, Template, WindowOf
@@ -20,6 +21,8 @@ from tickfence.shm_layout.storage.schema import PLACE_FIELDS, REMAINDER, Schema
 from tickfence.shm_layout.storage.summaries import PARTLY, WIDEST_NARROW, Summary, note_element, octet_of
 from tickfence.shm_layout.structs import Table
 from tickfence.shm_layout.turns import NO_PLACE, NO_ROOM, Ledger, Seat, Window
+from tickfence.workers.commands.merges import stored_as
+from tickfence.workers.maps.graphs import Costs, note_cost
 from tickfence.workers.queries.urn import Urn, reweigh
 from tickfence.workers.systems.elements import column_at
 from tickfence.workers.systems.frame import accessor, bound, word
@@ -64,6 +67,12 @@ def _wake(window: int, seat: int, row: int) -> None:
 def _reweigh(urn: int, table: int, row: int) -> None:
     if rarely(word(urn) != 0):
         reweigh(bound(table, Table), bound(urn, Urn), row)
+
+
+@inline
+def _recost(costs: int, column: int, kind: Any, row: int, value: Any) -> None:
+    if rarely(word(costs) != 0):
+        note_cost(bound(costs, Costs), float(view(word(column), kind)[row]), float(value))
 
 
 @inline
@@ -115,17 +124,20 @@ def write_field(
     """Assign checked numbers to a field that is no array."""
     kind, owner, is_entity = schema.stored_by_name[name].type, schema.name, not is_raster(schema)
     columns = [Column(Bank.OWN, owner, column) for column in schema.columns_of(name)]
+    is_number = not (kind.shape or kind.members or kind.is_interned)
     if is_place := is_entity and name in PLACE_FIELDS:
         c.fail_if(c.compute(_is_no_place if name == "pos" else _is_no_size, bool, *scalars), _UNPLACEABLE[name])
     if isinstance(access.domain, Clock) and kind.scalar is float and not kind.shape:
         is_nan = c.call(_reschedule, (WindowOf(), SeatWaitingFor(owner, name), *columns), bool, row, *scalars)
         c.fail_if(is_nan, IS_NAN.format(what=f"{owner}.{name}"))
+    if is_number and (schema.ends or not is_entity):
+        c.call(_recost, (CostsIfAny(owner, name), *columns, stored_as(kind.scalar)), None, row, *scalars)
     if is_place and name == "pos" and any(access.wrap):
         c.call(_put_wrapped, (LedgerOf(owner), *(*columns, columns[0])[:3]), None, row, *scalars)
     else:
         for column, scalar in zip(columns, scalars, strict=True):
             c.call(_put, (column, kind.scalar), None, row, scalar)
-    if not (kind.shape or kind.members):
+    if is_number:
         c.call(_reweigh, (UrnIfAny(owner, name), TableOf(owner)), None, row)
     if is_entity:
         c.call(_note, (AgreementOf(owner, name), False), None, row)

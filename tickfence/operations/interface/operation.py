@@ -71,6 +71,9 @@ class Caller(Protocol):
 
     def id_of(self, entity: Value) -> Scalar: ...
 
+    def field(self, entity: Value, name: str) -> Value:
+        """What `entity.name` gives in the system."""
+
     def field_scalars(self, value: Value, kind: FieldType, what: str, must_fit: bool = False) -> list[Scalar]:
         """A value as one number for each column of a field. Unless it `must_fit`, it may be beyond a narrow one."""
 

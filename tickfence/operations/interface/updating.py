@@ -13,7 +13,7 @@ from tickfence.kernel.ops import reinterpret, select
 from tickfence.merges.columns import ColumnUpdates
 from tickfence.merges.fields import UpdatedField
 from tickfence.model.indexing import count_indices
-from tickfence.model.rules import Given, Refusal, lookup
+from tickfence.model.rules import Given, Refusal, field_of
 from tickfence.shm_layout.storage.schema import PLACE_FIELDS, FieldType, Schema
 from tickfence.workers.commands.logs import element_bits
 from tickfence.workers.commands.merges import Update, stored_as
@@ -95,10 +95,11 @@ def _require_changeable(update: Update, schema: Schema, name: str) -> None:
     if name in PLACE_FIELDS:
         remedy = 'Change a field of your own, and let the entity act on it; or assign it, with order="random".'
         raise Refusal(f"{method} cannot change '{name}'. {remedy}")
-    if (kind.scalar is bool or kind.members) and not update.assigns:
+    if (kind.scalar is bool or kind.members or kind.is_text) and not update.assigns:
         raise Refusal(f"{method} cannot change '{name}', which is no number. Use ctx.set.")
-    if update.assigns and kind.item.shape and not update.has_winner:
-        raise Refusal(f"'{name}' is a vector, and those have no order, so {method} takes no `keep` for it.")
+    if update.assigns and (kind.item.shape or kind.is_text) and not update.has_winner:
+        what = "text, which a system cannot order" if kind.is_text else "a vector, and those have no order"
+        raise Refusal(f"'{name}' is {what}, so {method} takes no `keep` for it.")
 
 
 def update_field(access: Access, update: Update, entity: Given, field: Given, index: Given | None = None) -> Call:
@@ -106,7 +107,7 @@ def update_field(access: Access, update: Update, entity: Given, field: Given, in
     method, schema, name = f"ctx.{update.name}", living(update.name, entity), field.literal
     if not isinstance(name, str):
         raise Refusal(f'{method} takes the name of the field as a constant string: `{method}(other, "energy", 1)`.')
-    kind, what = lookup(schema.name, schema.by_name, name, Refusal).type, f"{schema.name}.{name}"
+    kind, what = field_of(schema, name, Refusal).type, f"{schema.name}.{name}"
     _require_changeable(update, schema, name)
     _require_index(update.name, what, len(kind.extent), index)
     if access.in_turns:

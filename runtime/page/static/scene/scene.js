@@ -1,9 +1,10 @@
-// Draws a picture, from the bottom up: rasters, links, entities, outlines, rulers, and a ring around the subject.
+// Draws a picture, from the bottom up: rasters, shapes, links, entities, outlines, rulers, and a ring around the subject.
 
 import { Camera } from "./camera.js";
 import { choices } from "../choices.js";
 import { Marks, packed } from "./marks.js";
 import { drawRulers } from "./rulers.js";
+import { drawShapes, shapeAt } from "./shapes.js";
 import { clamp, fitCanvas } from "../shared.js";
 
 const LINES_IN_A_PATH = 64; // a canvas is slow with long paths
@@ -17,6 +18,17 @@ function imageOf({ arrays: { shades }, legend }) {
   const canvas = new OffscreenCanvas(width, height);
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
+}
+
+// The index of the nearest centre to a place, which is counted in cells.
+function hexagonAt([x, y], sides, lengths, wrapped) {
+  const within = (index, axis) => (wrapped[axis] ? index : clamp(index, 0, sides[axis] - 1));
+  const [low, high] = [0, 1].map((up) => {
+    const row = within(Math.floor(y - 0.5) + up, 1), shift = Math.abs(row % 2) / 2, column = within(Math.floor(x - shift), 0);
+    const gaps = [x - shift - column - 0.5, y - row - 0.5].map((gap, axis) => gap * lengths[axis] / sides[axis]);
+    return { key: [column, row].map((index, axis) => (index + sides[axis]) % sides[axis]), distance: Math.hypot(...gaps) };
+  });
+  return (low.distance < high.distance ? low : high).key;
 }
 
 export class Scene {
@@ -57,6 +69,7 @@ export class Scene {
     this.matrix = camera.matrix(this.ratio);
     pen.reset();
     for (const layer of this.layers("image")) this.drawImage(layer);
+    for (const layer of this.layers("shapes")) drawShapes(pen, layer, this.matrix, this.ratio);
     if (picture.space === "map") this.outline([...camera.lo, ...camera.hi], "#3a465a");
     for (const layer of this.layers("lines")) this.drawLines(layer);
     const points = this.layers("points");
@@ -150,20 +163,25 @@ export class Scene {
     for (const [strokeStyle, lineWidth] of [["#000000", 5], ["#ffffff", 2]]) Object.assign(pen, { strokeStyle, lineWidth }).stroke();
   }
 
-  // The entity nearest to a pixel, or else the cell under it. Over a raster, a click must come closer to an entity.
+  // The entity nearest to a pixel, or else the shape or the cell under it. Over those, a click must come closer to an entity.
   subjectAt(x, y, reach) {
     this.draw(); // the camera may have moved since the last frame
     const { camera, ratio } = this;
-    const raster = this.layers("image").at(-1);
-    let row = this.marked(true).ownerNear(x * ratio, y * ratio, reach * ratio * (raster ? 0.5 : 1));
+    const [raster, shapes] = [this.layers("image").at(-1), this.layers("shapes").reverse()];
+    let row = this.marked(true).ownerNear(x * ratio, y * ratio, reach * ratio * (raster || shapes.length ? 0.5 : 1));
     for (const { name, arrays: { ids } } of row < 0 ? [] : this.layers("points")) {
       if (row < ids.length) return { layer: name, key: [ids[row]] };
       row -= ids.length;
     }
+    for (const layer of shapes) {
+      const id = shapeAt(this.pen, layer, this.matrix, x * ratio, y * ratio, reach * ratio * 0.5);
+      if (id) return { layer: layer.name, key: [id] };
+    }
     if (!raster) return null;
     const point = camera.unproject(x, y, camera.dims === 3 ? raster.arrays.corners[2] : 0);
-    const key = point.map((part, axis) => Math.floor((part - camera.lo[axis]) / camera.sides[axis] * raster.sides[axis]));
-    const isInside = key.every((index, axis) => index >= 0 && index < raster.sides[axis]);
+    const place = point.map((part, axis) => (part - camera.lo[axis]) / camera.sides[axis] * raster.sides[axis]);
+    const isInside = place.every((part, axis) => part >= 0 && part < raster.sides[axis]);
+    const key = raster.hexagonal ? hexagonAt(place, raster.sides, camera.sides, raster.hexagonal.wraps) : place.map(Math.floor);
     return isInside ? { layer: raster.name, key: camera.dims === 3 ? [...key, raster.slice] : key } : null;
   }
 }

@@ -1,7 +1,10 @@
 """`ctx` for one entity in one pass of a system: queries by brute force, and commands that are only noted down."""
 
+import heapq
 import itertools
 import math
+
+import shapely
 
 from .names import Turned, Vector, single
 
@@ -71,6 +74,8 @@ class Context:
         return single(math.sqrt(sum(part * part for part in self.offset(a, b))))
 
     def _squared_gap(self, centre, entity):
+        if hasattr(entity, "geometry"):
+            return single(sum(part * part for part in self.offset(centre, self.closest_point(entity, centre))))
         total = 0
         for start, to, half, wraps in zip(centre, entity.pos, _half(entity), self._wrap, strict=True):
             total += max(abs(math.remainder(to - start, self._side) if wraps else to - start) - half, 0) ** 2
@@ -106,6 +111,9 @@ class Context:
         )
 
     def in_box(self, kind, lo, hi):
+        if "geometry" in kind.__annotations__:
+            boxes = [shapely.box(*(lo + shift), *(hi + shift)) for shift in self._laps(lo)]
+            return self._results(each for each in self._view.all(kind) if each.geometry.intersects(boxes).any())
         return self._on_every_axis(kind, lo, hi, lambda low, high, centre, half: low - half <= centre <= high + half)
 
     def centers_in_box(self, kind, lo, hi):
@@ -134,9 +142,72 @@ class Context:
                 hits.append((enters, entity.key, entity))
         return [(entity, distance) for distance, _, entity in sorted(hits)]
 
+    # Shapes
+
+    def _laps(self, point):
+        """The shifts to the images of a point that a shape may be nearest to."""
+        self._view.budget.spend(100)
+        laps = (
+            [self._side * (lap - math.floor(part / self._side)) for lap in (-1, 0, 1, 2)] if wraps else [0]
+            for part, wraps in zip(point, self._wrap, strict=True)
+        )
+        return [*itertools.product(*laps)]
+
+    def closest_point(self, entity, point):
+        ways = shapely.shortest_line(entity.geometry, shapely.points([point + shift for shift in self._laps(point)]))
+        return Vector(*ways[shapely.length(ways).argmin()].coords[0])
+
+    def containing(self, kind, point):
+        return self._results(
+            each for each in self._view.all(kind) if each.geometry.area and not self._squared_gap(point, each)
+        )
+
+    def point_in(self, entity):
+        return Vector(self.random(), 0)
+
+    # Routes
+
+    def route(self, kind, start, goal, cost=None, diagonal=True):
+        """One of the cheapest. Between cells it leaves out diagonals and costs, as only its length is compared."""
+        if kind.__name__ == "Patch":
+            return self._results(self._way_between(self.at(kind, start), self.at(kind, goal)))
+        steps, waiting, done = {}, [(0, start, start, [])], set()
+        for link in self._view.all(kind):
+            for step in (link, Turned(link)):
+                steps.setdefault(step.source.key, []).append(step)
+        order = itertools.count()
+        while waiting:
+            spent, _, node, path = heapq.heappop(waiting)
+            if node == goal:
+                return self._results(path)
+            for step in () if node in done else steps.get(node, ()):
+                heapq.heappush(
+                    waiting, (spent + (getattr(step, cost) if cost else 1), next(order), step.target.key, [*path, step])
+                )
+            done.add(node)
+        return self._results([])
+
+    def _way_between(self, first, last):
+        axes = zip(first.index, last.index, self._view.space.raster_shape, self._wrap, strict=True)
+        return [last] * sum(int(abs(math.remainder(a - b, count) if wraps else a - b)) for a, b, count, wraps in axes)
+
     # Rasters
 
+    def _hexagon_at(self, point):
+        """Of centres that are equally near, it takes the higher, and then the one to the right."""
+
+        def rank(cell):
+            ways = zip(point, cell.pos, self._wrap, strict=True)
+            x, y = (
+                self._side / 2 - (at - to + self._side / 2) % self._side if wraps else to - at for at, to, wraps in ways
+            )
+            return x * x + y * y, -y, -x
+
+        return min(self._view.all(type(self._view.cells[0, 0])), key=rank)
+
     def at(self, raster, point):
+        if self._view.space.is_hex:
+            return self._hexagon_at(point)
         index = []
         for part, count, wraps in zip(point, self._view.space.raster_shape, self._wrap, strict=True):
             place = math.floor(part / self._side * count)
@@ -148,7 +219,8 @@ class Context:
         for step in itertools.product((-1, 0, 1), repeat=len(shape)):
             axes = zip(middle, step, shape, self._wrap, strict=True)
             index = tuple((place + way) % count if wraps else place + way for place, way, count, wraps in axes)
-            if index != middle and index in self._view.cells and (diagonal or sum(map(abs, step)) == 1):
+            slants = (step[0] > 0) == middle[1] % 2 if self._view.space.is_hex else diagonal
+            if index != middle and index in self._view.cells and (slants or sum(map(abs, step)) == 1):
                 found[index] = self._view.cells[index]
         return self._results(found.values())
 

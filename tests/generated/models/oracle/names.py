@@ -6,6 +6,8 @@ import struct
 from enum import IntEnum
 from types import SimpleNamespace
 
+import shapely
+
 
 def single(value):
     """A number rounded to float32."""
@@ -135,6 +137,7 @@ def system(**schedule):
 _NAMES = SimpleNamespace(
     **dict.fromkeys(("Archetype", "Event", "Params", "Raster", "Totals"), Record),
     **{"Array": Array, "Context": object, "Link": Link, "Max": Max, "Vec2": Vector, "Vec3": Vector, "system": system},
+    Geometry=lambda text: text and shapely.from_wkt(text),
     **{"f32": single, "i32": _within(range(-(2**31), 2**31)), "u8": _within(range(256))},
 )
 

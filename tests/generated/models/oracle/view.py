@@ -24,7 +24,7 @@ class View:
         for _, entity in sorted(self.by_key.items()):
             values = vars(entity)
             values.update({end: self.by_key[values[end]] for end in ENDS if end in values})
-            values.update({"pos": wrapped(space, entity.pos)} if "pos" in values else {})
+            values.update({"pos": wrapped(space, entity.pos)} if "pos" in values and "id" in values else {})
             self._by_kind.setdefault(type(entity), []).append(entity)
         self.cells = {cell.index: cell for cell in self.by_key.values() if "index" in vars(cell)}
 

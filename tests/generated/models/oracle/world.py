@@ -94,6 +94,7 @@ class Oracle:
         blank = self._record("Patch")
         for place, index in enumerate(itertools.product(*map(range, shape))):
             centre = Vector(*((at + 0.5) * side / count for at, count in zip(index, shape, strict=True)))
+            centre += (side / shape[0] / 2, 0) if self._space.is_hex and index[1] % 2 else (0,) * len(shape)
             cell = copy(blank, key=first_cell_key("Patch") + place, index=index, pos=centre)
             rows[cell.key] = _assigned(cell, {name: values[place] for name, values in self._model.cells.items()})
         return State(0, next_id, rows, [], vars(self._record("Sums")), {}, 1.0)
@@ -218,7 +219,7 @@ class Oracle:
                 rows[next_id] = copy(newborn, **ends)
                 next_id += 1
         for key, row in rows.items():
-            if "pos" in vars(row) and (place := wrapped(self._space, row.pos)) != row.pos:
+            if "pos" in vars(row) and "id" in vars(row) and (place := wrapped(self._space, row.pos)) != row.pos:
                 rows[key] = copy(row, pos=place)
         return next_id
 
@@ -226,11 +227,11 @@ class Oracle:
         """A state as `World.read` and `World.events` would give it, in lists, and its totals."""
         found = {}
         self._budget.left -= 10 * len(state.rows)
-        for name in (*KINDS, "Note"):
+        for name in (*KINDS, "Note", *["Zone"] * self._space.has_map):
             kind = self._names[name]
             records = state.events if name == "Note" else [r for _, r in sorted(state.rows.items()) if type(r) is kind]
             built_in = {"Patch": (), "Note": ("sender", "to")}.get(name, ("id", *(ENDS if name in LINKS else ())))
-            fields = [each for each in (*built_in, *kind.__annotations__) if each != "noise"]
+            fields = [each for each in (*built_in, *kind.__annotations__) if each not in ("noise", "geometry")]
             found[name] = {each: [vars(record)[each] for record in records] for each in fields}
         found["Sums"] = {name: value for name, value in state.totals.items() if state.tick and name != "noise"}
         return found

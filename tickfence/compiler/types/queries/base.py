@@ -18,9 +18,9 @@ from tickfence.operations.interface.asking import SAMPLE_SIZE, Finds
 from tickfence.operations.interface.description import Description
 from tickfence.operations.interface.query_calls import QueryCall
 from tickfence.operations.queries import QUERIES, SAMPLE_WITHIN
-from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.events import EventSchema
 from tickfence.shm_layout.storage.lattice import RasterSchema
+from tickfence.shm_layout.storage.rows import shape_of
 from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.systems import accessors
@@ -178,7 +178,7 @@ class Query(ModelType, types.IterableType):
         return kind, lambda g, query, k: g.make(kind, query.value, k, g.draw())
 
     def call_at(self, g: Emit, site: int, counting: bool) -> QueryCall:
-        shape = Shape(g.build.target.wrap if self.schema.dims else (), self.schema.boxes)
+        shape = shape_of(self.schema, g.build.target.wrap)
         table = (Searched if self.description.index is SpatialIndex else TableOf)(self.finds.table.name)
         return QueryCall(self.description, shape, g.build.bind(table), site, counting)
 

@@ -11,10 +11,11 @@ from typing import Any
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
-from tickfence.kernel.kinds import I1, I64
-from tickfence.operations.cells import line_move
+from tickfence.kernel.kinds import I1, I32, I64
+from tickfence.operations.cells import by_parity, line_move, line_start
 from tickfence.operations.interface.query_calls import hit_row, site_address
-from tickfence.workers.queries.cells import steps_around
+from tickfence.shm_layout.storage.rows import shape_of
+from tickfence.workers.queries.cells import steps_in
 from tickfence.workers.systems import accessors
 from .. import lattice
 from ..base import ModelType
@@ -28,7 +29,10 @@ class Adjacent(Query):
 
     @property
     def most_iterations(self) -> int:
-        return len(steps_around(self.schema.dims, True))
+        return len(self.steps(True))
+
+    def steps(self, choice: bool) -> tuple[tuple[int, ...], ...]:
+        return steps_in(shape_of(self.schema, (False,) * self.schema.dims), choice)
 
     @property
     def iterator_type(self) -> Any:
@@ -44,7 +48,7 @@ class Adjacent(Query):
         return g.call(accessors.in_inner_body if has_inner_form else accessors.in_lanes, (), bool)
 
     def full_count(self, g: Emit, diagonal: Any) -> Any:
-        counts = (I64(len(steps_around(self.schema.dims, each))) for each in (True, False))
+        counts = (I64(len(self.steps(each))) for each in (True, False))
         return g.builder.select(g.builder.icmp_signed("!=", diagonal, I64(0)), *counts)
 
     def count(self, g: Emit, call: Any, members: list[Arg]) -> Any:
@@ -58,14 +62,26 @@ class Adjacent(Query):
             b.store(self.run(g, call, members), count)
         return b.load(count)
 
-    def offset(self, g: Emit, diagonal: Any, iteration: Any) -> Any:
+    def shifted(self, g: Emit, middle: Any, diagonal: Any, iteration: Any) -> Any:
+        """The row of one iteration. Along a line, hexagons have their neighbours on one side and the other by turns."""
+        b = g.builder
+        if not self.schema.is_hex:
+            return b.add(middle, self._offset(g, diagonal, iteration))
+        if self.is_own(g) and not g.build.access.in_turns:
+            index = b.sub(b.trunc(middle, I32), b.trunc(g.call(line_start, (), int), I32))
+        else:
+            index = b.fptosi(lattice.indices(g, self.schema, middle)[1], I32)
+        rows = (b.add(middle, self._offset(g, I64(is_odd), iteration)) for is_odd in (0, 1))
+        return g.call(by_parity, (), int, b.trunc(index, I1), *rows)
+
+    def _offset(self, g: Emit, choice: Any, iteration: Any) -> Any:
         """The step from the middle's row to one iteration's. Each axis has a constant with a bit per iteration."""
-        b, total, has_diagonals = g.builder, I64(0), g.builder.icmp_signed("!=", diagonal, I64(0))
+        b, total, is_chosen = g.builder, I64(0), g.builder.icmp_signed("!=", choice, I64(0))
         for axis in range(self.schema.dims):
             for way in (-1, 1):
-                both = (steps_around(self.schema.dims, each) for each in (True, False))
+                both = map(self.steps, (True, False))
                 masks = [I64(sum(1 << at for at, step in enumerate(steps) if step[axis] == way)) for steps in both]
-                steps = b.trunc(b.lshr(b.select(has_diagonals, *masks), iteration), I1)
+                steps = b.trunc(b.lshr(b.select(is_chosen, *masks), iteration), I1)
                 total = b.add(total, b.select(steps, self._move(g, axis, way), I64(0)))
         return total
 
@@ -108,7 +124,7 @@ def _advance(context: Any, builder: Any, sig: Any, values: Any, result: Any) -> 
     row = cgutils.alloca_once(builder, I64)
     with builder.if_else(query.type.is_shifted(g)) as (shifted, listed):
         with shifted:
-            builder.store(builder.add(middle.value, query.type.offset(g, diagonal.value, iteration)), row)
+            builder.store(query.type.shifted(g, middle.value, diagonal.value, iteration), row)
         with listed:
             builder.store(g.call(hit_row, (), int, site.value, iteration), row)
     result.set_valid(builder.icmp_signed("<", iteration, count.value))

@@ -21,15 +21,17 @@ from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
 from tickfence.effects.bindings import SharedWord, TableOf, TableWord
 from tickfence.kernel import Vec, f32, i32, inline
-from tickfence.kernel.kinds import F32, F64, I1, I64
+from tickfence.kernel.kinds import F32, F64, I1, I32, I64
 from tickfence.kernel.ops import reinterpret
 from tickfence.model.rasters import is_raster
 from tickfence.operations.interface.asking import SAMPLE_SIZE, Finds
 from tickfence.operations.interface.inputs import SKIP_ME
 from tickfence.operations.interface.query_calls import hit_key
-from tickfence.operations.queries import QUERIES
+from tickfence.operations.maps.shapes import squared_distance
+from tickfence.operations.queries import QUERIES, serving
 from tickfence.operations.weights import require_weight, urn_for, weight_field
 from tickfence.shm_layout.spatial.cells import Shape, wrap_axis
+from tickfence.shm_layout.storage.rows import shape_of
 from tickfence.shm_layout.structs import NONE, Table
 from tickfence.workers.queries import sifting
 from tickfence.workers.random.draws import rank_of
@@ -180,7 +182,9 @@ def _drawn(own: Sifting) -> Emitter:
 def _sphere(own: Sifting) -> Emitter:
     """Each sphere holds the last, so what was kept of that is forgotten."""
     schema, name = own.query.schema, "neighbors" if SKIP_ME in own.query.description.inputs else "within"
-    kind = Query(Finds(QUERIES[name], schema, schema), (*[types.float32] * 4, types.int64), f"{own.query} where")
+    kind = Query(
+        Finds(serving(QUERIES[name], schema), schema, schema), (*[types.float32] * 4, types.int64), f"{own.query} where"
+    )
 
     def emit(g: Emit, value: Arg) -> Any:
         m = Members(g, value)
@@ -249,6 +253,10 @@ def _identity(g: Emit, entity: Arg) -> Any:
 def _rank(g: Any, own: Sifting, m: Members, entity: Arg, identity: Any) -> tuple[Any, Any]:
     """An entity's rank, of which the lowest are kept, and whether it may be kept at all."""
     b, schema = g.builder, own.query.schema
+    if own.goal is Goal.NEAREST and schema.has_geometry:
+        constants = shape_of(schema, g.build.target.wrap), TableOf(schema.name)
+        squared = g.call(squared_distance, constants, f32, entity.type.row(g, entity), *m.centre[:2])
+        return b.zext(b.bitcast(squared, I32), I64), I1(1)
     if own.goal is Goal.NEAREST:
         words = [g.word(SharedWord(name, axis), float) for name in ("period", "per_period") for axis in range(3)]
         columns = [part for name in ("pos", "half")[: 1 + schema.boxes] for part in entity.type.read(g, entity, name)]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tickfence.kernel import F32x4, Ptr, Struct, f32, inline, kernel, struct
 from tickfence.kernel.kinds import size_of
-from tickfence.kernel.ops import sqrt, stack, view, zero_bytes
+from tickfence.kernel.ops import reinterpret, sqrt, stack, view, zero_bytes
 from tickfence.shm_layout.basics import INF, claim_entries, point
 from tickfence.shm_layout.linux import now_ns
 from tickfence.shm_layout.shared_world import SharedWorld, Task, WorkerState
@@ -16,10 +16,12 @@ from tickfence.shm_layout.sorting import sort_pairs
 from tickfence.shm_layout.spatial.cells import Shape, key_of, wrap_point
 from tickfence.shm_layout.storage.clusters import column
 from tickfence.shm_layout.structs import NONE, SLOTS, Log, Pair, Table
-from ..search.candidates import coordinate_columns
-from ..search.site import Askers, Site, free_site, hits_of, room_for_hits, room_for_pairs
-from ..search.sphere import distance_squared, torus_of, within
-from .nearest import nearest
+from .maps import shapes
+from .queries.nearest import nearest
+from .search.candidates import coordinate_columns
+from .search.site import Askers, Site, free_site, hits_of, room_for_hits, room_for_pairs
+from .search.site import key_of as key_of_hit
+from .search.sphere import distance_squared, torus_of, within
 
 # The clock is read once in so much work. A hit counts as one, and a question as `_QUESTION_WORK` more.
 _WORK_PER_CLOCK, _QUESTION_WORK = 512, 64
@@ -93,6 +95,20 @@ def _with_askers(shape: Shape, asked: Questions, first: int, last: int) -> Itera
     free_site(site)
 
 
+@inline
+def _within(shape: Shape, counting: bool, table: Table, site: Site, askers: Askers, item: Question) -> int:
+    if shape.has_geometry:
+        return shapes.within(shape, table, site, item.centre, item.radius, item.skip_row)
+    return within(shape, counting, table, site, askers, item.centre, item.radius, item.skip_row)
+
+
+@inline
+def _nearest(shape: Shape, table: Table, site: Site, askers: Askers, item: Question, k: int) -> int:
+    if shape.has_geometry:
+        return shapes.nearest(shape, table, site, item.centre, k, item.radius, NONE)
+    return nearest(shape, table, site, askers, item.centre, k, item.radius, NONE)
+
+
 @kernel
 def within_each(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Task, first: int, last: int) -> int:
     """Log the ids within each centre's radius, ascending. Once the log is full, only count them."""
@@ -100,11 +116,9 @@ def within_each(shape: Shape, shared: SharedWorld, worker: WorkerState, task: Ta
     table, ids = asked.table[0], column(asked.table[0], 0, int)
     for item, site, askers in _with_askers(shape, asked, first, last):
         if asked.found.count > asked.found.capacity:
-            claim_entries(
-                asked.found, within(shape, True, table, site, askers, item.centre, item.radius, item.skip_row)
-            )
+            claim_entries(asked.found, _within(shape, True, table, site, askers, item))
         else:
-            count = within(shape, False, table, site, askers, item.centre, item.radius, item.skip_row)
+            count = _within(shape, False, table, site, askers, item)
             start, pairs = claim_entries(asked.found, count), room_for_pairs(site, count)
             for hit in range(count):
                 pairs[hit].key = ids[hits_of(site)[hit]]
@@ -122,13 +136,14 @@ def nearest_each(shape: Shape, shared: SharedWorld, worker: WorkerState, task: T
     columns = coordinate_columns(shape, table)
     for item, site, askers in _with_askers(shape, asked, first, last):
         count, start = (
-            nearest(shape, table, site, askers, item.centre, asked.k, item.radius, NONE),
+            _nearest(shape, table, site, askers, item, asked.k),
             item.number * asked.k,
         )
         centre = wrap_point(table.geometry, item.centre) if shape.wraps else item.centre
         for hit in range(count):
             row = hits_of(site)[hit]
             squared = distance_squared(shape, torus_of(table), centre, [values[row] for values in columns], True)
+            squared = f32(reinterpret(key_of_hit(site, hit), float)) if shape.has_geometry else squared
             asked.ids[start + hit], asked.distances[start + hit] = ids[row], sqrt(float(squared))
         for hit in range(count, asked.k):
             asked.ids[start + hit], asked.distances[start + hit] = 0, INF

@@ -1,0 +1,1 @@
+"""The types of what a map has beside numbers: names and shapes."""

@@ -1,0 +1,1 @@
+"""The operations on geometry, and routes."""

@@ -1,0 +1,1 @@
+"""Kernels that ask about polygons and lines, and that find routes."""
