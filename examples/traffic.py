@@ -6,7 +6,7 @@ are parked or between junctions, and do nothing. For a city, set cars=100000, si
 
 import numpy as np
 
-from tickfence import Archetype, Array, Context, Params, Totals, World, every, i32, system, u8
+from tickfence import Archetype, Context, Grid, Link, Params, Totals, Vec2, World, every, i32, system
 
 GOALS, NEVER = 20, 2**31 - 1
 
@@ -18,18 +18,21 @@ class Settings(Params):
     patience: int = 120  # a car that is this late squeezes into a full road, so that no gridlock lasts
 
 
-class Road(Archetype):
+class Junction(Archetype, static=True):
+    pos: Vec2
+
+
+class Road(Link[Junction, Junction]):
     least_time: i32
     capacity: i32
     entered: i32  # how many cars have come in,
     left: i32  # and how many of them have gone out
-    next_road: Array[i32] = Array.zeros(GOALS)  # its id for each goal, or 0 if this road ends there
 
 
 class Car(Archetype):
-    goal: u8
+    goal: i32  # a junction
     road: i32  # 0 while it is parked
-    next_road: i32
+    next_road: i32  # 0 if this one ends at its goal
     ticket: i32  # how many cars entered its road before it
     due: i32  # the first tick in which it may go on
     start: i32
@@ -42,18 +45,18 @@ class Census(Totals):
     mean_trip_time: float
 
 
+def grid(p: Settings) -> Grid:
+    return Grid(lo=(0, 0), hi=(p.side, p.side), wrap=True)
+
+
 def setup(world: World, p: Settings) -> None:
-    rng, junctions = world.rng, np.arange(p.side**2).reshape(p.side, p.side)
+    places = np.indices((p.side, p.side)).reshape(2, -1).T + 0.5
+    rng, junctions = world.rng, world.spawn(Junction, pos=places).reshape(p.side, p.side)
     ends = np.stack([np.roll(junctions, step, axis).ravel() for axis in (0, 1) for step in (1, -1)], axis=1)
-    times, goals = rng.integers(6, 30, ends.shape), rng.integers(p.side**2, size=GOALS)
-    to_go = np.where(junctions.reshape(-1, 1) == goals, 0, np.inf)  # from each junction to each goal, by Bellman-Ford
-    while ((by_road := times[..., None] + to_go[ends]).min(axis=1) < to_go).any():
-        to_go = np.minimum(to_go, by_road.min(axis=1))
-    roads = world.spawn(Road, least_time=times.ravel(), capacity=times.ravel() // 3)
-    best = np.take_along_axis(roads.reshape(ends.shape), by_road.argmin(axis=1), axis=1)
-    world.write(Road, roads, next_road=np.where(to_go == 0, 0, best)[ends.ravel()])
+    times, goals = rng.integers(6, 30, ends.size), rng.choice(junctions.ravel(), GOALS)
+    roads = world.spawn(Road, source=junctions.repeat(4), target=ends.ravel(), least_time=times, capacity=times // 3)
     start = rng.integers(p.rush, size=p.cars)
-    world.spawn(Car, goal=rng.integers(GOALS, size=p.cars), next_road=rng.choice(roads, p.cars), due=start, start=start)
+    world.spawn(Car, goal=rng.choice(goals, p.cars), next_road=rng.choice(roads, p.cars), due=start, start=start)
 
 
 def leave(me: Car, ctx: Context) -> None:
@@ -80,7 +83,8 @@ def turn(me: Car, ctx: Context) -> None:
     for road in ctx.won(Road):
         leave(me, ctx)
         ctx.add(road, "entered", 1)
-        me.road, me.next_road = road.id, road.next_road[me.goal]
+        me.road = road.id
+        me.next_road = next((way.id for way in ctx.route(Road, road.target, me.goal, cost="least_time")), 0)
         me.ticket, me.due = road.entered, ctx.tick + road.least_time
 
 

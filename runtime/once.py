@@ -67,6 +67,7 @@ def _prepared(engine: Engine, sources: tuple[Any, ...], world_type: type) -> _On
     own.types = {name: kind for name, kind in totals.types.items() if name in named}
     indexed, sampled = (names_read(systems, kind, planned=True) for kind in (IdIndex, Roster))
     searches = [(p.archetype, name) for built in systems for p in built.parts for name in p.access.served_by_layout]
+    searches = [(asker, name) for asker, name in searches if name not in engine.registry.kept]
     counted = names_written(systems, Total)
     return _Once(modules, engine.timetable.plan_aside(systems, own), own, counted, indexed, sampled, searches)
 

@@ -15,7 +15,7 @@ from benchmarks.rivals.turns import loops
 from benchmarks.support.duels import Duel, Rival, check_close, check_equal, run_from_command_line, show_duels
 from benchmarks.support.harness import seconds
 from benchmarks.support.tables import ns_each, show
-from benchmarks.support.worlds import SEED, example_world
+from benchmarks.support.worlds import SEED, example_world, table_traffic
 from tickfence import Grid, World
 
 EPIDEMIC_TICKS, EPIDEMIC_DT, FRIENDS = 60, 0.25, 6
@@ -144,7 +144,7 @@ def _gillespie(quick: bool) -> Iterator[Duel]:
 
 def _traffic(quick: bool) -> Iterator[Duel]:
     params = {"cars": 2_000, "side": 20, "rush": 1_200} if quick else {"cars": 100_000, "side": 87, "rush": 14_400}
-    with example_world("traffic", params, 0) as town:
+    with table_traffic(params, 0) as town:
         roads, cars = town.read("Road"), town.read("Car")
 
     def ours(dt: int, workers: int) -> World:

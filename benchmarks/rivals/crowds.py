@@ -1,6 +1,9 @@
 """The evacuation on a vectorised numba cell list, and in JuPedSim. Each `tick` returns how many are left inside."""
 
+from typing import Any
+
 import numpy as np
+import shapely.affinity
 from numba import njit, prange
 
 from benchmarks.rivals.counting_sort import CellIndex, Indices
@@ -117,25 +120,29 @@ class CrowdCellList:
 class JuPedSimCrowd:
     """Its own collision-free speed model, with the defaults that the example has, and its own routes."""
 
-    def __init__(self, pos: Floats) -> None:
+    def __init__(self, floor: Any, areas: Any, pos: Floats, doors: Indices) -> None:
+        """Each person makes for one of the exits' areas."""
         import jupedsim
-        import shapely
 
-        def turned(inner: float, outer: float, half_width: float) -> list[shapely.Polygon]:
-            box = shapely.box(inner, -half_width, outer, half_width)
-            return [shapely.affinity.rotate(box, 90 * quarter, (0, 0)) for quarter in range(4)]
-
-        wall, end, jamb = float(WALL), float(WALL + DEPTH), float(DOOR / 2)
-        floor = shapely.union_all([shapely.box(-wall, -wall, wall, wall), *turned(wall, end, jamb)])
         model = jupedsim.CollisionFreeSpeedModel()
         self._run = run = jupedsim.Simulation(model=model, geometry=floor, dt=float(STEP))
-        exits = [run.add_exit_stage(area) for area in turned(float(EXIT), end, jamb)]
+        exits = [run.add_exit_stage(area) for area in areas]
         journeys = [run.add_journey(jupedsim.JourneyDescription([stage])) for stage in exits]
-        for x, y in pos.tolist():
-            door = round(np.arctan2(y, x) / (np.pi / 2)) % 4
+        for (x, y), door in zip(pos.tolist(), doors.tolist(), strict=True):
             route = {"journey_id": journeys[door], "stage_id": exits[door]}
             run.add_agent(jupedsim.CollisionFreeSpeedModelAgentParameters(position=(x, y), **route))
 
     def tick(self) -> int:
         self._run.iterate()
         return self._run.agent_count()
+
+
+def hall_in_jupedsim(pos: Floats) -> JuPedSimCrowd:
+    def turned(inner: float, outer: float, half_width: float) -> list[shapely.Polygon]:
+        box = shapely.box(inner, -half_width, outer, half_width)
+        return [shapely.affinity.rotate(box, 90 * quarter, (0, 0)) for quarter in range(4)]
+
+    wall, end, jamb = float(WALL), float(WALL + DEPTH), float(DOOR / 2)
+    floor = shapely.union_all([shapely.box(-wall, -wall, wall, wall), *turned(wall, end, jamb)])
+    doors = np.round(np.arctan2(pos[:, 1], pos[:, 0]) / (np.pi / 2)).astype(int) % 4
+    return JuPedSimCrowd(floor, turned(float(EXIT), end, jamb), pos, doors)

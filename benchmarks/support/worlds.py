@@ -29,6 +29,10 @@ def example_world(name: str, params: dict[str, Any], workers: int, seed: int = S
     return World.load(ROOT / "examples" / f"{name}.py", params=params, workers=workers, seed=seed)
 
 
+def table_traffic(params: dict[str, Any], workers: int) -> World:
+    return World.load(ROOT / "benchmarks" / "models" / "idle" / "traffic.py", params=params, workers=workers, seed=SEED)
+
+
 def flock_world(count: int, rules: Rules, workers: int | None = CORES) -> World:
     params = {name: float(value) for name, value in rules._asdict().items()}
     return World.load(FLOCK_MODEL, params={"count": count, **params}, workers=workers, seed=SEED)

@@ -45,7 +45,7 @@ def result(*, quick: bool, scale: float = 1, with_jupedsim: bool = False) -> Res
             runs[OURS].append(_empty(lambda: world.step() and world.count("Person"), most_ticks))
         runs[CELL_LIST].append(_empty(cell_list(start).tick, most_ticks))
     if with_jupedsim:
-        runs[JUPEDSIM] = [_empty(crowds.JuPedSimCrowd(start).tick, most_ticks)]
+        runs[JUPEDSIM] = [_empty(crowds.hall_in_jupedsim(start).tick, most_ticks)]
     ticks, steps = runs[OURS][0][1:]
     # Each is scaled to our number of steps, since the runs part ways.
     times = {name: median(lap * laps / own * steps / ticks for lap, laps, own in each) for name, each in runs.items()}

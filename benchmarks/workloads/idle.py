@@ -19,7 +19,7 @@ from benchmarks.support.duels import (
     run_from_command_line,
     show_duels,
 )
-from benchmarks.support.worlds import SEED, example_world
+from benchmarks.support.worlds import SEED, example_world, table_traffic
 from tickfence import Grid, World
 
 LINKS_EACH, OUTBREAK_DAYS = 4, 60
@@ -143,7 +143,7 @@ def _traffic(quick: bool) -> Iterator[Duel]:
 
         return Rival(town.run_tick, check)
 
-    yield Duel("traffic", partial(example_world, "traffic", params), by_hand, params["rush"] // (2 if quick else 8))
+    yield Duel("traffic", partial(table_traffic, params), by_hand, params["rush"] // (2 if quick else 8))
 
 
 def _outbreak(quick: bool) -> Iterator[Duel]:

@@ -19,11 +19,9 @@ def test_cars_in_an_empty_town_take_the_time_of_dijkstras_shortest_path():
         world.write("Car", cars["id"], due=200 * np.arange(40), start=200 * np.arange(40))
         world.step(10_000)
         trip_times = world.read("Car")["trip_time"]
-    steps = (-1, 0), (1, 0), (0, -1), (0, 1)
-    ends = np.array([(x + dx) % side * side + (y + dy) % side for x, y in np.ndindex(side, side) for dx, dy in steps])
-    between = csgraph.dijkstra(sparse.csr_matrix((roads["least_time"], (np.arange(len(ends)) // 4, ends))))
-    goals, first = ends[roads["next_road"].argmin(axis=0)], np.searchsorted(roads["id"], cars["next_road"])
-    assert trip_times.tolist() == (roads["least_time"][first] + between[ends[first], goals[cars["goal"]]]).tolist()
+    between = csgraph.dijkstra(sparse.csr_matrix((roads["least_time"], (roads["source"], roads["target"]))))
+    first = np.searchsorted(roads["id"], cars["next_road"])
+    assert trip_times.tolist() == (roads["least_time"][first] + between[roads["target"][first], cars["goal"]]).tolist()
 
 
 def test_in_a_jam_no_car_overtakes_or_speeds_and_only_the_late_enter_a_full_road():

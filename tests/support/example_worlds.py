@@ -8,6 +8,8 @@ from tickfence import World
 ROOT = Path(__file__).parents[2]
 SMALL: dict[str, dict[str, Any]] = {
     "ants": {"size": 64, "count": 500},
+    "districts": {"count": 1_500},
+    "floor_plan": {"count": 120},
     "contagion": {"people": 600},
     "opinions": {"voters": 300},
     "outbreak": {"people": 3_000, "first_cases": 30},

@@ -1,4 +1,4 @@
-"""`examples/traffic.py` on a clock, by the same rules: in one second a road lets in one car, and lets out one.
+"""The traffic with a table, on a clock, by the same rules: in one second a road lets in one car, and lets out one.
 
 Only the first car of a road has a time. As it leaves, it gives one to the car behind.
 """

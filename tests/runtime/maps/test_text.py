@@ -23,6 +23,7 @@ from tickfence import (
     system,
 )
 from tickfence.runtime.data.recording import Recorder
+from tickfence.runtime.world import engine_of
 from tickfence.shm_layout.storage import interned
 
 NAMES = ["Zürich", "", " two  spaces ", 'a, "b"\nc', "007", "NA", "# 1 Street", "=1+1", "東京 🚄", "1,5"]
@@ -111,7 +112,7 @@ def test_text_that_nothing_has_is_forgotten_but_a_snapshot_and_a_waiting_event_k
     snapshot = world.snapshot()
     for number in range(300):
         world.write(Town, town, name=f"{number:100000}")
-    assert len(world._open.registry.interned.values) < 100
+    assert len(engine_of(world).registry.interned.values) < 100
     world.save(tmp_path / "towns.ckpt")
     world.rewind(snapshot)
     assert world.read(Town)["name"] == ["first"]
@@ -162,7 +163,7 @@ def test_a_recording_holds_text_and_shapes(new_world, tmp_path):
     parks = world.spawn(Park, geometry=shapes, name=["green", "way"])
     world.fill(Plot, shape=(2, 1))
     world.submit(grow)
-    with Recorder(world._open, tmp_path) as recorder:
+    with Recorder(engine_of(world), tmp_path) as recorder:
         for _ in range(2):
             world.step()
             recorder.flush()
