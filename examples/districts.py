@@ -54,7 +54,7 @@ class Census(Totals):
 
 
 def grid() -> Grid:
-    return Grid(lo=(0, 0), hi=(SIDE, SIDE))
+    return Grid(lo=(0, 0), hi=(SIDE, SIDE), cell_size=SIDE / 10)
 
 
 def settle(me: Person, ctx: Context, p: Settings) -> None:
@@ -68,7 +68,7 @@ def settle(me: Person, ctx: Context, p: Settings) -> None:
 def setup(world: World, p: Settings) -> None:
     rng, names = world.rng, [stem + ending for stem in STEMS for ending in ENDINGS]
     turn = np.linspace(0, 2 * np.pi, 400, endpoint=False)
-    radius = 0.42 + sum(0.07 / waves * np.sin(waves * turn + rng.uniform(0, 7)) for waves in (2, 3, 7, 13))
+    radius = 0.42 + np.sum([0.07 / n * np.sin(n * turn + rng.uniform(0, 7)) for n in (2, 3, 7, 13)], axis=0)
     coast = shapely.Polygon(SIDE * (0.5 + radius[:, None] * np.column_stack([np.cos(turn), np.sin(turn)])))
     places = rng.normal(SIDE / 2, SIDE / 4, (50 * len(names), 2))
     towns = shapely.multipoints(places[shapely.contains_xy(coast, places)][: len(names)])

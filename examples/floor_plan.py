@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from tickfence import Archetype, Context, Geometry, Grid, Params, Raster, Totals, Vec2, World, every, f32, system
 
@@ -35,6 +36,7 @@ class Wall(Archetype):
 
 class Exit(Archetype):
     geometry: Geometry
+    pos: Vec2
 
 
 class Person(Archetype):
@@ -52,7 +54,7 @@ def grid() -> Grid:
     return Grid(lo=(0, 0), hi=(LENGTH, WIDTH))
 
 
-def plan(p: Settings) -> tuple[shapely.Polygon, shapely.Polygon, list[shapely.Polygon]]:
+def plan(p: Settings) -> tuple[BaseGeometry, BaseGeometry, list[shapely.Polygon]]:
     """The walls, the rooms and the exits. The corridor narrows from left to right."""
     lines, doors, rooms = [], [], []
     for side in (-1, 1):

@@ -11,8 +11,8 @@ import shapely
 from scipy import sparse, spatial
 from skimage.graph import MCP_Geometric
 
-from benchmarks.models import maps
-from benchmarks.models.maps import District, Ground, Hexagon, Junction, Probe, Road, Square, Trip
+from benchmarks.models.maps import probes
+from benchmarks.models.maps.probes import District, Ground, Hexagon, Junction, Probe, Road, Square, Trip
 from benchmarks.rivals import a_star, crowds
 from benchmarks.support.duels import check_close, check_equal, run_from_command_line
 from benchmarks.support.harness import OURS, race, seconds
@@ -46,7 +46,7 @@ def _districts(quick: bool) -> None:
         shapes = _ragged_districts(world.rng, count // 1_000, 500)
         loading = seconds(partial(world.spawn, District, geometry=shapes))
         world.spawn(Probe, pos=world.rng.uniform(0, SIDE, (count, 2)))
-        world.submit(maps.containing)
+        world.submit(probes.containing)
         first, points = seconds(world.step), shapely.points(world.read(Probe)["pos"])
         shapely.prepare(shapes)
         query = partial(shapely.STRtree(points).query, shapes, "intersects")
@@ -68,8 +68,10 @@ def _polygon(quick: bool) -> None:
             radius = 350 + sum(400 / waves * np.sin(waves * turn) for waves in (5, 61, 1_201, 20_011))
             world.spawn(District, geometry=shapely.Polygon(SIDE / 2 + (radius * [np.cos(turn), np.sin(turn)]).T))
             world.spawn(Probe, pos=world.rng.uniform(0, SIDE, (count, 2)))
-        for each in maps.ON_SHAPES:
-            few, many = race({"few": partial(small.run_once, each), "many": partial(large.run_once, each)}, rounds=3, turn=2).values()
+        for each in probes.ON_SHAPES:
+            few, many = race(
+                {"few": partial(small.run_once, each), "many": partial(large.run_once, each)}, rounds=3, turn=2
+            ).values()
             rows.append((each.__name__, ns_each(few, count), ns_each(many, count), ratio(many, few)))
     show("one polygon: ns a query", ("", *(f"{size:,} vertices" for size in sizes), "ratio"), rows)
 
@@ -98,7 +100,7 @@ def _network(quick: bool) -> None:
         ids, matrix = world.spawn(Junction, pos=pos), sparse.csr_array((lengths, ends), shape=(count, count))
         roads, matrix = world.spawn(Road, source=ids[ends[0]], target=ids[ends[1]], length=lengths), matrix + matrix.T
         world.spawn(Trip, start=ids[trips[0]], goal=ids[trips[1]])
-        world.submit(maps.plan)
+        world.submit(probes.plan)
 
         def ours() -> None:
             world.write(Road, roads[0], length=lengths[0] + world.tick * 1e-9)  # so that nothing is kept
@@ -115,7 +117,7 @@ def _field(quick: bool) -> None:
     with _world() as world:
         world.fill(Ground, effort=(effort := world.rng.uniform(1, 4, (side, side))))
         world.spawn(Probe, pos=world.rng.uniform(0, SIDE, (count, 2)))
-        world.submit(maps.head_for_the_middle)
+        world.submit(probes.head_for_the_middle)
 
         def ours() -> None:
             world.write(Ground, (0, 0), effort=world.tick + 1)
@@ -134,8 +136,8 @@ def _hexagons(quick: bool) -> None:
     side = 64 if quick else 1_024
     with _world() as squares, _world() as hexagons:
         for world, raster, each in (
-            (squares, Square, maps.diffuse_on_squares),
-            (hexagons, Hexagon, maps.diffuse_on_hexagons),
+            (squares, Square, probes.diffuse_on_squares),
+            (hexagons, Hexagon, probes.diffuse_on_hexagons),
         ):
             world.fill(raster, heat=world.rng.random((side, side)))
             world.submit(each)

@@ -1,5 +1,6 @@
 """Layers of points, lines or polygons: files that pyogrio reads, GeoParquet, and the places of their points."""
 
+import contextlib
 import json
 import re
 import warnings
@@ -72,6 +73,15 @@ def _layer(source: Any, path: Path, archetype: str) -> str:
     return chosen[0]
 
 
+def _require_every_feature(path: Path, text: bytes, rows: int) -> None:
+    """GDAL passes over a feature of GeoJSON whose type is misspelt, without a word."""
+    with contextlib.suppress(json.JSONDecodeError):
+        if (count := len(json.loads(text).get("features", ()))) > rows:
+            raise ConfigError(
+                f"""Only {rows} of the {count} features of {path} have "type": "Feature". Correct the rest."""
+            )
+
+
 def read_vector_file(path: Path, data: bytes, archetype: str) -> Sheet:
     pyogrio, source, options = geo("pyogrio"), data, {}
     if _JSON.match(data):
@@ -87,6 +97,8 @@ def read_vector_file(path: Path, data: bytes, archetype: str) -> Sheet:
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         cause = re.sub(r"'?/vsi[^\s']*'?", "it", str(error)).split(";")[0].rstrip(". ")
         raise ConfigError(f"Cannot read {path}: {cause}. Check that it is whole, and a map's file.") from None
+    if options:
+        _require_every_feature(path, source, table.num_rows)
     sheet = Sheet(str(path), table.column_names, dict(enumerate(table.columns)), table.num_rows)
     return with_shapes(sheet, about["geometry_name"] or "wkb_geometry", about["crs"] or "")
 

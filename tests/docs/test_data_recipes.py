@@ -1,4 +1,4 @@
-"""The recipes in the pages on links, rasters, data and sweeps keep the data whole, or refuse it."""
+"""The recipes in the pages on links, maps, data and sweeps keep the data whole, or refuse it."""
 
 import re
 
@@ -9,8 +9,8 @@ import pytest
 from scipy import io, sparse
 
 from tests.conftest import ROOT
-from tickfence import Archetype, Link, f32
-from tickfence.runtime.world import engine_of
+from tests.runtime.maps.test_files import NORTH_UP, District, layer, tiff
+from tickfence import Archetype, Grid, Link, Vec2, World, f32
 
 
 class Person(Archetype):
@@ -65,36 +65,29 @@ def test_a_matrix_that_is_not_symmetric_does_not_lose_its_lower_triangle(new_wor
         run_recipe("links.md", "edges.row", world=new_world(), matrix=sparse.csr_array([[0, 0], [1, 0]]))
 
 
-@pytest.fixture
-def write_geotiff(tmp_path, monkeypatch):
-    """Writes the numbers 0 to 11 in three rows, where 5 means no data, and the rest stand for 100 + number / 2."""
-    import rasterio
+MAPS = {"World": World, "Grid": Grid, "Archetype": Archetype, "Link": Link, "Vec2": Vec2}
 
-    def write(*transform):
-        where = {"crs": "EPSG:32633", "transform": rasterio.Affine(*transform)}
-        with rasterio.open("heights.tif", "w", "GTiff", 4, 3, 1, dtype="int16", nodata=5, **where) as file:
-            file.write(np.arange(12, dtype="i2").reshape(3, 4), 1)
-            file.scales, file.offsets = [0.5], [100]
 
+def test_a_layer_and_a_geotiff_come_to_lie_on_each_other(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return write
+    layer().to_file("districts.gpkg")
+    tiff("dem.tif", np.arange(5000.0).reshape(50, 100), NORTH_UP)
+    with run_recipe("maps.md", "dem.tif", District=District, **MAPS)["world"] as world:
+        heights = world.read("Terrain")["height"]
+        assert world.count(District) == 2
+    assert heights[3, -2] == 103 and np.isnan(heights[:, :50]).all()
 
 
-def test_a_geotiff_keeps_its_place_its_scale_and_its_gaps(write_geotiff):
-    write_geotiff(30, 0, 500_000, 0, -30, 4_300_090)
-    with run_recipe("rasters.md", "rasterio")["world"] as world:
-        cells = world.read("Terrain")
-        grid = engine_of(world).registry.grid
-    assert (tuple(grid.lo), tuple(grid.hi)) == ((500_000, 4_300_000), (500_120, 4_300_090))
-    from_the_south_west = [[104, 102, 100], [104.5, np.nan, 100.5], [105, 103, 101], [105.5, 103.5, 101.5]]
-    np.testing.assert_array_equal(cells["height"], from_the_south_west)
-
-
-@pytest.mark.parametrize("axes", [(30, 0, 0, 30), (-30, 0, 0, -30), (26, 15, 15, -26)], ids=str)
-def test_a_geotiff_that_is_mirrored_or_rotated_is_refused(write_geotiff, axes):
-    write_geotiff(*axes[:2], 500_000, *axes[2:], 4_300_090)
-    with pytest.raises(ValueError, match="north up"):
-        run_recipe("rasters.md", "rasterio")
+def test_a_graph_of_osmnx_becomes_crossings_and_streets():
+    graph = nx.MultiDiGraph(crs="EPSG:4326")
+    graph.add_nodes_from((2**33 + n, {"x": 4.35 + n / 1000, "y": 52 + n % 2 / 1000}) for n in range(3))
+    graph.add_edge(2**33 + 2, 2**33 + 1, length=130.0, name="Oude Delft")
+    graph.add_edge(2**33 + 1, 2**33, length=131.0, name=["Markt", "Burgwal"])
+    with run_recipe("maps.md", "osmnx", graph=graph, **MAPS)["world"] as world:
+        streets = world.read("Street")
+        sources, targets = (world.read("Crossing", streets[end]) for end in ("source", "target"))
+    assert (sources["osmid"] - targets["osmid"]).tolist() == [1, 1] and "Oude Delft" in streets["name"]
+    assert np.linalg.norm(sources["pos"] - targets["pos"], axis=1) == pytest.approx(streets["length"], abs=1)
 
 
 def test_a_table_becomes_a_frame_with_a_column_for_each_field(new_world):

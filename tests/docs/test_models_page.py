@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-PAGES = ("models", "values", "interactions", "rasters", "driving", "tick", "turns", "world", "errors")
+PAGES = ("models", "values", "interactions", "rasters", "maps", "driving", "tick", "turns", "world", "errors")
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -18,7 +18,7 @@ def test_a_page_prints_what_it_shows(request, page, write_file, tmp_path, monkey
     for code, shown in blocks:
         if file := re.match(r"# (\w+\.py)\n", code):
             write_file(file[1], code)
-        elif "rasterio" not in code:  # the tests of rasters give that one its file
+        elif not re.search("geopandas|osmnx", code):  # the tests of recipes give those their data
             exec(code, names)
             printed = capsys.readouterr().out
             assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed

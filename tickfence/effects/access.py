@@ -100,5 +100,5 @@ class Access:
     @property
     def served_by_layout(self) -> set[str]:
         """The archetypes whose layout affects its queries. `me` is one, as a cluster of askers shares one search."""
-        searched = {index.name for index in self.read_of(SpatialIndex)}
+        searched = {index.name for index in self.read_of(SpatialIndex) if not self.schemas[index.name].has_geometry}
         return {*searched, self.me.name} if searched else set()

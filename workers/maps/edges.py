@@ -109,11 +109,14 @@ def closest_on(ax: Vec, ay: Vec, bx: Vec, by: Vec) -> tuple[Vec, Vec]:
 
 @inline
 def _squared_bounds(probe: Any, branch: Branch) -> Vec:
-    x, y = probe
+    """The node's own points are vertices, so the nearest of them lowers the limit at once."""
+    x, y, limit = probe
     lo_x, lo_y, hi_x, hi_y = _from([float(side) for side in corners_of(branch.boxes)], x, y)
     gap_x, gap_y = max(0.0, max(lo_x, -hi_x)), max(0.0, max(lo_y, -hi_y))
     chords = load(branch.x, FAN), load(branch.y, FAN), load(branch.x + 1, FAN), load(branch.y + 1, FAN)
-    near_x, near_y = closest_on(*_from(chords, x, y))
+    ends = _from(chords, x, y)
+    near_x, near_y = closest_on(*ends)
+    limit[0] = min(least(ends[0] * ends[0] + ends[1] * ends[1]) / _NEARLY, limit[0])
     gap = max(sqrt(near_x * near_x + near_y * near_y) * _NEARLY - float(load(branch.width, FAN)), 0.0)
     return max(gap * gap, (gap_x * gap_x + gap_y * gap_y) * _NEARLY)
 
@@ -126,13 +129,13 @@ def approach(outline: Outline, x: f32, y: f32, enough: float, nearest: Nearest) 
         return
     limit = stack(float, 1)
     limit[0] = nearest.squared
-    for leaf in leaves_nearest_first(outline.tree, branches_of(outline), _squared_bounds, (x, y), limit):
+    for leaf in leaves_nearest_first(outline.tree, branches_of(outline), _squared_bounds, (x, y, limit), limit):
         near_x, near_y = closest_on(*_from(_ends(outline, leaf), x, y))
         squared = select(lanes_of(_edges(outline, leaf), LEAF), near_x * near_x + near_y * near_y, INF)
-        if least(squared) < limit[0]:
-            lane, limit[0] = lowest_bit(bits(squared == least(squared))), least(squared)
-            nearest.squared, nearest.x, nearest.y = limit[0], near_x[lane] + float(x), near_y[lane] + float(y)
-            if limit[0] <= enough:
+        if least(squared) < nearest.squared:
+            lane, limit[0] = lowest_bit(bits(squared == least(squared))), min(least(squared), limit[0])
+            nearest.squared, nearest.x, nearest.y = least(squared), near_x[lane] + float(x), near_y[lane] + float(y)
+            if nearest.squared <= enough:
                 return
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tickfence.kernel import Descriptor, Ptr, f32, i32, inline, kernel, struct, u8
-from tickfence.kernel.ops import bits, lanes_of, least, load, select, sqrt, store, view
+from tickfence.kernel.ops import bits, lanes_of, least, load, prefetch, select, sqrt, store, view
 from tickfence.shm_layout.basics import INF, low_bits
 from tickfence.shm_layout.spatial.cells import Shape
 from tickfence.shm_layout.storage.clusters import column, id_at
@@ -187,6 +187,16 @@ def steps_into(shape: Shape, table: Table, router: Router, node: int, choice: in
     else:
         for other, cost, step in _cells_into(shape, table, router, node, choice):
             yield other, cost, step
+
+
+@inline
+def prefetch_around(table: Table, router: Router, labels: Ptr[int], row: int) -> None:
+    """Fetch what the search will need of a cell. A front is too long to stay in the cache."""
+    for near in (row - lattice_of(table).stride[0], row, row + lattice_of(table).stride[0]):
+        prefetch(labels + near, True)
+        for number, kind in enumerate(COST_TYPES):
+            if router.kind == number:
+                prefetch(view(router.values[0], kind) + near, False)
 
 
 @inline

@@ -5,7 +5,7 @@ That defines one set of labels, in whatever order they are found, and free steps
 give its label, a node takes the first by a fixed rule. So these ways of searching give the same route:
 
 - A *lone* search is A*. It stops when nothing that is waiting could lie on a cheapest route from the start.
-- Once the lone searches for one goal have reached half of the nodes, a search of all makes the goal a *tree*. The
+- Once the lone searches for one goal have reached a quarter of the nodes, a search of all makes the goal a *tree*. The
   trees have a bound on their memory, and the one that was used longest ago makes room.
 - Links have no straight line to guide A*. Once lone searches have cost what it takes, the costs to and from some far
   apart *landmarks* give bounds by the triangle inequality (Goldberg and Harrelson's ALT, 2005).
@@ -91,6 +91,8 @@ def _search(
     while planner.waiting and heap_of(planner)[0].key <= limit:
         node = pop(planner)[1]
         label = labels[node]
+        if not is_links(shape):
+            graphs.prefetch_around(table, router, labels, heap_of(planner)[0].value)
         if label < 0:
             continue
         labels[node] = label | _EXPANDED
@@ -190,7 +192,7 @@ def _find(shape: Shape, table: Table, router: Router, planner: Planner, start: i
     if spent == NONE and 2 * planner.goal_count + 2 >= planner.goals.capacity:
         _list_goals(planner, min(2 * planner.goal_count, _MOST_GOALS))
     planner.goal_count, spent = planner.goal_count + (spent == NONE), max(spent, 0)
-    if router.plan == WHERE_IT_CAN or (router.plan == WHERE_IT_PAYS and 2 * spent >= nodes):
+    if router.plan == WHERE_IT_CAN or (router.plan == WHERE_IT_PAYS and 4 * spent >= nodes):
         number = _room_for_tree(router, planner, size)
         view(planner.uses.data, Pair)[number].key, steps = key, _tree_at(shape, planner, nodes, number)
         zero_bytes(steps, size)

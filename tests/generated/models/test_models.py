@@ -19,7 +19,10 @@ from .statements import generate
 
 
 # Of the quick ones, the first is small, the second spans many clusters, and the third has turns, filters and delays.
-@pytest.mark.parametrize("seed", [4, 120, 233, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(14, 26))])
+# The first two of the long ones have maps.
+@pytest.mark.parametrize(
+    "seed", [4, 120, 233, *(pytest.param(seed, marks=pytest.mark.long) for seed in (31, 80, *range(14, 24)))]
+)
 def test_every_mode_agrees_with_the_oracle(seed, tmp_path):
     assert differences(generate(seed), tmp_path) == []
 

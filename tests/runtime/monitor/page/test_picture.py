@@ -4,6 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 import pytest
+import shapely
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
@@ -11,7 +12,7 @@ from selenium.webdriver.support.select import Select
 from benchmarks.support import chromium
 from tests.runtime.conftest import eventually
 from tests.support.example_worlds import example
-from tickfence import Archetype, Array, Grid, Link, Raster, Vec2, Vec3, World, f32
+from tickfence import Archetype, Array, Geometry, Grid, Link, Raster, Vec2, Vec3, World, f32
 
 pytestmark = pytest.mark.long
 
@@ -326,3 +327,50 @@ def test_the_keyboard_turns_a_3d_world(page):
         eventually(lambda: side() == -1)
         page.find("#scene").send_keys(Keys.SHIFT, *[Keys.LEFT] * 8)
         eventually(lambda: side() == 1)
+
+
+class County(Archetype):
+    geometry: Geometry
+    name: str
+
+
+class Comb(Raster, hex=True):
+    role: Role
+
+
+def test_shapes_are_coloured_by_a_field_and_a_click_inspects_one(page, new_world):
+    world, names = new_world(), ["<b>Lake</b>", "Ring", "Road"]
+    lake = shapely.Point(30, 50).buffer(10)
+    ids = world.spawn(
+        County,
+        geometry=[lake, shapely.box(5, 5, 55, 95) - lake.buffer(5), shapely.LineString([(70, 10), (90, 90)])],
+        name=names,
+    )
+    page.open(world.view())
+    page.wait_for(page.layer("County"), "Road")
+    colours = page.swatches("County")
+    assert list(colours) == names
+    page.middle(colours["Ring"])
+    areas = [len(page.spots(colours[name])) for name in names[:2]]
+    assert areas[0] / areas[1] == pytest.approx(lake.area / (4500 - lake.buffer(5).area), rel=0.05)
+    for name, entity in zip(names, ids, strict=True):
+        spots = page.spots(colours[name])
+        page.click(spots[len(spots) // 2])
+        page.wait_for("#subject", f"County {entity}")
+        eventually(lambda name=name: page.rows("#fields")["name"] == name)
+    assert page.rows("#fields")["geometry"] == "LineString, length 82.46211"
+
+
+def test_a_hexagon_is_drawn_where_it_is_and_a_click_on_its_tip_finds_it(page, new_world):
+    world = new_world(Grid((0, 0), (60, 52)))
+    world.fill(Comb, shape=(6, 6))
+    world.write(Comb, (2, 3), role=Role.QUEEN)
+    page.open(world.view())
+    page.middle(colour := page.swatches("Comb")["QUEEN"])
+    spots = page.spots(colour)
+    wide, high = np.ptp(spots, axis=0)
+    assert high / wide == pytest.approx(2 / 3**0.5, rel=0.05)
+    assert len(spots) / (wide * high) == pytest.approx(0.75, rel=0.05)
+    page.click(spots[0] + (0, 6))
+    page.wait_for("#subject", "Comb [2, 3]")
+    assert page.rows("#fields")["role"] == "QUEEN"
