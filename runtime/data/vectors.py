@@ -95,7 +95,7 @@ def read_vector_file(path: Path, data: bytes, archetype: str) -> Sheet:
             warnings.filterwarnings("ignore", ".*non conformant file extension")
             about, table = pyogrio.read_arrow(source, layer=_layer(source, path, archetype), **options)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        cause = re.sub(r"'?/vsi[^\s']*'?", "it", str(error)).split(";")[0].rstrip(". ")
+        cause = re.sub(r"(Layer )?'?(/vsi|pyogrio_)[^\s']*'?", "it", str(error)).split(";")[0].rstrip(". ")
         raise ConfigError(f"Cannot read {path}: {cause}. Check that it is whole, and a map's file.") from None
     if options:
         _require_every_feature(path, source, table.num_rows)

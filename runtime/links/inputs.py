@@ -60,7 +60,7 @@ class _ByKey:
             or kind.is_interned > kind.is_text
         ):
             raise ConfigError(
-                f"key={self.key!r} is of type {kind} in {schema.name}. Use a field of whole numbers or of text."
+                f"key={self.key!r} is of type {kind} in {schema.name}. Use a field of whole numbers or text."
             )
 
     @property
@@ -79,7 +79,8 @@ class _ByKey:
         keys, ids = store.gather(self.key, rows), store.gather("id", rows)
         if len(twice := np.flatnonzero(keys[1:] == keys[:-1])):
             first, second = sorted(ids[twice[0] : twice[0] + 2])
-            both = f"{name} {first} and {name} {second} both have {self.key} = {self._shown(store.decoded(self.key, keys[twice[:1]])[0])}"
+            shared = self._shown(store.decoded(self.key, keys[twice[:1]])[0])
+            both = f"{name} {first} and {name} {second} both have {self.key} = {shared}"
             raise ConfigError(f"key={self.key!r} is not unique: {both}. Give each its own, or use another field.")
         numbers = np.fromiter(map(code_of, given), np.int64, len(given)) if self.kind.is_text else given
         if (missing := ~np.isin(numbers, keys)).any():

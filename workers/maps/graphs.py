@@ -185,7 +185,7 @@ def steps_into(shape: Shape, table: Table, router: Router, node: int, choice: in
             if not table.dying or is_live(table, link):
                 yield int(lists.others[entry]), cost_of(router, link), link + 1 << 32 | node
     else:
-        for other, cost, step in _cells_into(shape, table, router, node, choice):
+        for other, cost, step in _cells_into(shape, table, router, node, choice):  # noqa: UP028
             yield other, cost, step
 
 

@@ -231,7 +231,7 @@ def steps_towards(shape: Shape, table: Table, site: Site, router: Router, start:
     """The address of a step for each node, which lead from the start's to the goal's. 0 if either row is NONE."""
     planner, facts, choice = site.planner, _facts(shape, table, router), int(diagonal != 0)
     planner.spent = 0
-    if start == NONE or goal == NONE or start == goal:
+    if min(start, goal) < 0 or start == goal:
         return 0
     if rarely(any([planner.known[at] != fact for at, fact in enumerate(facts)])):
         for at, fact in enumerate(facts):

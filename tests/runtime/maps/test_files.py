@@ -204,7 +204,11 @@ def test_bad_files_are_refused_with_the_cause(new_world, tmp_path, write_file):
         ),
         (District, tmp_path / "layer.shp", "has no layer.dbf"),
         (District, write_file("cut.geojson", layer().to_json()[:300]), "Cannot read .*cut.geojson"),
-        (District, write_file("slip.json", layer().to_json().replace('"Feature"', '"feature"', 1)), "Only 1 of the 2"),
+        (
+            District,
+            write_file("slip.json", '"feature"'.join(layer().to_json().rsplit('"Feature"', 1))),
+            "Only 1 of the 2",
+        ),
         (District, write_file("plain.csv", "name,people\na,1\n"), "no column 'geometry'"),
         (Home, layer(), "is a Polygon, and a position is one point"),
         (Home, both, "but its other columns say"),

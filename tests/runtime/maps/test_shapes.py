@@ -286,7 +286,7 @@ def test_what_a_geometry_rules_out_is_refused(new_world, monkeypatch):
     def measure(me: Zone):
         me.people = me.geometry
 
-    with pytest.raises(ModelError, match="cannot read or assign Zone.geometry"):
+    with pytest.raises(ModelError, match=r"cannot read or assign Zone\.geometry"):
         world.run_once(measure)
 
 
