@@ -2,9 +2,9 @@
 
 import contextlib
 import dataclasses
-import json
 import marshal
 import os
+import pickle
 import sys
 from typing import IO, Any
 
@@ -16,7 +16,9 @@ from tickfence.kernel import cache
 from tickfence.model.loading import loader
 from tickfence.model.signature import System
 from tickfence.shm_layout.spatial.settings import Grid
+from tickfence.shm_layout.storage.events import EventSchema
 from tickfence.shm_layout.storage.schema import Schema
+from .events.kind import events_of
 from .modules.admission import Compiler
 from .rasters.kind import rasters_of
 from .world import World, engine_of
@@ -33,25 +35,36 @@ class _Following(Compiler):
         return super()._options(system, me, moved | self.moved)
 
 
+def _systems_of(module: loader.Module) -> loader.Module:
+    return dataclasses.replace(module, setup=None, hooks=[])
+
+
 def _compile(world: World, brief: dict[str, Any]) -> dict[str, Any]:
     engine, known = engine_of(world), set(sys.modules)
     module = loader.load(brief["path"])
     libraries = [name for name in sys.modules if name not in known and not name.startswith("_")]
-    engine.compiler = compiler = _Following(engine.registry)
-    compiler.moved = frozenset(brief["moved"])
-    engine.submit([dataclasses.replace(module, setup=None, hooks=[])])
+    for schema in brief["schemas"]:
+        events_of(engine).declare(schema) if isinstance(schema, EventSchema) else engine.registry.admit(schema)
+    engine.registry.lineages, usual, engine.compiler = brief["lineages"], engine.compiler, _Following(engine.registry)
+    engine.compiler.moved, engine.compiler.view_of = frozenset(brief["moved"]), usual.view_of
+    engine.submit([_systems_of(module)])
     codes = [part.code for built in engine.timetable.systems for part in built.parts]
+    if engine.registry.reforms:  # the other modules' code depends on the fields too
+        engine.compiler = usual
+        with contextlib.suppress(TickfenceError):
+            others = [module if path == module.path else loader.load(path) for path in brief["paths"] if path]
+            engine.admit(list(map(_systems_of, others)), list(map(_systems_of, others)))
     return {"libraries": libraries, "needs_numba": any(code and code.needs_numba for code in codes)}
 
 
 def _exercise(world: World, grid: Grid) -> None:
     """Use the kernels that a `setup` and a tick would. Made-up entities may well fail it, which means nothing."""
     for population in engine_of(world).registry:
-        for count in () if population.store.schema.fixed else (1, 256):
+        for count in () if population.store.schema.fixed or population.store.schema.has_geometry else (1, 256):
             pos = np.linspace(grid.lo, grid.hi, count, endpoint=False)
             world.spawn(population.name, count, **({"pos": pos} if population.store.schema.dims else {}))
     for store in rasters_of(engine_of(world)):
-        world.fill(store.schema.name, (1,) * store.schema.dims)
+        world.fill(store.schema.name, (2,) * store.schema.dims)
     world.step()
 
 
@@ -61,9 +74,10 @@ def _deliver(verdict: IO[bytes], found: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    brief = json.loads(sys.argv[1])
+    with open(int(sys.argv[1]), "rb") as given:
+        brief = pickle.load(given)
     sys.path[:] = brief["sys_path"]
-    grid, cache.used = Grid(**brief["grid"]), {}
+    grid, cache.used = brief["grid"], {}
     with open(int(sys.argv[2]), "wb") as verdict, World(grid, workers=0, tick_timeout=_TICK_LIMIT_S) as world:
         try:
             _deliver(verdict, _compile(world, brief))

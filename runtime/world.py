@@ -25,6 +25,7 @@ from .checkpoint.snapshots import Snapshot, rewind
 from .contacts.kind import Contacts
 from .core import usage_checks
 from .core.engine import Backend, Engine, Options, compiled
+from .core.reforming import Changes
 from .entities import inputs, reading
 from .entities.destroy import destroy, living
 from .events.kind import EventState, events_of
@@ -285,11 +286,14 @@ class World(_Queries):
 
     # Systems
 
-    def submit(self, *sources: Source) -> None:
-        """Add or replace systems, hooks, modules or the modules at paths. If it fails, nothing changes."""
+    def submit(self, *sources: Source) -> Changes:
+        """Add or replace systems, hooks, modules or the modules at paths. If it fails, nothing changes.
+
+        A module may change the archetypes that it declared. The result names the fields that came, changed or went.
+        """
         engine, modules = self._open, loader.load_all(sources)
         warn_of_strangers(engine.model.modules, modules)
-        engine.submit(modules)
+        return engine.submit(modules)
 
     def remove(self, name: Source) -> None:
         """Remove a module, a system or a hook. Its entities and parameters stay."""

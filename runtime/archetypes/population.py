@@ -12,6 +12,7 @@ from tickfence.kernel.calling import address
 from tickfence.shm_layout.spatial.cells import lay_out
 from tickfence.shm_layout.spatial.settings import Grid, longest_side
 from tickfence.shm_layout.storage.arena import array_at
+from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.store import SCRATCH_BYTES_PER_SLOT, Store
 from tickfence.shm_layout.structs import LOOSE, NONE, SLOTS, STALE, Log, Table
 from ..fence.edits import admit_all, locate_all, reserve_arrivals, settle, vacate_rows
@@ -90,8 +91,18 @@ class Population:
 
     def release(self) -> None:
         self.store.release()
-        if "overlay" in vars(self):
-            self.overlay.release()
+        self._drop_overlay()
+
+    def _drop_overlay(self) -> None:
+        if overlay := vars(self).pop("overlay", None):
+            overlay.release()
+
+    def reform(self, schema: Schema, keeps_values: bool = True) -> None:
+        is_same = self.store.schema.has_columns_of(schema)
+        self.store.reform(schema, keeps_values)
+        if not is_same:
+            self.upkeep.last_banks = {}
+            self._drop_overlay()
 
     @property
     def is_automatic(self) -> bool:

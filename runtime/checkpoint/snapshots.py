@@ -17,6 +17,7 @@ class Snapshot:
         self._engine, self._tables = weakref.ref(engine), engine.registry.all_rows()
         self._numbers = engine.clock, shared.next_id, engine.calls
         self._draws, self._model = engine.draws(), engine.model.copy()
+        self._schemas, self._reforms = engine.reformer.schemas(), engine.registry.reforms
         self._put_backs = [kind.snapshot() for kind in engine.kinds.values()]
 
     def __repr__(self) -> str:
@@ -44,6 +45,22 @@ class Snapshot:
 
     def _rewind(self, engine: Engine, seed: int | None) -> None:
         self._check(engine)
+        if self._reforms == engine.registry.reforms or not engine.reformer.differs_from(self._schemas):
+            return self._put_back(engine, seed)
+        with uninterrupted():
+            now = Snapshot(engine)
+            try:
+                self._put_back(engine, seed)
+                engine.reformer.take(now._schemas)
+            except BaseException:
+                now._put_back(engine, None)
+                engine.reformer.take(now._schemas)
+                raise
+            finally:
+                engine.run_modules(engine.model.modules)
+
+    def _put_back(self, engine: Engine, seed: int | None) -> None:
+        """It also brings back the versions that the archetypes had."""
         shared = engine.shared
         with uninterrupted():
             shared.tick, (engine.clock, shared.next_id, engine.calls) = self.tick, self._numbers

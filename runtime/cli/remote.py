@@ -88,6 +88,8 @@ def submit(name: Name, module: Annotated[Path, Argument(metavar="MODULE", help="
         reply = client.ask(name, "submit", path=path)
     parts = ", ".join([*reply["systems"], *reply["hooks"]]) or counted(0, "system")
     _done(name, reply, f"{'replaced' if reply['replaced'] else 'added'} {reply['module']} ({parts})")
+    if reply["changes"]:
+        print(one_line(reply["changes"]))
 
 
 def remove(name: Name, module: Annotated[str, Argument(metavar="MODULE", help="A module or a system.")]) -> None:

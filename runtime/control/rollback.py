@@ -7,12 +7,14 @@ is on trial only for the next tick and its hooks.
 import contextlib
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tickfence.errors import CapacityError, TickError, TickfenceError
 from tickfence.model.loading.loader import Module
+from tickfence.shm_layout.storage.schema import Schema
 from ..core.engine import Engine
+from ..core.reforming import Changes
 from .changes import Change, Setting
 
 logger = logging.getLogger("tickfence")
@@ -24,6 +26,8 @@ _KEPT_VERSIONS = 8
 class _Submission:
     module: Module
     replaced: Module | None
+    tick: int
+    schemas: list[Schema]  # as they were before it
 
 
 class Rollback:
@@ -89,21 +93,21 @@ class Rollback:
             self._note_taken_back(changes, failure)
         return bool(changes)
 
-    def admit(self, module: Module) -> bool:
-        """Submit a module, and say whether it replaced one."""
+    def admit(self, module: Module) -> tuple[bool, Changes]:
+        """Submit a module. Say whether it replaced one, and what it changed."""
         replaced = next((old for old in self._engine.model.modules if old.name == module.name), None)
-        self._engine.submit([module])
+        schemas, changes = self._engine.reformer.schemas(), self._engine.submit([module])
         self._settle_removals()
         own = [entry for entry in self._submissions if entry.module.name == module.name]
         if len(own) == _KEPT_VERSIONS:  # forget the oldest but for the one that it replaced
             self._submissions = [
-                _Submission(entry.module, own[0].replaced) if entry is own[1] else entry
+                replace(entry, replaced=own[0].replaced) if entry is own[1] else entry
                 for entry in self._submissions
                 if entry is not own[0]
             ]
-        self._submissions.append(_Submission(module, replaced))
+        self._submissions.append(_Submission(module, replaced, self._engine.shared.tick, schemas))
         self.forget_suspension(module.name)
-        return replaced is not None
+        return replaced is not None, changes
 
     def forget_suspension(self, name: str) -> bool:
         """Forget that a module was suspended, and say whether it was."""
@@ -115,11 +119,22 @@ class Rollback:
         same = (entry for entry in reversed(self._submissions) if entry.module.name == module.name)
         return next((entry for entry in same if entry.module.origin is module.origin), None)
 
+    def _bring_back(self, entry: _Submission, old: Module) -> None:
+        """Submit the old version. New fields go only if no tick has had them, and new types if no value needs them."""
+        engine = self._engine
+        try:
+            engine.submit([old])
+        except TickfenceError:
+            engine.submit([old], may_convert=False)
+        if entry.tick == engine.shared.tick and engine.reformer.differs_from(entry.schemas):
+            with contextlib.suppress(TickfenceError):  # a later module needs them
+                engine.reform(entry.schemas)
+
     def _withdraw(self, entry: _Submission) -> bool:
         self._settle_removals()
         try:
             if entry.replaced:
-                self._engine.submit([entry.replaced])
+                self._bring_back(entry, entry.replaced)
             else:
                 self._engine.remove(entry.module.name)
         except TickfenceError as error:

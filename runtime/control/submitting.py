@@ -5,11 +5,10 @@ they need. Submitting it to the real world then only loads them.
 """
 
 import contextlib
-import dataclasses
 import importlib
-import json
 import marshal
 import os
+import pickle
 import sys
 import tempfile
 import threading
@@ -44,7 +43,10 @@ def _brief_for(engine: Engine, path: Path) -> dict[str, Any]:
     return {
         "path": str(path),
         "sys_path": [str(entry) for entry in sys.path],
-        "grid": dataclasses.asdict(engine.registry.grid),
+        "grid": engine.registry.grid,
+        "schemas": engine.reformer.schemas(),
+        "lineages": {name: lineage._replace(serial=-1) for name, lineage in engine.registry.lineages.items()},
+        "paths": [path if module.name == path.stem else module.path for module in engine.model.modules],
         "moved": moved_by(before),
         "gives_way": CommandQueue.of(engine).pace.spare > 0.2,
     }
@@ -53,7 +55,11 @@ def _brief_for(engine: Engine, path: Path) -> dict[str, Any]:
 def _run_child(brief: dict[str, Any], verdict: IO[bytes], give_up: Callable[[], bool]) -> str | None:
     """Run the compiling child, and say how it ended; or None if, at idle priority, it got too little of a core."""
     began = time.monotonic()
-    child = Child("tickfence.runtime.precompile", [json.dumps(brief), verdict.fileno()], [verdict.fileno()], quiet=True)
+    with tempfile.TemporaryFile() as given:
+        pickle.dump(brief, given)
+        given.seek(0)
+        files = [given.fileno(), verdict.fileno()]
+        child = Child("tickfence.runtime.precompile", files, files, quiet=True)
     try:
         with contextlib.suppress(OSError):
             if brief["gives_way"]:  # a nice process still keeps a core for whole slices while a worker waits
@@ -122,10 +128,11 @@ def _swap_in(engine: Engine, queue: CommandQueue, path: Path) -> dict[str, Any]:
     with warnings.catch_warnings(record=True) as caught:
         module = loader.load(path)
         warn_of_strangers(engine.model.modules, [module])
-        replaced = queue.rollback.admit(module)
+        replaced, changes = queue.rollback.admit(module)
     return {
         "module": module.name,
         "replaced": replaced,
+        "changes": str(changes),
         "tick": engine.shared.tick,
         "systems": [system.name for system in module.systems],
         "hooks": [hook.name for hook in module.hooks],

@@ -27,12 +27,14 @@ from tickfence.model.source.places import Place, located, warn
 from tickfence.shm_layout.shared_world import SharedWorld
 from tickfence.shm_layout.spatial.settings import Grid, changed, checked_setting
 from tickfence.shm_layout.storage.arena import Arena
+from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.turns.clock import time_at
 from ..archetypes.population import ALLOCATING_SETTINGS, Population
 from ..archetypes.registry import Registry
 from ..entities.kind import Entities
 from ..modules import admission
 from ..modules.advice import Unreached, slow_lines
+from ..modules.defaults import classes_of
 from ..modules.model import Model
 from ..modules.start import Start
 from ..plan.forcing import forced_plans
@@ -46,6 +48,7 @@ from ..support.gate import Gate
 from ..support.signals import check_interrupt, finishing, interruptible, restore_handler, uninterrupted
 from ..tick.hooks import BoundHook, UserCall
 from ..tick.ticker import Ticker
+from .reforming import Changes, Reformer
 
 # What turns systems into tasks, and what runs them.
 Backend: TypeAlias = Callable[["Engine"], tuple[admission.Compiler, WorkerPool]]
@@ -84,6 +87,9 @@ class Driver:
 class Listeners:
     tick: list[Callable[[int], object]] = field(default_factory=list)  # given each tick's time, which needs no report
     report: list[Callable[[TickReport], object]] = field(default_factory=list)  # after each tick and its hooks
+    reform: list[Callable[[], object]] = field(
+        default_factory=list
+    )  # before an archetype's or an event's fields change
     before_once: list[Callable[[], object]] = field(default_factory=list)  # `run_once` may replace the tick's events
     after_once: list[Callable[[], object]] = field(default_factory=list)  # unless it failed
     save: list[Callable[[], object]] = field(default_factory=list)  # before a checkpoint, which an error prevents
@@ -125,6 +131,8 @@ class Engine:
             kind.kinds = self.kinds
         self.model, self.driver, self.listeners = Model(Start(options.seed, options.dt, grid)), Driver(), Listeners()
         self.compiler, self.pool = backend(self)
+        self.reformer = Reformer(self.registry, self.kinds, self.listeners.reform)
+        self.compiler.view_of = self.reformer.view_of
         self.ticker = Ticker(shared, self.pool, self.entities, others, options.tick_timeout)
         self.timetable = self._timetable_of([])
         self.timetable.activate(self.model.params)
@@ -191,7 +199,7 @@ class Engine:
             shared, model, timetable = self.shared, self.model.copy(), self.timetable
             numbers, draws = (shared.tick, self.clock, self.calls), self.draws()
             planned = self.registry.revision, [*timetable.asides.values()]
-            declarations = [rows.schema for rows in self.registry.all_rows()]
+            declarations, lineages, reforms = self.reformer.schemas(), self.registry.lineages, self.registry.reforms
             roll_backs = [savepoints.enter_context(kind.savepoint()) for kind in self.kinds.values()]
             self._open_transactions += 1
             try:
@@ -205,6 +213,9 @@ class Engine:
                     )
                     for roll_back in roll_backs:
                         roll_back()
+                    if self.registry.reforms != reforms:
+                        self.reformer.take(declarations)
+                    self.registry.lineages = lineages
                     self.registry.adopt_defaults(declarations)
                     if self.timetable is not timetable or not is_planned:  # a plan may name what is now gone
                         self._follow(timetable.systems)
@@ -267,19 +278,36 @@ class Engine:
             with contextlib.suppress(ConfigError):  # it removes what a hook has submitted
                 self.give(modules=edit(start.modules))
 
-    def admit(self, modules: list[Module], new: list[Module]) -> None:
+    def admit(self, modules: list[Module], new: list[Module], may_convert: bool = True) -> Changes:
         """Declare what some new modules name, and run `modules`, which include them."""
+        reforms, found = self.registry.reforms, [Changes()]
+        owners = {lineage.owner for lineage in self.registry.lineages.values()}
+        for module in sorted(new, key=lambda module: module.name not in owners):
+            found.append(self.reformer.follow(module, classes_of(module, self.compiler.constants), may_convert))
+            admission.declare_archetypes(module, self.registry)
         for module in new:
             admission.declare_values(module, type(self._host()), self.model.params, self.model.totals)
+        for module in modules if self.registry.reforms != reforms else ():
             admission.declare_archetypes(module, self.registry)
+        if changes := Changes(*(sum(names, ()) for names in zip(*found, strict=True))):
+            self.model.start = self.model.start._replace(is_extended=True)  # a fresh load lacks what is left behind
         self.model.note_first_values()
         self.run_modules(self.model.pending.admit(modules, new))
+        return changes
 
-    def submit(self, new: list[Module]) -> None:
+    def submit(self, new: list[Module], may_convert: bool = True) -> Changes:
+        """Without `may_convert`, the fields that the world has keep their types."""
         with self.transaction():
             self._note_edit(joining := functools.partial(functools.reduce, admission.joined, new))
-            self.admit(joining(self.model.modules), new)
+            changes = self.admit(joining(self.model.modules), new, may_convert)
             self.set_up(new)
+        return changes
+
+    def reform(self, schemas: list[Schema]) -> None:
+        """Give the world these versions of its archetypes and events, whole or not at all."""
+        with self.transaction():
+            self.reformer.take(schemas)
+            self.run_modules(self.model.modules)
 
     def set_up(self, new: list[Module]) -> None:
         """Run each `setup` that has yet to run."""

@@ -4,6 +4,7 @@ Frames are appended before a header counts them, and `tick.npy` is counted last.
 holds at least the ticks that are listed.
 """
 
+import itertools
 import json
 import math
 import struct
@@ -32,35 +33,64 @@ def ticks_in(folder: Path) -> NDArray[Any]:
     return np.load(path) if (path := folder / f"{TICK}.npy").exists() else np.zeros(0, np.int64)
 
 
-def _append(path: Path, kept: int, frames: list[NDArray[Any]]) -> None:
-    """A file of text is written anew if a longer one has come."""
-    if frames[0].dtype.kind == "U":
-        earlier = np.load(path, mmap_mode="r")[:kept] if kept else frames[0][:0]
-        widest = np.result_type(earlier.dtype, *{frame.dtype for frame in frames})
-        frames, kept = ([*earlier, *frames], 0) if kept and widest != earlier.dtype else (frames, kept)
-    else:
-        widest = frames[0].dtype
-    target = path if kept else path.with_name(".unfinished")
-    with open(target, "r+b" if kept else "wb") as file:
-        file.seek(_HEADER_BYTES + kept * frames[0].size * widest.itemsize)
+def _padded(frame: NDArray[Any], dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """A frame in a type and a shape that hold it. What it lacks is NaN, or else 0."""
+    if frame.shape == shape:
+        return frame.astype(dtype, copy=False)
+    whole = np.full(shape, np.nan, dtype) if dtype.kind == "f" else np.zeros(shape, dtype)
+    whole[tuple(map(slice, frame.shape))] = frame
+    return whole
+
+
+def _append(path: Path, kept: int, frames: list[NDArray[Any]], renumbering: dict[int, int]) -> None:
+    """A file is written anew if its field has come, or has changed, or if a longer text has."""
+    absent = np.zeros((kept, *[0] * frames[0].ndim), frames[0].dtype)
+    earlier = np.load(path, mmap_mode="r")[:kept] if kept and path.exists() else absent
+    dtype = np.result_type(earlier.dtype, *{frame.dtype for frame in frames})
+    shape = tuple(map(max, earlier.shape[1:], frames[0].shape))
+    is_anew = not kept or bool(renumbering) or (dtype, shape) != (earlier.dtype, earlier.shape[1:])
+    target = path.with_name(".unfinished") if is_anew else path
+    with open(target, "wb" if is_anew else "r+b") as file:
+        file.seek(_HEADER_BYTES + (0 if is_anew else earlier.nbytes))
+        for old in earlier if is_anew else ():
+            new = _padded(np.array(old), dtype, shape)
+            for number, now in renumbering.items():
+                new[tuple(map(slice, old.shape))][old == number] = now
+            file.write(new.data)
         for frame in frames:
-            file.write(frame.astype(widest, copy=False).data)
+            file.write(_padded(frame, dtype, shape).data)
         file.flush()
-        _write_header(file, widest, (kept + len(frames), *frames[0].shape))
+        _write_header(file, dtype, (kept + len(frames), *shape))
     target.replace(path)
+
+
+def _renumbering(old: dict[str, str], new: dict[int, str]) -> dict[int, int]:
+    """Where an enum's members have gone. One that it has lost gets a free number, and joins `new`."""
+    for name in (name for name in old.values() if name not in new.values()):
+        new[next(number for number in itertools.count() if number not in new)] = name
+    numbers = {name: number for number, name in new.items()}
+    return {int(number): numbers[name] for number, name in old.items() if numbers[name] != int(number)}
 
 
 def write_frames(folder: Path, frames: dict[int, dict[str, Any]], about: dict[str, Any]) -> Iterator[Path]:
     """Append each tick's fields, and yield the files. A field that is itself named `tick` becomes `Raster.tick`."""
     folder.mkdir(parents=True, exist_ok=True)
-    if not (kept := int(np.searchsorted(ticks_in(folder), min(frames)))):
-        (folder / ABOUT).write_text(json.dumps(about, indent=2) + "\n")
+    kept = int(np.searchsorted(ticks_in(folder), min(frames)))
+    before = (folder / ABOUT).read_text() if kept else "{}"
+    members, old = (
+        {name: dict(names) for name, names in about["members"].items()},
+        json.loads(before).get("members", {}),
+    )
+    renumberings = {name: _renumbering(old.get(name, {}), names) for name, names in members.items()}
+    for name in frames[min(frames)]:
+        path = folder / (f"{folder.name}.{name}.npy" if name == TICK else f"{name}.npy")
+        _append(path, kept, [frame[name] for frame in frames.values()], renumberings.get(name, {}))
+        yield path
+    if (text := json.dumps(about | {"members": members}, indent=2) + "\n") != before:
+        (folder / ABOUT).write_text(text)
         yield folder / ABOUT
-    fields = {name: [frame[name] for frame in frames.values()] for name in frames[min(frames)]}
-    files = {f"{folder.name}.{name}" if name == TICK else name: arrays for name, arrays in fields.items()}
-    for name, arrays in (*files.items(), (TICK, [np.array(tick, np.int64) for tick in frames])):
-        _append(folder / f"{name}.npy", kept, arrays)
-        yield folder / f"{name}.npy"
+    _append(folder / f"{TICK}.npy", kept, [np.array(tick, np.int64) for tick in frames], {})
+    yield folder / f"{TICK}.npy"
 
 
 def cut_frames_after(folder: Path, tick: int) -> None:

@@ -86,6 +86,11 @@ def _plain_column(column: Any, target: Destination) -> Any:
         column = column.cast(column.type.value_type)
     if pa.types.is_decimal(column.type) or column.type == pa.string_view():
         column = column.cast(pa.large_string())
+    if target.field.type.is_text and pa.types.is_floating(column.type):  # codes, as pandas has them beside a gap
+        numbers = column.to_pylist()
+        return pa.array(
+            ["" if each is None or each != each else repr(each).removesuffix(".0") for each in numbers], pa.string()
+        )
     if target.field.type.is_text:
         return column.cast(pa.large_string()).fill_null("")
     return tidy(column) if is_text(column) and not target.field.type.members else column
@@ -252,6 +257,9 @@ def fields_from(schema: Schema, source: Any, options: LoadOptions, finders: Mapp
     names = [options.renames[key] if key else heading for heading, key in zip(sheet.headings, keys, strict=True)]
     points = None if schema.has_geometry or not schema.dims else sheet.shapes
     points = points if points is not None and names[points].strip() else None
+    axes = [scalar for target in wanted.values() for scalar in target.scalars if target.field.name == "pos"]
+    if points is not None and len(axes) < schema.dims:
+        wanted = {at: target for at, target in wanted.items() if target.field.name != "pos"}
     given = _assign(sheet, schema, wanted, has_points=points is not None)
     _require_whole_arrays(sheet, schema, names, given)
     ignored = {at: name for at, name in enumerate(names) if at not in wanted and name.strip()}

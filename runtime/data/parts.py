@@ -45,7 +45,7 @@ def run_of(part: Part) -> str:
     return (pq.read_metadata(part.path).metadata or {}).get(_RUN, b"").decode()
 
 
-def _write(folder: Path, table: Any, first: int, last: int, run: str) -> Path:
+def _write(folder: Path, table: Any, first: int, last: int, run: str, is_durable: bool = False) -> Path:
     """Write a part atomically and uncompressed: floats hardly compress, and trying would slow the run."""
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / _UNFINISHED
@@ -60,12 +60,60 @@ def _write(folder: Path, table: Any, first: int, last: int, run: str) -> Path:
         ) as writer:
             writer.write_table(table)
             writer.add_key_value_metadata({_LAST_TICK: str(last), _RUN: run})
+        sync([unfinished] * is_durable)  # it replaces what a checkpoint may rely on
         return unfinished.replace(folder / f"ticks-{first:012}-{last:012}.parquet")
     finally:
         unfinished.unlink(missing_ok=True)
 
 
-def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> Iterator[Path]:
+def _common(schemas: list[Any]) -> Any:
+    """A schema that holds each. A column that some lack may be null, and one of both names and numbers is text."""
+    fields = []
+    for name in dict.fromkeys(name for schema in reversed(schemas) for name in schema.names):
+        own = [schema.field(name) for schema in schemas if name in schema.names]
+        numbers = [
+            field.with_type(pa.uint8()) if field.type == pa.bool_() and len({f.type for f in own}) > 1 else field
+            for field in own
+        ]
+        try:
+            field = pa.unify_schemas([pa.schema([each]) for each in numbers], promote_options="permissive")[0]
+        except pa.ArrowException:
+            field = own[0].with_type(pa.large_string())
+        fields.append(field.with_nullable(len(own) < len(schemas) or any(each.nullable for each in own)))
+    return pa.schema(fields)
+
+
+def _conformed(table: Any, schema: Any) -> Any:
+    columns = [
+        table[f.name].cast(f.type, safe=False) if f.name in table.column_names else pa.nulls(len(table), f.type)
+        for f in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+class DataSet:
+    """Keeps all the parts of a folder in one schema, since readers take that of the first for the whole."""
+
+    def __init__(self, folder: Path, run: str) -> None:
+        self.folder, self._run, self._schema = folder, run, None
+
+    def write(self, table: Any, first: int, last: int) -> Iterator[Path]:
+        """Yield the files that it wrote, which after a change of the model are all."""
+        if self._schema is None or not table.schema.equals(self._schema):
+            if self._schema is None or not (common := _common([self._schema, table.schema])).equals(self._schema):
+                parts = {
+                    part: pq.read_schema(part.path) for part in (parts_in(self.folder) if self.folder.exists() else ())
+                }
+                common = _common([*dict.fromkeys(schema.remove_metadata() for schema in parts.values()), table.schema])
+                for part in (part for part, schema in parts.items() if not schema.equals(common)):
+                    with pq.ParquetFile(part.path) as file:
+                        earlier = _conformed(file.read(), common)
+                    yield _write(self.folder, earlier, part.first, part.last, self._run, is_durable=True)
+            self._schema, table = common, _conformed(table, common)
+        yield _write(self.folder, table, first, last, self._run)
+
+
+def write_ticks(data_set: DataSet, frames: dict[int, dict[str, Any]]) -> Iterator[Path]:
     """Write each tick's columns, and yield the files. A field that is itself named `tick` becomes `Archetype.tick`."""
 
     def layout(tick: int) -> list[tuple[str, Any]]:
@@ -75,8 +123,10 @@ def write_ticks(folder: Path, frames: dict[int, dict[str, Any]], run: str) -> It
         ticks = list(group)
         columns: Columns = {TICK: np.repeat(ticks, [len(next(iter(frames[tick].values()), [0])) for tick in ticks])}
         for name, _ in names:
-            columns[f"{folder.name}.{name}" if name == TICK else name] = joined([frames[tick][name] for tick in ticks])
-        yield _write(folder, as_table(columns), ticks[0], ticks[-1], run)
+            columns[f"{data_set.folder.name}.{name}" if name == TICK else name] = joined(
+                [frames[tick][name] for tick in ticks]
+            )
+        yield from data_set.write(as_table(columns), ticks[0], ticks[-1])
 
 
 def cut_after(part: Part, tick: int) -> None:

@@ -60,6 +60,7 @@ class Recorder:
         self._unwritten: Flush = {}
         self._events: dict[str, list[Columns]] = {}  # those that are in no flush yet, by data set
         self._rasters: dict[str, Schema] = {}  # the data sets that are no tables
+        self._data_sets: dict[str, parts.DataSet] = {}
         self._bytes = self._ticks = 0
         self._sent_at = -FLUSH_SECONDS
         self._thread = ThreadPoolExecutor(1, "tickfence-recorder")
@@ -73,6 +74,7 @@ class Recorder:
             self._prepare_folder()
         except (OSError, ValueError) as error:
             raise ConfigError(self._failure(error)) from None
+        engine.listeners.reform.append(self._before_reform)
         engine.listeners.before_once.append(self._hear_tick)
         engine.listeners.after_once.append(self._hear_run_once)
 
@@ -127,13 +129,16 @@ class Recorder:
         if self._engine.shared.tick != self._began:
             self._hear(events_of(self._engine).of_last_run())
 
+    def _add_events(self) -> None:
+        if self._events:
+            with uninterrupted():
+                self._add(self._engine.shared.tick, {name: _joined(pieces) for name, pieces in self._events.items()})
+                self._events = {}
+
     def after_tick(self) -> None:
         engine, tick = self._engine, self._engine.shared.tick
         self._hear_tick()
-        if self._events:
-            with uninterrupted():
-                self._add(tick, {name: _joined(pieces) for name, pieces in self._events.items()})
-                self._events = {}
+        self._add_events()
         if tick != self._seen and tick % self._every == 0:
             sets = {population.name: columns_of(population.store) for population in engine.registry}
             for store in rasters_of(engine).filled:
@@ -149,13 +154,21 @@ class Recorder:
         if is_full or (self._unwritten and time.monotonic() > self._sent_at + FLUSH_SECONDS):
             self._send()
 
-    def _write(self, flush: Flush) -> None:
+    def _before_reform(self) -> None:
+        """Send what has the old fields on its way."""
+        self._hear_tick()
+        self._add_events()
+        self._send()
+
+    def _write(self, flush: Flush, rasters: dict[str, Schema]) -> None:
         for name in sorted(flush, key=TOTALS.__eq__):  # the totals come last, and so show how far all is whole
-            if name in self._rasters:
-                written = frames.write_frames(self._folder / name, flush[name], self._about(self._rasters[name]))
+            if name in rasters:
+                written = frames.write_frames(self._folder / name, flush[name], self._about(rasters[name]))
                 self._unsynced += [path for path in written if path not in self._unsynced]
             else:
-                self._unsynced += parts.write_ticks(self._folder / name, flush[name], self._run)
+                self._unsynced += parts.write_ticks(
+                    self._data_sets.setdefault(name, parts.DataSet(self._folder / name, self._run)), flush[name]
+                )
 
     def _about(self, raster: Schema) -> dict[str, Any]:
         """What a raster's arrays cannot say: where it lies, and the names of its enums' members."""
@@ -169,7 +182,7 @@ class Recorder:
     def _send(self) -> None:
         self._wait()
         with uninterrupted():
-            self._writing = self._thread.submit(self._write, self._unwritten)
+            self._writing = self._thread.submit(self._write, self._unwritten, dict(self._rasters))
             self._unwritten, self._bytes, self._ticks, self._sent_at = {}, 0, 0, time.monotonic()
 
     def flush(self) -> None:
@@ -191,6 +204,7 @@ class Recorder:
             self._seen, self._events, self._ticks = seen, events, FLUSH_TICKS
 
     def close(self) -> None:
+        self._engine.listeners.reform.remove(self._before_reform)
         self._engine.listeners.before_once.remove(self._hear_tick)
         self._engine.listeners.after_once.remove(self._hear_run_once)
         with self._thread:

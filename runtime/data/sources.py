@@ -85,6 +85,7 @@ def _of_items(items: list[tuple[Any, Any]], name: str, known: Headings) -> Sheet
 
 
 def _of_object(source: Any, known: Headings) -> Sheet:
+    source = source.to_frame() if type(source).__name__ == "GeoSeries" else source
     if _is_from_pandas(source) and hasattr(source, "columns"):
         levels = [name for name in source.index.names if name is not None and name not in source.columns]
         items = [*((name, source.index.get_level_values(name)) for name in levels), *source.items()]

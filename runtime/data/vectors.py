@@ -1,6 +1,7 @@
 """Layers of points, lines or polygons: files that pyogrio reads, GeoParquet, and the places of their points."""
 
 import contextlib
+import functools
 import json
 import re
 import warnings
@@ -63,14 +64,15 @@ def is_vector_file(data: bytes) -> bool:
     return data.startswith((_SHAPEFILE, _GEOPACKAGE, _FLATGEOBUF)) or bool(_JSON.match(data))
 
 
-def _layer(source: Any, path: Path, archetype: str) -> str:
+def _layer(source: Any, path: Path, archetype: str) -> int:
     """The one layer that there is, or else the one that is named as the archetype is."""
-    names = [name for name, kind in geo("pyogrio").list_layers(source).tolist() if kind]
+    layers = geo("pyogrio").list_layers(source).tolist()
+    names = [name for name, kind in layers if kind]
     own = [name for name in names if name.casefold() in (archetype.casefold(), f"{archetype.casefold()}s")]
     if len(chosen := own or names) != 1:
         listed = f"the layers {', '.join(map(repr, names))}, and none named {archetype}" if names else "no geometry"
         raise ConfigError(f"{path} has {listed}. Give `spawn_from` one, from `geopandas.read_file(path, layer=...)`.")
-    return chosen[0]
+    return [name for name, _ in layers].index(chosen[0])
 
 
 def _require_every_feature(path: Path, text: bytes, rows: int) -> None:
@@ -93,7 +95,12 @@ def read_vector_file(path: Path, data: bytes, archetype: str) -> Sheet:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*non conformant file extension")
-            about, table = pyogrio.read_arrow(source, layer=_layer(source, path, archetype), **options)
+            read = functools.partial(pyogrio.read_arrow, source, layer=_layer(source, path, archetype), **options)
+            about, table = read()
+            try:
+                table.validate(full=True)
+            except pa.ArrowInvalid:  # an old shapefile, which does not name its encoding
+                about, table = read(encoding="cp1252")
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         cause = re.sub(r"(Layer )?'?(/vsi|pyogrio_)[^\s']*'?", "it", str(error)).split(";")[0].rstrip(". ")
         raise ConfigError(f"Cannot read {path}: {cause}. Check that it is whole, and a map's file.") from None

@@ -14,7 +14,7 @@ from tickfence.errors import TickError, TickfenceError
 from tickfence.merges.merge import TryAgain
 from tickfence.merges.totals import BinsOf, Partials
 from tickfence.model.context import Context
-from tickfence.model.declare import Params
+from tickfence.model.declare import Params, stored_as
 from tickfence.model.signature import is_kind
 from tickfence.model.source.places import Place, describe, is_ours, located
 from tickfence.operations.interface.immediate import add_to_total
@@ -103,6 +103,7 @@ class SystemTask:
     def _as_compiled(self) -> Iterator[None]:
         with (
             interning(self._store.interned),
+            stored_as(self._engine.reformer.view_of),
             vectors_in_float64() if self._part.access.is_coarse else contextlib.nullcontext(),
             patched(self._part.reach),
         ):

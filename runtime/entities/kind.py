@@ -15,6 +15,7 @@ from tickfence.kernel.calling import code_address, code_of, direct, preload
 from tickfence.merges.merge import FEW, TryAgain
 from tickfence.shm_layout.shared_world import SharedWorld, Task
 from tickfence.shm_layout.storage import snapshot
+from tickfence.shm_layout.storage.schema import Schema
 from tickfence.shm_layout.storage.store import Store
 from tickfence.shm_layout.structs import NONE
 from tickfence.workers.movement.migrants import place
@@ -28,6 +29,7 @@ from ..archetypes.sizing import STRIKES
 from ..fence.commit import APPLY, CLOCK, PHASES, PLACING, begin_tick, end_lap, fence, place_few, start_lap, undo_tick
 from ..fence.edits import settle
 from ..plan.tick_plan import Phase, StageJobs, TickPlan
+from ..state import manifest
 from ..state.archive import Archive
 from ..state.kind import KindActions, StateKind
 from ..support.signals import uninterrupted
@@ -59,9 +61,11 @@ def _as_capacity_error() -> Iterator[None]:
 def _copy_of(population: Population) -> Callable[[], None]:
     """Copy an archetype, and return the function that puts it back as it is now."""
     rebuild, sizing = snapshot.take(population.store), copy.copy(population.sizing)
-    had_other_ids = population.had_other_ids
+    had_other_ids, schema = population.had_other_ids, population.store.schema
 
     def put_back() -> None:
+        if not population.store.schema.has_columns_of(schema):
+            population.reform(schema, keeps_values=False)
         rebuild()
         population.sizing, population.had_other_ids = copy.copy(sizing), had_other_ids
 
@@ -321,10 +325,15 @@ class Entities(StateKind):
         archive.manifest["archetypes"] = [
             stored.save(archive, each, each.name in self.sampled) for each in self.registry
         ]
+        archive.manifest["lineages"] = {
+            name: manifest.lineage_entry(each) for name, each in self.registry.lineages.items()
+        }
 
     def restore(self, archive: Archive) -> None:
         for entry in archive.manifest["archetypes"]:
             stored.restore(archive, self.registry, entry, self.shared.next_id)
+        lineages = archive.manifest.get("lineages", {})
+        self.registry.lineages = {name: manifest.lineage_from(entry) for name, entry in lineages.items()}
         self.sampled = frozenset(population.name for population in self.registry if population.table.roster.capacity)
 
     def digest(self, hasher: Any) -> None:
@@ -334,6 +343,13 @@ class Entities(StateKind):
                 hasher.update(f"{store.schema.digested}{len(rows)}".encode())
                 for column in range(store.table.columns.count):
                     hasher.update(store.column(column)[rows].data)
+
+    def schemas(self) -> list[Schema]:
+        return [population.store.schema for population in self.registry]
+
+    def reform(self, schema: Schema) -> None:
+        with _as_capacity_error():
+            self.registry[schema.name].reform(schema)
 
     def codes(self) -> list[NDArray[Any]]:
         stores = [population.store for population in self.registry]

@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickfence.effects.schedule import Step
-from tickfence.errors import ConfigError, ModelError, TickError, TickfenceError, suggest
+from tickfence.errors import ConfigError, ModelError, TickError, suggest
 from tickfence.model.events import Event
 from tickfence.model.signature import is_kind
 from tickfence.model.source.places import Place, located
 from tickfence.operations.events import EventBinding, Outbox
 from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.storage.converting import carried
 from tickfence.shm_layout.storage.events import NEVER, EventSchema
+from tickfence.shm_layout.storage.schema import Schema
 from ..archetypes.registry import Registry
+from ..archetypes.versions import Lineage, clash, seen_by
 from ..core.engine import Engine
 from ..plan.tick_plan import StageJobs, TickPlan
 from ..state import manifest
@@ -25,7 +28,7 @@ from ..state.kind import StateKind
 from ..support.signals import uninterrupted
 from ..tick.faults import UNDONE
 from .mailbox import Fields, Mailbox, no_events
-from .waiting import DUE
+from .waiting import DUE, WaitingEvents
 
 _WAITING = "waiting events"  # begins the names of their arrays in a checkpoint
 
@@ -33,6 +36,18 @@ _WAITING = "waiting events"  # begins the names of their arrays in a checkpoint
 def _columns(schema: EventSchema, waiting: Any) -> Fields:
     fields = {name: waiting["event"][name].copy() for name in schema.by_name}
     return fields | {"sender": np.maximum(fields["sender"], 0), DUE: waiting[DUE].copy()}
+
+
+def _reformed(old: EventSchema, new: EventSchema, events: Any) -> Fields:
+    senders = events["sender"]
+    changed = carried(
+        events.__getitem__, old.by_name, new.fields, lambda row: f"a {old.name} from entity {senders[row]}"
+    )
+    blank = {
+        f.name: np.full((len(senders), *f.type.shape), np.reshape(f.default, f.type.shape), f.type.dtype)
+        for f in new.fields
+    }
+    return blank | {name: events[name] for name in new.by_name if name in old.by_name} | changed
 
 
 class EventState(StateKind):
@@ -47,20 +62,53 @@ class EventState(StateKind):
         self._sent: dict[int, dict[Mailbox, Step]] = {}
         self._read: dict[int, dict[Mailbox, None]] = {}
         self._delivery_ns, self._is_tick = 0, True
-        self._savepoints: list[dict[Mailbox, Any]] = []  # for each open one, what waited before a tick ran in it
+        self._savepoints: list[dict[str, Any]] = []  # for each open one, what waited before a tick ran in it
 
     def declare(self, schema: EventSchema) -> Mailbox:
         if any(rows.schema.name == schema.name for rows in self.registry.all_rows()):
             raise ModelError(f"{schema.name} is the name of an event and of an archetype. Rename one.")
         if schema.name not in self.mailboxes:
             self.mailboxes[schema.name] = Mailbox(self.shared, self.registry.arena, schema)
-        self._require_same(schema, ModelError)
+        if (known := self.mailboxes[schema.name].schema).identity != schema.identity:
+            raise ModelError(str(clash(known, schema)))
         return self.mailboxes[schema.name]
 
-    def _require_same(self, schema: EventSchema, error: type[TickfenceError]) -> None:
-        if (known := self.mailboxes[schema.name].schema).identity != schema.identity:
-            remedy = "Give it the same fields, or another name."
-            raise error(f"This world already has the event {known}, and this is {schema}. {remedy}")
+    def view_of(self, declared: Schema) -> Schema:
+        """As `Registry.view_of`."""
+        known = self.mailboxes[declared.name].schema if declared.name in self.mailboxes else declared
+        if known.identity == declared.identity:
+            return declared
+        return seen_by(known, declared, self.registry.lineages.get(declared.name, Lineage()))
+
+    def schemas(self) -> list[Schema]:
+        return [mailbox.schema for mailbox in self.mailboxes.values()]
+
+    def reform(self, schema: Schema) -> None:
+        mailbox, schema = self.mailboxes[schema.name], cast(EventSchema, schema)
+        if mailbox.schema.has_columns_of(schema):
+            mailbox.schema = schema
+            return
+        waiting, last = mailbox.waiting.read(), mailbox.read()
+        records = np.zeros(len(waiting), WaitingEvents(schema).dtype)
+        for name, values in _reformed(mailbox.schema, schema, waiting["event"]).items():
+            records["event"][name] = values
+        for name in ("$step", "$sequence"):
+            records["event"][name] = waiting["event"][name]
+        records[DUE], last = waiting[DUE], _reformed(mailbox.schema, schema, last)
+        self._note_edit(mailbox)
+        self._put(schema, last, records)
+
+    def _put(self, schema: EventSchema, last: Fields, waiting: Any) -> None:
+        """Replace one kind's events, and its mailbox if they have other fields. None leaves those that wait."""
+        if not self.mailboxes[schema.name].schema.has_columns_of(schema):
+            old, self.mailboxes[schema.name] = (
+                self.mailboxes[schema.name],
+                Mailbox(self.shared, self.registry.arena, schema),
+            )
+            old.release()
+        self.mailboxes[schema.name].write(last)
+        if waiting is not None:
+            self.mailboxes[schema.name].waiting.write(waiting)
 
     @property
     def is_unused(self) -> bool:
@@ -177,31 +225,27 @@ class EventState(StateKind):
             mailbox.waiting.write(())
 
     def _note_edit(self, mailbox: Mailbox) -> None:
-        for kept in (kept for kept in self._savepoints if mailbox not in kept):
-            kept[mailbox] = mailbox.waiting.read()
+        for kept in (kept for kept in self._savepoints if mailbox.schema.name not in kept):
+            kept[mailbox.schema.name] = mailbox.waiting.read()
 
     def snapshot(self) -> Callable[[], None]:
         """Give a function that puts the events back. A kind that a system has named since stays, with none."""
-        kept = {name: (mailbox.read(), mailbox.waiting.read()) for name, mailbox in self.mailboxes.items()}
+        kept = {name: (box.schema, box.read(), box.waiting.read()) for name, box in self.mailboxes.items()}
 
         def put_back() -> None:
-            for name, mailbox in self.mailboxes.items():
-                last, waiting = kept.get(name, ({}, ()))
-                mailbox.write(last)
-                mailbox.waiting.write(waiting)
+            for name, mailbox in list(self.mailboxes.items()):
+                self._put(*kept.get(name, (mailbox.schema, {}, ())))
 
         return put_back
 
     @contextlib.contextmanager
     def savepoint(self) -> Iterator[Callable[[], None]]:
         """Those that wait are copied only if the block changes them."""
-        last, waiting = {mailbox: mailbox.read() for mailbox in self.mailboxes.values()}, dict[Mailbox, Any]()
+        last, waiting = {name: (box.schema, box.read()) for name, box in self.mailboxes.items()}, dict[str, Any]()
 
         def roll_back() -> None:
-            for name, mailbox in list(self.mailboxes.items()):
-                mailbox.write(last[mailbox]) if mailbox in last else self.mailboxes.pop(name).release()
-            for mailbox, records in waiting.items():
-                mailbox.waiting.write(records)
+            for name in list(self.mailboxes):
+                self._put(*last[name], waiting.get(name)) if name in last else self.mailboxes.pop(name).release()
 
         self._savepoints.append(waiting)
         try:
@@ -266,8 +310,7 @@ class EventState(StateKind):
             raise ConfigError(f"{event!r} is not an event. Give a subclass of Event, or its name.")
         if event._schema.name not in self.mailboxes:
             return self.readable(event._schema, no_events(event._schema))
-        self._require_same(event._schema, ConfigError)
-        return self.readable(event._schema, self.mailboxes[event._schema.name].read())
+        return self.readable(cast(EventSchema, self.view_of(event._schema)), self.mailboxes[event._schema.name].read())
 
 
 def events_of(engine: Engine) -> EventState:

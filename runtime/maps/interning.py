@@ -1,7 +1,9 @@
 """The world's table of texts and geometries as a kind of state. Other kinds hold their codes."""
 
+import bisect
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -15,6 +17,7 @@ from ..state.archive import Archive, require
 from ..state.kind import KindActions, StateKind
 from ..support.signals import uninterrupted
 
+_FEW, _APART = 1_000, 2**32
 _SORTS = {"texts": str, "geometries": bytes}  # by the beginning of their arrays' names in a checkpoint
 
 
@@ -25,6 +28,7 @@ class Interning(StateKind):
         super().__init__(shared, registry)
         self._interned, registry.interned.in_use = registry.interned, self._in_use
         self._is_ordering = self._is_interpreted = False
+        self._order: list[int] = []  # the texts' codes
         self._ranked: tuple[object, int] = None, 0  # the table that the ranks are of, and its size then
 
     def _in_use(self) -> list[int]:
@@ -35,18 +39,35 @@ class Interning(StateKind):
 
     @functools.cached_property
     def ranks(self) -> SharedMap:
-        """By its code, each text's place in the order of code points."""
+        """By its code, a number for each text that rises in the order of code points."""
         return SharedMap(self.registry.arena, self.registry.arena.new(Map))
 
     def _rank(self) -> None:
-        values = self._interned.values
-        if self._ranked[0] is not values or self._ranked[1] != len(values):
-            codes = sorted((code for code, value in values.items() if isinstance(value, str)), key=values.__getitem__)
-            with uninterrupted():
-                self.ranks.reserve(len(codes))
+        """A few new texts go half way between their neighbours, while there is room."""
+        values, (ranked, count) = self._interned.values, self._ranked
+        if ranked is values and count == len(values):
+            return
+        with uninterrupted():
+            self._ranked = None, 0
+            self.ranks.reserve(len(values))
+            is_few = ranked is values and len(values) - count < _FEW
+            if not (is_few and all(map(self._insert, itertools.islice(reversed(values), len(values) - count)))):
+                self._order = sorted(
+                    (code for code, value in values.items() if isinstance(value, str)), key=values.__getitem__
+                )
                 self.ranks.empty()
-                self.ranks.put(codes, range(len(codes)))
-                self._ranked = values, len(values)
+                self.ranks.put(self._order, np.arange(len(self._order)) * _APART)
+            self._ranked = values, len(values)
+
+    def _insert(self, code: int) -> bool:
+        values, order = self._interned.values, self._order
+        if not isinstance(values[code], str):
+            return True
+        at = bisect.bisect(order, values[code], key=values.__getitem__)  # the empty text is always before it
+        low, high, *_ = (*self.ranks.get(np.array(order[at - 1 : at + 1])).tolist(), 2**62)
+        order.insert(at, code)
+        self.ranks.put([code], [min((low + high) // 2, low + _APART)])
+        return high - low > 1
 
     def attach(self, plan: TickPlan) -> None:
         parts = [(built.system, part) for built in plan.systems for part in built.parts]

@@ -186,6 +186,10 @@ class OutlineStore:
         store, now = self.store, (self.store.table.changes, self.store.edits)
         if now == self._seen and self._has_pieces >= needs_pieces:
             return
+        column = store.column(self.outlines.column)
+        if self._has_pieces >= needs_pieces and self._seen[0] >= 0 and self._only_lacks_some(column):
+            self._seen = now
+            return
         rows = store.rows_by_id()
         listed, self._seen = np.stack([store.gather(name, rows) for name in ("id", GEOMETRY)]), (-1, -1)
         codes = np.unique(listed[1]).tolist()
@@ -197,6 +201,13 @@ class OutlineStore:
             self._add([code for code in codes if code not in self._sizes])
             self._list(*listed)
         self._seen, self._listed = now, listed
+        self._rows = store.column(0).copy(), column.copy(), store.clusters["live"].copy()
+
+    def _only_lacks_some(self, codes: NDArray[np.int64]) -> bool:
+        """Whether no shape has come or changed since they were listed, and at most half have gone."""
+        (ids, known, was_live), live = self._rows, self.store.clusters["live"]
+        is_same = np.array_equal(codes, known) and np.array_equal(self.store.column(0), ids)
+        return is_same and not (live & ~was_live).any() and 2 * self.store.table.population >= self._listed.shape[1]
 
     def _add(self, codes: list[int]) -> None:
         self._by_code.reserve(len(self._sizes) + len(codes))

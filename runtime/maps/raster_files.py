@@ -95,5 +95,11 @@ class RasterFile:
             np.ma.getmaskarray(taken) | (values != values) | ((columns != pixels[0]) | (rows != pixels[1]))[..., None]
         )
         if field.type.is_text:
-            values, default = np.char.mod("%.15g", values).astype(object), np.array(field.default.text, object)
+            values, default = (
+                np.char.mod("%.15g" if values.dtype.kind == "f" else "%d", values).astype(object),
+                np.array(field.default.text, object),
+            )
+        elif values.dtype == np.uint64:  # beside a signed default it would become a float
+            values = np.where(is_gap, 0, values)
+            values = values.astype(np.int64 if values.max() < 2**63 else np.float64)
         return np.where(is_gap, default, values).reshape(*columns.shape, *field.type.shape)

@@ -46,6 +46,11 @@ class _Watch:
         self.costs.is_suspect |= self.costs.is_written or seen != self._seen
         self._seen = seen
 
+    def start_over(self) -> None:
+        """The field may have another type."""
+        self.costs.copied_rows = 0
+        self.forget()
+
     def review_with_room(self, router: Any) -> None:
         rows = self.rows.row_capacity + SLOTS
         with uninterrupted():
@@ -60,6 +65,11 @@ class Routes(StateKind):
     def __init__(self, shared: SharedWorld, registry: Registry) -> None:
         super().__init__(shared, registry)
         self._watches: dict[tuple[Rows, str], _Watch] = {}
+        registry.on_change.append(self._start_over)
+
+    def _start_over(self) -> None:
+        for watch in self._watches.values():
+            watch.start_over()
 
     def watch(self, rows: Rows, field: str) -> _Watch:
         if (rows, field) not in self._watches:

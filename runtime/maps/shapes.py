@@ -10,6 +10,7 @@ from tickfence.effects.resources import Members
 from tickfence.errors import CapacityError
 from tickfence.operations.maps.shapes import Pieces
 from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.storage.schema import GEOMETRY
 from ..archetypes.population import Population
 from ..archetypes.registry import Registry
 from ..core.engine import Engine
@@ -35,12 +36,14 @@ class Shapes(StateKind):
         self._stores: dict[Population, OutlineStore] = {}
         self._tracings: dict[Population, Tracing] = {}
         self._used: list[tuple[Population, bool]] = []  # by the systems that are due, and whether they draw points
-        registry.on_change.append(self._forget_strangers)
+        registry.on_change.append(self._follow_archetypes)
 
-    def _forget_strangers(self) -> None:
+    def _follow_archetypes(self) -> None:
         for holder in (self._stores, self._tracings):
             for population in holder.keys() - set(self.registry):
                 del holder[population]
+        for population, store in self._stores.items():
+            store.outlines.column = population.store.schema.columns_of(GEOMETRY)[0]
 
     @contextlib.contextmanager
     def loading(self, layers: Iterable[MapLayer]) -> Iterator[None]:

@@ -14,7 +14,7 @@ from tickfence.effects.resources import Positions
 from tickfence.effects.schedule import moved_by, on_one_clock
 from tickfence.errors import CapacityError, ConfigError, ModelError, suggest
 from tickfence.merges.fields import UpdatedField
-from tickfence.model.declare import Archetype, Params, Totals
+from tickfence.model.declare import Archetype, Params, Totals, stored_as
 from tickfence.model.loading.loader import Hook, Module
 from tickfence.model.rules import moves_static
 from tickfence.model.signature import System, annotations, is_kind, refuse
@@ -24,6 +24,7 @@ from tickfence.shm_layout.shared_world import MAX_TASKS
 from tickfence.shm_layout.spatial.settings import wrapped_axes
 from tickfence.shm_layout.storage.schema import Schema
 from ..archetypes.registry import Registry
+from ..archetypes.versions import clash
 from .ahead import compile_ahead
 from .constants import ConstantWatch
 from .defaults import leading_declarations
@@ -97,7 +98,7 @@ def declare_values(module: Module, world_type: type, params: Values, totals: Val
 
 
 @contextlib.contextmanager
-def _blaming(place: Place) -> Iterator[None]:
+def blaming(place: Place) -> Iterator[None]:
     try:
         yield
     except (ConfigError, CapacityError) as error:
@@ -107,8 +108,8 @@ def _blaming(place: Place) -> Iterator[None]:
 def declare_archetypes(module: Module, registry: Registry) -> None:
     for kind in (*module.classes, *(archetype for system in module.systems for archetype in system.archetypes)):
         if is_kind(kind, Archetype):
-            with _blaming(kind._place):
-                registry.admit(kind._schema)
+            with blaming(kind._place):
+                registry.admit(kind._schema, kind)
 
 
 def _refuse_mixed_sets(built: CompiledSystem) -> None:
@@ -123,7 +124,8 @@ class Compiler:
     """Compiles and checks a world's systems. It keeps what it built, so a change to one module compiles no other."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+        self._registry, self._reforms = registry, registry.reforms
+        self.view_of: Callable[[Schema], Schema] = registry.view_of  # the engine gives one that also knows events
         self._parts: weakref.WeakKeyDictionary[System, dict[Any, tuple[Part, ...]]]
         self._parts = weakref.WeakKeyDictionary()
         self._warned: set[Doubt] = set()
@@ -138,13 +140,15 @@ class Compiler:
         return CompileOptions(domain_for(system, me), *world, me.name in moved, lane_width())
 
     def _parts_of(self, system: System, moved: set[str]) -> tuple[Part, ...]:
+        if self._reforms != self._registry.reforms:
+            self._parts, self._reforms = weakref.WeakKeyDictionary(), self._registry.reforms
         known = self._parts.setdefault(system, {})
         own = frozenset(archetype.__name__ for archetype in system.archetypes)
         before = own if system.repeat > 1 else own & moved  # one kernel serves every pass, and the first may move `me`
         if (key := (before, wrapped_axes(self._registry.grid), self._registry.is_coarse)) not in known:
             for helper in self.constants.of(system).functions:
                 make_inspectable(helper)
-            with self.constants.of(system).as_captured():
+            with self.constants.of(system).as_captured(), stored_as(self.view_of):
                 known[key] = tuple(
                     self._part(system, a, self._options(system, a._schema, before)) for a in system.archetypes
                 )
@@ -189,17 +193,20 @@ class Compiler:
     def _check(self, built: CompiledSystem, params: Values, totals: Values) -> None:
         system = built.system
         for part in built.parts:
-            with _blaming(Place.of(system.function)):
+            with blaming(Place.of(system.function)):
                 for schema in part.planned.schemas.values():
-                    self._registry.admit(schema)
+                    if (known := self._registry.admit(schema).schema).identity != self._registry.in_world(
+                        schema
+                    ).identity:
+                        raise clash(known, schema)
             for moved, place in part.planned.written_of(Positions).items():
                 if (schema := self._registry[moved.name].store.schema).static:
                     raise ModelError(located(place, f"System '{system.name}' {moves_static(schema)}"))
         _refuse_mixed_sets(built)
         for kind in system.arguments:
-            known = params if is_kind(kind, Params) else totals
+            values = params if is_kind(kind, Params) else totals
             for field in getattr(kind, "_fields", ()):
-                if (now := known.types[f"{kind.__name__}.{field.name}"]) != field.type:
+                if (now := values.types[f"{kind.__name__}.{field.name}"]) != field.type:
                     raise refuse(
                         system.function,
                         f"System '{system.full_name}' has {kind.__name__}.{field.name} as {field.type!r}, and another "

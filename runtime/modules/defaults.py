@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from tickfence.model.declare import Archetype
+from tickfence.model.events import Event
 from tickfence.model.loading.loader import Module
 from tickfence.model.signature import is_kind
 from tickfence.shm_layout.storage.schema import Schema
 from .constants import ConstantWatch
 
 
-def _archetypes_of(module: Module, constants: ConstantWatch) -> Iterator[Any]:
+def classes_of(module: Module, constants: ConstantWatch) -> Iterator[Any]:
+    """The archetypes and events that a module names."""
     named = list(module.classes)
     for system in module.systems:
         named += [*system.archetypes, *(constant.captured for constant in constants.of(system).all)]
-    return (each for kind in named if is_kind(kind, Archetype) for each in kind._with_ends())
+    yield from (each for kind in named if is_kind(kind, Archetype) for each in kind._with_ends())
+    yield from (kind for kind in named if is_kind(kind, Event))
 
 
 def leading_declarations(modules: list[Module], constants: ConstantWatch) -> list[Schema]:
@@ -25,6 +28,6 @@ def leading_declarations(modules: list[Module], constants: ConstantWatch) -> lis
     """
     found: dict[str, Schema] = {}
     for module in modules:
-        for kind in sorted(_archetypes_of(module, constants), key=lambda kind: -kind._serial):
+        for kind in sorted(classes_of(module, constants), key=lambda kind: -kind._serial):
             found.setdefault(kind.__name__, kind._schema)
     return list(found.values())

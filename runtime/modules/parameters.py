@@ -11,7 +11,7 @@ from tickfence.model.declare import Params
 from tickfence.model.loading.loader import Module
 from tickfence.model.values import checked_value
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, SETTINGS
-from tickfence.shm_layout.storage.schema import FieldType
+from tickfence.shm_layout.storage.schema import Field, FieldType
 
 _NOT_PARAMETERS = {
     **{name: f"It is a grid setting: use `world.retune({name}=...)`." for name in SETTINGS[len(FIXED_SETTINGS) :]},
@@ -74,14 +74,21 @@ class Values:
         given.types, given.values = {name: self.types[name] for name in self.given}, self.given
         return given
 
+    def _member_in(self, name: str, field: Field) -> Any:
+        """After a change of type: the namesake of the enum's member that it was set to, or else the default."""
+        old, value = self.types[name], self.values[name]
+        is_set = old.members and not (old.shape or field.type.shape or is_same(value, self.defaults.get(name)))
+        return dict(field.type.members).get(old.names[value], field.default) if is_set else field.default
+
     def declare(self, cls: Any) -> None:
         """Add the fields of a class. A name that is known keeps its value, unless its type has changed."""
         for field in cls._fields:
             name = f"{cls.__name__}.{field.name}"
+            value = self._member_in(name, field) if self.types.get(name, field.type) != field.type else field.default
             if self.types.get(name) != field.type or name not in self.defaults:
                 self.defaults = self.defaults | {name: field.default}
             if self.types.get(name) != field.type:
-                self.types[name], self.values[name] = field.type, field.default
+                self.types[name], self.values[name] = field.type, value
                 self.given = {other: value for other, value in self.given.items() if other != name}
 
     def follow_edits(self, cls: Any, module: Module) -> None:

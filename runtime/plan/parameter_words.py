@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from tickfence.model.arrays import ArrayParameter
-from tickfence.model.maps.text import TEXT_FIELD
 from tickfence.shm_layout.storage.arena import Arena, Block
 from tickfence.shm_layout.storage.interned import Interned
 from ..modules.parameters import Values
@@ -36,7 +35,7 @@ class ParameterWords:
         for name, words in self._words.items():
             if (value := params.values[name]) is not self._published.pop(name, None):
                 kind = params.types[name]
-                plain = self._interned.pin(TEXT_FIELD.as_default(value)) if kind.is_text else value
+                plain = self._interned.hold(name, value) if kind.is_text else value
                 numbers = self._stored(name, value) if isinstance(kind, ArrayParameter) else _bits(plain)
                 for column, word in words.items():
                     word.value = numbers[column]

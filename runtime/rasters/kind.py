@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ..state.viewport import Inspection, Layer, Viewport
 
 Fields = dict[str, NDArray[Any]]
+_Copy = tuple[Schema, Sides, Fields]
 
 
 class Rasters(StateKind):
@@ -45,7 +46,7 @@ class Rasters(StateKind):
         registry.keepers[self.name] = lambda schema, number: RasterStore(registry.arena, schema, registry.grid, number)
         self._used: list[RasterStore] = []  # by the systems that are due
         self._needed: list[RasterStore] = []  # those of them that must be filled: debug mode plans for every raster
-        self._savepoints: list[dict[RasterStore, tuple[Sides, Fields]]] = []  # for each open one, those edited since
+        self._savepoints: list[dict[RasterStore, _Copy]] = []  # for each open one, those edited since
 
     def __iter__(self) -> Iterator[RasterStore]:
         return (rows for rows in self.registry.kept.values() if isinstance(rows, RasterStore))
@@ -71,7 +72,8 @@ class Rasters(StateKind):
         known = len(self.registry.kept)
         schema = self.registry.kept[raster].schema if isinstance(raster, str) else raster._schema
         try:
-            yield cast(RasterStore, self.registry.admit(schema)), schema
+            store = self.registry.admit(schema, None if isinstance(raster, str) else raster)
+            yield cast(RasterStore, store), self.registry.view_of(schema)
         except TickfenceError:
             self.registry.truncate_kept(known)
             raise
@@ -119,6 +121,11 @@ class Rasters(StateKind):
         for name, array in values.items():
             store.write(name, array)
 
+    def _put_back(self, store: RasterStore, schema: Schema, sides: Sides, values: Fields) -> None:
+        if not store.schema.has_columns_of(schema):
+            store.reform(schema, keeps_values=False)
+        self._set(store, sides, values)
+
     def _note_edit(self, store: RasterStore) -> None:
         for saved in (saved for saved in self._savepoints if store not in saved):
             saved[store] = _copy_of(store)
@@ -133,18 +140,18 @@ class Rasters(StateKind):
 
         def put_back() -> None:
             for store, copy in kept.items():
-                self._set(store, *copy)
+                self._put_back(store, *copy)
 
         return put_back
 
     @contextlib.contextmanager
     def savepoint(self) -> Iterator[Callable[[], None]]:
         """Give a function that takes back the block's changes. A raster is copied only when it is first edited."""
-        saved: dict[RasterStore, tuple[Sides, Fields]] = {}
+        saved: dict[RasterStore, _Copy] = {}
 
         def roll_back() -> None:
             for store in (store for store in self if store in saved):
-                self._set(store, *saved[store])
+                self._put_back(store, *saved[store])
 
         self._savepoints.append(saved)
         try:
@@ -218,6 +225,12 @@ class Rasters(StateKind):
             for view in self._columns(store).values():
                 hasher.update(view.data)
 
+    def schemas(self) -> list[Schema]:
+        return [store.schema for store in self]
+
+    def reform(self, schema: Schema) -> None:
+        self.registry.kept[schema.name].reform(schema)
+
     def codes(self) -> list[NDArray[Any]]:
         return [store.views(field.name)[0].ravel() for store in self.filled for field in store.schema.interned]
 
@@ -240,8 +253,8 @@ class Rasters(StateKind):
         return drawing.inspect(store, key, self.registry.grid.origin, viewport) if store else None
 
 
-def _copy_of(store: RasterStore) -> tuple[Sides, Fields]:
-    return store.sides, {name: store.read(name) for name in store.schema.by_name if store.sides}
+def _copy_of(store: RasterStore) -> _Copy:
+    return store.schema, store.sides, {name: store.read(name) for name in store.schema.by_name if store.sides}
 
 
 def _check_members(store: RasterStore) -> None:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from tickfence.merges.merge import TryAgain
 from tickfence.shm_layout.shared_world import SharedWorld
+from tickfence.shm_layout.storage.schema import Schema
 from tickfence.workers.script import Action
 from ..archetypes.population import Population
 from ..archetypes.registry import Registry
@@ -155,6 +156,20 @@ class StateKind:
 
     def digest(self, hasher: Any) -> None:
         """Feed a `hashlib` object the state's values, in an order that layout does not change."""
+
+    def schemas(self) -> list[Schema]:
+        """Those of what it holds that a model declares."""
+        return []
+
+    def view_of(self, declared: Schema) -> Schema:
+        """A declaration of one of its `schemas`, as the world has it. Raise if the two do not go together."""
+        return self.registry.view_of(declared)
+
+    def reform(self, schema: Schema) -> None:
+        """Take another version of one of its `schemas`, or raise and change nothing.
+
+        A `snapshot` or a `savepoint` of an earlier version may bring that version back.
+        """
 
     def codes(self) -> list[NDArray[Any]]:
         """The codes of all the texts and geometries that it holds. The world may forget any others."""

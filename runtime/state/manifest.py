@@ -13,6 +13,7 @@ from tickfence.shm_layout.spatial.settings import SETTINGS, Grid, changed, check
 from tickfence.shm_layout.storage.interned import Code
 from tickfence.shm_layout.storage.links import END_FIELDS, LinkSchema
 from tickfence.shm_layout.storage.schema import Field, FieldType, Schema
+from ..archetypes.versions import Lineage
 from ..modules.parameters import Values
 from ..modules.start import Start
 from .archive import Archive, require
@@ -108,6 +109,15 @@ def schema_from(entry: dict[str, Any]) -> Schema:
     return LinkSchema(
         schema.name, fields, ends=tuple(map(schema_from, entry["ends"])), directed=bool(entry["directed"])
     )
+
+
+def lineage_entry(lineage: Lineage) -> dict[str, Any]:
+    return {"owner": lineage.owner, "former": sorted(lineage.former), "left": sorted(lineage.left)}
+
+
+def lineage_from(entry: dict[str, Any]) -> Lineage:
+    former = frozenset((text(name), text(kind)) for name, kind in entry["former"])
+    return Lineage(text(entry["owner"]), former, frozenset(map(text, entry["left"])))
 
 
 def settings_entry(grid: Grid, margin: float | None) -> dict[str, Any]:

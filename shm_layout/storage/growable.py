@@ -33,6 +33,10 @@ class SharedLog:
         self.log.capacity = min(entries, self.log.capacity)
         self._block.shrink(self.log.capacity * self.log.stride)
 
+    def restride(self, stride: int) -> None:
+        """Hold entries of another size, in the memory that it has."""
+        self.log.capacity, self.log.stride, self.log.count = self.log.capacity * self.log.stride // stride, stride, 0
+
     def release(self) -> None:
         self.shrink(0)
 

@@ -49,7 +49,7 @@ class Interned:
     def __init__(self) -> None:
         self.values: dict[int, Any] = {0: ""}  # it only grows, until `tidy` replaces it. So a snapshot needs no copy
         self.in_use: Callable[[], list[int]] = list  # the codes that the world's state has
-        self._pinned = {0}
+        self._pinned, self._held = {0}, dict[str, int]()
         self._bytes = self._tidied_bytes = 0
 
     def add(self, values: Iterable[Any]) -> dict[Any, int]:
@@ -73,6 +73,12 @@ class Interned:
             self._pinned.add(self.add([code.text])[code.text])
         return code
 
+    def hold(self, parameter: str, text: str) -> int:
+        """Keep a text until the parameter has another."""
+        self.tidy()
+        self._held[parameter] = self.add([text])[text]
+        return self._held[parameter]
+
     def encode(self, values: NDArray[Any]) -> NDArray[np.int64]:
         items = values.ravel().tolist()
         return np.fromiter(map(self.add(items).__getitem__, items), np.int64, len(items)).reshape(values.shape)
@@ -83,7 +89,7 @@ class Interned:
     def tidy(self) -> None:
         """Forget the values that nothing has, if enough are new. Call it while no code is on its way to a column."""
         if self._bytes > 2 * self._tidied_bytes + _SPARE_BYTES or len(self.values) > MOST_VALUES // 2:
-            self.values = {code: self.values[code] for code in (*self._pinned, *self.in_use())}
+            self.values = {code: self.values[code] for code in (*self._pinned, *self._held.values(), *self.in_use())}
             self._tidied_bytes = self._bytes = sum(map(len, self.values.values())) + _ENTRY_BYTES * len(self.values)
 
     def regain(self, earlier: dict[int, Any]) -> None:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ..spatial.cells import Shape
 from ..spatial.settings import Grid, wrapped_axes
 from ..structs import BANKS, SLOTS, Table
-from .arena import Arena, Block, array_at
+from .arena import Arena, Block, array_at, require_memory
+from .converting import carried
 from .interned import Interned
 from .schema import Schema
 
@@ -27,11 +28,14 @@ class Rows:
     edits = 0  # rises when Python changes a value. A change of the structure raises the table's `changes`
 
     def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int, table: Table) -> None:
-        self.arena, self.schema, self.table = arena, schema, table
-        self.shape = shape_of(schema, wrapped_axes(grid))
-        count = len(schema.columns)
-        table.number, table.dims, table.boxes, table.columns.count = number, schema.dims, schema.boxes, count
-        self._bank_words = arena.block(8 * BANKS * count + count)
+        self.arena, self.table, self.shape = arena, table, shape_of(schema, wrapped_axes(grid))
+        table.number, table.dims, table.boxes = number, schema.dims, schema.boxes
+        self._describe(schema, arena.block((8 * BANKS + 1) * len(schema.columns)))
+
+    def _describe(self, schema: Schema, bank_words: Block) -> None:
+        """Take a schema, whose columns have no memory yet."""
+        table, count = self.table, len(schema.columns)
+        self.schema, self._bank_words, table.columns.count = schema, bank_words, count
         table.columns.banks = self._bank_words.address
         table.columns.final_bank = self._bank_words.address + 8 * BANKS * count
         self.banks = array_at(table.columns.banks, np.int64, BANKS * count).reshape(BANKS, -1)
@@ -66,6 +70,51 @@ class Rows:
 
     def rows_by_id(self) -> NDArray[np.int64]:
         raise NotImplementedError
+
+    def gather(self, name: str, rows: NDArray[np.int64]) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def scatter(self, name: str, rows: NDArray[np.int64], values: NDArray[Any]) -> None:
+        raise NotImplementedError
+
+    def reform(self, schema: Schema, keeps_values: bool = True) -> None:
+        """Take another version of the schema, or raise and change nothing. A new field has its default."""
+        old = self.schema
+        if old.has_columns_of(schema):
+            self.schema = schema
+            return
+        kept = {name for name, _ in {(f.name, f.type) for f in old.stored} & {(f.name, f.type) for f in schema.stored}}
+        rows = self.rows_by_id() if keeps_values and old.stored_by_name.keys() - kept else np.zeros(0, np.int64)
+        values = carried(
+            lambda name: self.gather(name, rows),
+            old.by_name,
+            schema.fields,
+            lambda at: self.label(self.id_at(int(rows[at]))),
+        )
+        rooms = self.rows_per_cluster * max(self.table.cluster_pool.capacity, 1)
+        sizes = {
+            at: rooms * schema.columns[at].dtype.itemsize for at, name in enumerate(schema.field_at) if name not in kept
+        }
+        require_memory(sum(sizes.values()), f"the new fields of {schema.name}")
+        blocks, words = (
+            {at: self.arena.block(size) for at, size in sizes.items()},
+            self.arena.block((8 * BANKS + 1) * len(schema.columns)),
+        )
+        banks, columns = self.banks.copy(), self._columns
+        self._describe(schema, words)
+        for field in schema.stored:
+            for number, at in enumerate(schema.columns_of(field.name)):
+                if field.name in kept:
+                    before = old.columns_of(field.name)[number]
+                    self.banks[:, at], self._columns[at], columns[before] = banks[:, before], columns[before], []
+                else:
+                    self.banks[0, at], self._columns[at] = blocks[at].address, [blocks[at]]
+                    self.column(at).fill(np.ravel(field.default)[number])
+        for block in (block for unused in columns for block in unused):
+            block.clear()
+        for name, array in values.items():
+            self.scatter(name, rows, array)
+        self.edits += 1
 
     def id_at(self, row: int) -> int:
         """What the kernel of this name gives."""

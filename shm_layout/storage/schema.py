@@ -162,6 +162,7 @@ class Schema:
     margin: float | None = None
     has_remainder: bool = False  # the world decides this, and not the declaration
     ends: tuple["Schema", ...] = ()  # of a link: the archetypes that come into a world, or a system, with it
+    undeclared: tuple[str, ...] = ()  # as a class sees its world's schema, the fields that it does not have
 
     keeper: ClassVar[str] = "entities"  # the kind of state that holds its rows
     is_hex: ClassVar[bool] = False
@@ -212,6 +213,9 @@ class Schema:
     def identity(self) -> tuple[str, list[tuple[str, FieldType]]]:
         """What makes two declarations one archetype, whatever their fields' order and defaults."""
         return self.name, [(field.name, field.type) for field in self.stored if field.name != REMAINDER]
+
+    def has_columns_of(self, other: "Schema") -> bool:
+        return self is other or self.identity[1] == other.identity[1]
 
     @property
     def digested(self) -> str:

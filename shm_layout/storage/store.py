@@ -56,12 +56,6 @@ class Store(Rows):
     def __init__(self, arena: Arena, schema: Schema, grid: Grid, number: int) -> None:
         super().__init__(arena, schema, grid, number, table := arena.new(Table))
         self._peak_capacity = 0  # in clusters, since the last `shrink`
-        self._widths = widths = [kind.dtype.itemsize for kind in schema.columns]
-        table.columns.wide, table.columns.narrow_start = widths.count(8), len(widths) - widths.count(1)
-        if schema.dims:
-            table.columns.pos, table.columns.pos_offset = schema.columns_of("pos")[0], schema.offset_of("pos")
-        if schema.boxes:
-            table.columns.half, table.columns.half_offset = schema.columns_of("half")[0], schema.offset_of("half")
         self._blocks = {name: arena.block() for name in (*_BYTES_PER_CLUSTER, "scratch", *_SPATIAL_ARRAYS)}
         self.cell_map, self.index = SharedMap(arena, table.spatial.cell_map), SharedMap(arena, table.index)
         self.movers = SharedLog(arena, table.movers, schema.record.itemsize)
@@ -71,10 +65,26 @@ class Store(Rows):
         self.key_count = 1
         self.layouts = 0  # rises when all may have changed rows. Nothing else moves those of `keeps_rows`
         self.is_repaired = bool(schema.dims) and not schema.static  # whether repair and relocation run
-        for column in range(len(widths)):
+        for column in range(len(schema.columns)):
             self.require_bank(column, 0)
         self.reserve(clusters=1, cells=1)
         self.reset(self.requested_cell_size)
+
+    def _describe(self, schema: Schema, bank_words: Block) -> None:
+        super()._describe(schema, bank_words)
+        self._widths, columns = [kind.dtype.itemsize for kind in schema.columns], self.table.columns
+        columns.wide, columns.narrow_start = self._widths.count(8), len(self._widths) - self._widths.count(1)
+        if schema.dims:
+            columns.pos, columns.pos_offset = schema.columns_of("pos")[0], schema.offset_of("pos")
+        if schema.boxes:
+            columns.half, columns.half_offset = schema.columns_of("half")[0], schema.offset_of("half")
+
+    def reform(self, schema: Schema, keeps_values: bool = True) -> None:
+        is_same = self.schema.has_columns_of(schema)
+        super().reform(schema, keeps_values)
+        if not is_same:
+            self.summaries.drop_agreements()
+            self.movers.restride(schema.record.itemsize)
 
     # Settings
 

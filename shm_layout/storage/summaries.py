@@ -177,7 +177,7 @@ class Summaries:
         self._table.summaries = address
 
     def agreement(self, columns: range) -> Summary:
-        """That of the field with these columns, which lasts as long as the table."""
+        """That of the field with these columns, which lasts until the table's fields change."""
         first, width = columns[0], len(columns)
         return self._keep(first, Summary(column=first, width=width), width if width > WIDEST_NARROW else 0).summary
 
@@ -191,11 +191,20 @@ class Summaries:
         if kept := self._kept.get(key):
             kept.holders -= 1
             if not kept.holders:
-                del self._kept[key]
-                self._chain()
-                kept.entries.clear()
-                kept.details.clear()
-                self._spare.append(kept)
+                self._drop(key)
+
+    def _drop(self, key: Hashable) -> None:
+        kept = self._kept.pop(key)
+        self._chain()
+        kept.entries.clear()
+        kept.details.clear()
+        self._spare.append(kept)
+
+    def drop_agreements(self) -> None:
+        """The columns have other numbers now."""
+        for key in [key for key, kept in self._kept.items() if kept.summary.column != NONE]:
+            self._drop(key)
+        self.forget()
 
     def resize(self, clusters: int, resize: Callable[[Block, int], None]) -> None:
         for kept in self._kept.values():

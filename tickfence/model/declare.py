@@ -1,10 +1,13 @@
 """What a model declares: archetypes, parameters and totals."""
 
 import abc
+import contextlib
 import dataclasses
 import itertools
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from enum import Enum
 from numbers import Real
 from types import FrameType
@@ -28,6 +31,17 @@ from .vectors import Vec2, Vec3
 MAX_FIELDS = 256
 _RESERVED = ("id", "ids", "count")
 _serials = itertools.count()
+_AS_STORED: ContextVar[Callable[[Schema], Schema] | None] = ContextVar("as_stored", default=None)
+
+
+@contextlib.contextmanager
+def stored_as(view_of: Callable[[Schema], Schema]) -> Iterator[None]:
+    """While a system compiles or is interpreted, give each class the schema that its world stores it by."""
+    token = _AS_STORED.set(view_of)
+    try:
+        yield
+    finally:
+        _AS_STORED.reset(token)
 
 
 class _Declared(abc.ABCMeta):
@@ -43,6 +57,15 @@ class _Declared(abc.ABCMeta):
         cls._serial = next(_serials)  # of two classes with one name, the one defined later has the higher number
 
     if not TYPE_CHECKING:
+
+        @property
+        def _schema(cls) -> Schema:
+            view_of = _AS_STORED.get()
+            return view_of(cls._declared) if view_of else cls._declared
+
+        @_schema.setter
+        def _schema(cls, schema: Schema) -> None:
+            cls._declared = schema
 
         def __setattr__(cls, name: str, value: Any) -> None:
             is_field = any(field.name == name for field in cls._fields)

@@ -59,6 +59,8 @@ def field_of(schema: Schema, name: str, error: Callable[[str], Exception]) -> Fi
     """A field that a system names."""
     if name == GEOMETRY and schema.has_geometry:
         raise error(READS_GEOMETRY.format(owner=schema.name))
+    if name in schema.undeclared:
+        raise error(f"This {schema.name} has no field '{name}', though the world's has. Declare it here too.")
     return lookup(schema.name, schema.by_name, name, error)
 
 

@@ -89,6 +89,7 @@ def checked_value(value: Any, kind: FieldType, what: str) -> Any:
     if kind.is_text:
         if not isinstance(value, str):
             raise ConfigError(f"{what} is {value!r}, but it takes text.")
+        checked_texts(value, what)
         return value
     array = as_numbers(numbered(value, kind, what), what)
     if not kind.accepts(array.shape):

@@ -274,11 +274,23 @@ def squared_distance(shape: Shape, table: Table, row: int, centre: F32x4) -> f32
     return f32(_approach(shape, table, _outline_of(table, row), _wrapped(shape, table, centre), f32(INF), 0.0).squared)
 
 
+@inline
+def _beside(value: float, way: int) -> f32:
+    """The nearest float32; or with a `way` of 1 or 2, one just above or below."""
+    return f32(value + (abs(value) * 2.0**-23 + 1e-37) * ((way & 1) - (way >> 1)))
+
+
 @kernel
 def closest_point(shape: Shape, table: Table, row: int, given: F32x4) -> int:
+    """It is rounded into a polygon, so that `containing` finds that."""
     if not every(is_finite(given)):
         return packed(math.nan, math.nan)
-    found = _approach(shape, table, _outline_of(table, row), _wrapped(shape, table, given), f32(INF), 0.0)
+    outline = _outline_of(table, row)
+    found = _approach(shape, table, outline, _wrapped(shape, table, given), f32(INF), 0.0)
+    for attempt in range(9 if outline.is_area and found.squared > 0 else 0):
+        x, y = _beside(found.x, attempt % 3), _beside(found.y, attempt // 3)
+        if edges.holds(outline, x, y):
+            return packed(x, y)
     return packed(found.x, found.y)
 
 

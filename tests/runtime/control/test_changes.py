@@ -7,7 +7,7 @@ import struct
 import urllib.request
 from unittest import mock
 
-from tests.runtime.conftest import WALK
+from tests.runtime.conftest import WALK, eventually
 from tickfence import World
 from tickfence.runtime.control.listener import _is_owner
 
@@ -96,3 +96,30 @@ def test_a_user_whose_id_has_32_bits_is_known_as_the_owner(monkeypatch):
     assert not _is_owner(peer)
     monkeypatch.setattr(os, "geteuid", lambda: 3_000_000_000)
     assert _is_owner(peer)
+
+
+def test_a_new_field_comes_live_and_goes_with_a_version_that_fails_its_first_tick(
+    launch, tickfence, write_file, tmp_path
+):
+    source = WALK.read_text()
+    (line,) = (line for line in source.splitlines() if line.startswith("class Walker("))
+    wider = source.replace(line, f"{line}\n    wit: int = 5")
+    run = launch(model=write_file("walk.py", source))
+    run.ask("pause")
+    run.ask("save", path=str(tmp_path / "before.ckpt"))
+    failing = write_file("walk.py", f"{wider}\n@system\ndef fail(me: Walker):\n    me.wit //= 0 * me.wit\n")
+    assert "Added Walker.wit." in tickfence("submit", "w", failing).stdout
+    run.ask("step")
+    assert "walk" in eventually(lambda: run.ask("status")["suspended"])
+    run.ask("save", path=str(tmp_path / "after.ckpt"))
+    with World.restore(tmp_path / "before.ckpt", workers=0) as calm, World.restore(tmp_path / "after.ckpt") as after:
+        calm.submit(WALK)
+        calm.step()
+        assert after.digest() == calm.digest()
+    run.ask("submit", path=str(write_file("walk.py", f"{wider}\n@system\ndef grow(me: Walker):\n    me.wit += 1\n")))
+    run.ask("step")
+    eventually(lambda: run.ask("status")["tick"] == calm.tick + 1)
+    run.ask("save", path=str(tmp_path / "after.ckpt"))
+    with World.restore(tmp_path / "after.ckpt") as after:
+        assert set(after.read("Walker")["wit"]) == {6}
+    run.stop()

@@ -1,5 +1,6 @@
 """Maps' files, as GDAL and geopandas write them. Each must put a known place where it belongs."""
 
+import math
 import zipfile
 from enum import IntEnum
 
@@ -248,3 +249,14 @@ def test_a_street_network_goes_in_from_tables_as_osmnx_gives_them(new_world):
     world.spawn_from(Street, streets, columns={"u": "source", "v": "target", "key": None}, key="osmid")
     assert world.read(Street)["target"].tolist() == ids[1:].tolist()
     assert world.read(Street)["name"].tolist() == ["['A', 'B']", "C"]
+
+
+def test_a_plain_geojson_an_old_shapefile_and_long_codes_keep_their_text(new_world, tmp_path, write_file):
+    world, frame = new_world(Grid((14, 54), (16, 55))), layer("EPSG:4326")
+    world.spawn_from(District, write_file("plain.json", frame.to_json(drop_id=True)))
+    frame.to_file(tmp_path / "old.shp", encoding="cp1252")
+    (tmp_path / "old.cpg").unlink()
+    world.spawn_from(District, tmp_path / "old.shp")
+    world.spawn_from(District, frame.assign(name=[360610001001.0, math.nan]))
+    world.spawn_from(District, frame.geometry)
+    assert world.read(District)["name"].tolist() == [*["Wëst", "2020-01-01"] * 2, "360610001001", "", "", ""]

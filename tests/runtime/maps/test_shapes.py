@@ -297,3 +297,15 @@ class Zone(Archetype):
     geometry: Geometry
 World(Grid((0, 0), (1, 1)), workers=0).spawn(Zone, geometry="LINESTRING (0 0, 1 1)")"""
     assert "pip install 'tickfence[geo]'" in run_python("-c", program).stderr
+
+
+def test_the_closest_point_of_a_polygon_is_in_it(new_world):
+    def come_back(me: Probe, ctx: Context):
+        for zone in ctx.all(Zone):
+            me.pos = ctx.closest_point(zone, me.pos)
+
+    world = new_world()
+    world.spawn(Zone, geometry=shapely.Polygon([(10.1, 20.3), (80.7, 33.3), (41.9, 77.7)]))
+    world.spawn(Probe, pos=world.rng.uniform(0, 100, (2_000, 2)))
+    world.run_once(come_back, register)
+    assert world.read(Zone)["people"] == [2_000]

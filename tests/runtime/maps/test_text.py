@@ -217,3 +217,21 @@ def test_a_system_that_does_more_with_text_is_told_what_works(new_world):
     for function in (joins, orders, tests, counts, formats):
         with pytest.raises(ModelError, match=r"can only copy text|is text, and this is"):
             new_world().run_once(system(function))
+
+
+def test_the_order_of_texts_holds_as_new_ones_crowd_between_two(new_world):
+    world, names = new_world(), ["a", "b"]
+    world.spawn(Town, name=names)
+    for count in range(1, 45):
+        names += ["a" + "z" * count, f"c{count}"]
+        world.write(Town, world.spawn(Town, name=names[-2:]), rank=0)
+        world.run_once(rank)
+        assert [names[at] for at in np.argsort(world.read(Town)["rank"])] == sorted(names, reverse=True)
+
+
+def test_the_texts_that_a_parameter_once_had_are_forgotten(new_world):
+    world = new_world()
+    world.submit(grow)
+    for number in range(300):
+        world.set(capital=f"{number:100000}")
+    assert len(engine_of(world).registry.interned.values) < 100

@@ -162,8 +162,10 @@ class Fingerprint:
 
     def _add_class(self, cls: type) -> None:
         self.note(cls.__name__, cls.__qualname__, getattr(cls, "_fields", None))
+        if is_kind(cls, Event):
+            self.note(cls._schema)  # type: ignore[attr-defined]
         if is_kind(cls, Archetype):
-            self.note(vars(cls)["_schema"], sorted(methods_of(cls)))
+            self.note(cls._schema, sorted(methods_of(cls)))  # type: ignore[attr-defined]
             for end in cls._ends:  # type: ignore[attr-defined]
                 self._add_class(end)
             if methods_of(cls):

@@ -47,7 +47,7 @@ def declare(schema: Schema) -> Schema:
 
 def type_key(schema: Schema) -> str:
     """The key of an archetype's numba type. It must fix the columns of the archetype, and of a link's ends."""
-    return f"{schema.identity!r} {current.get().target.is_coarse}"
+    return f"{schema.identity!r} {[each.undeclared for each in schema.with_ends]} {current.get().target.is_coarse}"
 
 
 class ArchetypeType(ModelType):

@@ -1,5 +1,6 @@
 """Newborns and events in compiled code. A new one is a record's offset, and an event that has arrived is an index."""
 
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -30,7 +31,7 @@ class Newborn(Entity):
     members, label = (types.int64,), " (newborn)"
 
     def __init__(self, of: RecordOf) -> None:
-        self.buffer = of.buffer
+        self.buffer, self._of = of.buffer, of
         super().__init__(of.schema, self.label)
 
     def field(self, name: str) -> Field:
@@ -40,6 +41,9 @@ class Newborn(Entity):
 
     def with_defaults(self, g: Emit, schema: Schema, record: Any, given: dict[str, Any]) -> Any:
         """A new record with every field set. `schema` has the defaults, as the type's own may have others."""
+        if self.schema.undeclared:
+            whole = type(self)(replace(self._of, schema=replace(self.schema, undeclared=())))
+            return whole.with_defaults(g, schema, record, given)
         new = Arg(self, g.make(self, record))
         if sum(field.type.width for field in schema.fields) > _WIDEST_IN_LANES:
             g.call(leave_lanes, (f"a new {schema.name} has over {_WIDEST_IN_LANES} numbers",), None)
