@@ -4,6 +4,8 @@ A tick is a day. Each case draws the dates of its stages when it is infected, an
 The numbers are only illustrative. For a city, set people=1000000 and first_cases=2000.
 """
 
+from enum import IntEnum
+
 import numpy as np
 
 from tickfence import Archetype, Context, Event, Link, Params, Totals, World, every, f32, i32, system
@@ -26,7 +28,13 @@ class Settings(Params):
     quarantine_days: int = 14
 
 
+class Fate(IntEnum):
+    SPARED = 0
+    CAUGHT = 1
+
+
 class Person(Archetype):
+    fate: Fate
     infectious_on: i32 = NEVER
     tested_on: i32 = NEVER
     recovers_on: i32 = NEVER
@@ -91,7 +99,7 @@ def spread(me: Person, ctx: Context, p: Settings) -> None:
 def catch(me: Person, ctx: Context, p: Settings) -> None:
     if me.exposures == 0 or me.infectious_on != NEVER:
         return
-    me.infectious_on = ctx.tick + days(ctx, p.latent_days)
+    me.fate, me.infectious_on = Fate.CAUGHT, ctx.tick + days(ctx, p.latent_days)
     me.recovers_on = me.infectious_on + days(ctx, p.infectious_days)
     if ctx.random() < p.testing:
         me.tested_on = me.infectious_on + 2

@@ -23,10 +23,10 @@ class Junction(Archetype, static=True):
 
 
 class Road(Link[Junction, Junction]):
-    least_time: i32
-    capacity: i32
     entered: i32  # how many cars have come in,
     left: i32  # and how many of them have gone out
+    least_time: i32
+    capacity: i32
 
 
 class Car(Archetype):

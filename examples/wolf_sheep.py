@@ -1,6 +1,6 @@
 """Wolves eat sheep, sheep eat grass, and grass grows back. Claims see that nothing is eaten twice."""
 
-from tickfence import Archetype, Context, Grid, Params, Raster, Totals, Vec2, World, system
+from tickfence import Archetype, Context, Grid, Params, Raster, Totals, Vec2, World, f32, system
 
 
 class Settings(Params):
@@ -15,6 +15,7 @@ class Settings(Params):
 
 
 class Grass(Raster):
+    height: f32  # from 0 when it has been grazed, to 1
     ripe_at: int  # the tick from which it can be eaten
 
 
@@ -41,6 +42,11 @@ def setup(world: World, p: Settings) -> None:
     world.fill(Grass, ripe_at=world.rng.integers(-p.regrowth, p.regrowth, (p.size, p.size)))
     for kind, n, meal in ((Sheep, p.sheep, p.grass_energy), (Wolf, p.wolves, p.sheep_energy)):
         world.spawn(kind, pos=world.rng.integers(p.size, size=(n, 2)), energy=world.rng.uniform(0, 2 * meal, n))
+
+
+@system
+def grow(me: Grass, ctx: Context, p: Settings) -> None:
+    me.height = min(1 - (me.ripe_at - ctx.tick) / max(p.regrowth, 1), 1)
 
 
 @system

@@ -101,4 +101,6 @@ def reset(engine: Engine, seed: int | None, settings: dict[str, Any], world_type
             engine.admit(modules, new)
         engine.timetable.parameters.publish(model.params)
         engine.set_up(modules)
+        for listener in engine.listeners.reset:
+            listener()
         _retune(engine)

@@ -139,7 +139,7 @@ class World(_Queries):
         self._given_attributes: dict[str, tuple[Any, ...]] = {}
         self._engine = Engine(self, grid or Grid((0, 0), (1, 1)), options, STATE_KINDS, _backend(debug))
         self._engine.registry.has_grid = grid is not None
-        self._gate, self._address = self._engine.gate, ""
+        self._gate, self._addresses = self._engine.gate, dict[str, str]()
         self._finalizer = weakref.finalize(self, self._engine.close)
         self._last_tick, self._last_time, self._last_dt = 0, 0.0, options.dt
         with _closed_on_failure([self]):
@@ -222,7 +222,7 @@ class World(_Queries):
             is_ours = isinstance(getattr(type(self), name, None), property) or name.startswith("_")
             if "_engine" in vars(self) and not (is_ours or name in vars(self) or callable(value)):
                 usage_checks.check_attribute(self._engine, type(self), name, type(self) is not World)
-            if "_engine" in vars(self) and self._engine.is_in_model and name not in ("dt", "_address"):
+            if "_engine" in vars(self) and self._engine.is_in_model and name != "dt":
                 self._given_attributes.setdefault(name, (vars(self)[name],) if name in vars(self) else ())
             elif "_engine" in vars(self):
                 self._given_attributes.pop(name, None)
@@ -443,13 +443,33 @@ class World(_Queries):
 
         return show(self._open, color)
 
-    def view(self) -> str:
-        """Serve the live page for this world until it closes, and return the page's address."""
+    def film(
+        self, path: str | os.PathLike[str], ticks: int, every: int = 1, color: str | Sequence[str] | None = None
+    ) -> None:
+        """Run `ticks` ticks, and write what `show` would draw, now and after `every` so many, as a GIF or an MP4."""
+        from .pictures.film import Film
+
+        ticks, every = inputs.whole_number(ticks, "ticks"), inputs.whole_number(every, "every", 1)
+        with Film(self._open, path, color) as film:
+            for done in range(0, ticks, every):
+                self.step(min(every, ticks - done))
+                film.take()
+                if self._engine.stopped:
+                    break
+
+    def view(self, port: int | None = None, url: str | None = None) -> str:
+        """Serve the live page for this world until it closes, and return the page's address.
+
+        `url` is the address under which a proxy serves that port. It may have `{port}` in it.
+        """
         from .page.own_page import serve
 
-        engine = self._open
-        self._address = self._address or serve(engine)
-        return self._address
+        engine, given = self._open, (0 if port is None else inputs.whole_number(port, "port", 0, 65535), url)
+        if not any(given) and self._addresses:
+            return next(iter(self._addresses.values()))
+        if repr(given) not in self._addresses:
+            self._addresses[repr(given)] = serve(engine, *given)
+        return self._addresses[repr(given)]
 
     def digest(self) -> str:
         """A hash of every id and field, and the last tick's events. Layout and the workers do not change it."""

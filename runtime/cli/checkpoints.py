@@ -76,7 +76,8 @@ def resume(checkpoint: Path, model: Path, texts: dict[str, str], options: dict[s
     world = World.restore(checkpoint, **options)
     try:
         modules = {path: loader.load(path) for path in _modules(world, checkpoint, model)}
-        engine_of(world).submit(list(modules.values()))
+        if fields := engine_of(world).submit(list(modules.values())):
+            logger.info("%s", fields)
         params, registry = engine_of(world).model.params, engine_of(world).registry
         values, tuning = split(parsed(texts, params))
         changes = _changes(world, modules[model], values)

@@ -17,6 +17,10 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A parameter, or a grid setting such as grid.budget_ms=2."),
 ]
+Port = Annotated[int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="Of the page; 0 picks a free one.")]
+Url = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="The address under which a proxy serves the page.")
+]
 
 
 def existing(path: Path) -> Path:

@@ -12,7 +12,7 @@ from ..control import client
 from ..control.settings import pairs
 from ..support.text import as_json, counted, duration, one_line
 from .console import console, say, waiting
-from .options import existing
+from .options import Port, Url, existing
 
 Name = Annotated[str, Argument(metavar="NAME", help="The world's name.", show_default=False)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead.")]
@@ -68,13 +68,14 @@ def top(name: Name, once: Annotated[bool, Option("--once", help="Print one scree
 
 def view(
     name: Name,
-    port: Annotated[int, Option("--port", min=0, max=65535, metavar="PORT", help="0 picks a free port.")] = 0,
+    port: Port = 0,
+    url: Url = None,
 ) -> None:
     """Serve a page that shows a world, until Ctrl-C."""
     from ..page.server import serving
 
     client.ask(name, "status", _STATUS_LIMIT_S)
-    with contextlib.suppress(KeyboardInterrupt), serving(name, port) as address:
+    with contextlib.suppress(KeyboardInterrupt), serving(name, port, url) as address:
         print(f"Watch it at {address}", flush=True)
         while client.is_running(name):
             time.sleep(1)

@@ -1,10 +1,12 @@
 """`tickfence run`: check the flags, launch or resume the world, attach what watches it, step, and report."""
 
 import contextlib
+import functools
 import itertools
 import math
 import os
 import signal
+import sys
 import time
 import traceback
 from collections.abc import Iterator
@@ -25,22 +27,38 @@ from ..world import World, engine_of, launch
 from . import checkpoints
 from .console import progress, reserved_stdout, say, waiting
 from .loads import loads_of
-from .options import Model, Settings, existing, model_with
+from .options import Model, Port, Settings, Url, existing, model_with
 
 _FOR_EVER = 2**62
 _ECHO_S = 0.2  # a wrapper such as `timeout` passes on a signal that its whole group has had
 
 
-def _watch(engine: Engine, metrics: int | None, view: bool, trace: Path | None, stack: contextlib.ExitStack) -> None:
+def _watch(
+    engine: Engine, metrics: int | None, page: tuple[int, str | None] | None, stack: contextlib.ExitStack
+) -> None:
     stack.enter_context(exporting(engine, metrics))
-    if view and engine.options.name:
+    if page and engine.options.name:
         from ..page.server import serving
 
-        say(f"Watch it at {stack.enter_context(serving(engine.options.name))}")
-    if trace:
-        from ..telemetry.trace import Trace
+        say(f"Watch it at {stack.enter_context(serving(engine.options.name, *page))}")
 
-        stack.callback(Trace(engine, trace).close)
+
+@contextlib.contextmanager
+def _tracing(engine: Engine, path: Path) -> Iterator[None]:
+    from ..telemetry.trace import Trace
+
+    with contextlib.closing(Trace(engine, path)):
+        yield
+
+
+@contextlib.contextmanager
+def _filming(engine: Engine, path: Path, every: int) -> Iterator[None]:
+    from ..pictures.film import Film
+
+    with contextlib.ExitStack() as drawing, Film(engine, path, None) as film:
+        engine.listeners.report.append(lambda _: None if engine.shared.tick % every else film.take())
+        yield
+        drawing.enter_context(waiting(f"Drawing {path}"))
 
 
 def _refuse_shared_outputs(outputs: dict[str, Path | None]) -> None:
@@ -67,6 +85,7 @@ def _recording(world: World, folder: Path, every: int, model: Path) -> Iterator[
             if str(again) not in str(error):  # else it is what ended the run
                 say(again, "error", "bold red")
         raise
+    listeners.save.remove(recorder.before_save)
     recorder.close()
 
 
@@ -91,29 +110,36 @@ def _stopping_on_signals(engine: Engine) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _outcome(engine: Engine, failure: BaseException | None) -> dict[str, str]:
+    if isinstance(failure, Exception):
+        return {"state": "failed", "reason": str(failure)}
+    if failure or CommandQueue.of(engine).was_stopped:
+        return {"state": "stopped", "reason": f"The run was {'interrupted' if failure else 'stopped from outside'}."}
+    return {
+        "state": "finished",
+        "reason": "The model ended its run." if engine.stopped else "The run did all its ticks.",
+    }
+
+
 @contextlib.contextmanager
 def _telling_viewers(engine: Engine) -> Iterator[None]:
     """Let the pages that watch a run know how it ended, and fetch its last figures."""
-    queue = CommandQueue.of(engine)
     try:
         yield
-    except KeyboardInterrupt:
-        queue.audience.end("stopped", "The run was interrupted.")
+    except (Exception, KeyboardInterrupt) as error:
+        CommandQueue.of(engine).audience.end(**_outcome(engine, error))
         raise
-    except Exception as error:
-        queue.audience.end("failed", str(error))
-        raise
-    if queue.was_stopped:
-        queue.audience.end("stopped", "The run was stopped from outside.")
-    else:
-        queue.audience.end("finished", "The model ended its run." if engine.stopped else "The run did all its ticks.")
+    CommandQueue.of(engine).audience.end(**_outcome(engine, None))
 
 
 def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
     """Run to the end, and return what cut the run short, if anything did."""
+    engine, count = engine_of(world), _FOR_EVER if ticks is None else min(max(ticks - world.tick, 0), _FOR_EVER)
+    if isinstance(engine.driver, CommandQueue) and ticks is not None:  # a restart takes it back to tick 0
+        engine.driver.last_tick, count = ticks, _FOR_EVER
     try:
-        with progress(engine_of(world), ticks, shown=not debug), _stopping_on_signals(engine_of(world)):
-            world.step(_FOR_EVER if ticks is None else min(max(ticks - world.tick, 0), _FOR_EVER))
+        with progress(engine, ticks, shown=not debug), _stopping_on_signals(engine):
+            world.step(count)
     except (TickfenceError, KeyboardInterrupt) as error:
         if debug and isinstance(error, TickError) and error.__cause__:
             traceback.print_exception(error.__cause__)
@@ -121,7 +147,33 @@ def _step(world: World, ticks: int | None, debug: bool) -> BaseException | None:
     return None
 
 
-def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[str, Any]:
+def _lingers(engine: Engine, failure: BaseException | None) -> bool:
+    """Keep the page of a run that ended by itself, and say whether that has restarted it."""
+    if (outcome := _outcome(engine, failure))["state"] == "stopped":
+        return False
+    if failure:
+        say(failure, "error", "bold red")
+    say("The run has ended, and its page stays. Ctrl-C exits.")
+    with contextlib.suppress(KeyboardInterrupt), _stopping_on_signals(engine):
+        return CommandQueue.of(engine).linger(outcome)
+    return False
+
+
+def _save(world: World, checkpoint: Path, failure: BaseException | None) -> None:
+    try:
+        world.save(checkpoint)
+    except TickfenceError as error:
+        if isinstance(failure, TickfenceError) and str(failure) not in str(error):
+            say(failure, "error", "bold red")
+        raise
+
+
+def _load(world: World, loads: list[tuple[str, str, dict[str, Any]]]) -> None:
+    for archetype, source, options in loads:
+        world.spawn_from(archetype, source, **options)
+
+
+def _result(world: World, model: Path, stats: RunStats) -> dict[str, Any]:
     engine = engine_of(world)
     archetypes = {population.name: population.table.population for population in engine.registry}
     shapes = {store.schema.name: store.sides for store in rasters_of(engine).filled}
@@ -129,7 +181,7 @@ def _result(world: World, model: Path, stats: RunStats, seconds: float) -> dict[
         "model": str(model),
         "ticks": world.tick,
         "ticks_run": stats.ticks,
-        "seconds": seconds,
+        "seconds": stats.seconds,
         "workers": engine.pool.count,
         "seed": engine.shared.seed % 2**64,
         "entities": sum(archetypes.values()),
@@ -166,20 +218,24 @@ def run(
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Let other terminals reach the world.")] = None,
     hz: Annotated[float | None, Option(metavar="N", help="Run this many ticks a second.")] = None,
     view: Annotated[bool, Option("--view", help="Serve a page that shows the world.")] = False,
+    port: Port = 0,
+    url: Url = None,
+    paused: Annotated[bool, Option("--paused", help="Wait before the first tick.")] = False,
+    film: Annotated[Path | None, Option(metavar="FILE", help="Write a GIF or an MP4 of the run.")] = None,
     trace: Annotated[Path | None, Option(metavar="FILE", help="Write a trace for Perfetto.")] = None,
     metrics: Annotated[
         int | None, Option(min=0, max=65535, metavar="PORT", help="Serve Prometheus metrics; 0 picks a port.")
     ] = None,
     debug: Annotated[bool, Option("--debug", help="Run systems as plain Python, for print and pdb.")] = False,
     load: Annotated[
-        list[str] | None, Option(metavar="ARCHETYPE=FILE", help="Spawn the rows of a CSV or Parquet file.")
+        list[str] | None, Option(metavar="ARCHETYPE=FILE", help="Spawn the rows of a table's or a map's file.")
     ] = None,
     load_option: Annotated[
         list[str] | None,
         Option(metavar="KEY=VALUE", help="For --load: columns=lon:x,lat:y, skip_rows=2, delimiter=tab or decimal=,"),
     ] = None,
     record: Annotated[Path | None, Option(metavar="DIR", help="Record the run as Parquet files.")] = None,
-    every: Annotated[int | None, Option(min=1, metavar="N", help="Record every Nth tick. [default: 1]")] = None,
+    every: Annotated[int | None, Option(min=1, metavar="N", help="Record or film every Nth tick. [default: 1]")] = None,
     checkpoint: Annotated[Path | None, Option(metavar="FILE", help="Save the world when the run ends.")] = None,
     checkpoint_every: Annotated[int | None, Option(min=1, metavar="N", help="Also save every N ticks.")] = None,
     resume: Annotated[Path | None, Option(metavar="FILE", help="Go on from a checkpoint.")] = None,
@@ -188,11 +244,16 @@ def run(
     loads = loads_of(load or [], load_option or [])
     if hz is not None and not 0 < hz < math.inf:
         raise ConfigError(f"--hz {hz:g} must be a finite number above zero. Leave it out for full speed.")
-    if every and not record:
-        raise ConfigError("--every says how often to record. Add --record DIR, or leave it out.")
+    if every and not (record or film):
+        raise ConfigError("--every says how often to record or film. Add --record DIR or --film FILE, or leave it out.")
+    if (port or url) and not view:
+        raise ConfigError("--port and --url are those of the page. Add --view, or leave them out.")
+    if paused and not view and name is None:
+        raise ConfigError("Nothing could resume a run that is --paused. Add --view or --name NAME.")
     if checkpoint_every and not checkpoint:
         raise ConfigError("--checkpoint-every needs a file to write. Add --checkpoint FILE.")
-    _refuse_shared_outputs({"--checkpoint": checkpoint, "--trace": trace, "--record": record})
+    _refuse_shared_outputs({"--checkpoint": checkpoint, "--trace": trace, "--record": record, "--film": film})
+    stays = view and sys.stdout.isatty() and sys.stderr.isatty()
     checkpoint = checkpoint and checkpoints.writable(checkpoint)
     if view and name is None:
         name = f"{model.stem}-{os.getpid()}"
@@ -206,31 +267,40 @@ def run(
                 world = stack.enter_context(checkpoints.resume(resume, existing(model), texts, options))
             else:
                 world = stack.enter_context(launch(World, *model_with(model, settings), options))
-                for archetype, source, load_options in loads:
-                    world.spawn_from(archetype, source, **load_options)
-        engine, stats = engine_of(world), RunStats(engine_of(world))
-        if hz:
-            CommandQueue.of(engine).pace.hz = hz
-        if isinstance(engine.driver, CommandQueue):
-            engine.driver.ends_on_stop = True
-        _watch(engine, metrics, view, trace, stack)
+                _load(world, loads)
+        engine = engine_of(world)
+        engine.listeners.reset.append(functools.partial(_load, world, loads))
+        stats = RunStats(engine)
+        if hz or name is not None:
+            queue, kept = (
+                CommandQueue.of(engine),
+                {"records": record, "saves checkpoints": checkpoint, "makes a film": film},
+            )
+            queue.pace.hz, queue.paused, queue.ends_on_stop, queue.restarter.has_files = hz, paused, True, bool(loads)
+            for doing in (doing for doing, path in kept.items() if path):
+                queue.restarter.objection = f"This run {doing}, and a second run would replace or spoil what it wrote."
+        _watch(engine, metrics, (port, url) if view else None, stack)
+        if trace:
+            stack.enter_context(_tracing(engine, trace))
         if name is not None:
             stack.enter_context(_telling_viewers(engine))
+        outputs = stack.enter_context(contextlib.ExitStack())
         if record:
-            stack.enter_context(_recording(world, Path(os.path.expanduser(record)), every or 1, model))
+            outputs.enter_context(_recording(world, Path(os.path.expanduser(record)), every or 1, model))
+        if film:
+            outputs.enter_context(_filming(engine, film, every or 1))
         if checkpoint and checkpoint_every:
             engine.listeners.report.append(lambda _: checkpoints.save_if_due(world, checkpoint, checkpoint_every))
-        began = time.perf_counter()
-        failure = _step(world, ticks, debug)
-        seconds = time.perf_counter() - began - engine.ticker.preparing_ns / 1e9
-        try:
+        while True:
+            with stats.timing():
+                failure = _step(world, ticks, debug)
             if checkpoint:
-                world.save(checkpoint)
-        except TickfenceError as error:
-            if isinstance(failure, TickfenceError) and str(failure) not in str(error):
-                say(failure, "error", "bold red")
-            raise
-        if not isinstance(failure, TickfenceError):  # an interrupted run still has a result
-            _show(_result(world, model, stats, seconds), engine, json_to)
+                _save(world, checkpoint, failure)
+            if not isinstance(failure, TickfenceError):  # an interrupted run still has a result
+                _show(_result(world, model, stats), engine, json_to)
+            if stays:
+                outputs.close()
+            if not (stays and _lingers(engine, failure)):
+                break
         if failure:
             raise failure

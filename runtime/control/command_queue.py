@@ -5,6 +5,7 @@ Only the thread that steps a world ever changes it. Outside `step`, a thread may
 
 import collections
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from tickfence.model.loading.loader import Module
 from ..core.engine import Driver, Engine
 from .audience import Audience
 from .pace import Pace
+from .restarting import Restarter
 from .rollback import Rollback
 
 T = TypeVar("T")
@@ -66,7 +68,10 @@ class CommandQueue(Driver):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.pace, self.rollback, self.audience = Pace(), Rollback(engine), Audience()
+        self.restarter = Restarter(engine)
         self.paused = self.closed = False
+        self.last_tick = math.inf  # at which a run ends, also after a restart
+        self.outcome: dict[str, str] | None = None  # while it lingers, the run's last `state` and its `reason`
         self.single_ticks = 0  # that a paused world is to run
         self.was_stopped = False  # from outside, and not by its model
         self.is_built = False  # before that, the engine is changed from outside the gate
@@ -144,6 +149,8 @@ class CommandQueue(Driver):
         engine, pace = self._engine, self.pace
         self._ticks_begun, self.is_built = self._ticks_begun + 1, True
         pace.finish(time.monotonic())
+        if engine.shared.tick >= self.last_tick:
+            return False
         while pace.hz or self.paused or self._changes or self._reads:
             self._wake.clear()
             for _ in range(len(self._changes)):
@@ -163,6 +170,21 @@ class CommandQueue(Driver):
                 break
             self._wake.wait(_POLL_S if self.paused else min(pace.due - now, _POLL_S))
         return not engine.stopped
+
+    def linger(self, outcome: dict[str, str]) -> bool:
+        """After a run, go on answering until a stop or a restart. Say whether it has restarted."""
+        self.outcome, self.paused, self._engine.stopped, restarts = outcome, True, False, self.restarter.count
+        try:
+            while self.restarter.count == restarts and not self._engine.stopped:
+                self._wake.clear()
+                self._ticks_begun, self.is_built = self._ticks_begun + 1, True
+                with self._engine.gate.lock:
+                    self._run_next(self._changes)
+                    self._run_next(self._reads)
+                self._wake.wait(0 if self._changes or self._reads else _POLL_S)
+        finally:
+            self.outcome, self.paused, self.single_ticks = None, False, 0
+        return not self._engine.stopped
 
     def run_tick(self, tick: Callable[[], int]) -> int:
         tick_ns = self.rollback.attempt(tick)

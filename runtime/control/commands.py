@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import NoneType
 
-from tickfence.errors import ConfigError, suggest
+from tickfence.errors import CapacityError, ConfigError, ModelError, suggest
 from ..checkpoint.writing import save
 from ..core.engine import Engine
 from ..core.usage_checks import refuse_spent_parameters
@@ -45,6 +45,7 @@ class Commands:
             "resume": lambda request: self._hold(request, False),
             "step": self._step,
             "pace": self._pace,
+            "restart": self._restart,
             "stop": self._stop,
             "save": self._save,
         }
@@ -64,7 +65,12 @@ class Commands:
         return self._queue.change(act, request.is_abandoned)
 
     def _submit(self, request: Request) -> Reply:
-        reply = submitting.submit(self._engine, self._queue, _path(request), request.is_abandoned)
+        path, rollback = _path(request), self._queue.rollback
+        try:
+            reply = submitting.submit(self._engine, self._queue, path, request.is_abandoned)
+        except (ModelError, ConfigError, CapacityError) as error:
+            rollback.refused = rollback.refused | {path.stem: str(error)}
+            raise
         logger.info("Tick %d: %s %s.", reply["tick"], "replaced" if reply["replaced"] else "added", reply["module"])
         return reply
 
@@ -86,6 +92,7 @@ class Commands:
         event = "set " + ", ".join(f"{key}={text}" for key, text in texts.items())
         refuses_nan, engine = request.get("refuse_nan", bool, NoneType), self._engine
         refuses_infinity = request.get("refuse_infinity", bool, NoneType)
+        may_wait = request.get("may_wait", bool, NoneType)
         folder = None if refuses_nan else request.get("folder", str, NoneType)  # the page names no files
 
         def apply() -> Reply:
@@ -94,6 +101,8 @@ class Commands:
                 raise ConfigError("NaN is not a number, and whatever is computed from it would be NaN. Give a number.")
             if refuses_infinity:
                 refuse_new_infinities(values, engine.model.params)
+            if may_wait:
+                values = self._queue.restarter.hold_back(values)
             refuse_spent_parameters(engine, values)
             self._queue.rollback.apply_on_trial(Setting(engine, event, values, tuning))
             for name in (name for name in values if not engine.reads(name)):
@@ -104,13 +113,15 @@ class Commands:
 
     def _hold(self, request: Request, paused: bool) -> Reply:
         def hold() -> None:
+            if self._queue.outcome:
+                raise ConfigError("The run has ended. Restart it from its page.")
             self._queue.paused, self._queue.single_ticks = paused, 0
 
         return self._at_fence(request, "paused" if paused else "resumed", hold)
 
     def _step(self, request: Request) -> Reply:
         def allow_a_tick() -> None:
-            if not self._queue.paused:
+            if self._queue.outcome or not self._queue.paused:
                 raise ConfigError("Only a paused world can go on by one tick. Pause it first.")
             self._queue.single_ticks += 1
 
@@ -121,6 +132,15 @@ class Commands:
             raise ConfigError("The request's 'hz' must be from 1e-6 to 1e9 ticks a second, or null for full speed.")
         self._queue.set_pace(hz)
         return {}
+
+    def _restart(self, request: Request) -> Reply:
+        has_new_seed = bool(request.get("new_seed", bool, NoneType))
+
+        def restart() -> None:
+            self._queue.restarter.restart(has_new_seed)
+            self._queue.pace.restart()
+
+        return self._at_fence(request, "restarted", restart)
 
     def _stop(self, request: Request) -> Reply:
         def stop() -> None:

@@ -74,7 +74,10 @@ class Looking:
 
     def history(self, request: Request) -> Reply:
         asked = request.get("after", int, NoneType) or 0, request.get("edition", str, NoneType)
-        return self._queue.peek(lambda: replies.history(self._engine, *asked), request.is_abandoned)
+        restarter = self._queue.restarter
+        return self._queue.peek(
+            lambda: replies.history(self._engine, *asked) | {"run": restarter.count}, request.is_abandoned
+        )
 
     def ending(self, request: Request) -> Reply:
         """Wait a while for the world to end. A viewer that has then fetched all that it wants asks with `leaving`."""

@@ -40,6 +40,11 @@ class Rollback:
         self.taken_back: list[str] = []  # why changes were taken back, until the next one; also replaced whole
         self._changes: list[Change] = []  # those on trial, oldest first
         self._trial_tick = -1
+        self.refused: dict[str, str] = {}  # why each module's last submission failed; also replaced whole
+        engine.listeners.reset.append(self._end_trials)
+
+    def _end_trials(self) -> None:
+        self._changes, self._submissions = [], [replace(entry, tick=-1) for entry in self._submissions]
 
     def _on_trial(self, tick: int) -> list[Change]:
         return self._changes if tick == self._trial_tick else []
@@ -110,9 +115,10 @@ class Rollback:
         return replaced is not None, changes
 
     def forget_suspension(self, name: str) -> bool:
-        """Forget that a module was suspended, and say whether it was."""
+        """Forget that a module was suspended or refused, and say whether it was."""
+        was_refused, self.refused = name in self.refused, {key: why for key, why in self.refused.items() if key != name}
         was, self.suspended = self.suspended, {key: why for key, why in self.suspended.items() if key != name}
-        return name in was
+        return name in was or was_refused
 
     def _submission_of(self, module: Module) -> _Submission | None:
         """The submission that a module came from. A copy that has lost a system is still the same version."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS
 from ..core.engine import Engine
+from ..core.usage_checks import starting_parameters
 from ..modules.launch import GRID_PREFIX
 from ..reports.report import OUTSIDE_FENCE, TickReport
 from ..telemetry.run_stats import WHOLES, spread
@@ -47,6 +48,7 @@ class Status:
         self._engine, self._queue, self._began = engine, queue, time.monotonic()
         self._recent: collections.deque[_Seen] = collections.deque(maxlen=_WINDOW_TICKS)
         self._facts: dict[str, Any] = {"tick": 0, "at": self._began, "advice": [], "worked_ns": [], "archetypes": {}}
+        engine.listeners.reset.append(self._recent.clear)
         engine.listeners.report.append(
             lambda report: self._recent.append(_Seen(engine.shared.tick, time.monotonic(), report))
         )
@@ -56,13 +58,15 @@ class Status:
         self._facts = {
             "tick": engine.shared.tick,
             "at": time.monotonic(),
+            "seed": str(engine.shared.seed % 2**64),
+            "starting": starting_parameters(engine),
             "advice": engine.advice(),
             "worked_ns": [worker.worked_ns for worker in engine.pool.worker_states],
             "archetypes": {population.name: population.table.population for population in engine.registry},
         }
 
     def _state(self, window: list[_Seen], now: float) -> str:
-        if ending := self._queue.audience.ending:
+        if ending := self._queue.audience.ending or self._queue.outcome:
             return ending["state"]
         if self._queue.paused:
             return "paused"
@@ -73,7 +77,9 @@ class Status:
     def _settings(self) -> dict[str, Any]:
         params, registry = self._engine.model.params.copy(), self._engine.registry
         grid = {**dataclasses.asdict(registry.grid), "margin": registry.margin}
+        waiting = {name: value for name, value in self._queue.restarter.waiting.items() if name in params.types}
         return {
+            "waiting": {name: as_text(value, params.types[name]) for name, value in waiting.items()},
             "params": {name: as_text(value, params.types.get(name)) for name, value in params.values.items()},
             "grid": {GRID_PREFIX + name: as_text(value) for name, value in grid.items() if name not in FIXED_SETTINGS},
         }
@@ -95,6 +101,9 @@ class Status:
             "worker_pids": engine.pool.pids,
             "modules": [module.name for module in engine.model.modules],
             "suspended": self._queue.rollback.suspended,
+            "refused": self._queue.rollback.refused,
+            "outcome": self._queue.outcome,
+            "no_restart": self._queue.restarter.refusal,
             "taken_back": self._queue.rollback.taken_back,
             **facts,
             **self._queue.summary(),

@@ -36,6 +36,7 @@ from ..modules import admission
 from ..modules.advice import Unreached, slow_lines
 from ..modules.defaults import classes_of
 from ..modules.model import Model
+from ..modules.reading import parameters_read
 from ..modules.start import Start
 from ..plan.forcing import forced_plans
 from ..plan.tick_plan import TickPlan
@@ -92,6 +93,7 @@ class Listeners:
     )  # before an archetype's or an event's fields change
     before_once: list[Callable[[], object]] = field(default_factory=list)  # `run_once` may replace the tick's events
     after_once: list[Callable[[], object]] = field(default_factory=list)  # unless it failed
+    reset: list[Callable[[], object]] = field(default_factory=list)  # after each `setup`. An error undoes the reset
     save: list[Callable[[], object]] = field(default_factory=list)  # before a checkpoint, which an error prevents
     close: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
@@ -181,10 +183,13 @@ class Engine:
         self.shared.dt, self.shared.time_base, self.shared.base_tick = numbers
 
     def reads(self, parameter: str) -> bool:
-        """Whether a system reads it, or a hook takes its class."""
-        taken = {kind.__name__ for bound in self._hooks for kind in bound.kinds}
+        """Whether a system or a hook may read it."""
         read = names_read(self.timetable.systems, Parameter, planned=True)
-        return parameter in read or parameter.partition(".")[0] in taken
+        return parameter in read or any(parameter in parameters_read(bound.hook.function) for bound in self._hooks)
+
+    @property
+    def host(self) -> Any:
+        return self._host()
 
     # Changes between ticks
 

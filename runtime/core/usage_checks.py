@@ -10,10 +10,12 @@ from typing import Any
 from tickfence.errors import ConfigError
 from tickfence.model.marks import mark_of
 from tickfence.model.signature import annotations
+from tickfence.model.source.bytecode import codes_in
 from tickfence.model.source.places import is_library, is_ours, warn
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, SETTINGS
 from ..modules.launch import nan_warnings
 from ..modules.parameters import is_same, resolve
+from ..modules.reading import parameters_read
 from .engine import Engine
 
 _OPTIONS = ("workers", "seed", "name", "debug", "tick_timeout")
@@ -71,6 +73,22 @@ def _sole_reader(engine: Engine, parameter: str) -> str:
             is_named = any(name in each.__code__.co_names for each in _idle_systems(engine, function.__globals__))
             return "" if is_taken or is_named else function.__name__
     return ""
+
+
+def starting_parameters(engine: Engine) -> list[str]:
+    """Those that only `grid` and `setup` read, and so act only when the world starts."""
+    modules = engine.model.modules
+    starters = [each for module in modules for each in (module.grid, module.setup) if inspect.isfunction(each)]
+    running = [system.function for module in modules for system in module.systems]
+    hooks = [hook.function for module in modules for hook in module.hooks]
+    others = (
+        hook.__globals__.get(name) for hook in hooks for code in codes_in(hook.__code__) for name in code.co_names
+    )
+    named = {
+        name for each in others if inspect.isfunction(each) and each not in running for name in each.__code__.co_names
+    }
+    read = set().union(*map(parameters_read, starters))
+    return [name for name in sorted(read) if not engine.reads(name) and name.partition(".")[2] not in named]
 
 
 def refuse_spent_parameters(engine: Engine, changes: Mapping[str, Any]) -> None:

@@ -366,9 +366,10 @@ class Entities(StateKind):
 
         stores = [population.store for population in self.registry if not population.store.schema.ends]
         dots = [store for store in stores if viewport.diagram is not None or not store.schema.has_geometry]
-        return drawing.layers(dots, viewport, is_alone=len(stores) + len(self.registry.kept) == 1)
+        seen = [store for store in stores if store.table.dims or viewport.diagram is not None]
+        return drawing.layers(dots, viewport, is_alone=len(seen) + len(self.registry.kept) == 1)
 
-    def panels(self) -> list["Panel"]:
+    def panels(self, subject: int) -> list["Panel"]:
         from . import drawing
 
         return [drawing.block(p.store) for p in self.registry if not (p.table.dims or p.table.keeps_rows)]

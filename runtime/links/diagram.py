@@ -1,7 +1,7 @@
 """The networks in a diagram: all of their nodes, or of large ones a snowball sample, with places from a layout.
 
 A sample of nodes taken at random would have almost no links among them. This one grows along links from the oldest
-nodes, and keeps each for as long as it has a link to another.
+nodes, and keeps each for as long as it has a link to another, or is being inspected.
 """
 
 from collections.abc import Iterable
@@ -20,6 +20,7 @@ from .network import Network
 from .nodes import Numbers, rows_of
 
 MOST_NODES = 1_500
+_FAMILIAR = 0.7
 _FIRST_SEEDS = 16  # or the sample could lie in one community
 
 Sample = dict[Population, Numbers]  # ascending ids
@@ -63,14 +64,16 @@ def _seeds(sample: Sample, count: int) -> list[tuple[Population, Numbers]]:
 class Diagram:
     def __init__(self) -> None:
         self._sample: Sample = {}
-        self._forces = ForceDiagram()
+        self._forces, self._subject = ForceDiagram(), 0
         self.links: dict[Network, Numbers] = {}  # the rows of those that the last panel has
+        self._first_links = self._last_links = NO_ROWS  # the ids of those in the layout's first panel, and its last
 
     def _snowball(self, networks: list[Network], populations: list[Population]) -> Sample:
         kept = {population: self._sample.get(population, NO_ROWS) for population in populations}
         kept = {population: ids[rows_of(population, ids) != NONE] for population, ids in kept.items()}
         reaches = [_Reach(network, kept) for network in networks]
         linked = np.concatenate([reach.ends[:, reach.is_inside.all(axis=0)].ravel() for reach in reaches])
+        linked = np.append(linked, self._subject)
         sample, seeds = {population: ids[np.isin(ids, linked)] for population, ids in kept.items()}, _FIRST_SEEDS
         while (room := MOST_NODES - len(_all_ids(sample))) > 0:
             beyond = [
@@ -84,11 +87,26 @@ class Diagram:
             sample, seeds = _with(sample, beyond, room), seeds + 1
         return sample
 
-    def panels(self, networks: Iterable[Network]) -> list[Panel]:
+    def panels(self, networks: Iterable[Network], subject: int) -> list[Panel]:
         """One panel for all the networks that cannot be drawn on the map, but for those that end at links."""
+        self._subject = subject
         plain = (network for network in networks if not any(end.ends for end in network.schema.ends))
         unplaced = [network for network in plain if not has_places(network)]
-        return [self._panel(unplaced)] if unplaced else []
+        if not unplaced:
+            return []
+        panel = self._panel(unplaced)
+        if self._has_settled_anew():  # its old places would hide its new form
+            self._sample = {each: ids[ids == subject] for each, ids in self._sample.items()}
+            self._forces, self._first_links = ForceDiagram(), NO_ROWS
+            panel = self._panel(unplaced)
+        return [panel]
+
+    def _has_settled_anew(self) -> bool:
+        """Whether the links drawn are as in the last panel, and many are not those that were laid out."""
+        ids = np.sort(np.concatenate([network.store.column(0).take(rows) for network, rows in self.links.items()]))
+        is_still, self._last_links = np.array_equal(ids, self._last_links), ids
+        self._first_links = self._first_links if len(self._first_links) else ids
+        return is_still and bool(np.isin(ids, self._first_links).sum() < _FAMILIAR * len(ids))
 
     def _panel(self, networks: list[Network]) -> Panel:
         populations = list(dict.fromkeys(end.population for network in networks for end in network.ends))

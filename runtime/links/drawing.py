@@ -70,7 +70,8 @@ def has_places(network: Network) -> bool:
 def layer(network: Network, viewport: Viewport, in_diagram: Numbers | None) -> Layer:
     schema, store, rows = network.schema, network.store, NO_ROWS
     is_on = viewport.switches.get(schema.name, True)
-    made = Layer(schema, "lines", store.table.population, usual_colouring(schema, is_alone=False), is_on)
+    is_alone = has_places(network) and not any(usual_colouring(end, is_alone=True) for end in schema.ends)
+    made = Layer(schema, "lines", store.table.population, usual_colouring(schema, is_alone), is_on)
     if is_on and viewport.diagram is None and has_places(network):
         links = _in_sight(network, viewport)
         rows, made.arrays["from"], made.arrays["to"] = _on_map(network, links)

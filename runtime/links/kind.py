@@ -297,8 +297,8 @@ class Links(StateKind):
 
         return Diagram()
 
-    def panels(self) -> list["Panel"]:
-        return self._diagram.panels(self.networks.values())
+    def panels(self, subject: int) -> list["Panel"]:
+        return self._diagram.panels(self.networks.values(), subject)
 
     def draw(self, viewport: "Viewport") -> list["Layer"]:
         from .drawing import layer

@@ -64,7 +64,7 @@ class Interning(StateKind):
         if not isinstance(values[code], str):
             return True
         at = bisect.bisect(order, values[code], key=values.__getitem__)  # the empty text is always before it
-        low, high, *_ = (*self.ranks.get(np.array(order[at - 1 : at + 1])).tolist(), 2**62)
+        low, high = map(int, np.append(self.ranks.get(np.array(order[at - 1 : at + 1])), 2**62)[:2])
         order.insert(at, code)
         self.ranks.put([code], [min((low + high) // 2, low + _APART)])
         return high - low > 1

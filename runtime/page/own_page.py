@@ -11,7 +11,7 @@ from ..core.engine import Engine
 from .server import serving
 
 
-def serve(engine: Engine) -> str:
+def serve(engine: Engine, port: int, url: str | None) -> str:
     """The page reaches a world by its name, so one that has none is given one."""
     closing = engine.listeners.close
     if (name := engine.options.name) is None:
@@ -20,7 +20,7 @@ def serve(engine: Engine) -> str:
         name = f"world-{os.getpid()}-{secrets.token_hex(2)}"
         closing.enter_context(listening(name, engine))
         engine.options = dataclasses.replace(engine.options, name=name)
-    address, queue = closing.enter_context(serving(name)), CommandQueue.of(engine)
+    address, queue = closing.enter_context(serving(name, port, url)), CommandQueue.of(engine)
     closing.callback(queue.say_closed)  # while the page is still served
     queue.is_built |= not engine.is_busy  # a `setup` that calls this is followed by more changes
     return address

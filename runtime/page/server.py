@@ -1,7 +1,8 @@
 """The page's server. It is one more client of the control socket, and passes on only what cannot run code.
 
 It listens on loopback. A request must name a loopback `Host`, so that no other site's name can be
-pointed at it, and may not come from another `Origin`. All but the page's own files need the token.
+pointed at it, and may not come from another `Origin`. A proxy's address, if given, is accepted too.
+All but the page's own files need the token.
 """
 
 import contextlib
@@ -13,16 +14,17 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qs
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, urlsplit
 
 from tickfence.errors import ConfigError, TickfenceError
 from ..control import client
 from ..control.listener import LONGEST_REQUEST_BYTES
 from ..pictures import looks
 
-_COMMANDS = ("status", "picture", "history", "ending", "set", "pause", "resume", "step", "pace")
+_COMMANDS = ("status", "picture", "history", "ending", "set", "pause", "resume", "step", "pace", "restart")
 _STATUS_LIMIT_S = 3.0
+_PORTS = {"http": 80, "https": 443}
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")  # any port, for an SSH tunnel
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
@@ -37,7 +39,31 @@ class _Refusal(Exception):
     """An HTTP status, and the sentence to send with it."""
 
 
+class _Proxy(NamedTuple):
+    """Where a proxy serves the page, as a browser spells that."""
+
+    origin: str = ""
+    host: str = ""
+    path: str = "/"
+
+    @classmethod
+    def at(cls, url: Any, port: int) -> "_Proxy":
+        with contextlib.suppress(ValueError, AttributeError):
+            parts = urlsplit(url.replace("{port}", str(port)))
+            if (
+                parts.scheme in _PORTS
+                and parts.hostname
+                and parts.port != 0
+                and not (parts.query or parts.fragment or parts.username)
+            ):
+                host = parts.netloc.lower().removesuffix(f":{_PORTS[parts.scheme]}")
+                return cls(f"{parts.scheme}://{host}", host, parts.path.rstrip("/") + "/")
+        raise ConfigError(f"url={url!r} must be a whole address, such as https://hub.example/user/me/proxy/{{port}}/.")
+
+
 class _Server(ThreadingHTTPServer):
+    proxy = _Proxy()
+
     def __init__(self, name: str, port: int) -> None:
         self.world, self.token = name, secrets.token_urlsafe(18)
         page = Path(__file__).with_name("static")
@@ -72,8 +98,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(refusal.args[0], "text/plain; charset=utf-8", f"{refusal.args[1]}\n".encode())
 
     def _check_sender(self) -> None:
-        host = self.headers.get("Host", "")
-        if not _LOOPBACK.fullmatch(host) or self.headers.get("Origin", f"http://{host}") != f"http://{host}":
+        host, proxy = self.headers.get("Host", "").lower(), self.server.proxy
+        origins = [f"http://{host}"] * bool(_LOOPBACK.fullmatch(host))
+        origins += [proxy.origin] * bool(proxy.host and (origins or host == proxy.host))
+        if not origins or self.headers.get("Origin", origins[0]) not in origins:
             raise _Refusal(HTTPStatus.FORBIDDEN, "Only the page itself may ask. Open the address that was printed.")
 
     def _check_token(self) -> None:
@@ -91,9 +119,15 @@ class _Handler(BaseHTTPRequestHandler):
                 return fields
         raise _Refusal(HTTPStatus.BAD_REQUEST, "The request is not a JSON object.")
 
+    @property
+    def _asked(self) -> str:
+        """The path, without a proxy's own, which some proxies leave in."""
+        path, prefix = self.path.partition("?")[0], self.server.proxy.path
+        return "/" + path.removeprefix(prefix) if path.startswith(prefix) else path
+
     def do_GET(self) -> None:
         self._check_sender()
-        path = "/index.html" if (asked := self.path.partition("?")[0]) == "/" else asked
+        path = "/index.html" if self._asked == "/" else self._asked
         if path not in self.server.files:
             raise _Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
         kind = _TYPES.get(path.rpartition(".")[2], "text/plain")
@@ -102,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self._check_sender()
         self._check_token()
-        if (command := self.path.partition("?")[0].removeprefix("/api/")) not in _COMMANDS:
+        if (command := self._asked.removeprefix("/api/")) not in _COMMANDS:
             raise _Refusal(HTTPStatus.NOT_FOUND, f"The page can ask only for: {', '.join(_COMMANDS)}.")
         request = {**self._fields(), "command": command, "refuse_nan": True}
         try:
@@ -114,15 +148,17 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(name: str, port: int = 0) -> Iterator[str]:
-    """Serve a named world's page, and give its address."""
+def serving(name: str, port: int = 0, url: str | None = None) -> Iterator[str]:
+    """Serve a named world's page, and give its address: the `url` of its proxy, if it has one."""
     try:
         server = _Server(name, port)
     except OSError as error:
         raise ConfigError(f"The page cannot use port {port}: {error.strerror}. Choose another port.") from None
     with server:
+        server.proxy = _Proxy() if url is None else _Proxy.at(url, server.server_port)
         threading.Thread(target=server.serve_forever, args=(0.1,), name="tickfence view", daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/?token={server.token}"
+            origin = server.proxy.origin or f"http://127.0.0.1:{server.server_port}"
+            yield f"{origin}{server.proxy.path}?token={server.token}"
         finally:
             server.shutdown()

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection
 from matplotlib.colors import to_rgba, to_rgba_array
@@ -13,6 +14,7 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
+from PIL import Image
 
 from .looks import BORDER, EDGE_SHADOW, FACE_SHADOWS, FOG, GROUND, PITCH, PLAIN_FILL, WIDEST_DOT, YAW
 from .scene import Scene, Shaded
@@ -36,7 +38,7 @@ class _Projection:
             self.rows[2] /= np.abs(self.rows[2]) @ (hi - lo)
             self._shift[2] = 0.5 - self.rows[2] @ (lo + hi) / 2
         else:
-            self.rows, self._shift[:2] = np.eye(3, 2), origin or 0
+            self.rows, self._shift[:2] = np.eye(3, 2), origin if origin and scene.viewport.diagram is None else 0
         self.corners = self(np.transpose(list(itertools.product(*zip(lo, hi, strict=True)))))
 
     def __call__(self, points: Floats) -> Floats:
@@ -76,8 +78,10 @@ def _draw_shapes(axes: Axes, shaded: Shaded, project: _Projection) -> None:
 
 def _draw_lines(axes: Axes, shaded: Shaded, project: _Projection, wraps: bool) -> None:
     ends: Any = np.stack([project(shaded.layer.arrays[end])[:2].T for end in ("from", "to")], axis=1)
-    alpha = min(max(25 / math.sqrt(len(ends) or 1), 0.25), 1)
-    lines = LineCollection(ends, colors=_colours(shaded, len(ends)), alpha=alpha, linewidths=0.6, zorder=1)
+    colours, order, width = _colours(shaded, len(ends)), np.arange(len(ends)), 0.6
+    if shaded.shades is not None and shaded.opacity > 0.5:  # of two links between a pair, the higher shows
+        order, width = np.argsort(shaded.shades, kind="stable"), 2
+    lines = LineCollection(ends[order], colors=colours[order], alpha=shaded.opacity, linewidths=width, zorder=1)
     axes.add_collection(lines, autolim=False)
     if wraps and not project.is_3d:
         low, high = project.corners[:2, 0], project.corners[:2, -1]
@@ -102,6 +106,19 @@ def _draw_boxes(axes: Axes, centres: Floats, halves: Floats, colours: Floats, pr
     axes.add_collection(PolyCollection(polygons, facecolors=lit, edgecolors=edges, linewidths=0.5, zorder=2), False)
 
 
+class _Stamp(Artist):
+    """Pixels that lie between some limits of the axes, and have that size already. An image would resample them."""
+
+    zorder = 3
+
+    def __init__(self, pixels: NDArray[np.uint8], limits: Floats) -> None:
+        super().__init__()
+        self._pixels, self._corner = pixels, limits[:, 0]
+
+    def draw(self, renderer: Any) -> None:
+        renderer.draw_image(renderer.new_gc(), *np.round(self.get_transform().transform(self._corner)), self._pixels)
+
+
 def _draw_dots(axes: Axes, dots: Floats, limits: Floats, per_unit: float) -> None:
     """Stamp dots, which is faster than `scatter`. `dots` has rows for x, y, depth, width in pixels and colour."""
     dots = dots[:, np.argsort(-dots[2], kind="stable")]
@@ -117,7 +134,7 @@ def _draw_dots(axes: Axes, dots: Floats, limits: Floats, per_unit: float) -> Non
         np.maximum.at(owners, (y * wide + x)[inside], np.repeat(rows.astype(np.int32) + 1, inside.sum(axis=1)))
     palette = np.ascontiguousarray(np.round(255 * np.vstack([np.zeros(4), dots[4:].T])), np.uint8).view(np.uint32)
     pixels = palette.take(owners).view(np.uint8).reshape(high, wide, 4)
-    axes.imshow(pixels, origin="lower", extent=tuple(limits.ravel()), interpolation="hanning", zorder=3)
+    axes.add_artist(_Stamp(np.array(Image.fromarray(pixels[::-1]).reduce(_FINENESS))[::-1], limits))
 
 
 def _draw_entities(axes: Axes, layers: list[Shaded], project: _Projection, limits: Floats, per_unit: float) -> None:
@@ -125,6 +142,7 @@ def _draw_entities(axes: Axes, layers: list[Shaded], project: _Projection, limit
     for shaded in layers:
         places = project(shaded.layer.arrays["pos"])
         colours, depths = _colours(shaded, places.shape[1]), np.clip(places[2], 0, 1)
+        colours[:, 3] = shaded.opacity
         width = min(max(shaded.mark * per_unit, 1) * (1.5 if project.is_3d else 1), WIDEST_DOT)
         widths = np.full(len(colours), width, float)
         widths *= 1.3 - 0.6 * depths if project.is_3d else 1
@@ -142,7 +160,7 @@ def _draw_entities(axes: Axes, layers: list[Shaded], project: _Projection, limit
         _draw_dots(axes, np.hstack(dots), limits, per_unit)
 
 
-def _draw_frame(axes: Axes, scene: Scene, project: _Projection, origin: Any) -> None:
+def _draw_rulers(axes: Axes, scene: Scene, project: _Projection, origin: Any) -> None:
     corners, dims = project.corners[:2].T, len(scene.lo)
     pairs = [(at, at | 1 << axis) for at in range(len(corners)) for axis in range(dims) if not at & 1 << axis]
     axes.plot(*corners[pairs].T, color=_FRAME, linewidth=0.8, zorder=0.5, clip_on=False)
@@ -152,7 +170,8 @@ def _draw_frame(axes: Axes, scene: Scene, project: _Projection, origin: Any) -> 
             digits = max(3 - math.floor(math.log10(scene.hi[axis] - scene.lo[axis])), 0)
             low, high = (round(side[axis] + (origin[axis] if origin else 0), digits) for side in (scene.lo, scene.hi))
             looks: Any = {"rotation": math.degrees(math.atan2(*(stop - start)[::-1])), "ha": "center", "va": "center"}
-            text = f"{'xyz'[axis]} from {low:,.12g} to {high:,.12g}"
+            first, last = (low, high) if ends[0] < ends[1] else (high, low)  # as they lie along the text
+            text = f"{'xyz'[axis]} from {first:,.12g} to {last:,.12g}"
             axes.annotate(text, tuple((start + stop) / 2), away, textcoords="offset points", size=8, alpha=0.7, **looks)
         return
     axes.set_axis_on()
@@ -167,22 +186,27 @@ def _draw_frame(axes: Axes, scene: Scene, project: _Projection, origin: Any) -> 
         label.set_verticalalignment("center")
 
 
-def _limits(project: _Projection, entities: list[Shaded]) -> Floats:
+def limits_of(scene: Scene, origin: Any) -> Floats:
     """The world, and up to half its size more for entities that have left it."""
+    project = _Projection(scene, origin)
     low, high = project.corners[:2].min(axis=1), project.corners[:2].max(axis=1)
-    places = np.hstack([project.corners, *(project(each.layer.arrays["pos"]) for each in entities)])[:2]
-    room = (high - low) / 2
+    dots = (each.layer.arrays["pos"] for each in scene.layers if "pos" in each.layer.arrays)
+    places, room = np.hstack([project.corners, *map(project, dots)])[:2], (high - low) / 2
     return np.stack([np.maximum(places.min(axis=1), low - room), np.minimum(places.max(axis=1), high + room)], axis=1)
 
 
-def draw_scene(axes: Axes, scene: Scene, origin: Any, pixels: int) -> None:
-    """Draw a scene on `axes`, a square of `pixels` a side."""
-    is_map = scene.viewport.diagram is None
-    project = _Projection(scene, origin if is_map else None)
-    drawn = sorted((each for each in scene.layers if each.layer.arrays), key=lambda each: each.height)
-    entities = [each for each in drawn if each.layer.form == "points"]
-    limits = _limits(project, entities)
+def draw_frame(axes: Axes, scene: Scene, origin: Any, limits: Floats) -> None:
     axes.set_axis_off()
+    axes.set(xlim=limits[0], ylim=limits[1], aspect="equal", anchor="N")
+    if scene.viewport.diagram is None:
+        _draw_rulers(axes, scene, _Projection(scene, origin), origin)
+
+
+def draw_layers(axes: Axes, scene: Scene, origin: Any, pixels: int) -> list[Artist]:
+    """Draw a scene on `axes`, a square of `pixels` a side that has its frame, and give what that has added."""
+    project, before = _Projection(scene, origin), set(axes.get_children())
+    drawn = sorted((each for each in scene.layers if each.layer.arrays), key=lambda each: each.height)
+    limits = np.array([axes.get_xlim(), axes.get_ylim()])
     for shaded in drawn:
         if shaded.layer.form == "image":
             _draw_image(axes, shaded, project)
@@ -190,7 +214,6 @@ def draw_scene(axes: Axes, scene: Scene, origin: Any, pixels: int) -> None:
             _draw_shapes(axes, shaded, project)
         elif shaded.layer.form == "lines":
             _draw_lines(axes, shaded, project, scene.wraps)
+    entities = [each for each in drawn if each.layer.form == "points"]
     _draw_entities(axes, entities, project, limits, pixels / np.diff(limits).max())
-    axes.set(xlim=limits[0], ylim=limits[1], aspect="equal", anchor="N")
-    if is_map:
-        _draw_frame(axes, scene, project, origin)
+    return sorted((artist for artist in axes.get_children() if artist not in before), key=Artist.get_zorder)

@@ -1,6 +1,6 @@
 """From a layer's values to its colours. A world has one `Legends`, so that all of its pictures agree.
 
-A value keeps the colour that it was first given. A number's scale has round ends, and only ever widens.
+A value keeps the colour that it was first given. A number's scale has round ends, and holds until a value leaves it.
 """
 
 import itertools
@@ -23,10 +23,12 @@ Legend = dict[str, Any]  # `colours` by shade; and `members` with their counts, 
 
 _HEADROOM = 0.5  # a scale that must widen takes this much of its span more, so that it seldom does
 _LARGEST = 1e300
+_NOISE = 2.0**-18  # float32 values that differ by less than this share count as one
+_DRIFTED = 0.25  # a scale that must widen is fitted anew if the values would fill less of it
 _GROUNDS = ("image", "shapes")  # the forms that entities lie on
 
 
-def _rounded(low: float, high: float) -> Range:
+def rounded(low: float, high: float) -> Range:
     if high - low <= 1e-12 * max(abs(low), abs(high), 1e-280):
         return low, low + max(1.0, abs(low) / 8)
     unit = 10.0 ** math.floor(math.log10(high - low))
@@ -42,6 +44,8 @@ def _extent(*arrays: NDArray[Any]) -> Range | None:
         if not all(map(math.isfinite, own := [float(array.min()), float(array.max())])):
             own = list(_extent(array[np.isfinite(array)]) or ())
         ends += own
+    if ends and arrays[0].dtype == np.float32 and max(ends) - min(ends) <= _NOISE * abs(max(ends)):
+        return (float(f"{max(ends):.5g}"),) * 2
     return (max(min(ends), -_LARGEST), min(max(ends), _LARGEST)) if ends else None
 
 
@@ -114,6 +118,9 @@ class Legends:
         spare = (colour for colour in map(nth_colour, itertools.count()) if colour not in taken)
         return {name: colour or next(spare) for name, colour in zip(names, own, strict=True)}
 
+    def forget_scales(self) -> None:
+        self._scales.clear()
+
     def _held_scale(self, key: tuple[str, str], extent: Range | None) -> Range:
         low, high = extent or self._scales.get(key, (0.0, 0.0))
         if key in self._scales:
@@ -122,11 +129,17 @@ class Legends:
             slack = 1e-6 * (most - least)
             if low < least - slack or high > most + slack:
                 lower = max(low - room, 0) if low >= 0 else low - room
-                wider = _rounded(lower if low < least else least, high + room if high > most else most)
-                self._scales[key] = wider[0] if low < least else least, wider[1] if high > most else most
+                wider = rounded(lower if low < least else least, high + room if high > most else most)
+                least, most = wider[0] if low < least else least, wider[1] if high > most else most
+                if 0 < high - low < _DRIFTED * (most - least):
+                    room = _HEADROOM * (high - low)
+                    least, most = rounded(
+                        low - room * (low < self._scales[key][0]), high + room * (high > self._scales[key][1])
+                    )
+                self._scales[key] = least, most
         elif low < high:
-            self._scales[key] = _rounded(low, high)
-        return self._scales.get(key) or _rounded(low, high)
+            self._scales[key] = rounded(low, high)
+        return self._scales.get(key) or rounded(low, high)
 
     def _scale(self, layer: Layer, paint: Paint, pinned: Range | None, is_whole: bool) -> dict[str, Any]:
         if paint.colouring.aspect == "direction":
@@ -137,7 +150,13 @@ class Legends:
         low, high = pinned or held
         slack = 1e-6 * (high - low)
         beyond = (both[0] < low - slack, both[1] > high + slack) if both else (False, False)
-        return {"ends": (low, high), "unit": "", "beyond": beyond, "fit": _rounded(*both) if both else held}
+        return {
+            "ends": (low, high),
+            "unit": "",
+            "beyond": beyond,
+            "fit": rounded(*both) if both else held,
+            "span": both,
+        }
 
     def shade(
         self, layer: Layer, pinned: Range | None, is_whole: bool, is_backdrop: bool
@@ -166,4 +185,7 @@ _LEGENDS: weakref.WeakKeyDictionary[Engine, Legends] = weakref.WeakKeyDictionary
 
 
 def legends_of(engine: Engine) -> Legends:
-    return _LEGENDS.setdefault(engine, Legends())
+    if engine not in _LEGENDS:
+        _LEGENDS[engine] = Legends()
+        engine.listeners.reset.append(_LEGENDS[engine].forget_scales)
+    return _LEGENDS[engine]

@@ -1,5 +1,6 @@
 """What the page's `picture` and `history` routes answer: a description, and its arrays end to end."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,6 +49,7 @@ def _described(shaded: Shaded, payload: _Payload) -> dict[str, Any]:
         "legend": shaded.legend,
         "height": shaded.height,
         "mark": shaded.mark,
+        "opacity": shaded.opacity,
         "arrays": arrays,
         **layer.facts,
     }
@@ -79,7 +81,7 @@ def picture(
 ) -> dict[str, Any]:
     spaces, payload = spaces_of(engine), _Payload()
     space = space if space in spaces else spaces[0]
-    scene = scene_of(engine, viewport, space, pins)
+    scene = scene_of(engine, dataclasses.replace(viewport, subject=subject[1][0] if subject else 0), space, pins)
     return {
         "tick": engine.shared.tick,
         "space": space,

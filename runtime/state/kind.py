@@ -182,7 +182,7 @@ class StateKind:
         """Its layers of a picture. This and the next two may run on another thread, and must not change the digest."""
         return []
 
-    def panels(self) -> list["Panel"]:
+    def panels(self, subject: int) -> list["Panel"]:
         """Places in the diagram for entities that have none on the map. A `draw` of that diagram follows."""
         return []
 

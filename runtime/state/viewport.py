@@ -33,6 +33,7 @@ class Viewport:
     colours: Mapping[str, str] = field(default_factory=dict)  # by layer, a colouring, or "" for the layer's own colour
     switches: Mapping[str, bool] = field(default_factory=dict)  # by layer, whether to draw it
     slices: Mapping[str, int] = field(default_factory=dict)  # by 3D raster, the index on the last axis
+    subject: int = 0  # the id of the entity that is inspected, which no sample leaves out of the diagram
     most_entities: int = 125_000
     diagram: Panel | None = None  # None for the map
 

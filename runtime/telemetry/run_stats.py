@@ -1,8 +1,10 @@
 """The timings and counters of any number of ticks, in bounded memory."""
 
+import contextlib
 import math
+import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -53,13 +55,28 @@ class RunStats:
     """The statistics of a whole run. A tick only adds a row of raw times, and rows are folded in later."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self.ticks, self._tick_ns = engine, 0, 0
+        self._engine = engine
+        self._begin()
+        engine.listeners.tick.append(self.record)
+        engine.listeners.reset.append(self._begin)
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[None]:
+        """Note the `seconds` of a block, or of its part since a reset, less those of compiling."""
+        self._began = self._now()
+        yield
+        self.seconds = self._now() - self._began
+
+    def _now(self) -> float:
+        return time.perf_counter() - self._engine.ticker.preparing_ns / 1e9
+
+    def _begin(self) -> None:
+        self.ticks, self._tick_ns, self._began, self.seconds = 0, 0, self._now(), 0.0
         self._rows: dict[_Columns, list[tuple[int, ...]]] = defaultdict(list)
         self._wholes = {name: _Histogram() for name in WHOLES}
         self._parts: dict[str, dict[str, _Histogram]] = {key: defaultdict(_Histogram) for key in ("systems", "phases")}
         self._before, self._others = self._lifetime(), Counter[str]()
         self._rows_run, self._ticks_due = Counter[str](), Counter[str]()  # by system
-        engine.listeners.tick.append(self.record)
 
     def _lifetime(self) -> dict[str, Any]:
         sums: dict[str, Any] = defaultdict(int)

@@ -100,5 +100,6 @@ class Access:
     @property
     def served_by_layout(self) -> set[str]:
         """The archetypes whose layout affects its queries. `me` is one, as a cluster of askers shares one search."""
-        searched = {index.name for index in self.read_of(SpatialIndex) if not self.schemas[index.name].has_geometry}
+        shapes = {name for name, schema in self.schemas.items() if schema.has_geometry}
+        searched = {index.name for index in self.read_of(SpatialIndex)} - shapes
         return {*searched, self.me.name} if searched else set()

@@ -3,6 +3,7 @@
 import { ask } from "./api.js";
 import { recall } from "./choices.js";
 import { Header } from "./panels/header.js";
+import { offerRestart, showRun } from "./panels/run.js";
 import { Settings } from "./panels/settings.js";
 import { byId, number, showRows } from "./shared.js";
 import { Timings } from "./panels/timings.js";
@@ -22,7 +23,7 @@ const BUSY_DRAWING_SHARE = 0.008;
 
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const viewerName = String(Math.random());
-const header = new Header(hurry);
+const header = new Header(hurry, () => [parts?.params, parts?.grid].forEach((settings) => settings?.revert()));
 let parts = null; // they wait for the first status, which names the world whose choices to recall
 let wakeStatus = () => {};
 let isHurried = false;
@@ -58,7 +59,8 @@ async function updateStatus(isLast = false) {
   parts ??= makeParts(status.name);
   parts.viewer.isStale ||= status.tick !== before.tick && status.state !== "running";
   parts.timings.show(status);
-  for (const key of ["params", "grid"]) parts[key].show(status[key], status.taken_back, askedAt);
+  for (const key of ["params", "grid"]) parts[key].show(status[key], status, askedAt);
+  showRun(status);
   const counters = Object.entries(status.counters).filter(([name]) => !name.includes(".") || name.endsWith(".cell_size"));
   showRows(byId("counters"), counters.map(([name, value]) => [name, number(value)]));
   header.setStatus(status, answered);
@@ -122,6 +124,10 @@ async function followEnding() {
 }
 
 addEventListener("pagehide", leave);
+offerRestart(() => Promise.all([parts.params.sent, update("totals")]), () => {
+  parts.viewer.changed();
+  hurry();
+});
 followStatus();
 follow("viewer", PICTURE_MS, pictureAge);
 follow("totals", HISTORY_MS, historyAge);

@@ -62,6 +62,17 @@ export function number(value) {
   return (size >= 1000 ? WHOLE : FRACTION).format(value || 0);
 }
 
+const PRECISE = new Intl.NumberFormat("en", { maximumSignificantDigits: 6, maximumFractionDigits: 1, roundingPriority: "morePrecision" });
+
+// A total's value, whose decimals matter however large it is.
+export const reading = (value) => (typeof value === "number" && Math.abs(value) >= 100 && Math.abs(value) < 1e15 ? PRECISE.format(value) : number(value));
+
+export function download(name, text) {
+  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  Object.assign(element("a", ""), { href, download: `${name.replace(/[^\p{L}\p{N}-]+/gu, "_")}.csv` }).click();
+  URL.revokeObjectURL(href);
+}
+
 // A round number on an axis, with all of its digits.
 export function roundNumber(value) {
   const size = Math.abs(value);

@@ -19,7 +19,8 @@ from PIL import Image
 from tests.runtime.monitor.test_pictures import EXAMPLES
 from tests.support.example_worlds import ROOT, example
 from tickfence import Archetype, Array, ConfigError, Grid, Params, Raster, Totals, Vec2, Vec3, World, system
-from tickfence.runtime.pictures.figure import figure_of
+from tickfence.runtime.pictures.figure import Sheet, frame_of, styled
+from tickfence.runtime.pictures.figure_scene import limits_of
 from tickfence.runtime.pictures.picture import still_of
 from tickfence.runtime.world import engine_of
 
@@ -61,7 +62,12 @@ def tally(me: Newt, count: Count, p: Settings) -> None:
 
 
 def figure(world, color=None):
-    return figure_of(engine_of(world), still_of(engine_of(world), color))
+    engine = engine_of(world)
+    frame = frame_of(engine, still_of(engine, color))
+    with styled():
+        sheet = Sheet(engine, frame, limits_of(frame.scene, engine.registry.grid.origin), frame.histograms)
+        sheet.draw(frame)
+    return sheet.figure
 
 
 def texts(figure):

@@ -1,3 +1,4 @@
+import functools
 import http.client
 import json
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -6,26 +7,70 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
-from tests.runtime.conftest import WALK
+from tests.runtime.conftest import WALK, eventually
 from tickfence import Archetype, ConfigError, Grid, Vec3, World
 from tickfence.runtime.control import client
 from tickfence.runtime.pictures.replies import picture
 from tickfence.runtime.state.viewport import Viewport
 from tickfence.runtime.world import engine_of
 
+ROWS = "x,y\n1,2\n3,4\n"
+
+
+def status_of(server, path, body=None, method="POST", **headers):
+    connection = http.client.HTTPConnection(server)
+    connection.request(method, path, json.dumps(body or {}) if method == "POST" else None, headers)
+    status = connection.getresponse().status
+    connection.close()
+    return status
+
+
+def test_a_url_admits_that_one_host_and_origin_and_the_token_is_still_needed(new_world):
+    world = new_world()
+    address = urlsplit(world.view(url="https://Hub.example.test:443/user/me/proxy/{port}"))
+    assert (address.scheme, address.netloc) == ("https", "hub.example.test")
+    send = functools.partial(status_of, f"127.0.0.1:{address.path.split('/')[-2]}")
+    own = {"Host": "hub.example.test", "Origin": "https://hub.example.test"}
+    for path in ("/api/status", f"{address.path}api/status"):
+        assert send(f"{path}?{address.query}", **own) == send(f"{path}?{address.query}", Origin=own["Origin"]) == 200
+        assert send(path, **own) == 403
+        for host in ("example.test", "hub.example.test:444", "hub.example.test.example.test", ""):
+            assert send(f"{path}?{address.query}", **own | {"Host": host}) == 403
+        for origin in ("http://hub.example.test", "https://example.test", "https://hub.example.test:444", "null", ""):
+            assert send(f"{path}?{address.query}", **own | {"Origin": origin}) == 403
+    for url in ("/proxy/8000/", "hub.example.test", "https://hub.example.test/?a=1", "https://hub:port/", 3):
+        with pytest.raises(ConfigError, match="whole address"):
+            world.view(url=url)
+
+
+def test_a_paused_run_waits_and_a_restart_loads_its_files_again(start_python, write_file):
+    flags = ("--name", "w", "--paused", "--ticks", 3, "--workers", 0, "--json")
+    process = start_python("-m", "tickfence", "run", WALK, *flags, "--load", f"Walker={write_file('a.csv', ROWS)}")
+    eventually(
+        lambda: (
+            client.is_running("w")
+            and (status := client.ask("w", "status"))["state"] == "paused"
+            and status["archetypes"]
+        )
+    )
+    assert client.ask("w", "status")["tick"] == 0
+    client.ask("w", "step")
+    eventually(lambda: client.ask("w", "status")["tick"] == 1)
+    client.ask("w", "set", settings={"count": "5"}, may_wait=True)
+    client.ask("w", "restart")
+    client.ask("w", "resume")
+    result = json.loads(process.communicate()[0])
+    with World.load(WALK, workers=0, params={"count": 5}) as world:
+        world.spawn("Walker", pos=[(1, 2), (3, 4)])
+        world.step(3)
+        assert (result["digest"], result["ticks_run"]) == (world.digest(), 3)
+
 
 def test_the_server_takes_only_its_own_pages_requests_and_never_code(launch):
     run = launch("--view")
     address = urlsplit(run.address())
-
-    def send(path, body=None, method="POST", **headers):
-        connection = http.client.HTTPConnection(address.netloc)
-        connection.request(method, path, json.dumps(body or {}) if method == "POST" else None, headers)
-        status = connection.getresponse().status
-        connection.close()
-        return status
-
-    for route in ("status", "picture", "history", "ending", "set", "pause", "step", "resume", "pace"):
+    send = functools.partial(status_of, address.netloc)
+    for route in ("status", "picture", "history", "ending", "set", "pause", "step", "resume", "pace", "restart"):
         assert send(f"/api/{route}") == send(f"/api/{route}?token=%C3%A9") == 403
         assert send(f"/api/{route}?{address.query}", Host="example.test") == 403
         assert send(f"/api/{route}?{address.query}", Origin="http://127.0.0.1:1") == 403

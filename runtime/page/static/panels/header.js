@@ -10,9 +10,14 @@ const TONES = {
 const RATES = [0, 240, 60, 30, 15, 5, 1]; // 0 is no limit
 const PROBLEMS = { refused: "no access", silent: "not answering", lost: "reconnecting", ended: "ended" };
 
+// Advice is the same while only its figures change.
+const gist = (tone, text) => (tone === "advice" ? text.replace(/[\d.,]+/g, "") : text);
+
 export class Header {
-  constructor(onCommand) {
-    Object.assign(this, { onCommand, status: {}, problem: null, ending: null, errors: {}, rates: new Set(RATES) });
+  // `onHalt` is called when the world ends or stops answering.
+  constructor(onCommand, onHalt) {
+    Object.assign(this, { onCommand, onHalt, dismissed: new Set(), wasHalted: false });
+    Object.assign(this, { status: {}, problem: null, ending: null, errors: {}, rates: new Set(RATES) });
     Object.assign(this, { wantsPause: null, commands: Promise.resolve(), pending: 0, answered: 0 });
     byId("pause").addEventListener("click", () => {
       this.wantsPause = this.state !== "paused";
@@ -66,27 +71,42 @@ export class Header {
   }
 
   get notes() {
-    const { suspended = {}, taken_back: takenBack = [], advice = [] } = this.status;
+    const { suspended = {}, taken_back: takenBack = [], advice = [], refused = {}, outcome } = this.status;
     const errors = this.isLive ? Object.values(this.errors) : [this.ending ? "" : this.problem.error];
     return [
-      ...(this.ending ? [[TONES[this.state], this.ending.reason]] : []),
+      ...[this.ending ?? outcome].filter(Boolean).map(({ state, reason }) => [TONES[state], reason]),
       ...[...new Set(errors)].filter(Boolean).map((sentence) => ["fault", sentence]),
       ...Object.entries(suspended).map(([name, why]) => ["fault", `${name} is suspended. ${why.reason}`]),
+      ...Object.keys(refused).map((name) => ["fault", `${name} was refused. The list of modules says why.`]),
       ...takenBack.map((sentence) => ["fault", sentence]),
       ...advice.map((sentence) => ["advice", sentence]),
     ];
   }
 
   show() {
-    const { state, isLive, notes } = this;
+    const { state, isLive } = this;
+    const isHalted = !isLive || Boolean(this.status.outcome);
+    if (isHalted && !this.wasHalted) this.onHalt();
+    this.wasHalted = isHalted;
+    const all = this.notes, notes = all.filter(([tone, text]) => !this.dismissed.has(gist(tone, text)));
+    this.dismissed = new Set(all.map((note) => gist(...note)).filter((each) => this.dismissed.has(each)));
     setText(byId("state"), state);
     byId("state").className = `pill ${TONES[state] ?? ""}`;
     byId("speed").hidden = state !== "running";
     byId("idle").hidden = state !== "idle";
     setText(byId("pause"), state === "paused" ? "Resume" : "Pause");
-    byId("pause").disabled = !isLive || state === "idle";
+    byId("pause").disabled = isHalted || state === "idle";
     byId("step").disabled = state !== "paused";
     for (const control of document.querySelectorAll(".live")) control.disabled = !isLive;
-    rebuild(byId("notes"), notes, () => notes.map(([tone, text]) => element("p", `note ${tone}`, text)));
+    rebuild(byId("notes"), notes, () => notes.map((note) => this.noteOf(...note)));
+  }
+
+  noteOf(tone, text) {
+    const close = Object.assign(element("button", ""), { type: "button", ariaLabel: "Dismiss" });
+    close.addEventListener("click", () => {
+      this.dismissed.add(gist(tone, text));
+      this.show();
+    });
+    return element("p", `note ${tone}`, text, close);
   }
 }

@@ -1,13 +1,16 @@
 // An array total as bars. The line above them gives the bar under the pointer.
 
 import { plotIn, valueAxis, valueRange, wholeAxis } from "./plots.js";
-import { element, figure, number, setText } from "../shared.js";
+import { csv } from "./history.js";
+import { download, element, figure, reading, setText } from "../shared.js";
 
 export class Histogram {
-  constructor(parent, total) {
+  constructor(parent, total, world) {
     const { name, label, colour, bins } = total;
     Object.assign(this, { total, readout: figure("", "dim") });
-    const node = element("div", "histogram", element("div", "rows", element("span", "", label), this.readout));
+    const save = Object.assign(element("button", "", "CSV"), { type: "button", title: "Download these bars" });
+    save.addEventListener("click", () => download(`${world}-${name}`, csv("index", bins, [total])));
+    const node = element("div", "histogram", element("div", "rows", element("span", "", label), this.readout, save));
     node.dataset.name = name;
     parent.append(node);
     this.plot = plotIn(node, {
@@ -24,7 +27,7 @@ export class Histogram {
 
   showValue() {
     const [{ bins, values, points }, at] = [this.total, this.plot?.cursor.idx ?? null];
-    setText(this.readout, at === null ? "by index" : `[${bins[at]}] ${points[at] === null ? "none" : number(values[at])}`);
+    setText(this.readout, at === null ? "by index" : `[${bins[at]}] ${points[at] === null ? "none" : reading(values[at])}`);
   }
 
   show() { this.plot.setData(this.data); }

@@ -2,6 +2,7 @@
 
 import { ask } from "../api.js";
 
+const EARLIER_RUNS = 8;
 const LARGEST = 1e300; // so that the distance between two points is finite
 
 // A whole number stays a BigInt only if it would lose digits.
@@ -19,9 +20,16 @@ function quoted(name) {
   return /^[\w.]+$/.test(safe) ? safe : `"${safe.replace(/[;\t\r\n](?=\s*"*[=+\-@])/g, "$&'").replaceAll('"', '""')}"`;
 }
 
+// A column for each curve or histogram, after that of its `keys`. A cell is empty where there is a gap.
+export function csv(heading, keys, totals) {
+  const cell = ({ values, points }, at) => (points[at] === null ? "" : values[at]);
+  const rows = keys.map((key, at) => [String(key).includes(",") ? `"${key}"` : key, ...totals.map((total) => cell(total, at))]);
+  return [[heading, ...totals.map(({ name }) => quoted(name))], ...rows].map((row) => `${row.join()}\r\n`).join("");
+}
+
 export class History {
   constructor() {
-    Object.assign(this, { edition: null, tick: 0, ticks: [], curves: [], histograms: [] });
+    Object.assign(this, { edition: null, tick: 0, ticks: [], curves: [], histograms: [], run: null, earlier: [] });
   }
 
   get mayChange() { return !this.edition || this.curves.length + this.histograms.length > 0; }
@@ -30,6 +38,8 @@ export class History {
   async update() {
     const reply = await ask("history", { after: this.tick, edition: this.edition });
     if (reply.error) return reply;
+    if (reply.run !== this.run && this.ticks.length) this.earlier = [...this.earlier, { ticks: this.ticks, curves: this.curves }].slice(-EARLIER_RUNS);
+    this.run = reply.run;
     if (reply.key) {
       Object.assign(this, { ticks: [], histograms: reply.key.histograms });
       this.curves = reply.key.curves.map((curve) => ({ ...curve, values: [], points: [] }));
@@ -49,12 +59,5 @@ export class History {
     for (const list of [this.ticks, ...this.curves.flatMap(({ values, points }) => [values, points])]) list.splice(0, excess);
     Object.assign(this, { edition: reply.edition, tick: reply.tick });
     return reply;
-  }
-
-  // A cell is empty where its curve has a gap.
-  csv(curves) {
-    const head = ["tick", ...curves.map(({ name }) => quoted(name))];
-    const rows = this.ticks.map((tick, at) => [tick, ...curves.map(({ values, points }) => (points[at] === null ? "" : values[at]))]);
-    return [head, ...rows].map((row) => `${row.join()}\r\n`).join("");
   }
 }

@@ -19,6 +19,7 @@ export function listen(camera, on) {
   const { canvas } = camera;
   const pointers = new Map();
   let travelled = 0;
+  let pinched = [0, 0, 0]; // how far the middle of two fingers has gone on each axis, and they from each other
 
   function drag(x, y, wantsPan) {
     const turns = camera.dims === 3 && !wantsPan;
@@ -30,12 +31,14 @@ export function listen(camera, on) {
     const apart = ([x, y]) => Math.max(Math.hypot(x - other[0], y - other[1]), 1);
     camera.zoom(apart(to) / apart(from), (from[0] + other[0]) / 2, (from[1] + other[1]) / 2);
     camera.pan((to[0] - from[0]) / 2, (to[1] - from[1]) / 2);
-    on.move(false);
+    pinched = [(to[0] - from[0]) / 2, (to[1] - from[1]) / 2, apart(to) - apart(from)].map((part, at) => part + pinched[at]);
+    on.move(Math.hypot(pinched[0], pinched[1]) > Math.abs(pinched[2]) + 4 * CLICK_PIXELS);
   }
 
   canvas.addEventListener("pointerdown", (event) => {
     canvas.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, [event.offsetX, event.offsetY]);
+    pinched = [0, 0, 0];
     travelled = pointers.size > 1 || event.button ? Infinity : 0;
   });
   canvas.addEventListener("pointermove", (event) => {

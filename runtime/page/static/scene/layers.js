@@ -67,6 +67,7 @@ class Entry {
     this.key.querySelectorAll("input").forEach((input, end) => {
       const text = (beyond[end] ? "≤≥"[end] : "") + roundNumber(ends[end]);
       if (input !== document.activeElement && input.value !== text) input.value = text;
+      input.style.width = `${text.length + 2}ch`;
     });
   }
 

@@ -64,6 +64,7 @@ export class Marks {
   add(layer, first, matrix, scale, ratio) {
     const { pos, half, shades, ids: { length: count } } = layer.arrays;
     const [a, d, z] = matrix;
+    this.opacity = this.depths ? 1 : layer.opacity;
     const [palette, is3d] = [Int32Array.from(layer.legend.colours, packed), Boolean(this.depths)];
     const size = Math.min(Math.max(layer.mark * scale, 1) * (is3d ? 1.5 : 1), WIDEST_DOT) * ratio;
     for (let row = 0; row < count; row++) {
@@ -82,13 +83,13 @@ export class Marks {
   }
 
   dot(x, y, depth, size, colour, owner) {
-    const { width, height, pixels, depths, owners } = this;
+    const { width, height, pixels, depths, owners, opacity } = this;
     if (!(x > -size && x < width + size && y > -size && y < height + size)) return;
     const across = Math.max(Math.round(size), 1);
     const cells = stamp(across), left = Math.round(x - across / 2), top = Math.round(y - across / 2);
     const seen = depths ? mix(colour, GROUND, FOG * clamp(depth, 0, 1)) : colour;
     for (let cell = 0; cell < cells.length; cell += 3) {
-      const column = left + cells[cell], line = top + cells[cell + 1], cover = cells[cell + 2], at = line * width + column;
+      const column = left + cells[cell], line = top + cells[cell + 1], cover = cells[cell + 2] * opacity | 0, at = line * width + column;
       if (column < 0 || column >= width || line < 0 || line >= height || (depths && depths[at] <= depth)) continue;
       if (depths) {
         depths[at] = depth;

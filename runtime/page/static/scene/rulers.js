@@ -45,7 +45,8 @@ function solid(pen, camera, origin) {
     const side = GAP * Math.sign((y - centre[1]) * Math.cos(angle) - (x - centre[0]) * Math.sin(angle));
     const digits = clamp(3 - Math.floor(Math.log10(hi[axis] - lo[axis])), 0, 40);
     const [low, high] = [lo, hi].map((corner) => roundNumber(Number((corner[axis] + origin[axis]).toFixed(digits))));
-    const text = `${"xyz"[axis]} from ${low} to ${high}`;
+    const isForward = (to[0] - from[0]) * Math.cos(angle) + (to[1] - from[1]) * Math.sin(angle) >= 0;
+    const text = `${"xyz"[axis]} from ${isForward ? low : high} to ${isForward ? high : low}`;
     label(pen, text, x - side * Math.sin(angle), y + side * Math.cos(angle), angle);
   }
 }

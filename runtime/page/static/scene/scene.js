@@ -97,7 +97,7 @@ export class Scene {
     pen.restore();
   }
 
-  drawLines({ arrays: { from, to, shades }, legend }) {
+  drawLines({ arrays: { from, to, shades }, legend, opacity }) {
     const { pen, camera, matrix: [a, d] } = this;
     const count = from.shape[1];
     const along = (line, ends, row) => line[0] * ends[row] + line[1] * ends[count + row] + line[2] * (ends[2 * count + row] ?? 0) + line[3];
@@ -110,7 +110,7 @@ export class Scene {
       pen.rect(left, top, right - left, bottom - top);
       pen.clip();
     }
-    Object.assign(pen, { lineWidth: count < 500 ? 1.5 * this.ratio : 1, globalAlpha: clamp(25 / Math.sqrt(count), 0.25, 1) });
+    Object.assign(pen, { lineWidth: shades && opacity > 0.5 ? 3 * this.ratio : count < 500 ? 1.5 * this.ratio : 1, globalAlpha: opacity });
     groups.forEach((rows, shade) => {
       pen.strokeStyle = legend.colours[shade];
       for (let first = 0; first < rows.length; first += LINES_IN_A_PATH) {

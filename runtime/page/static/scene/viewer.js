@@ -56,11 +56,13 @@ export class Viewer {
   }
 
   showSubject({ layer, key }, found) {
-    byId("inspector").hidden = false;
+    const isNew = this.shown !== key;
+    [this.shown, byId("inspector").hidden] = [key, false];
     byId("following").hidden = key.length > 1 || !found?.place;
     setText(byId("subject"), key.length > 1 ? `${layer} [${key.join(", ")}]` : `${layer} ${number(key[0])}`);
     if (found) showRows(byId("fields"), found.fields);
     else rebuild(byId("fields"), null, () => [element("span", "dim", "It is no longer in the world.")]);
+    if (isNew) byId("inspector").scrollIntoView({ block: "nearest" });
     this.scene.ringed = found?.place;
     this.follow();
   }

@@ -83,10 +83,13 @@ class Page:
 
     # Pixels
 
+    def image(self, canvas):
+        (address,) = self.all(canvas, "node.toDataURL()")
+        return np.asarray(Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))).convert("RGBA"), int)
+
     def pixels(self, canvas="#scene"):
         """Indexed by row and column, with -1 where nothing opaque is drawn."""
-        (address,) = self.all(canvas, "node.toDataURL()")
-        image = np.asarray(Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))).convert("RGBA"), int)
+        image = self.image(canvas)
         return np.where(image[..., 3:] == 255, image[..., :3], -1)
 
     def spots(self, colour, canvas="#scene"):
@@ -121,10 +124,10 @@ class Page:
         fingers = [{**self.on_screen(point), "id": index} for index, point in enumerate(points)]
         self.cdp("Input.dispatchTouchEvent", type=f"touch{kind}", touchPoints=fingers)
 
-    def download(self):
+    def download(self, button="#csv"):
         """The rows of the curves' CSV."""
-        self.find("#csv").click()
-        (path,) = eventually(lambda: list(self.downloads.glob("*.csv")))
+        self.find(button).click()
+        (path,) = eventually(lambda: [path for path in self.downloads.glob("*.csv") if path.stat().st_size])
         with path.open(newline="") as file:
             rows = list(csv.reader(file))
         path.unlink()

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from selenium.webdriver import ActionChains
@@ -12,6 +13,8 @@ from selenium.webdriver.support.select import Select
 from benchmarks.support import chromium
 from tests.conftest import ROOT
 from tests.runtime.conftest import WALK, eventually
+from tickfence import World
+from tickfence.runtime.control import client
 
 pytestmark = pytest.mark.long
 
@@ -65,15 +68,13 @@ def network(page):
     set_network(page)
 
 
-def test_the_swarms_survive_nan_and_infinity_and_warn_of_a_spent_parameter(launch, page, tickfence):
+def test_the_swarms_survive_nan_and_infinity(launch, page):
     run = launch("--view", "--set", "midges=2000", model=ROOT / "examples" / "swarms.py")
     page.open(run.address())
     for text, reason in (("nan", "NaN is not a number"), ("inf", "Infinity"), ("-1e999", "Infinity")):
         page.type("jitter", text)
         eventually(lambda reason=reason: reason in page.note("jitter"))
         assert run.later()["params"]["Settings.jitter"] == "0.35"
-    page.type("midges", "10")
-    assert eventually(lambda: page.note("midges")) in tickfence("set", "w", "midges=10").stderr
     run.stop()
 
 
@@ -219,7 +220,9 @@ def test_the_end_of_a_run_shows_which_it_was_with_the_final_figures(launch, page
     assert int(page.text("#tick").replace(",", "")) == page.last_tick() == int(page.download()[-1][0]) == tick
     assert ("ValueError: <b>boom</b>" in page.text("#notes")) == (ending == "failed")
     assert "ticks/s" not in page.text("header")
-    assert page.all(":is(header, #legend, #settings) :is(button, input, select):enabled", "node.id") == []
+    assert page.all(":is(header, #legend, #settings) :is(button, input, select):enabled", "node.ariaLabel") == [
+        "Dismiss"
+    ]
 
 
 def test_the_page_of_a_world_that_its_program_closes_says_so(new_world, page):
@@ -237,3 +240,56 @@ def test_without_the_token_it_says_so_and_shows_nothing(new_world, page, query, 
     page.browser.get(new_world().view().partition("?")[0] + query)
     page.wait_for("#notes", reason)
     assert (page.text("#state"), page.text("#panels"), page.find("#pause").is_enabled()) == ("no access", "", False)
+
+
+def test_half_a_number_is_not_sent_when_a_module_brings_more_parameters(run, page, write_file):
+    page.type("drift", "0.", ",")
+    more = "from tickfence import *\nclass Weather(Params):\n    wind: float = 1.0\n"
+    run.ask("submit", path=str(write_file("weather.py", more + "@every(1)\ndef blow(world: World, p: Weather): pass")))
+    eventually(lambda: page.all('[id="setting-Weather.wind"]', "node.value") == ["1.0"])
+    assert (page.value("drift"), run.later()["params"]["Settings.drift"]) == ("0.,", "0.3,0.1")
+    ActionChains(page.browser).send_keys("2", Keys.ENTER).perform()  # it still has the focus
+    eventually(lambda: run.ask("status")["params"]["Settings.drift"] == "0.0,2.0")
+
+
+@pytest.mark.parametrize("halt", ["stop", "suspend"])
+def test_unsent_text_gives_way_to_the_worlds_value_when_the_run_halts(run, page, halt):
+    page.type("stride", "7", "7")
+    run.stop() if halt == "stop" else run.process.send_signal(signal.SIGSTOP)
+    eventually(lambda: page.value("stride") == "1")
+
+
+def test_enter_sends_again_what_an_idle_world_refused(page):
+    with World.load(WALK, workers=0) as world:
+        page.open(world.view())
+        page.type("stride", "4")
+        eventually(lambda: page.note("stride"))
+        with ThreadPoolExecutor(1) as thread:
+            stepping = thread.submit(world.step, 10**9)
+            wait_for_state(page, "running")
+            page.field("stride").send_keys(Keys.ENTER)
+            eventually(lambda: page.rows("#values").get("strides") == "800" and not page.note("stride"))
+            client.ask(*client.running(), "stop")
+            stepping.result()
+
+
+def test_a_module_that_does_not_compile_is_listed_with_the_reason(run, page, tickfence, write_file):
+    source = WALK.read_text().partition("def grid")[0] + "@system\ndef grow(me: Walker):\n    me.{} += 1\n"
+    assert tickfence("submit", "w", write_file("more.py", source.format("height"))).returncode
+    page.wait_for("#modules", "height")
+    assert page.all("#modules > span", "node.textContent") == ["walk", "running", "more", "refused"]
+    assert not tickfence("submit", "w", write_file("more.py", source.format("age"))).returncode
+    eventually(lambda: not page.text("#notes"))
+    assert page.rows("#modules") == {"walk": "running", "more": "running"}
+
+
+def test_on_a_phone_each_note_can_be_dismissed(run, page, tickfence, write_file):
+    chromium.resize(page.browser, 390, 600, is_phone=True)
+    for name in ("one", "two"):
+        tickfence("submit", "w", write_file(f"{name}.py", "("))
+    page.wait_for("#notes", "two was refused")
+    for left in (1, 0):
+        page.find("#notes button").click()
+        wait_for_later_ticks(page)
+        assert len(page.all("#notes .note", "1")) == left
+    assert page.find("#notes").size["height"] == 0

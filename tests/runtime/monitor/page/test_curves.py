@@ -176,3 +176,34 @@ def test_names_stay_text_on_the_page_and_hold_no_formula_in_the_download(page):
         assert (page.text("#name"), page.browser.title) == (markup, f"{markup} · Tickfence")
         assert page.all("i, h1 *, #legend b, #inspector b, #panels img", "node.tagName") == []
         assert page.download() == [["tick", "'=1+1,\"x\";'@A1.count"], ["1", "1"]]
+
+
+class Level(Totals):
+    height: float
+    by_size: Array[int] = Array.zeros(6)
+
+
+@system
+def measure(me: Bead, ctx: Context, level: Level) -> None:
+    level.height += 12_345.7
+    level.by_size[me.size] += ctx.tick
+
+
+def test_the_keyboard_goes_one_tick_a_step_and_zooms_and_a_histogram_downloads(page, new_world):
+    world = new_world()
+    world.submit(measure)
+    world.spawn(Bead, size=[4])
+    world.step(5000)
+    page.open(world.view())
+    wait_for_tick(page, 5000)
+    assert page.rows("#values")["height"] == "12,345.7"
+    page.find("#curves").send_keys(Keys.LEFT, Keys.LEFT, Keys.LEFT, Keys.RIGHT)
+    wait_for_tick(page, 4998)
+    page.find("#curves").send_keys("+" * 6)
+    page.mouse("Moved", (1, 50), PLOT)
+    eventually(lambda: page.last_tick() == pytest.approx(5000 - 5000 / 2**6, abs=3))
+    page.find("#curves").send_keys("0", Keys.HOME)
+    wait_for_tick(page, 1)
+    assert not page.text("#unzoom")
+    bars = world.history()["Level.by_size"][-1]
+    assert page.download(".histogram button") == table_of({"index": range(6), "Level.by_size": bars})

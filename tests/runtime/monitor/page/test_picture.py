@@ -374,3 +374,74 @@ def test_a_hexagon_is_drawn_where_it_is_and_a_click_on_its_tip_finds_it(page, ne
     page.click(spots[0] + (0, 6))
     page.wait_for("#subject", "Comb [2, 3]")
     assert page.rows("#fields")["role"] == "QUEEN"
+
+
+def test_two_fingers_pan_a_3d_world_that_follows_and_each_axis_reads_along_its_edge(page):
+    chromium.resize(page.browser, 390, 800, is_phone=True)
+    with World(Grid(lo=(0, 0, 0), hi=(100, 200, 300)), workers=0) as world:
+        world.spawn(Mote, pos=[(50, 100, 150)])
+        page.open(world.view())
+
+        def dot():
+            return eventually(lambda: len(spots := np.argwhere(np.ptp(page.pixels(), axis=2) > 40)) and [spots])[
+                0
+            ].mean(axis=0)[::-1]
+
+        spy = "pen.fillText = (text) => seen.add(text)"
+        page.browser.execute_script(f"const pen = scene.getContext('2d'); window.seen = new Set(); {spy}")
+        page.click(dot())
+        page.wait_for("#subject", "Mote")
+        page.find("#scene").send_keys("+", "+")
+        # From where it is first seen, x runs to the right and y to the left.
+        eventually(lambda: {"x from 0 to 100", "y from 200 to 0"} <= {*page.browser.execute_script("return [...seen]")})
+        before, arm, way = dot(), np.array([40, 0]), np.array([0, 60])
+        page.touch("Start", before - arm, before + arm)
+        for share in np.linspace(0.1, 1, 10):
+            page.touch("Move", before - arm + share * way, before + arm + share * way)
+        page.touch("End")
+        eventually(lambda: not page.find("#follow").is_selected() and 30 < (dot() - before)[1] < 65)
+
+
+class Account(Archetype):
+    pos: Vec2
+    heading: Vec2
+    wealth: float
+    the_share_of_income_that_is_put_aside_for_a_rainy_day: float = 0.123456789
+
+
+def test_scales_ignore_noise_and_show_whole_labels_and_the_inspector_can_be_read(page, new_world):
+    chromium.resize(page.browser, 1300, 420)
+    world, angles = new_world(), np.linspace(0, 6, 50)
+    heading = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    world.spawn(Account, pos=50 + 40 * heading, heading=heading, wealth=np.linspace(0, 5e7, 50))
+    page.open(world.view())
+    page.colour_by("Account", "wealth")
+    eventually(lambda: page.ends("Account") == ["0", "50,000,000"])
+    assert page.all(page.layer("Account", ".ends input"), "node.scrollWidth <= node.clientWidth") == [True, True]
+
+    page.colour_by("Account", "heading.length")
+    eventually(lambda: page.ends("Account") == ["1", "2"])
+    (colour,) = eventually(lambda: len(seen := [c for c in page.ramp("Account") if len(page.spots(c))]) == 1 and seen)
+
+    page.click(page.spots(colour)[0])
+    eventually(lambda: "0.123456789" in page.rows("#fields").values())
+    boxes = page.all("#fields > *", "node.getBoundingClientRect().toJSON()")
+    assert min(box["top"] for box in boxes) > 0
+    assert max(box["bottom"] for box in boxes) <= 420
+    assert page.all("#fields > *", "node.scrollWidth <= node.clientWidth") == [True] * len(boxes)
+    assert page.all(
+        "#fields > :last-child", "(r = new Range(), r.selectNodeContents(node), r.getClientRects().length)"
+    ) == [1]
+
+
+def test_a_followed_voter_stays_in_the_picture_when_it_loses_its_friends(page):
+    with example("opinions", voters=4000) as world:
+        page.open(world.view())
+        spots = eventually(lambda: len(found := np.argwhere(np.ptp(page.pixels(), axis=2) > 100)) and [found])[0]
+        eventually(lambda: page.click(spots[0, ::-1] + (0, 2)) or page.text("#subject").startswith("Voter"))
+        voter, friends = int(page.rows("#fields")["id"]), world.read("Friend")
+        world.destroy(friends["id"][(friends["source"] == voter) | (friends["target"] == voter)])
+        world.write("Voter", [voter], opinion=77)
+        eventually(lambda: page.rows("#fields")["opinion"] == "77")
+        assert page.text("#following")
+        page.middle((255, 255, 255))  # the ring
