@@ -1,5 +1,10 @@
 """Tickfence: a multiprocess shared-memory simulation runtime. These are all of its public names."""
 
+import sys
+
+if sys.platform != "linux":
+    raise ImportError("Tickfence needs Linux. Use WSL or a container, as its docs/install.md shows.")
+
 from tickfence.errors import CapacityError, CheckpointError, ConfigError, ModelError, TickError, TickfenceError
 from tickfence.kernel.kinds import f32, i32, u8
 from tickfence.model.arrays import Array

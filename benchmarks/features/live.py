@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -45,6 +46,25 @@ def gust(me: Boid, ctx: Context):
         for other in ctx.neighbors(Boid, 1.0):
             me.vel += other.vel * 0.001
 """
+DRIFT = """
+from tickfence import Archetype, Grid, Vec2, World, system
+
+class Mote(Archetype):
+    pos: Vec2
+    vel: Vec2
+    {field}
+
+def grid():
+    return Grid(lo=(0, 0), hi=(1000, 1000), wrap=True)
+
+def setup(world: World):
+    world.spawn(Mote, pos=world.rng.uniform(0, 1000, ({count}, 2)), vel=world.rng.normal(0, 0.01, ({count}, 2)))
+
+@system
+def drift(me: Mote):
+    me.pos += me.vel
+    {line}
+"""
 
 
 def main(*, quick: bool) -> None:
@@ -53,6 +73,7 @@ def main(*, quick: bool) -> None:
         rows = [
             *_compiling(Path(folder), 10_000 if quick else 100_000),
             *_replacing(Path(folder), 5 if quick else 50),
+            *_adding_a_field(Path(folder), 100_000 if quick else 1_000_000),
             *_timers(),
         ]
     show("live: what changing and timing a world cost", ("", "measured"), rows)
@@ -108,6 +129,23 @@ def _replacing(folder: Path, times: int) -> Iterator[tuple[str, str]]:
             world.step()
             sizes.append(psutil.Process(world.worker_pids[0]).memory_info().rss)
     yield f"a worker's growth over {times} replacements", f"{(sizes[-1] - sizes[0]) / 2**20:.1f} MB"
+
+
+def _adding_a_field(folder: Path, count: int) -> Iterator[tuple[str, str]]:
+    (path := folder / "drift.py").write_text(DRIFT.format(count=count, field="", line=""))
+    with World.load(path, name=NAME) as world:
+        world.step(20)
+        engine, ends = engine_of(world), list[float]()
+        CommandQueue.of(engine).pace.hz = HZ
+        engine.listeners.report.append(lambda _: ends.append(time.perf_counter()))
+        path.write_text(DRIFT.format(count=count, field="age: float = 1.0", line="me.age += 1"))
+        with _stepping(world):
+            time.sleep(1)
+            client.ask(NAME, "submit", path=str(path))
+            time.sleep(1)
+        assert world.read("Mote", fields=["age"])["age"].min() > 1
+    held = max(later - earlier for earlier, later in pairwise(ends)) * HZ - 1
+    yield f"a field added to {count:,} entities at {HZ} Hz: the longest hold, in ticks", f"{held:.1f}"
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""What watching costs: the page in a real browser on the world's own cores, a long history, and `show`."""
+"""What watching costs: the page in a real browser on the world's own cores, a long history, `show` and `film`."""
 
 import contextlib
 import os
@@ -7,7 +7,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
@@ -63,6 +66,7 @@ def main(*, quick: bool) -> None:
         *cost(boids, scale, top, rounds),
         *long_history(100_000 // scale),
         *stills(sorted(EXAMPLES.glob("*.py"))[::scale]),
+        *films(200 // scale),
     ]
     show(f"watching: on {CORES} cores", ("", "measured"), rows)
 
@@ -188,3 +192,15 @@ def stills(models: list[Any]) -> Iterator[Row]:
         f"the first `show` of {len(times)} examples",
         f"{median(times.values()):.2f} s, at most {times[slowest]:.2f} ({slowest})",
     )
+
+
+def films(ticks: int) -> Iterator[Row]:
+    """The whole call: its ticks, drawing and encoding."""
+    for model, kind in product(("flock", "epidemic"), ("gif", "mp4")):
+        with (
+            TemporaryDirectory() as folder,
+            World.load(EXAMPLES / f"{model}.py", params={"count": 10_000, "size": 100.0}) as world,
+        ):
+            world.step()
+            took = seconds(partial(world.film, f"{folder}/film.{kind}", ticks))
+        yield f"{model}.{kind}, of 10,000 agents", f"{(ticks + 1) / took:.0f} frames a second"
