@@ -57,8 +57,11 @@ def _filming(engine: Engine, path: Path, every: int) -> Iterator[None]:
 
     with contextlib.ExitStack() as drawing, Film(engine, path, None) as film:
         engine.listeners.report.append(lambda _: None if engine.shared.tick % every else film.take())
-        yield
-        drawing.enter_context(waiting(f"Drawing {path}"))
+        try:
+            yield
+        finally:
+            drawing.enter_context(waiting(f"Drawing {path}"))
+            drawing.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
 
 
 def _refuse_shared_outputs(outputs: dict[str, Path | None]) -> None:

@@ -169,6 +169,7 @@ class CommandQueue(Driver):
                 pace.begin(now)
                 break
             self._wake.wait(_POLL_S if self.paused else min(pace.due - now, _POLL_S))
+            self.paused_s += (time.monotonic() - now) * self.paused
         return not engine.stopped
 
     def linger(self, outcome: dict[str, str]) -> bool:

@@ -68,6 +68,8 @@ class Options:
 class Driver:
     """Decides when `step` runs each tick, and what a failure means. This one runs at full speed, and lets it raise."""
 
+    paused_s = 0.0  # for which it has held the world, in all
+
     def await_tick(self) -> bool:
         """Return when the next tick is due; False if the run is to stop instead."""
         return True

@@ -96,6 +96,10 @@ def _columns(scene: Scene, most_lines: int) -> list[list[_Line]]:
     return columns
 
 
+def legend_lines(scene: Scene) -> int:
+    return sum(len(_legend_of(shaded)) for shaded in scene.layers)
+
+
 def _axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
     whole = figure.get_figwidth()
     return figure.add_axes((left / whole, bottom / _HEIGHT, width / whole, height / _HEIGHT))
@@ -182,15 +186,15 @@ class Sheet:
     The totals lie under the legends if those are short, and else beside them.
     """
 
-    def __init__(self, engine: Engine, frame: Frame, limits: Any, bars: dict[str, Any]) -> None:
-        """`bars` has the lowest and the highest that each histogram will be."""
+    def __init__(self, engine: Engine, frame: Frame, limits: Any, bars: dict[str, Any], roomiest: Scene) -> None:
+        """`bars` has the lowest and the highest that each histogram will be, and `roomiest` the longest legends."""
         self._engine, self._origin, first = engine, engine.registry.grid.origin, _LEFT + _SCENE_SIDE + 0.3
         has_totals = engine.model.totals.types and engine.shared.tick > engine.model.history.first_tick
         self._most_lines = _LINES_ABOVE_TOTALS
-        if has_totals and len(columns := _columns(frame.scene, self._most_lines)) * _LEGEND_WIDTH <= _TOTALS_WIDTH:
+        if has_totals and len(columns := _columns(roomiest, self._most_lines)) * _LEGEND_WIDTH <= _TOTALS_WIDTH:
             left, height = first, _SCENE_SIDE - _LINE * max(map(len, columns))
         else:
-            columns, self._most_lines = _columns(frame.scene, _LINES_IN_A_COLUMN), _LINES_IN_A_COLUMN
+            columns, self._most_lines = _columns(roomiest, _LINES_IN_A_COLUMN), _LINES_IN_A_COLUMN
             left, height = first + len(columns) * _LEGEND_WIDTH, _SCENE_SIDE
         self.figure = figure = Figure((left + _TOTALS_WIDTH * bool(has_totals), _HEIGHT), _DPI)
         self._canvas = cast(Any, FigureCanvasAgg(figure))
@@ -198,7 +202,7 @@ class Sheet:
         draw_frame(self._axes, frame.scene, self._origin, limits)
         self._tick = figure.text(_LEFT, _HEIGHT - 0.27, "", transform=figure.dpi_scale_trans, weight="bold")
         self._legends, self._figures, width = self._words(frame), list[Text](), _LEGEND_WIDTH - 0.3
-        for index, lines in enumerate(columns):
+        for index, lines in enumerate(_columns(frame.scene, self._most_lines)):
             self._figures += _draw_legend(
                 _axes(figure, first + index * _LEGEND_WIDTH, _BOTTOM, width, _SCENE_SIDE), lines, width
             )
@@ -279,6 +283,8 @@ def frame_of(engine: Engine, scene: Scene) -> Frame:
 def png_of(engine: Engine, scene: Scene) -> bytes:
     file, frame = io.BytesIO(), frame_of(engine, scene)
     with styled():
-        pixels = Sheet(engine, frame, limits_of(scene, engine.registry.grid.origin), frame.histograms).draw(frame)
+        pixels = Sheet(engine, frame, limits_of(scene, engine.registry.grid.origin), frame.histograms, scene).draw(
+            frame
+        )
     Image.fromarray(pixels).save(file, "png", compress_level=3)
     return file.getvalue()

@@ -29,6 +29,7 @@ _GROUNDS = ("image", "shapes")  # the forms that entities lie on
 
 
 def rounded(low: float, high: float) -> Range:
+    low, high = float(low), float(high)
     if high - low <= 1e-12 * max(abs(low), abs(high), 1e-280):
         return low, low + max(1.0, abs(low) / 8)
     unit = 10.0 ** math.floor(math.log10(high - low))

@@ -62,13 +62,13 @@ class RunStats:
 
     @contextlib.contextmanager
     def timing(self) -> Iterator[None]:
-        """Note the `seconds` of a block, or of its part since a reset, less those of compiling."""
+        """Note the `seconds` of a block, or of its part since a reset, less those of compiling and pauses."""
         self._began = self._now()
         yield
         self.seconds = self._now() - self._began
 
     def _now(self) -> float:
-        return time.perf_counter() - self._engine.ticker.preparing_ns / 1e9
+        return time.perf_counter() - self._engine.ticker.preparing_ns / 1e9 - self._engine.driver.paused_s
 
     def _begin(self) -> None:
         self.ticks, self._tick_ns, self._began, self.seconds = 0, 0, self._now(), 0.0

@@ -9,7 +9,8 @@ from PIL import Image, ImageSequence
 
 from tests.runtime.conftest import WALK
 from tests.runtime.monitor.test_notebooks import pixels
-from tickfence import Archetype, ConfigError, Context, TickError, Vec2, World, every, system
+from tickfence import Archetype, ConfigError, Context, TickError, Totals, Vec2, World, every, system
+from tickfence.runtime.pictures.figure import Sheet
 
 
 class Ember(Archetype):
@@ -99,3 +100,55 @@ def test_an_interrupted_run_leaves_a_whole_film(launch, tmp_path):
     run.process.send_signal(signal.SIGINT)
     assert "Traceback" not in run.process.communicate()[1]
     assert len(frames(tmp_path / "walk.gif")) >= tick // 2 + 1
+
+
+def test_a_run_films_its_last_tick_and_a_field_that_never_varies(tickfence, tmp_path):
+    for ticks, count in ((0, 1), (25, 4)):
+        assert tickfence("run", WALK, "--ticks", ticks, "--every", 10, "--film", "a.gif").returncode == 0
+        assert len(frames(tmp_path / "a.gif")) == count
+
+
+class Town(Archetype):
+    pos: Vec2
+    name: str
+
+
+class Farm(Archetype):
+    pos: Vec2
+    name: str
+
+
+class Count(Totals):
+    towns: int
+
+
+def test_colours_and_legends_that_come_later_are_as_show_draws_them(new_world, tmp_path):
+    @every(1)
+    def found(world: World, count: Count) -> None:
+        for kind in (Town, Farm):
+            world.spawn(
+                kind, pos=world.rng.uniform(0, 100, (4, 2)), name=[f"{world.tick}{letter}" for letter in "abcd"]
+            )
+        count.towns = world.count(Town)
+
+    world = new_world()
+    world.submit(found)
+    world.spawn(Town, pos=[(1, 1)])
+    world.film(tmp_path / "a.gif", 4, color="name")
+    last, still = frames(tmp_path / "a.gif")[-1], pixels(world.show("name"))
+    assert last.shape == still.shape
+    assert (np.abs(last - still).max(axis=2) > 40).mean() < 1e-4
+
+
+def test_ctrl_c_while_it_is_drawn_keeps_the_frames_so_far_and_says_so(embers, tmp_path, monkeypatch, caplog):
+    def draw(sheet, frame, draw=Sheet.draw):
+        if frame.tick == 3:
+            raise KeyboardInterrupt
+        return draw(sheet, frame)
+
+    monkeypatch.setattr(Sheet, "draw", draw)
+    with pytest.raises(KeyboardInterrupt):
+        embers.film(tmp_path / "a.mp4", 8)
+    assert len(frames(tmp_path / "a.mp4")) == 3
+    assert "the first 3 of its 9 frames" in caplog.text
+    assert not list(tmp_path.glob(".draft*"))

@@ -65,7 +65,7 @@ def figure(world, color=None):
     engine = engine_of(world)
     frame = frame_of(engine, still_of(engine, color))
     with styled():
-        sheet = Sheet(engine, frame, limits_of(frame.scene, engine.registry.grid.origin), frame.histograms)
+        sheet = Sheet(engine, frame, limits_of(frame.scene, engine.registry.grid.origin), frame.histograms, frame.scene)
         sheet.draw(frame)
     return sheet.figure
 
