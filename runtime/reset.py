@@ -31,8 +31,9 @@ def _declared(modules: list[Module], world_type: type) -> set[str]:
 
 def _has_room(engine: Engine, grid: Grid) -> bool:
     """Whether the next run can use the tables of the last."""
-    old = engine.registry.grid
-    return not engine.model.start.is_extended and all(getattr(grid, n) == getattr(old, n) for n in FIXED_SETTINGS)
+    old, lineages = engine.registry.grid, engine.registry.lineages.values()
+    has_more = engine.model.start.is_extended or any(lineage.left for lineage in lineages)
+    return not has_more and all(getattr(grid, n) == getattr(old, n) for n in FIXED_SETTINGS)
 
 
 def _retune(engine: Engine) -> None:

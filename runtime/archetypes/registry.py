@@ -212,7 +212,8 @@ class Registry:
         def adopt(grid: Grid, populations: dict[str, Population], kept: dict[str, Rows]) -> None:
             self._span(grid)
             self._populations, self.kept = populations, kept
-            self.reforms += bool(self.reforms or any(view is not given for given, _, view in self._seen.values()))
+            has_views = any(view is not given for given, _, view in self._seen.values())
+            self.reforms += bool(self.reforms or has_views or any(each.left for each in self.lineages.values()))
             self._announce_change()
 
         adopt(grid, {}, {})

@@ -7,9 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tickfence.errors import ConfigError
+from tickfence.model.arrays import ArrayType
+from tickfence.model.field_types import EnumType
 from tickfence.shm_layout.storage.converting import can_become, converted
 from tickfence.shm_layout.storage.events import EventSchema
-from tickfence.shm_layout.storage.schema import GEOMETRY, PLACE_FIELDS, Field, Schema
+from tickfence.shm_layout.storage.schema import GEOMETRY, PLACE_FIELDS, Field, FieldType, Schema
+
+Members = tuple[tuple[str, int], ...]
 
 _OPTIONS = ("static", "swept", "cell_size", "margin")
 
@@ -31,8 +35,8 @@ def clash(known: Schema, other: Schema, remedy: str = "Give it the same fields, 
     return ConfigError(f"This world already has {noun}{known}, and this is {other}. {remedy}")
 
 
-def require_same_sort(known: Schema, other: Schema) -> None:
-    """Refuse what no version may change. It may leave the options out."""
+def require_same_sort(known: Schema, other: Schema, is_owner: bool = False) -> None:
+    """Refuse what no version may change. It may leave the options out, but the owner not those that change results."""
     sorts = [
         (type(each), each.is_hex, getattr(each, "directed", 0), [end.name for end in each.ends])
         for each in (known, other)
@@ -40,22 +44,38 @@ def require_same_sort(known: Schema, other: Schema) -> None:
     if sorts[0] != sorts[1]:
         raise clash(known, other, "Declare it the same way, or give it another name.")
     for option in _OPTIONS:
-        if getattr(other, option) not in (getattr(known, option), False, None):
+        if getattr(other, option) not in (getattr(known, option), None, *[False] * (not is_owner)):
             raise ConfigError(
                 f"This world already has {known.name} with {option}={getattr(known, option)}, and this declares "
                 f"{option}={getattr(other, option)}. Declare it the same way, or give it another name."
             )
 
 
-def _require_same_numbers(schema: Schema, known: Field, older: Field) -> None:
-    """Code has an enum's numbers compiled in."""
-    now = known.type.item
-    for name, number in older.type.item.members if now.members else ():
-        if (name, number) not in now.members and (name in dict(now.members) or number in now.names):
-            raise ConfigError(
-                f"{schema.name}.{known.name} is now of type {now!r}, and this still has {name}={number}. Keep the "
-                "members' numbers, or submit each module that has the enum at once, or remove those first."
-            )
+def _moved(now: FieldType, members: Members) -> list[str]:
+    """Those members of an older enum whose names or numbers now mean something else."""
+    changed = (member for member in members if member not in now.members)
+    return [f"{name}={number}" for name, number in changed if name in dict(now.members) or number in now.names]
+
+
+def require_same_numbers(schema: Schema, known: Field, older: Members, holder: str = "this") -> None:
+    """Code has an enum's numbers built in."""
+    if moved := _moved(known.type.item, older):
+        raise ConfigError(
+            f"{schema.name}.{known.name} is now of type {known.type.item!r}, and {holder} still has {moved[0]}. Keep "
+            "the members' numbers, or submit each module that has the enum at once, or remove those first."
+        )
+
+
+def holding_all(known: Field, declared: Field) -> Field:
+    """A field that holds the world's values, and on which the declaration's code can run."""
+    now, members = known.type.item, dict(declared.type.item.members)
+    if not _moved(now, declared.type.item.members):
+        return known
+    for name, _ in now.members:
+        members.setdefault(name, max(members.values()) + 1)
+    kind: FieldType = EnumType.of(now.name, members)
+    kind = ArrayType.holding(kind, known.type.extent) if known.type.extent else kind
+    return _as_seen(dataclasses.replace(known, type=kind), known)
 
 
 def _as_seen(known: Field, declared: Field | None) -> Field:
@@ -77,15 +97,15 @@ def seen_by(known: Schema, declared: Schema, lineage: Lineage, ends: tuple[Schem
         if (own := known.by_name.get(field.name)) is None or (own.type != field.type and not lineage.had(field)):
             changing = f", or change it by submitting '{lineage.owner}', which declared it first" * bool(lineage.owner)
             raise clash(known, declared, f"Give it the same fields, or another name{changing}.")
-        _require_same_numbers(known, own, field)
+        require_same_numbers(known, own, field.type.item.members)
     fields = tuple(_as_seen(field, declared.by_name.get(field.name)) for field in known.fields)
     undeclared = tuple(field.name for field in known.fields if field.name not in declared.by_name)
     return dataclasses.replace(known, fields=fields, ends=ends, undeclared=undeclared)
 
 
-def succeeded_by(known: Schema, declared: Schema) -> Schema:
-    """The world's schema after its owner has declared it anew. What that lacks is kept, and comes last."""
-    require_same_sort(known, declared)
+def succeeded_by(known: Schema, declared: Schema, is_owner: bool) -> Schema:
+    """The world's schema once it is declared anew by its owner, or by one that may be. What that lacks is kept."""
+    require_same_sort(known, declared, is_owner)
     for field in declared.fields:
         old = known.by_name.get(field.name)
         is_place = field.name in PLACE_FIELDS or (field.name == GEOMETRY and declared.has_geometry)

@@ -65,7 +65,7 @@ class Snapshot:
         with uninterrupted():
             shared.tick, (engine.clock, shared.next_id, engine.calls) = self.tick, self._numbers
             engine.rewind_draws(*self._draws) if seed is None else engine.seed_draws(seed)
-            engine.model.rewind(self._model)
+            engine.model.rewind(self._model, self.tick)
             for put_back in self._put_backs:
                 put_back()
             engine.timetable.parameters.publish(engine.model.params)

@@ -15,6 +15,7 @@ from tickfence.model.loading.loader import Module
 from tickfence.shm_layout.storage.schema import Schema
 from ..core.engine import Engine
 from ..core.reforming import Changes
+from ..modules.parameters import Values
 from .changes import Change, Setting
 
 logger = logging.getLogger("tickfence")
@@ -28,6 +29,7 @@ class _Submission:
     replaced: Module | None
     tick: int
     schemas: list[Schema]  # as they were before it
+    params: Values  # the same
 
 
 class Rollback:
@@ -101,7 +103,8 @@ class Rollback:
     def admit(self, module: Module) -> tuple[bool, Changes]:
         """Submit a module. Say whether it replaced one, and what it changed."""
         replaced = next((old for old in self._engine.model.modules if old.name == module.name), None)
-        schemas, changes = self._engine.reformer.schemas(), self._engine.submit([module])
+        schemas, params = self._engine.reformer.schemas(), self._engine.model.params.copy()
+        changes = self._engine.submit([module])
         self._settle_removals()
         own = [entry for entry in self._submissions if entry.module.name == module.name]
         if len(own) == _KEPT_VERSIONS:  # forget the oldest but for the one that it replaced
@@ -110,7 +113,7 @@ class Rollback:
                 for entry in self._submissions
                 if entry is not own[0]
             ]
-        self._submissions.append(_Submission(module, replaced, self._engine.shared.tick, schemas))
+        self._submissions.append(_Submission(module, replaced, self._engine.shared.tick, schemas, params))
         self.forget_suspension(module.name)
         return replaced is not None, changes
 
@@ -127,11 +130,16 @@ class Rollback:
 
     def _bring_back(self, entry: _Submission, old: Module) -> None:
         """Submit the old version. New fields go only if no tick has had them, and new types if no value needs them."""
-        engine = self._engine
+        engine, then = self._engine, entry.params
+        retyped = [name for name, kind in then.types.items() if engine.model.params.types.get(name) != kind]
+        lost = [name for name in retyped if then.is_set(name) and not engine.model.params.is_set(name)]
         try:
             engine.submit([old])
         except TickfenceError:
             engine.submit([old], may_convert=False)
+        engine.set(
+            {name: then.values[name] for name in lost if engine.model.params.types.get(name) == then.types[name]}
+        )
         if entry.tick == engine.shared.tick and engine.reformer.differs_from(entry.schemas):
             with contextlib.suppress(TickfenceError):  # a later module needs them
                 engine.reform(entry.schemas)

@@ -288,14 +288,18 @@ class Engine:
     def admit(self, modules: list[Module], new: list[Module], may_convert: bool = True) -> Changes:
         """Declare what some new modules name, and run `modules`, which include them."""
         reforms, found = self.registry.reforms, [Changes()]
+        schemas, totals = self.reformer.schemas(), dict(self.model.totals.types)
         owners = {lineage.owner for lineage in self.registry.lineages.values()}
         for module in sorted(new, key=lambda module: module.name not in owners):
             found.append(self.reformer.follow(module, classes_of(module, self.compiler.constants), may_convert))
             admission.declare_archetypes(module, self.registry)
         for module in new:
             admission.declare_values(module, type(self._host()), self.model.params, self.model.totals)
-        for module in modules if self.registry.reforms != reforms else ():
-            admission.declare_archetypes(module, self.registry)
+        self.model.history.follow_shapes(self.shared.tick, totals, self.model.totals.types)
+        if self.registry.reforms != reforms:
+            for module in modules:
+                admission.declare_archetypes(module, self.registry)
+            self.reformer.refuse_stale_enums(schemas, [each for each in modules if not any(each is n for n in new)])
         if changes := Changes(*(sum(names, ()) for names in zip(*found, strict=True))):
             self.model.start = self.model.start._replace(is_extended=True)  # a fresh load lacks what is left behind
         self.model.note_first_values()
@@ -303,7 +307,7 @@ class Engine:
         return changes
 
     def submit(self, new: list[Module], may_convert: bool = True) -> Changes:
-        """Without `may_convert`, the fields that the world has keep their types."""
+        """Without `may_convert`, the fields that the world has keep types that hold their values."""
         with self.transaction():
             self._note_edit(joining := functools.partial(functools.reduce, admission.joined, new))
             changes = self.admit(joining(self.model.modules), new, may_convert)

@@ -6,13 +6,16 @@ Only the module that first declared one may change it. The code of any other is 
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from tickfence.errors import ConfigError
 from tickfence.model.loading.loader import Module
+from tickfence.model.signature import is_kind
+from tickfence.model.source.places import Place
 from tickfence.shm_layout.storage.schema import Schema
 from ..archetypes.registry import Registry, home_of
-from ..archetypes.versions import Lineage, succeeded_by
+from ..archetypes.versions import Lineage, holding_all, require_same_numbers, succeeded_by
 from ..modules.admission import blaming
 from ..state.kind import StateKind
 
@@ -97,6 +100,20 @@ class Reformer:
                     }
         return Changes(*(sum(names, ()) for names in zip(*found, strict=True)))
 
+    def refuse_stale_enums(self, before: list[Schema], modules: list[Module]) -> None:
+        """Refuse new numbers for an enum that one of these modules has among its names, though in no field."""
+        now = {schema.name: schema for schema in self.schemas()}
+        enums = [(now[s.name], field) for s in before for field in s.fields if field.type.members and s.name in now]
+        for module in modules if enums else ():
+            functions = [*(part.function for part in module.parts), *filter(None, [module.setup])]
+            names = {id(function.__globals__): function.__globals__ for function in functions}
+            for kind in (each for scope in names.values() for each in scope.values() if is_kind(each, IntEnum)):
+                members = tuple((name, int(member)) for name, member in kind.__members__.items())
+                for schema, field in ((s, field) for s, field in enums if field.type.item.name == kind.__name__):
+                    if set(members) <= set(field.type.members):
+                        with blaming(Place.of(functions[0])):
+                            require_same_numbers(schema, schema.by_name[field.name], members, f"'{module.name}'")
+
     def _change(self, known: Schema, new: Schema) -> None:
         if not known.has_columns_of(new):
             for listener in self._listeners:
@@ -107,10 +124,9 @@ class Reformer:
     def _succeed(self, known: Schema, kind: Any, lineage: Lineage, may_convert: bool) -> Changes:
         declared = self._registry.in_world(kind._schema)
         if not may_convert:
-            declared = dataclasses.replace(
-                declared, fields=tuple(known.by_name.get(f.name, f) for f in declared.fields)
-            )
-        new = succeeded_by(known, declared)
+            fields = tuple(holding_all(known.by_name.get(field.name, field), field) for field in declared.fields)
+            declared = dataclasses.replace(declared, fields=fields)
+        new = succeeded_by(known, declared, known.name in self._registry.lineages)
         added = [field.name for field in new.fields if field.name not in known.by_name]
         converted = [field.name for field in known.fields if new.by_name[field.name].type != field.type]
         left = [field.name for field in known.fields if field.name not in declared.by_name]

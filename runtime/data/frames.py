@@ -46,6 +46,8 @@ def _append(path: Path, kept: int, frames: list[NDArray[Any]], renumbering: dict
     """A file is written anew if its field has come, or has changed, or if a longer text has."""
     absent = np.zeros((kept, *[0] * frames[0].ndim), frames[0].dtype)
     earlier = np.load(path, mmap_mode="r")[:kept] if kept and path.exists() else absent
+    if earlier.ndim != absent.ndim or len(earlier) < kept:  # a namesake, from ticks that a resumed run has replaced
+        earlier = absent
     dtype = np.result_type(earlier.dtype, *{frame.dtype for frame in frames})
     shape = tuple(map(max, earlier.shape[1:], frames[0].shape))
     is_anew = not kept or bool(renumbering) or (dtype, shape) != (earlier.dtype, earlier.shape[1:])

@@ -1,6 +1,7 @@
 """Events as a kind of state: the running tick's, which later systems read, the last tick's, and those that wait."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, cast
@@ -219,10 +220,12 @@ class EventState(StateKind):
         mailbox.waiting.write(records)
 
     def start_afresh(self) -> None:
-        for mailbox in self.mailboxes.values():
+        for name, mailbox in list(self.mailboxes.items()):
             self._note_edit(mailbox)
-            mailbox.write({})
-            mailbox.waiting.write(())
+            schema, left = mailbox.schema, self.registry.lineages.get(name, Lineage()).left
+            if left:
+                schema = dataclasses.replace(schema, fields=tuple(f for f in schema.fields if f.name not in left))
+            self._put(schema, {}, ())
 
     def _note_edit(self, mailbox: Mailbox) -> None:
         for kept in (kept for kept in self._savepoints if mailbox.schema.name not in kept):

@@ -28,7 +28,7 @@ from ..archetypes.versions import clash
 from .ahead import compile_ahead
 from .constants import ConstantWatch
 from .defaults import leading_declarations
-from .parameters import Values, resolve
+from .parameters import Values, is_same, resolve
 from .schedule_checks import Doubt, doubts_about
 
 
@@ -87,6 +87,7 @@ def declare_values(module: Module, world_type: type, params: Values, totals: Val
         kinds += wanted_by(function, world_type) if function else []
     by_age = sorted((kind for kind in kinds if is_kind(kind, Params)), key=lambda kind: kind._serial)
     newest = {kind.__name__: kind for kind in by_age}  # a class may derive from its namesake in another file
+    before = params.copy()
     for kind in kinds:
         if is_kind(kind, Params):
             params.declare(newest[kind.__name__])
@@ -95,6 +96,9 @@ def declare_values(module: Module, world_type: type, params: Values, totals: Val
             totals.declare(kind)
     for kind in newest.values():
         params.follow_edits(kind, module)
+    for name, kind in params.types.items():
+        if before.types.get(name, kind) != kind and before.is_set(name) and before.as_type(name, kind, None) is None:
+            warn(f"{name} was set to a value that its new type, {kind}, cannot hold. It now has its default.")
 
 
 @contextlib.contextmanager
@@ -139,13 +143,22 @@ class Compiler:
         world = wrapped_axes(self._registry.grid), self._registry.is_coarse
         return CompileOptions(domain_for(system, me), *world, me.name in moved, lane_width())
 
+    def _has_our_defaults(self, part: Part) -> bool:
+        """A newborn takes from the world the defaults of the fields that its class lacks."""
+        return all(
+            is_same(schema.by_name[name].default, self._registry.rows(schema.name).schema.by_name[name].default)
+            for schema in part.planned.schemas.values()
+            for name in schema.undeclared
+        )
+
     def _parts_of(self, system: System, moved: set[str]) -> tuple[Part, ...]:
         if self._reforms != self._registry.reforms:
             self._parts, self._reforms = weakref.WeakKeyDictionary(), self._registry.reforms
         known = self._parts.setdefault(system, {})
         own = frozenset(archetype.__name__ for archetype in system.archetypes)
         before = own if system.repeat > 1 else own & moved  # one kernel serves every pass, and the first may move `me`
-        if (key := (before, wrapped_axes(self._registry.grid), self._registry.is_coarse)) not in known:
+        key = before, wrapped_axes(self._registry.grid), self._registry.is_coarse
+        if key not in known or not all(map(self._has_our_defaults, known[key])):
             for helper in self.constants.of(system).functions:
                 make_inspectable(helper)
             with self.constants.of(system).as_captured(), stored_as(self.view_of):
@@ -176,6 +189,8 @@ class Compiler:
 
         A removal, or the return of an earlier version, is never refused: a live world relies on those to recover.
         """
+        declarations = leading_declarations(modules, self.constants)
+        self._registry.adopt_defaults(declarations)
         built, parts = self.compile_all(modules, params, totals), [part for m in modules for part in m.parts]
         doubts = list(dict.fromkeys(doubts_about(built, modules)))
         new = [doubt for doubt in doubts if doubt not in self._warned]
@@ -186,7 +201,7 @@ class Compiler:
             warn(doubt.message, doubt.place)
         self._warned = set(doubts)
         self._admitted.update(parts)
-        self._registry.adopt_defaults(leading_declarations(modules, self.constants))
+        self._registry.adopt_defaults(declarations)  # also for those that compiling has declared
         self.constants.release()
         return built
 
@@ -210,5 +225,5 @@ class Compiler:
                     raise refuse(
                         system.function,
                         f"System '{system.full_name}' has {kind.__name__}.{field.name} as {field.type!r}, and another "
-                        f"module has it as {now!r}. Give it one type, or rename one of the classes.",
+                        f"module has it as {now!r}. Give it one type, and submit both together; or rename one class.",
                     )

@@ -42,7 +42,7 @@ class History:
     """Each total's value after each tick, in pages that copies of the history share until one of them writes.
 
     Before its module was submitted, a total has its reduction's identity. One that is declared again with another type
-    keeps its past, converted, unless its shape differs.
+    keeps its past, converted, unless it has another number of axes.
     """
 
     def __init__(self) -> None:
@@ -87,16 +87,31 @@ class History:
             piece = values[at - start : end - start]
             page[at - first : at - first + len(piece)], at = piece, end
 
+    def follow_shapes(self, tick: int, old: dict[str, FieldType], new: dict[str, FieldType]) -> None:
+        """Give each total that has changed its length the past of the elements that it still has."""
+        for name, was, kind in ((name, was, new[name]) for name, was in old.items() if name in new):
+            if was.shape != kind.shape and len(was.shape) == len(kind.shape):
+                start, shared = self._start(tick, 0), (slice(None), *map(slice, map(min, was.shape, kind.shape)))
+                values = self._values(name, kind, start, tick)
+                with np.errstate(invalid="ignore"):
+                    values[shared] = self._values(name, was, start, tick)[shared]
+                self.load(name, kind, tick, values)
+
+    def _start(self, tick: int, after: int) -> int:
+        return max(tick - KEPT_TICKS, self.first_tick, after) + 1
+
+    def _values(self, name: str, kind: FieldType, start: int, tick: int) -> NDArray[Any]:
+        values = np.full((max(tick + 1 - start, 0), *kind.shape), kind.identity, kind.dtype)
+        with np.errstate(invalid="ignore"):
+            for first, page in self._pages.get((name, kind.shape), {}).items():
+                if (low := max(first, start)) < (high := min(first + len(page), tick + 1)):
+                    values[low - start : high - start] = page[low - first : high - first]
+        return values
+
     def read(self, tick: int, totals: Values, after: int = 0) -> dict[str, NDArray[Any]]:
-        start = max(tick - KEPT_TICKS, self.first_tick, after) + 1
-        history = HistoryColumns(tick=np.arange(start, tick + 1))
-        for name, kind in totals.types.items():
-            history[name] = values = np.full((len(history["tick"]), *kind.shape), kind.identity, kind.dtype)
-            with np.errstate(invalid="ignore"):
-                for first, page in self._pages.get((name, kind.shape), {}).items():
-                    if (low := max(first, start)) < (high := min(first + len(page), tick + 1)):
-                        values[low - start : high - start] = page[low - first : high - first]
-        return history
+        start = self._start(tick, after)
+        columns = {name: self._values(name, kind, start, tick) for name, kind in totals.types.items()}
+        return HistoryColumns({"tick": np.arange(start, tick + 1), **columns})
 
 
 @dataclass
@@ -138,11 +153,13 @@ class Model:
         self.due_hooks, rewinds, self.history = (), self.history.rewinds, History()
         self.history.rewinds = rewinds + 1
 
-    def rewind(self, then: "Model") -> None:
+    def rewind(self, then: "Model", tick: int) -> None:
         """Take the state of an earlier copy, but keep the code. What was declared since is back at its first value."""
         for now, old in ((self.params, then.params), (self.totals, then.totals)):
             now.values = {
-                name: old.values[name] if old.types.get(name) == kind else self.first_values[name][1]
+                name: old.values[name]
+                if old.types.get(name) == kind
+                else old.as_type(name, kind, self.first_values[name][1])
                 for name, kind in now.types.items()
             }
         self.params.given = {
@@ -160,3 +177,4 @@ class Model:
         )
         self.due_hooks, rewinds, self.history = then.due_hooks, self.history.rewinds, then.history.copy()
         self.history.rewinds = rewinds + 1
+        self.history.follow_shapes(tick, then.totals.types, self.totals.types)

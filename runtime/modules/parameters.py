@@ -1,5 +1,6 @@
 """A world's parameters and totals, by their full names."""
 
+import contextlib
 import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -11,7 +12,8 @@ from tickfence.model.declare import Params
 from tickfence.model.loading.loader import Module
 from tickfence.model.values import checked_value
 from tickfence.shm_layout.spatial.settings import FIXED_SETTINGS, SETTINGS
-from tickfence.shm_layout.storage.schema import Field, FieldType
+from tickfence.shm_layout.storage.converting import can_become, recast
+from tickfence.shm_layout.storage.schema import FieldType
 
 _NOT_PARAMETERS = {
     **{name: f"It is a grid setting: use `world.retune({name}=...)`." for name in SETTINGS[len(FIXED_SETTINGS) :]},
@@ -74,17 +76,23 @@ class Values:
         given.types, given.values = {name: self.types[name] for name in self.given}, self.given
         return given
 
-    def _member_in(self, name: str, field: Field) -> Any:
-        """After a change of type: the namesake of the enum's member that it was set to, or else the default."""
-        old, value = self.types[name], self.values[name]
-        is_set = old.members and not (old.shape or field.type.shape or is_same(value, self.defaults.get(name)))
-        return dict(field.type.members).get(old.names[value], field.default) if is_set else field.default
+    def is_set(self, name: str) -> bool:
+        return name in self.values and not is_same(self.values[name], self.defaults.get(name))
+
+    def as_type(self, name: str, kind: FieldType, default: Any) -> Any:
+        """A value that was set, in another type; or `default`, if it was not set or would not survive."""
+        if self.is_set(name) and can_become(old := self.types[name], kind):
+            values, is_lost = recast(np.array([self.values[name]], old.dtype), old.item, kind.item)
+            with contextlib.suppress(ConfigError):
+                return default if is_lost.any() else checked_value(values[0], kind, name)
+        return default
 
     def declare(self, cls: Any) -> None:
-        """Add the fields of a class. A name that is known keeps its value, unless its type has changed."""
+        """Add the fields of a class. A name that is known keeps its value, if a new type can hold it."""
         for field in cls._fields:
             name = f"{cls.__name__}.{field.name}"
-            value = self._member_in(name, field) if self.types.get(name, field.type) != field.type else field.default
+            is_retyped = self.types.get(name, field.type) != field.type
+            value = self.as_type(name, field.type, field.default) if is_retyped else field.default
             if self.types.get(name) != field.type or name not in self.defaults:
                 self.defaults = self.defaults | {name: field.default}
             if self.types.get(name) != field.type:

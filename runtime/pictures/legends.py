@@ -87,10 +87,10 @@ class Legends:
         members = colouring.members
         wanted = {max(members): colours.GREY} if len(members) > 2 else {}
         wanted = {OTHER_TEXTS: colours.GREY} if colouring.texts else wanted | {min(members): colours.BLUE}
-        for number, name in members.items():
+        for name in members.values():
             if own := colours.NAMED.get(name.casefold()):
-                self._colour((colouring.type, number), name, own)
-        return [self._colour((colouring.type, number), name, wanted.get(number)) for number, name in members.items()]
+                self._colour((colouring.type.name, name), name, own)
+        return [self._colour((colouring.type.name, name), name, wanted.get(number)) for number, name in members.items()]
 
     def _fixed_colours(self, layer: Layer, colouring: Colouring | None) -> list[str]:
         """The colour of a layer as a whole, or those of each member."""

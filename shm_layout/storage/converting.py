@@ -15,7 +15,7 @@ def can_become(old: FieldType, new: FieldType) -> bool:
     return old == new or (len(old.shape) == len(new.shape) and not (old.is_interned or new.is_interned))
 
 
-def _numbers(values: NDArray[Any], old: FieldType, new: FieldType) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def recast(values: NDArray[Any], old: FieldType, new: FieldType) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """The numbers in the new type, and which of them are lost. An enum's members are matched by name."""
     if old.members and new.members:
         numbers, result = dict(new.members), np.zeros(values.shape, new.dtype)
@@ -38,7 +38,7 @@ def converted(values: NDArray[Any], old: Field, new: Field, label: Callable[[int
     if old.type.shape != new.type.shape:
         result[:] = np.reshape(new.default, new.type.shape)
         is_lost |= values != np.reshape(old.default, old.type.shape).astype(old.type.dtype)
-    result[shared], is_lost[shared] = _numbers(values[shared], old.type.item, new.type.item)
+    result[shared], is_lost[shared] = recast(values[shared], old.type.item, new.type.item)
     if is_lost.any():
         row, *index = map(int, np.unravel_index(is_lost.argmax(), is_lost.shape))
         value = values[row][tuple(index)].item()
