@@ -41,7 +41,7 @@ class _Lines(logging.Handler):
 
 
 def _show_warning(message: Any, category: Any, filename: str, lineno: int, *_: Any, **__: Any) -> None:
-    place = "" if is_ours(filename) or is_library(filename) else f"{filename}:{lineno}: "
+    place = "" if is_ours(filename) or is_library(filename) or filename == sys.argv[0] else f"{filename}:{lineno}: "
     say(f"{place}{message}", "warning", "yellow")
 
 

@@ -37,8 +37,8 @@ def test_it_catches_a_roster_that_outlives_a_rewind(monkeypatch):
 
 
 def test_it_catches_a_rewind_that_forgets_the_hooks_still_due(monkeypatch):
-    def rewind(model, then, rewind=Model.rewind):
-        rewind(model, then)
+    def rewind(model, then, tick, rewind=Model.rewind):
+        rewind(model, then, tick)
         model.due_hooks = ()
 
     monkeypatch.setattr(Model, "rewind", rewind)
