@@ -93,13 +93,13 @@ def _has_changed(words: Ptr[Ptr[int]], seen: Ptr[int], count: int) -> bool:
     return differs
 
 
-def on_change(words: Sequence[Any], action: Action) -> Native:
-    """Take an action at first, and whenever one of some counts is not as it left them."""
+def on_change(words: Sequence[Any], action: Action, is_done: Callable[[], bool] = lambda: True) -> Native:
+    """Take an action at first, whenever one of some counts is not as it left them, and then until it `is_done`."""
     addresses, seen = ((ctypes.c_int64 * len(words))(*each) for each in (map(address, words), [-1] * len(words)))
 
     def follow() -> None:
         action()
-        seen[:] = [word.value for word in words]
+        seen[:] = [word.value if is_done() else -1 for word in words]
 
     return native(_has_changed, addresses, seen, len(words), then=follow)
 

@@ -12,6 +12,7 @@ from tickfence.workers.search.kept import KeptLists
 from .bindings import Binding, Scope
 
 MOST_BYTES = 256 << 20  # of one query's pages. The clusters that get none search in every tick
+_LEAST_STEP, _MOST_STEPS = 4 << 20, 16
 _LARGEST_PAGE, _FIRST_SHARED_PAGE = 1 << 17, 1 << 10
 
 
@@ -31,7 +32,8 @@ class KeptNeighbours(Binding):
         pages = scope.shared_by_steps(key, lambda: Pages(scope, self))
         pages.lists.sharers += 1
         if pages.lists.sharers == 1 and scope.shared.kept_neighbours != NEVER_PLAN:
-            scope.before_stage(on_change([word_of(pages.lists, "wanted_bytes"), word_of(pages.pool, "top")], pages.fit))
+            words = word_of(pages.lists, "wanted_bytes"), word_of(pages.pool, "top")
+            scope.before_stage(on_change(words, pages.fit, lambda: not pages.is_growing))
         return ctypes.addressof(pages.lists)
 
 
@@ -41,11 +43,14 @@ class Pages:
         self.lists: Any = scope.new(KeptLists)
         self.lists.is_forced = scope.shared.kept_neighbours == WHERE_IT_CAN
         self.pool, self._block, self._is_listed = rows.table.cluster_pool, rows.arena.block(), binding.is_listed
-        self._fitted = 0, 0
+        self._fitted, self.is_growing = (0, 0), False
         scope.on_release(self._block.clear)
 
     def fit(self) -> None:
-        """Give as many clusters a page as the bound allows. Where memory is short, none has one."""
+        """Give as many clusters a page as the bound allows, over some ticks, as fresh memory is slow to get.
+
+        Where memory is short, none has one.
+        """
         lists = self.lists
         if not self._is_listed and lists.sharers > 1:
             lists.wanted_bytes = max(lists.wanted_bytes, _FIRST_SHARED_PAGE)
@@ -53,8 +58,10 @@ class Pages:
             size = min(wanted[0] + 63 & -64, _LARGEST_PAGE)
             if size != lists.page_bytes:
                 self._block.clear()
-            lists.page_count, lists.page_bytes, count = 0, size, min(wanted[1], MOST_BYTES // size)
+            lists.page_count, lists.page_bytes, goal = 0, size, min(wanted[1], MOST_BYTES // size)
+            count = min(goal, (self._block.size + max(_LEAST_STEP, goal * size // _MOST_STEPS)) // size)
             with contextlib.suppress(CapacityError):
                 self._block.fit(count * size)
                 lists.pages, lists.page_count = self._block.address, count
-            self._fitted = wanted
+            self.is_growing = 0 < lists.page_count < goal
+            self._fitted = (0, 0) if self.is_growing else wanted

@@ -172,6 +172,18 @@ def test_past_the_bound_on_memory_clusters_search_as_before(dust, monkeypatch):
     assert world.digest() == calm.digest()
 
 
+def test_pages_come_over_some_ticks_until_every_cluster_has_one(dust, monkeypatch):
+    monkeypatch.setattr(neighbours, "_LEAST_STEP", 0)
+    monkeypatch.setattr(neighbours, "_MOST_STEPS", 4)
+    world, calm, shares = dust("kept"), dust("searched"), []
+    for _ in range(20):
+        world.step()
+        shares.append(lists_of(world).page_count / engine_of(world).registry["Mote"].table.cluster_pool.top)
+    calm.step(20)
+    assert 0 < min(filter(None, shares)) < 0.5 < 0.9 < max(shares)
+    assert world.digest() == calm.digest()
+
+
 def test_every_query_finds_one_who_crossed_a_seam_in_a_hold(dust):
     world, grid = dust(None), Grid((0, 0), (40, 30), wrap=True)
     world.step(2)
