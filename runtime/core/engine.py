@@ -34,7 +34,6 @@ from ..archetypes.registry import Registry
 from ..entities.kind import Entities
 from ..modules import admission
 from ..modules.advice import Unreached, slow_lines
-from ..modules.defaults import classes_of
 from ..modules.model import Model
 from ..modules.reading import parameters_read
 from ..modules.start import Start
@@ -90,9 +89,7 @@ class Driver:
 class Listeners:
     tick: list[Callable[[int], object]] = field(default_factory=list)  # given each tick's time, which needs no report
     report: list[Callable[[TickReport], object]] = field(default_factory=list)  # after each tick and its hooks
-    reform: list[Callable[[], object]] = field(
-        default_factory=list
-    )  # before an archetype's or an event's fields change
+    reform: list[Callable[[], object]] = field(default_factory=list)  # before any fields change
     before_once: list[Callable[[], object]] = field(default_factory=list)  # `run_once` may replace the tick's events
     after_once: list[Callable[[], object]] = field(default_factory=list)  # unless it failed
     reset: list[Callable[[], object]] = field(default_factory=list)  # after each `setup`. An error undoes the reset
@@ -287,20 +284,12 @@ class Engine:
 
     def admit(self, modules: list[Module], new: list[Module], may_convert: bool = True) -> Changes:
         """Declare what some new modules name, and run `modules`, which include them."""
-        reforms, found = self.registry.reforms, [Changes()]
-        schemas, totals = self.reformer.schemas(), dict(self.model.totals.types)
-        owners = {lineage.owner for lineage in self.registry.lineages.values()}
-        for module in sorted(new, key=lambda module: module.name not in owners):
-            found.append(self.reformer.follow(module, classes_of(module, self.compiler.constants), may_convert))
-            admission.declare_archetypes(module, self.registry)
+        changes = self.reformer.declare(modules, new, self.compiler.constants, may_convert)
+        totals = dict(self.model.totals.types)
         for module in new:
             admission.declare_values(module, type(self._host()), self.model.params, self.model.totals)
         self.model.history.follow_shapes(self.shared.tick, totals, self.model.totals.types)
-        if self.registry.reforms != reforms:
-            for module in modules:
-                admission.declare_archetypes(module, self.registry)
-            self.reformer.refuse_stale_enums(schemas, [each for each in modules if not any(each is n for n in new)])
-        if changes := Changes(*(sum(names, ()) for names in zip(*found, strict=True))):
+        if changes:
             self.model.start = self.model.start._replace(is_extended=True)  # a fresh load lacks what is left behind
         self.model.note_first_values()
         self.run_modules(self.model.pending.admit(modules, new))

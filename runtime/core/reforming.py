@@ -16,7 +16,9 @@ from tickfence.model.source.places import Place
 from tickfence.shm_layout.storage.schema import Schema
 from ..archetypes.registry import Registry, home_of
 from ..archetypes.versions import Lineage, holding_all, require_same_numbers, succeeded_by
-from ..modules.admission import blaming
+from ..modules.admission import blaming, declare_archetypes
+from ..modules.constants import ConstantWatch
+from ..modules.defaults import classes_of
 from ..state.kind import StateKind
 
 
@@ -78,9 +80,22 @@ class Reformer:
         finally:
             self._registry.note_reform()
 
-    def follow(self, module: Module, classes: Iterable[Any], may_convert: bool) -> Changes:
+    def declare(self, modules: list[Module], new: list[Module], constants: ConstantWatch, may_convert: bool) -> Changes:
+        """Take the archetypes of the `new` among some modules, owners first. Refuse what the others cannot run with."""
+        registry, found = self._registry, list[Changes]()
+        reforms, before, owners = registry.reforms, self.schemas(), {each.owner for each in registry.lineages.values()}
+        for module in sorted(new, key=lambda module: module.name not in owners):
+            found += self._follow(module, classes_of(module, constants), may_convert)
+            declare_archetypes(module, registry)
+        if registry.reforms != reforms:
+            for module in modules:
+                declare_archetypes(module, registry)
+            self._refuse_stale_enums(before, [module for module in modules if not any(module is n for n in new)])
+        return Changes(*(sum(names, ()) for names in zip(*found, strict=True)))
+
+    def _follow(self, module: Module, classes: Iterable[Any], may_convert: bool) -> list[Changes]:
         """Change what a module owns to its newest classes, and give it those that nobody has declared."""
-        newest, found = {kind.__name__: kind for kind in sorted(classes, key=lambda kind: kind._serial)}, [Changes()]
+        newest, found = {kind.__name__: kind for kind in sorted(classes, key=lambda kind: kind._serial)}, []
         for name, kind in newest.items():
             lineage, held = self._registry.lineages.get(name, Lineage()), self._holder(name)
             is_newer = kind._serial > lineage.serial
@@ -98,9 +113,9 @@ class Reformer:
                     self._registry.lineages = self._registry.lineages | {
                         name: Lineage(module.name, serial=kind._serial)
                     }
-        return Changes(*(sum(names, ()) for names in zip(*found, strict=True)))
+        return found
 
-    def refuse_stale_enums(self, before: list[Schema], modules: list[Module]) -> None:
+    def _refuse_stale_enums(self, before: list[Schema], modules: list[Module]) -> None:
         """Refuse new numbers for an enum that one of these modules has among its names, though in no field."""
         now = {schema.name: schema for schema in self.schemas()}
         enums = [(now[s.name], field) for s in before for field in s.fields if field.type.members and s.name in now]

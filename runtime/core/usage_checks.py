@@ -62,11 +62,15 @@ def _idle_systems(engine: Engine, names: Mapping[str, Any]) -> Iterator[Any]:
                 yield function
 
 
+def _starters(engine: Engine) -> list[Any]:
+    """Each module's `grid` and `setup`."""
+    return [each for module in engine.model.modules for each in (module.grid, module.setup) if inspect.isfunction(each)]
+
+
 def _sole_reader(engine: Engine, parameter: str) -> str:
     """The name of the `grid` or `setup` that reads a parameter, if nothing else does or is about to."""
     owner, _, name = parameter.partition(".")
-    starters = [each for m in engine.model.modules for each in (m.grid, m.setup) if inspect.isfunction(each)]
-    for function in (each for each in starters if name in each.__code__.co_names):
+    for function in (each for each in _starters(engine) if name in each.__code__.co_names):
         if owner in (kind.__name__ for kind in annotations(function, "").values()) and not engine.reads(parameter):
             run_once = [s for aside in engine.timetable.asides.values() for m in aside.modules for s in m.systems]
             is_taken = any(kind.__name__ == owner for system in run_once for kind in system.arguments)
@@ -76,9 +80,11 @@ def _sole_reader(engine: Engine, parameter: str) -> str:
 
 
 def starting_parameters(engine: Engine) -> list[str]:
-    """Those that only `grid` and `setup` read, and so act only when the world starts."""
+    """Those that only `grid` and `setup` read, and so act only when the world starts.
+
+    A hook may hand a function that it names to `run_once`, so whatever such a function names may be read later.
+    """
     modules = engine.model.modules
-    starters = [each for module in modules for each in (module.grid, module.setup) if inspect.isfunction(each)]
     running = [system.function for module in modules for system in module.systems]
     hooks = [hook.function for module in modules for hook in module.hooks]
     others = (
@@ -87,7 +93,7 @@ def starting_parameters(engine: Engine) -> list[str]:
     named = {
         name for each in others if inspect.isfunction(each) and each not in running for name in each.__code__.co_names
     }
-    read = set().union(*map(parameters_read, starters))
+    read = set().union(*map(parameters_read, _starters(engine)))
     return [name for name in sorted(read) if not engine.reads(name) and name.partition(".")[2] not in named]
 
 

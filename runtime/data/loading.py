@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError, suggest
 from tickfence.model.maps.extra import geo
-from tickfence.model.maps.geometry import checked_shapes
+from tickfence.model.maps.geometry import checked_shapes, first_row
 from tickfence.model.maps.text import checked_texts
 from tickfence.model.source.places import warn
 from tickfence.model.values import first_misplaced, fit
@@ -228,7 +228,7 @@ def _take_points(sheet: Sheet, at: int, dims: int, fields: dict[str, NDArray[Any
     place = functools.partial(sheet.cell, at)
     if (points := points_of(sheet.columns[at], dims, place, is_needed="pos" not in fields)) is None:
         return False
-    for row in np.flatnonzero(~np.isclose(fields.get("pos", points), points, 1e-6, 1e-6).all(axis=1))[:1].tolist():
+    for row in first_row(~np.isclose(fields.get("pos", points), points, 1e-6, 1e-6).all(axis=1)):
         raise ConfigError(
             f"{place(row)} is at {points[row].tolist()}, but its other columns say {fields['pos'][row].tolist()}. "
             f"Drop one of the two, as in columns={{'x': None, 'y': None}} or columns={{{sheet.headings[at]!r}: None}}."

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tickfence.errors import ConfigError
 from tickfence.model.maps.extra import geo
-from tickfence.model.maps.geometry import parsed
+from tickfence.model.maps.geometry import first_row, parsed
 from tickfence.shm_layout.storage.schema import GEOMETRY
 from .arrow import pa
 from .names import Sheet
@@ -120,12 +120,12 @@ def points_of(column: Any, dims: int, place: Place, is_needed: bool) -> NDArray[
     is_point = np.isin(shapely.get_type_id(shapes), (0, 4)) & (shapely.get_num_coordinates(shapes) == 1)
     if not is_point.all() and not is_needed:
         return None
-    for row in np.flatnonzero(~is_point)[:1].tolist():
+    for row in first_row(~is_point):
         if not shapes[row]:
             raise ConfigError(f"{place(row)} is empty, and a position is needed. Fill or remove the row.")
         remedy = "Declare `geometry: Geometry`, or give points, as from `representative_point()`"
         raise ConfigError(f"{place(row)} is a {shapes[row].geom_type}, and a position is one point. {remedy}.")
     places = shapely.get_coordinates(shapes, include_z=dims == 3)
-    for row in np.flatnonzero(~np.isfinite(places).all(axis=1))[:1].tolist():
+    for row in first_row(~np.isfinite(places).all(axis=1)):
         raise ConfigError(f"{place(row)} is {shapes[row]}, and a position is {dims} finite numbers. Correct the row.")
     return places

@@ -54,16 +54,15 @@ def _shares(counts: dict[Store, int], room: float) -> dict[Store, float]:
     return shares
 
 
-def layers(stores: list[Store], viewport: Viewport, is_alone: bool) -> list[Layer]:
-    """A layer for each archetype. `is_alone` says that the picture has no other archetype and no raster."""
+def layers(stores: list[Store], viewport: Viewport, alone: Store | None) -> list[Layer]:
+    """A layer for each archetype. `alone` is the one in a picture that has no other, and no raster."""
     on = [store for store in stores if viewport.switches.get(store.schema.name, True)]
     masks = {s: sampling.in_sight(s, viewport) for s in on if s.schema.dims and viewport.diagram is None}
     shares = _shares({store: sampling.count_of(each) for store, each in masks.items()}, viewport.most_entities)
     found = []
     for store in stores:
         schema, rows = store.schema, NO_ROWS
-        usual = usual_colouring(schema, is_alone and (schema.dims > 0 or viewport.diagram is not None))
-        layer = Layer(schema, "points", store.table.population, usual, store in on)
+        layer = Layer(schema, "points", store.table.population, usual_colouring(schema, store is alone), store in on)
         if store in masks:
             rows = _put_on_map(layer, store, viewport, masks[store], shares[store])
         elif layer.is_on and (places := (viewport.diagram or {}).get(schema.name)):

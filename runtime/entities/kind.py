@@ -367,7 +367,7 @@ class Entities(StateKind):
         stores = [population.store for population in self.registry if not population.store.schema.ends]
         dots = [store for store in stores if viewport.diagram is not None or not store.schema.has_geometry]
         seen = [store for store in stores if store.table.dims or viewport.diagram is not None]
-        return drawing.layers(dots, viewport, is_alone=len(seen) + len(self.registry.kept) == 1)
+        return drawing.layers(dots, viewport, seen[0] if len(seen) == 1 and not self.registry.kept else None)
 
     def panels(self, subject: int) -> list["Panel"]:
         from . import drawing

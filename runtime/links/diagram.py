@@ -20,7 +20,7 @@ from .network import Network
 from .nodes import Numbers, rows_of
 
 MOST_NODES = 1_500
-_FAMILIAR = 0.7
+_FAMILIAR = 0.7  # a network at rest is laid out anew if a smaller share of its links were in the first layout
 _FIRST_SEEDS = 16  # or the sample could lie in one community
 
 Sample = dict[Population, Numbers]  # ascending ids

@@ -37,13 +37,9 @@ def _parsed(layer: MapLayer) -> Any:
     try:
         with geo("rasterio").Env():
             about = (crs := make(layer.crs)).to_dict(projjson=True)
-            return (
-                None
-                if about["type"] == "EngineeringCRS"
-                else make(about["components"][0])
-                if "components" in about
-                else crs
-            )
+            if about["type"] == "EngineeringCRS":
+                return None
+            return make(about["components"][0]) if "components" in about else crs
     except ValueError as error:
         raise ConfigError(f"{layer.name} has a coordinate system that GDAL cannot read: {error}") from None
 

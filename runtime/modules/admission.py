@@ -210,9 +210,8 @@ class Compiler:
         for part in built.parts:
             with blaming(Place.of(system.function)):
                 for schema in part.planned.schemas.values():
-                    if (known := self._registry.admit(schema).schema).identity != self._registry.in_world(
-                        schema
-                    ).identity:
+                    known = self._registry.admit(schema).schema
+                    if known.identity != self._registry.in_world(schema).identity:
                         raise clash(known, schema)
             for moved, place in part.planned.written_of(Positions).items():
                 if (schema := self._registry[moved.name].store.schema).static:

@@ -12,7 +12,7 @@ from tickfence.workers.search.kept import KeptLists
 from .bindings import Binding, Scope
 
 MOST_BYTES = 256 << 20  # of one query's pages. The clusters that get none search in every tick
-_LEAST_STEP, _MOST_STEPS = 4 << 20, 16
+_LEAST_STEP, _MOST_STEPS = 4 << 20, 16  # the bytes of pages that a tick may add, and the ticks that all may take
 _LARGEST_PAGE, _FIRST_SHARED_PAGE = 1 << 17, 1 << 10
 
 
@@ -54,7 +54,8 @@ class Pages:
         lists = self.lists
         if not self._is_listed and lists.sharers > 1:
             lists.wanted_bytes = max(lists.wanted_bytes, _FIRST_SHARED_PAGE)
-        if lists.wanted_bytes and (wanted := (lists.wanted_bytes, self.pool.top)) != self._fitted:
+        wanted = lists.wanted_bytes, self.pool.top
+        if lists.wanted_bytes and (wanted != self._fitted or self.is_growing):
             size = min(wanted[0] + 63 & -64, _LARGEST_PAGE)
             if size != lists.page_bytes:
                 self._block.clear()
@@ -63,5 +64,4 @@ class Pages:
             with contextlib.suppress(CapacityError):
                 self._block.fit(count * size)
                 lists.pages, lists.page_count = self._block.address, count
-            self.is_growing = 0 < lists.page_count < goal
-            self._fitted = (0, 0) if self.is_growing else wanted
+            self._fitted, self.is_growing = wanted, 0 < lists.page_count < goal

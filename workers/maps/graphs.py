@@ -16,7 +16,7 @@ from tickfence.shm_layout.storage.lattice import Lattice, indices_of, lattice_of
 from tickfence.shm_layout.storage.links import Adjacency
 from tickfence.shm_layout.structs import SLOTS, Table
 from ..queries.by_id import is_live
-from ..queries.cells import moves_along, steps_around
+from ..queries.cells import moved_axes, moves_along, steps_around
 
 COST_TYPES = (float, f32, int, i32, u8)
 NODE = 0xFFFFFFFF
@@ -135,10 +135,6 @@ def _back(step: tuple[int, ...]) -> int:
     return sum({-1: 2, 0: 0, 1: 1}[way] << 2 * axis for axis, way in enumerate(step))
 
 
-def _moved_axes(step: tuple[int, ...]) -> list[int]:
-    return [axis for axis, way in enumerate(step) if way]
-
-
 def _corners_of(step: tuple[int, ...]) -> list[int]:
     """The places among all steps of those to the cells that a diagonal step passes."""
     others = enumerate(steps_around(len(step), True))
@@ -149,7 +145,7 @@ def _corners_of(step: tuple[int, ...]) -> list[int]:
 def _length(shape: Shape, lattice: Lattice, step: tuple[int, ...]) -> float:
     if shape.is_hex and step[1]:
         return sqrt(lattice.edge[0] * lattice.edge[0] / 4 + lattice.edge[1] * lattice.edge[1])
-    return sqrt(sum([lattice.edge[axis] * lattice.edge[axis] for axis in _moved_axes(step)]))
+    return sqrt(sum([lattice.edge[axis] * lattice.edge[axis] for axis in moved_axes(step)]))
 
 
 @inline
@@ -159,7 +155,7 @@ def _cells_into(
     lattice, cost, steps = lattice_of(table), cost_of(router, row), steps_around(len(shape.axes), True)
     indices = indices_of(len(shape.axes), lattice, row)
     moves = _moves(shape, lattice, indices)
-    taken = [[moves[axis][step[axis] > 0] for axis in _moved_axes(step)] for step in steps]
+    taken = [[moves[axis][step[axis] > 0] for axis in moved_axes(step)] for step in steps]
     is_open = [cost_of(router, row + sum(each)) < INF for each in taken]
     for at, step in enumerate(steps):
         is_step = all([move != 0 for move in taken[at]]) & (cost < INF)

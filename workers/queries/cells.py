@@ -69,7 +69,7 @@ def steps_around(dims: int, diagonal: bool) -> tuple[tuple[int, ...], ...]:
 
 
 def steps_of_hexagon(is_odd: bool) -> tuple[tuple[int, ...], ...]:
-    """The same for a hexagon."""
+    """The steps to the six cells around a hexagon, which differ between odd and even rows."""
     return tuple(step for step in steps_around(2, True) if 0 in step or (step[0] > 0) == is_odd)
 
 
@@ -123,13 +123,13 @@ def tabulate_adjacent(shape: Shape, lattice: Lattice) -> None:
             around.count = 0
             round_two = moves_along(shape.wrap[0], lattice, 0, indices[0], 2)
             for step in steps_in(shape, diagonal):
-                ways = (round_two, moves[1]) if shape.is_hex and len(_moved_axes(step)) == 2 else moves
-                taken = [ways[axis][step[axis] > 0] for axis in _moved_axes(step)]
+                ways = (round_two, moves[1]) if shape.is_hex and len(moved_axes(step)) == 2 else moves
+                taken = [ways[axis][step[axis] > 0] for axis in moved_axes(step)]
                 around.steps[around.count] = sum(taken)
                 around.count += all([move != 0 for move in taken])
 
 
-def _moved_axes(step: tuple[int, ...]) -> list[int]:
+def moved_axes(step: tuple[int, ...]) -> list[int]:
     return [axis for axis, move in enumerate(step) if move]
 
 

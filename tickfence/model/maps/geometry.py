@@ -61,7 +61,8 @@ def parsed(given: Any, place: Place) -> NDArray[Any]:
     return objects(items, len(items)).reshape(array.shape)
 
 
-def _first(flags: Any) -> list[int]:
+def first_row(flags: Any) -> list[int]:
+    """The first whose flag is set, as a list of one or none."""
     return np.flatnonzero(flags)[:1].tolist()
 
 
@@ -69,16 +70,16 @@ def checked_shapes(given: Any, place: Place) -> NDArray[Any]:
     """Valid polygons and lines, in 2D."""
     shapely, shapes = geo("shapely"), parsed(given, place)
     flat = shapes.ravel()
-    for row in _first(shapely.is_missing(flat) | shapely.is_empty(flat)):
+    for row in first_row(shapely.is_missing(flat) | shapely.is_empty(flat)):
         raise ConfigError(f"{place(row)} is empty, and a geometry is needed. Fill or remove the row.")
-    for row in _first(~np.isin(shapely.get_type_id(flat), _HELD)):
+    for row in first_row(~np.isin(shapely.get_type_id(flat), _HELD)):
         is_point = flat[row].geom_type == "Point"
         remedy = "For points, declare `pos: Vec2` instead." if is_point else "Split it with `shapely.get_parts`."
         raise ConfigError(f"{place(row)} is a {flat[row].geom_type}, and a Geometry is polygons or lines. {remedy}")
-    for row in _first((counts := shapely.get_num_coordinates(flat)) > MOST_VERTICES):
+    for row in first_row((counts := shapely.get_num_coordinates(flat)) > MOST_VERTICES):
         limit = f"a geometry can have {MOST_VERTICES:,}. Use `shapely.simplify`"
         raise CapacityError(f"{place(row)} has {counts[row]:,} vertices, and {limit}.")
-    for row in _first(~shapely.is_valid(flat)):
+    for row in first_row(~shapely.is_valid(flat)):
         reason = shapely.is_valid_reason(flat[row])
         raise ConfigError(f"{place(row)} is not a valid geometry: {reason}. Mend it, as with `shapely.make_valid`.")
     return shapely.force_2d(flat).reshape(shapes.shape)
@@ -88,7 +89,7 @@ def _require_reachable(bounds: NDArray[Any], grid: Grid, place: Place) -> None:
     """On a torus, queries look one lap each way."""
     lo, hi = corners(grid)
     room = np.where(wrapped_axes(grid), hi - lo, F32_MAX**0.5 / 4)
-    for row in _first(((bounds[:, :2] < lo - room) | (bounds[:, 2:] > hi + room)).any(axis=1)):
+    for row in first_row(((bounds[:, :2] < lo - room) | (bounds[:, 2:] > hi + room)).any(axis=1)):
         far = "more than a lap outside this torus" if any(wrapped_axes(grid)) else "too far from the grid for float32"
         raise ConfigError(f"{place(row)} reaches {far}. Check its coordinates, and the grid's.")
 
